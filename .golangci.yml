@@ -1,0 +1,63 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gocritic
+    - intrange
+    - modernize
+    - nilerr
+    - nolintlint
+    - revive
+    - rowserrcheck
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    depguard:
+      rules:
+        events:
+          files: ["**/events/**", "!$test"]
+          deny:
+            - { pkg: github.com/runclerk/runclerk/orchestrator, desc: events is the bottom layer }
+            - { pkg: github.com/runclerk/runclerk/workers, desc: events is the bottom layer }
+            - { pkg: github.com/runclerk/runclerk/mcpfront, desc: events is the bottom layer }
+            - { pkg: github.com/runclerk/runclerk/ops, desc: events is the bottom layer }
+        pure:
+          files: ["**/events/*.go", "**/orchestrator/policy/*.go", "**/orchestrator/schedule/*.go", "!$test"]
+          deny:
+            - { pkg: os, desc: this package does no I/O }
+            - { pkg: net$, desc: this package does no I/O }
+            - { pkg: github.com/nats-io, desc: this package does no I/O }
+        orchestrator:
+          files: ["**/orchestrator/**"]
+          deny:
+            - { pkg: github.com/runclerk/runclerk/workers, desc: the two meet only over NATS }
+            - { pkg: github.com/runclerk/runclerk/mcpfront, desc: imports run one way }
+            - { pkg: github.com/runclerk/runclerk/ops, desc: imports run one way }
+        workers:
+          files: ["**/workers/**"]
+          deny:
+            - { pkg: github.com/runclerk/runclerk/orchestrator, desc: the two meet only over NATS }
+            - { pkg: github.com/runclerk/runclerk/mcpfront, desc: imports run one way }
+            - { pkg: github.com/runclerk/runclerk/ops, desc: imports run one way }
+        front-ends:
+          list-mode: lax
+          files: ["**/mcpfront/**", "**/ops/**"]
+          allow: [github.com/runclerk/runclerk/orchestrator/client]
+          deny:
+            - { pkg: github.com/runclerk/runclerk/orchestrator, desc: front ends hold no policy and use the client }
+            - { pkg: github.com/runclerk/runclerk/workers, desc: front ends hold no policy and use the client }
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/runclerk/runclerk]

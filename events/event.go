@@ -1,0 +1,92 @@
+// Package events defines what runclerk records: the event types, their stored form, the hash
+// chain over them, and the fold from events to an [Execution].
+//
+// The package does no I/O and consults no policy. docs/audit.md specifies the stored form.
+// Fields are only ever added; a new meaning gets a new type.
+package events
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"time"
+
+	"github.com/oklog/ulid/v2"
+)
+
+// Format is the version of the stored form that this binary writes.
+const Format = 1
+
+// System is the actor of the events that nobody asked for, such as a lapsed lease.
+const System = "runclerk"
+
+// An Event is one fact in the log.
+type Event struct {
+	Seq     uint64 // position in the log, from 1; the only order there is
+	Time    time.Time
+	Actor   string
+	Subject string // an execution's id, a project's key or a token's name
+	Data    Data
+}
+
+// Data is the payload of an event: a pointer to one of the structs in this package.
+type Data interface {
+	Type() Type
+}
+
+// A Type names a kind of event.
+type Type string
+
+// The event types.
+const (
+	TypeOpened        Type = "runclerk.log.opened"
+	TypeTrusted       Type = "runclerk.project.trusted"
+	TypeUntrusted     Type = "runclerk.project.untrusted"
+	TypeRefused       Type = "runclerk.command.refused"
+	TypeRequested     Type = "runclerk.execution.requested"
+	TypeApproved      Type = "runclerk.execution.approved"
+	TypeStarted       Type = "runclerk.execution.started"
+	TypeCancelling    Type = "runclerk.execution.cancelling"
+	TypeFinished      Type = "runclerk.execution.finished"
+	TypeOutputRemoved Type = "runclerk.output.removed"
+)
+
+func newData(t Type) Data {
+	switch t {
+	case TypeOpened:
+		return new(Opened)
+	case TypeTrusted:
+		return new(Trusted)
+	case TypeUntrusted:
+		return new(Untrusted)
+	case TypeRefused:
+		return new(Refused)
+	case TypeRequested:
+		return new(Requested)
+	case TypeApproved:
+		return new(Approved)
+	case TypeStarted:
+		return new(Started)
+	case TypeCancelling:
+		return new(Cancelling)
+	case TypeFinished:
+		return new(Finished)
+	case TypeOutputRemoved:
+		return new(OutputRemoved)
+	}
+	return &Unknown{Name: t}
+}
+
+// Unknown is the payload of an event that a later version wrote. It is shown and verified like
+// any other, and changes no state.
+type Unknown struct {
+	Name Type
+	json.RawMessage
+}
+
+// Type implements [Data].
+func (u *Unknown) Type() Type { return u.Name }
+
+// NewID returns a ULID with fresh entropy, so that no id can be guessed from another.
+func NewID() string {
+	return ulid.MustNew(ulid.Now(), rand.Reader).String()
+}

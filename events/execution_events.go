@@ -1,0 +1,116 @@
+package events
+
+import "time"
+
+// A Kind is the sort of work that an execution does.
+type Kind string
+
+// The kinds of execution.
+const (
+	KindTask    Kind = "task"
+	KindInstall Kind = "install"
+)
+
+// Requested is an admitted command. It is the durable queue entry, and it holds every input of
+// the decision to admit it. The subject of this and the next four events is the execution's id.
+type Requested struct {
+	Kind    Kind   `json:"kind"`
+	Project string `json:"project"`
+	Dir     string `json:"dir"`
+	Client  string `json:"client,omitempty"` // the program that asked, as it names itself
+	Key     string `json:"key,omitempty"`    // the idempotency key
+	RerunOf string `json:"rerun_of,omitempty"`
+
+	Task          string   `json:"task"`              // a task's name, or a tool's
+	Args          []string `json:"args,omitempty"`    // the words given to the task
+	Version       string   `json:"version,omitempty"` // of the tool to install, as asked for
+	Runner        string   `json:"runner"`
+	RunnerVersion string   `json:"runner_version,omitempty"`
+	Argv          []string `json:"argv,omitempty"`
+	Content       []string `json:"content,omitempty"` // the keys only
+	// Inputs names the private record of the values that the log must not hold.
+	Inputs string `json:"inputs,omitempty"`
+
+	Config    string `json:"config"`    // the digest of the trusted files
+	TrustSeq  uint64 `json:"trust_seq"` // the event that trusted them
+	DataFiles []File `json:"data_files,omitempty"`
+	Git       Git    `json:"git,omitzero"`
+	Grants    Grants `json:"grants"`
+
+	Approval    *Approval `json:"approval,omitempty"`
+	Needs       []string  `json:"needs,omitempty"`       // executions that must succeed first
+	Concurrency []string  `json:"concurrency,omitempty"` // keys, each held by one execution of the project at a time
+	Pool        string    `json:"pool,omitempty"`
+}
+
+// Approval says why an execution must wait for a person, and what they would approve.
+type Approval struct {
+	Reason  string    `json:"reason"`
+	Tree    string    `json:"tree"`    // the digest of the working tree
+	Expires time.Time `json:"expires"` // it must be approved and started by then
+}
+
+// Approved lets a waiting execution join the queue.
+type Approved struct{}
+
+// Started gives an execution to a worker. The process starts only once this event is durable,
+// and no execution ever gets a second one.
+type Started struct {
+	Worker  string `json:"worker"`
+	Session string `json:"session"` // one life of that worker's process
+	Sandbox Level  `json:"sandbox"`
+	// Lane and After locate the output: its frames are on that lane, past that sequence number.
+	Lane  int    `json:"lane"`
+	After uint64 `json:"after"`
+}
+
+// Cancelling asks a running execution to stop.
+type Cancelling struct{}
+
+// Finished is an execution's one final status.
+type Finished struct {
+	Status   Status `json:"status"`
+	ExitCode *int   `json:"exit_code,omitempty"`
+	Signal   string `json:"signal,omitempty"`
+	Limit    Limit  `json:"limit,omitempty"`
+	Reason   string `json:"reason,omitempty"` // why, where the status and exit code do not say
+
+	Usage     Usage      `json:"usage,omitzero"`
+	Denials   []Denial   `json:"denials,omitempty"`
+	Hosts     []Host     `json:"hosts,omitempty"`
+	Installed *Installed `json:"installed,omitempty"`
+
+	Stdout    Stream `json:"stdout,omitzero"`
+	Stderr    Stream `json:"stderr,omitzero"`
+	LastFrame uint64 `json:"last_frame,omitempty"` // the sequence number of the last output frame
+}
+
+// Installed says where an install put its tool.
+type Installed struct {
+	Version string `json:"version"`
+	Path    string `json:"path"`
+}
+
+// Stream sums up the stored bytes of stdout or stderr.
+type Stream struct {
+	Bytes  int64  `json:"bytes"`
+	SHA256 string `json:"sha256,omitempty"` // absent if the worker never reported
+	// Dropped counts the bytes that the output limit left out, at offset DroppedAt.
+	Dropped   int64 `json:"dropped,omitempty"`
+	DroppedAt int64 `json:"dropped_at,omitempty"`
+}
+
+// Type implements [Data].
+func (*Requested) Type() Type { return TypeRequested }
+
+// Type implements [Data].
+func (*Approved) Type() Type { return TypeApproved }
+
+// Type implements [Data].
+func (*Started) Type() Type { return TypeStarted }
+
+// Type implements [Data].
+func (*Cancelling) Type() Type { return TypeCancelling }
+
+// Type implements [Data].
+func (*Finished) Type() Type { return TypeFinished }

@@ -1,0 +1,46 @@
+package events
+
+// A File is a file known by its content.
+type File struct {
+	// Path is slash-separated and relative to the project's root, or absolute for a file outside it.
+	Path       string `json:"path"`
+	Digest     string `json:"digest"` // SHA-256, in hex
+	Executable bool   `json:"executable,omitempty"`
+	Role       Role   `json:"role,omitempty"`
+}
+
+// A Role says how a config file bears on trust.
+type Role string
+
+// The roles of config files.
+const (
+	// RoleDefinition files define tasks: adding, editing or removing one needs new trust.
+	RoleDefinition Role = ""
+	// RoleOverride files, such as mise.local.toml, are definitions that may be missing.
+	RoleOverride Role = "override"
+	// RoleData files are recorded but need no trust: dotenv data, mise.lock, the user's global config.
+	RoleData Role = "data"
+)
+
+// Git is the state of a working tree's repository.
+type Git struct {
+	Commit string `json:"commit,omitempty"`
+	Dirty  bool   `json:"dirty,omitempty"` // a tracked file differs from the commit
+}
+
+// Trusted records that a person read a project's config and accepted it.
+// The event's subject is the project.
+type Trusted struct {
+	Dir    string `json:"dir"`
+	Config string `json:"config"` // the digest of Files
+	Files  []File `json:"files"`
+}
+
+// Untrusted withdraws all trust from the project that is the event's subject.
+type Untrusted struct{}
+
+// Type implements [Data].
+func (*Trusted) Type() Type { return TypeTrusted }
+
+// Type implements [Data].
+func (*Untrusted) Type() Type { return TypeUntrusted }

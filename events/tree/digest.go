@@ -1,0 +1,33 @@
+// Package tree knows sets of files by their content: a project's config and its working tree alike.
+// It reads files and never writes them, and it does not know what they mean.
+package tree
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/runclerk/runclerk/events"
+)
+
+// Sum returns the digest of one file's content.
+func Sum(content []byte) string {
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:])
+}
+
+// Digest returns the digest of a set of files, whatever their order. It leaves out data files.
+func Digest(files []events.File) string {
+	hash := sha256.New()
+	for _, f := range slices.SortedFunc(slices.Values(files), ByPath) {
+		if f.Role != events.RoleData {
+			fmt.Fprintf(hash, "%s %t %s\x00", f.Digest, f.Executable, f.Path)
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+// ByPath orders files by path.
+func ByPath(a, b events.File) int { return strings.Compare(a.Path, b.Path) }

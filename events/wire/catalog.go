@@ -1,0 +1,77 @@
+package wire
+
+// A Catalog lists what a project's runners offer. A worker makes it by asking the runners;
+// the orchestrator decides from it alone, and knows nothing else of just or mise.
+type Catalog struct {
+	Runners []Runner `json:"runners"` // those that the project has config for
+	Tasks   []Task   `json:"tasks"`
+}
+
+// A Runner is one task runner, as a project uses it.
+type Runner struct {
+	Name    string `json:"name"` // "just" or "mise"
+	Version string `json:"version,omitempty"`
+	File    string `json:"file,omitempty"` // its main config file, relative to the project
+	// Problem says why its tasks cannot be listed: the program is missing or too old, or the
+	// config is broken. The other runners' tasks still work.
+	Problem *Error `json:"problem,omitempty"`
+}
+
+// A Task is one recipe or mise task.
+type Task struct {
+	Runner      string      `json:"runner"`
+	Name        string      `json:"name"` // with its module or subproject path
+	Aliases     []string    `json:"aliases,omitempty"`
+	Description string      `json:"description,omitempty"`
+	Groups      []string    `json:"groups,omitempty"`
+	Exposure    Exposure    `json:"exposure"`
+	Parameters  []Parameter `json:"parameters,omitempty"`
+	// Extra is the rule for arguments beyond Parameters. Nil refuses them.
+	Extra *Rule `json:"extra,omitempty"`
+	// Depends names the tasks of the same runner that running this one may run, at any depth.
+	Depends []string `json:"depends,omitempty"`
+	// Confirm is set if this task or a dependency asks for confirmation. Argv then answers it,
+	// so the task must not start without a person's approval.
+	Confirm bool `json:"confirm,omitempty"`
+	// RunsArguments is set if the task executes an argument as a command, whatever its characters.
+	RunsArguments bool  `json:"runs_arguments,omitempty"`
+	TimeoutMS     int64 `json:"timeout_ms,omitempty"` // the runner's own setting
+	// Argv runs the task from the project's root once its arguments are appended.
+	// Argv[0] is the runner's name, and no element is an absolute path into the project.
+	Argv []string `json:"argv"`
+}
+
+// Exposure is what a task's own definition says about agents.
+type Exposure string
+
+// The exposures.
+const (
+	Open     Exposure = "open"     // a recipe marked allow-agent, or a mise task that is not hidden
+	Unmarked Exposure = "unmarked" // open only in mode "all", or when the allow list names it
+	Private  Exposure = "private"  // never open
+)
+
+// A Parameter is one input of a task.
+type Parameter struct {
+	Name     string `json:"name"`
+	Help     string `json:"help,omitempty"`
+	Required bool   `json:"required,omitempty"`
+	Variadic bool   `json:"variadic,omitempty"`
+	// Default is the value used when none is given, if that is a literal.
+	Default *string  `json:"default,omitempty"`
+	Choices []string `json:"choices,omitempty"`
+	Long    string   `json:"long,omitempty"`   // given as --Long=value, not by position
+	Short   string   `json:"short,omitempty"`  // given as -Short value
+	Switch  bool     `json:"switch,omitempty"` // an option that takes no value
+	Rule    Rule     `json:"rule"`
+}
+
+// A Rule says which values provably stay text where a task uses them.
+// The zero Rule is the strictest: letters, digits and _ . / : = @ + , - only.
+type Rule struct {
+	// AnyText lifts that restriction, leaving only the characters in Except.
+	AnyText bool   `json:"any_text,omitempty"`
+	Except  string `json:"except,omitempty"`
+	// Fix is the one-line change to the task that would admit any text.
+	Fix string `json:"fix,omitempty"`
+}

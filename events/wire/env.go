@@ -1,0 +1,44 @@
+package wire
+
+import (
+	"maps"
+	"slices"
+)
+
+// Env holds environment variables by name.
+type Env map[string]string
+
+// travelling names the caller's variables that go with every local command, so that the
+// environment the daemon started in decides nothing. They tell the worker where things are and
+// how the machine reaches the network; the worker chooses which of them a task sees.
+var travelling = []string{
+	"PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ",
+	"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME",
+	"MISE_ENV", "MISE_DATA_DIR", "MISE_CONFIG_DIR",
+	"TASK_MCP_MODE", "TASK_MCP_JUSTFILE", "TASK_MCP_ALLOWED_DIRS",
+	"GOROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "CARGO_HOME", "PYENV_ROOT", "NVM_DIR", "JAVA_HOME",
+	"GOENV", "GOPROXY", "GOSUMDB", "GONOSUMDB", "GOPRIVATE", "GOTOOLCHAIN",
+	"npm_config_registry", "NPM_CONFIG_REGISTRY", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL",
+	"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
+	"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS",
+}
+
+// Travelling returns the variables that go with every local command, and the extra ones named.
+func Travelling(lookup func(string) (string, bool), extra ...string) Env {
+	env := Env{}
+	for _, name := range slices.Concat(travelling, extra) {
+		if value, ok := lookup(name); ok {
+			env[name] = value
+		}
+	}
+	return env
+}
+
+// List returns the variables as sorted NAME=value strings.
+func (e Env) List() []string {
+	list := make([]string, 0, len(e))
+	for _, name := range slices.Sorted(maps.Keys(e)) {
+		list = append(list, name+"="+e[name])
+	}
+	return list
+}

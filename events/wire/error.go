@@ -1,0 +1,70 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+)
+
+// A Code classifies an [Error]. Callers branch on codes, never on text.
+type Code string
+
+// The error codes.
+const (
+	InvalidRequest    Code = "InvalidRequest"
+	InvalidArgument   Code = "InvalidArgument"
+	UnsafeArgument    Code = "UnsafeArgument"
+	InvalidContentKey Code = "InvalidContentKey"
+	InvalidContent    Code = "InvalidContent"
+	InvalidConfig     Code = "InvalidConfig"
+	InvalidTool       Code = "InvalidTool"
+	NoProject         Code = "NoProject"
+	OutsideAllowed    Code = "OutsideAllowedDirs"
+	Untrusted         Code = "Untrusted"
+	SafeMode          Code = "SafeMode"
+	UnknownTask       Code = "UnknownTask"
+	AmbiguousTask     Code = "AmbiguousTask"
+	TaskDenied        Code = "TaskDenied"
+	RunnerMissing     Code = "RunnerMissing"
+	RunnerTooOld      Code = "RunnerTooOld"
+	NoSandbox         Code = "SandboxUnavailable"
+	MissingSecret     Code = "MissingSecret"
+	NotFound          Code = "NotFound"
+	Conflict          Code = "Conflict"
+	LimitExceeded     Code = "LimitExceeded"
+	EnvNeeded         Code = "EnvNeeded"
+	StoreFull         Code = "StoreFull"
+	StoreDamaged      Code = "StoreDamaged"
+	OutputRemoved     Code = "OutputRemoved"
+	Unavailable       Code = "Unavailable"
+	Internal          Code = "Internal"
+)
+
+// An Error says what failed, on what, and what to do next.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+	// Names holds the variables that an EnvNeeded error asks for.
+	Names []string `json:"names,omitempty"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Errorf returns an [Error] with a formatted message.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// AsError returns err's message with the code of the [Error] in its chain, or with Internal.
+func AsError(err error) *Error {
+	out := Error{Code: Internal}
+	if coded, ok := errors.AsType[*Error](err); ok {
+		out = *coded
+	}
+	out.Message = err.Error()
+	return &out
+}
+
+// Is reports whether err carries the code.
+func Is(err error, code Code) bool {
+	return err != nil && AsError(err).Code == code
+}

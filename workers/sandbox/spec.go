@@ -1,0 +1,83 @@
+// Package sandbox runs a process so that it reaches only what a [View] shows it.
+// It decides nothing: it knows no projects, runners or grants, and it never weakens by itself.
+package sandbox
+
+import (
+	"io"
+	"net"
+
+	"github.com/runclerk/runclerk/events"
+)
+
+// A View is the world as a process sees it. Besides what is listed, the process has the system
+// folders read-only, and its own /proc, /dev, /tmp and loopback.
+//
+// Paths are absolute and free of symlinks. Where two nest, the deeper one decides.
+// Commands with equal views may share prepared namespaces, one after another.
+type View struct {
+	Level events.Level
+	// Owner keeps apart views that are otherwise equal: nothing passes between two owners.
+	Owner  string
+	Mounts []Mount
+	Pins   []Pin
+	// Hide lists paths that must stay out of sight although a mount or a system folder holds them.
+	Hide []string
+	// Sockets lists the host's unix sockets that the process may connect to.
+	Sockets []string
+	Limits  events.Limits // memory, processes and temp space; time and output are the caller's
+}
+
+// A Mount shows a host file or folder. One that does not exist is left out.
+type Mount struct {
+	Path string
+	// Source is the host path to show at Path, if that is not Path itself.
+	// Only the full level can move a path; the others grant Source where it is.
+	Source   string
+	Writable bool
+}
+
+// A Pin shows fixed bytes at Path, read-only, whatever the host's file holds by now.
+// Neither the file nor its parent folders can be renamed or removed.
+type Pin struct {
+	Path       string
+	Content    []byte
+	Executable bool
+}
+
+// A Command is a process to run in a view.
+type Command struct {
+	Argv []string // Argv[0] is an absolute path
+	Env  []string // the whole environment
+	Dir  string
+
+	Stdin          io.Reader // nil gives /dev/null
+	Stdout, Stderr io.Writer
+
+	// Network, if not nil, connects the process to the outside while it runs.
+	Network Network
+}
+
+// Network is the only way in or out of a sandbox's private loopback.
+type Network interface {
+	// Attach is called before the process starts. It returns variables to add to the process's
+	// environment, and a function that is called once the whole process tree has ended.
+	Attach(Loopback) (env []string, detach func(), err error)
+}
+
+// Loopback opens TCP sockets on the loopback interface that a process sees.
+type Loopback interface {
+	// Private reports whether that interface is the sandbox's own, and not the host's.
+	Private() bool
+	// Listen listens on 127.0.0.1. Port 0 picks a free port.
+	Listen(port uint16) (net.Listener, error)
+	// Dial connects to a port that the process listens on.
+	Dial(port uint16) (net.Conn, error)
+}
+
+// A Result says how a command ended. No process of its tree is left.
+type Result struct {
+	ExitCode int    // 128 plus the signal's number, if a signal ended it
+	Signal   string // such as "SIGKILL"
+	Limit    events.Limit
+	Usage    events.Usage
+}
