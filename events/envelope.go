@@ -3,12 +3,13 @@ package events
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
 	"time"
 
-	"github.com/segmentio/encoding/json"
+	fastjson "github.com/segmentio/encoding/json"
 )
 
 // MaxLineBytes bounds one stored event.
@@ -32,7 +33,7 @@ type Envelope struct {
 // ParseEnvelope reads one stored line. The result shares the line's memory.
 func ParseEnvelope(line []byte) (Envelope, error) {
 	var env Envelope
-	rest, err := json.Parse(line, &env, json.DontCopyRawMessage|json.DontMatchCaseInsensitiveStructFields)
+	rest, err := fastjson.Parse(line, &env, fastjson.DontCopyRawMessage|fastjson.DontMatchCaseInsensitiveStructFields)
 	if err == nil && len(rest) > 0 {
 		err = errors.New("text follows the event")
 	}
@@ -45,7 +46,7 @@ func ParseEnvelope(line []byte) (Envelope, error) {
 // Event decodes the payload.
 func (env Envelope) Event() (Event, error) {
 	data := newData(env.Type)
-	if err := json.Unmarshal(env.Data, data); err != nil {
+	if err := fastjson.Unmarshal(env.Data, data); err != nil {
 		return Event{}, fmt.Errorf("event %d has unreadable data: %w", env.Seq, err)
 	}
 	return Event{Seq: env.Seq, Time: env.Time, Actor: env.Actor, Subject: env.Subject, Data: data}, nil
@@ -73,6 +74,16 @@ type Head struct {
 	Hash string `json:"hash"`
 }
 
+// Encode returns the stored form of a payload, or an error if that is too large for a line.
+func Encode(data Data) ([]byte, error) {
+	const most = MaxLineBytes - 64<<10 // the rest is ample for the envelope
+	encoded, err := json.Marshal(data)
+	if len(encoded) > most {
+		return nil, fmt.Errorf("its record would take %d bytes, and the limit is %d", len(encoded), most)
+	}
+	return encoded, err
+}
+
 const sourcePrefix = "urn:runclerk:"
 
 // Seal returns the stored line of the event that follows h, and moves h past it.
@@ -83,20 +94,17 @@ func (h *Head) Seal(e Event) ([]byte, error) {
 	if opened, ok := e.Data.(*Opened); ok {
 		h.Log = opened.Log
 	}
-	data, err := json.Append(nil, e.Data, json.SortMapKeys)
+	data, err := Encode(e.Data)
 	if err != nil {
 		return nil, err
 	}
-	line, err := json.Append(nil, &Envelope{
+	line, err := json.Marshal(&Envelope{
 		SpecVersion: "1.0", ID: strconv.FormatUint(e.Seq, 10), Source: sourcePrefix + h.Log,
 		Type: e.Data.Type(), Subject: e.Subject, Time: e.Time.UTC(),
 		Seq: e.Seq, Actor: e.Actor, Prev: h.Hash, Data: data,
-	}, json.TrustRawMessage)
+	})
 	if err != nil {
 		return nil, err
-	}
-	if len(line) > MaxLineBytes {
-		return nil, fmt.Errorf("event %d is %d bytes, over the limit of %d", e.Seq, len(line), MaxLineBytes)
 	}
 	h.Seq, h.Hash = e.Seq, Hash(line)
 	return line, nil

@@ -31,11 +31,12 @@ type Requested struct {
 	// Inputs names the private record of the values that the log must not hold.
 	Inputs string `json:"inputs,omitempty"`
 
-	Config    string `json:"config"`    // the digest of the trusted files
-	TrustSeq  uint64 `json:"trust_seq"` // the event that trusted them
-	DataFiles []File `json:"data_files,omitempty"`
-	Git       Git    `json:"git,omitzero"`
-	Grants    Grants `json:"grants"`
+	Config    string   `json:"config"`    // the digest of the trusted files
+	TrustSeq  uint64   `json:"trust_seq"` // the event that trusted them
+	DataFiles []File   `json:"data_files,omitempty"`
+	Git       Git      `json:"git,omitzero"`
+	Grants    Grants   `json:"grants"`
+	Include   []string `json:"include,omitempty"` // ignored files that count as part of the working tree
 
 	Approval    *Approval `json:"approval,omitempty"`
 	Needs       []string  `json:"needs,omitempty"`       // executions that must succeed first

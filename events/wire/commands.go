@@ -1,0 +1,85 @@
+package wire
+
+import "github.com/runclerk/runclerk/events"
+
+// The commands: what a front end asks the orchestrator to do.
+const (
+	OpRun     Op[Run, View]           = "run"
+	OpInstall Op[Install, View]       = "install"
+	OpRerun   Op[Rerun, Rerunning]    = "rerun"
+	OpCancel  Op[Look, View]          = "cancel"
+	OpApprove Op[Look, View]          = "approve"
+	OpReject  Op[Look, View]          = "reject"
+	OpTrust   Op[Trust, ProjectInfo]  = "trust"
+	OpUntrust Op[Source, ProjectInfo] = "untrust"
+	OpStop    Op[Stop, None]          = "stop"
+)
+
+// A Source says where a project's files are, and how the caller sees them.
+type Source struct {
+	// Dir is absolute. The project is the nearest root at or above it.
+	Dir      string `json:"dir"`
+	Justfile string `json:"justfile,omitempty"` // absolute; replaces the root's own
+	Env      Env    `json:"env,omitempty"`      // the travelling variables
+	Safe     bool   `json:"safe,omitempty"`     // run no project code at all
+}
+
+// A Submission is what every command that starts work carries.
+type Submission struct {
+	// ID is the new execution's id. The sender chooses it, so that sending again after a lost
+	// connection cannot start a second execution.
+	ID     string `json:"id"`
+	Key    string `json:"key,omitempty"` // the caller's own idempotency key
+	Client string `json:"client,omitempty"`
+	Source Source `json:"source"`
+	// Passed answers an EnvNeeded error: each variable asked for, or nil where it is not set.
+	Passed map[string]*string `json:"passed,omitempty"`
+	// Look shapes the reply, which may wait for the outcome. Its ID is ignored.
+	Look Look `json:"look"`
+}
+
+// Run asks for a task. It has either Words or Named.
+type Run struct {
+	Submission
+	Task    string              `json:"task"`
+	Words   []string            `json:"words,omitempty"`
+	Named   map[string][]string `json:"named,omitempty"`
+	ByName  bool                `json:"by_name,omitempty"` // made by the run tool, which has its own default timeout
+	Content map[string]string   `json:"content,omitempty"`
+
+	TimeoutMS int64 `json:"timeout_ms,omitempty"`
+}
+
+// ContentPrefix starts the name of the variable in which a task gets each content entry.
+const ContentPrefix = "TASK_MCP_CONTENT_"
+
+// Install asks for a tool.
+type Install struct {
+	Submission
+	Tool    string `json:"tool"`
+	Version string `json:"version,omitempty"`
+}
+
+// Rerun asks for an earlier execution's command again, under today's policy.
+type Rerun struct {
+	Submission
+	Of string `json:"of"`
+}
+
+// Rerunning is the new execution, with the one that it repeats.
+type Rerunning struct {
+	View
+	Original events.Execution `json:"original"`
+}
+
+// Trust accepts the config that a person has just reviewed.
+type Trust struct {
+	Source Source `json:"source"`
+	Config string `json:"config"` // the digest that they were shown
+}
+
+// Stop asks the daemon to exit.
+type Stop struct {
+	// WhenIdle lets queued and running work finish first, and returns at once.
+	WhenIdle bool `json:"when_idle,omitempty"`
+}

@@ -1,0 +1,122 @@
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+)
+
+// MaxWait bounds how long one request waits. A caller that wants longer asks again.
+const MaxWait = 20 * time.Second
+
+// MaxLookBytes bounds the output in one [View].
+const MaxLookBytes = 1 << 20
+
+// A Look asks how an execution stands, and for part of its output.
+type Look struct {
+	ID     string `json:"id,omitempty"`      // a whole id, a unique prefix or suffix, or "last"
+	WaitMS int64  `json:"wait_ms,omitempty"` // wait this long for a final status first
+	// Bytes is how much output to return, over both streams. With none of Page, Tail and Grep,
+	// that is the head and the tail of what follows From.
+	Bytes   int    `json:"bytes,omitempty"`
+	From    Cursor `json:"from,omitzero"`
+	Page    bool   `json:"page,omitempty"`    // the bytes that follow From
+	Tail    int    `json:"tail,omitempty"`    // the last lines
+	Grep    string `json:"grep,omitempty"`    // the numbered lines after From that match
+	Content bool   `json:"content,omitempty"` // the content values too
+}
+
+// A Cursor is a position in stdout and in stderr.
+type Cursor struct {
+	Offset [2]int64 `json:"offset"`
+	Line   [2]int64 `json:"line"` // lines before Offset; only a search keeps count
+}
+
+const cursorFormat = "%d.%d.%d.%d"
+
+func (c Cursor) String() string {
+	return fmt.Sprintf(cursorFormat, c.Offset[0], c.Offset[1], c.Line[0], c.Line[1])
+}
+
+// ParseCursor reads what [Cursor.String] wrote. The empty cursor is the start.
+func ParseCursor(text string) (Cursor, error) {
+	var c Cursor
+	if text == "" {
+		return c, nil
+	}
+	_, err := fmt.Sscanf(text, cursorFormat, &c.Offset[0], &c.Offset[1], &c.Line[0], &c.Line[1])
+	if err != nil || c.String() != text || min(c.Offset[0], c.Offset[1], c.Line[0], c.Line[1]) < 0 {
+		return c, Errorf(InvalidRequest, "%q is not a cursor: pass one exactly as an earlier result gave it, or leave it out to start over", text)
+	}
+	return c, nil
+}
+
+// A View is an execution with the output that a [Look] asked for.
+type View struct {
+	Execution events.Execution  `json:"execution"`
+	Output    [2]Excerpt        `json:"output"` // stdout, stderr
+	Size      [2]int64          `json:"size"`   // all that is stored so far
+	Next      Cursor            `json:"next"`   // where Output ends
+	Content   map[string]string `json:"content,omitempty"`
+	// Waiting says what a queued execution waits for, if that is more than a free slot.
+	Waiting string `json:"waiting,omitempty"`
+	// OutputError says why the output cannot be read.
+	OutputError *Error `json:"output_error,omitempty"`
+}
+
+// An Excerpt is part of one stream: Head, then Skipped bytes left out, then Tail.
+type Excerpt struct {
+	Head    []byte `json:"head,omitempty"`
+	Skipped int64  `json:"skipped,omitempty"`
+	Tail    []byte `json:"tail,omitempty"`
+}
+
+// ReadFrames asks for an execution's stored output, exactly and in order.
+type ReadFrames struct {
+	ID     string `json:"id"`
+	After  uint64 `json:"after,omitempty"`   // the Last of the previous reply
+	WaitMS int64  `json:"wait_ms,omitempty"` // wait this long if there is nothing new
+}
+
+// Frames is a run of encoded output frames.
+type Frames struct {
+	Last   uint64
+	Done   bool // the execution is over, and no frame follows
+	Frames [][]byte
+}
+
+// MarshalBinary implements [encoding.BinaryMarshaler].
+func (f Frames) MarshalBinary() ([]byte, error) {
+	size := 9
+	for _, frame := range f.Frames {
+		size += 4 + len(frame)
+	}
+	out := append(binary.BigEndian.AppendUint64(make([]byte, 0, size), f.Last), 0)
+	if f.Done {
+		out[8] = 1
+	}
+	for _, frame := range f.Frames {
+		out = append(binary.BigEndian.AppendUint32(out, uint32(len(frame))), frame...)
+	}
+	return out, nil
+}
+
+// UnmarshalBinary implements [encoding.BinaryUnmarshaler]. The frames share data's memory.
+func (f *Frames) UnmarshalBinary(data []byte) error {
+	short := errors.New("the reply with output frames is cut short")
+	if len(data) < 9 {
+		return short
+	}
+	*f = Frames{Last: binary.BigEndian.Uint64(data), Done: data[8] == 1}
+	for data = data[9:]; len(data) > 0; {
+		if len(data) < 4 || uint64(binary.BigEndian.Uint32(data)) > uint64(len(data)-4) {
+			return short
+		}
+		end := 4 + int(binary.BigEndian.Uint32(data))
+		f.Frames, data = append(f.Frames, data[4:end]), data[end:]
+	}
+	return nil
+}

@@ -1,0 +1,192 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+)
+
+// The queries: what a front end asks the orchestrator about. None changes anything.
+const (
+	OpHello    Op[None, Hello]         = "hello"
+	OpStatus   Op[None, Status]        = "status"
+	OpProject  Op[Source, ProjectInfo] = "project"
+	OpList     Op[Source, Listing]     = "list"
+	OpReview   Op[Source, Review]      = "review"
+	OpMise     Op[MiseQuery, Bytes]    = "mise"
+	OpLook     Op[Look, View]          = "look"
+	OpTimeline Op[Look, Timeline]      = "timeline"
+	OpFrames   Op[ReadFrames, Frames]  = "frames"
+	OpHistory  Op[Filter, HistoryPage] = "history"
+	OpNotices  Op[Filter, NoticePage]  = "notices"
+)
+
+// A Build identifies a runclerk binary.
+type Build struct {
+	Version  string    `json:"version"`
+	Protocol int       `json:"protocol"`
+	Time     time.Time `json:"time"` // when the file was made or installed
+}
+
+// Hello is the first thing that a front end learns of a daemon.
+type Hello struct {
+	Build Build `json:"build"`
+	PID   int   `json:"pid"`
+}
+
+// Status describes a running daemon.
+type Status struct {
+	Hello
+	Home      string       `json:"home"`
+	StartedAt time.Time    `json:"started_at"`
+	Log       events.Head  `json:"log"`
+	Awaiting  int          `json:"awaiting_approval"`
+	Queued    int          `json:"queued"`
+	Running   int          `json:"running"`
+	Workers   []WorkerInfo `json:"workers"`
+
+	LogBytes     uint64 `json:"log_bytes"`
+	OutputBytes  uint64 `json:"output_bytes"`
+	OutputBudget uint64 `json:"output_budget"`
+	// Fault says why commands are refused, if they are.
+	Fault *Error `json:"fault,omitempty"`
+}
+
+// WorkerInfo describes one connected worker.
+type WorkerInfo struct {
+	Name    string       `json:"name"`
+	Slots   int          `json:"slots"`
+	Busy    int          `json:"busy"`
+	Sandbox events.Level `json:"sandbox"`
+	Pool    string       `json:"pool,omitempty"`
+}
+
+// ProjectInfo says where a project is and whether its tasks can run.
+type ProjectInfo struct {
+	Project  string `json:"project"`
+	Workdir  string `json:"workdir"`
+	Justfile string `json:"justfile,omitempty"`
+	Mode     string `json:"mode"`
+	Trusted  bool   `json:"trusted"`
+}
+
+// A Listing holds the tasks that the caller may run, and no others.
+type Listing struct {
+	ProjectInfo
+	Tasks    []Recipe `json:"tasks"`
+	Runners  []Runner `json:"runners"`
+	Problems []string `json:"problems,omitempty"`
+}
+
+// A Recipe is a task as a caller sees it.
+type Recipe struct {
+	Name        string   `json:"name"` // what to ask for: qualified if both runners have it
+	Description string   `json:"description"`
+	Parameters  []Input  `json:"parameters"`
+	Groups      []string `json:"groups"`
+	Runner      string   `json:"runner"`
+	Aliases     []string `json:"aliases,omitempty"`
+	Approval    bool     `json:"needs_approval,omitempty"`
+}
+
+// An Input is a [Parameter] as a caller sees it.
+type Input struct {
+	Name     string   `json:"name"`
+	Help     string   `json:"help,omitempty"`
+	Required bool     `json:"required"`
+	Variadic bool     `json:"variadic,omitempty"`
+	Default  *string  `json:"default,omitempty"`
+	Choices  []string `json:"choices,omitempty"`
+	Flag     string   `json:"flag,omitempty"` // such as --release; empty for a positional one
+	Switch   bool     `json:"switch,omitempty"`
+}
+
+// A Review is what a person reads before they trust a project.
+type Review struct {
+	ProjectInfo
+	Config string         `json:"config"`
+	Files  []ReviewedFile `json:"files"`
+	// Changed is set if the project was trusted before; Files then say how they differ.
+	Changed  bool           `json:"changed,omitempty"`
+	Tasks    []ReviewedTask `json:"tasks"`
+	Hidden   int            `json:"hidden"` // tasks that stay closed to agents
+	Defaults events.Grants  `json:"defaults"`
+	Install  events.Grants  `json:"install"`
+	Problems []string       `json:"problems,omitempty"`
+	// NetworkSet reports whether runclerk.toml has any network key.
+	NetworkSet bool `json:"network_set,omitempty"`
+}
+
+// A ReviewedFile is one config file, and how it differs from the last trusted one.
+type ReviewedFile struct {
+	events.File
+	Change string `json:"change,omitempty"` // "added", "edited" or "removed"
+	Diff   string `json:"diff,omitempty"`
+}
+
+// A ReviewedTask is one task that trust would open to agents.
+type ReviewedTask struct {
+	Recipe
+	Grants   events.Grants `json:"grants"`
+	Warnings []string      `json:"warnings,omitempty"`
+}
+
+// A MiseView is one of the things that mise can be asked about a project.
+type MiseView string
+
+// The views.
+const (
+	ViewTools       MiseView = "tools"
+	ViewAllTools    MiseView = "tools?include_inactive=true"
+	ViewTasks       MiseView = "tasks"
+	ViewEnv         MiseView = "env"
+	ViewConfig      MiseView = "config"
+	ViewCommands    MiseView = "commands"
+	ViewAllCommands MiseView = "commands?include_hidden=true"
+)
+
+// A MiseQuery asks for one view, as JSON text.
+type MiseQuery struct {
+	Source Source   `json:"source"`
+	View   MiseView `json:"view"`
+}
+
+// A Filter selects executions or notices, newest first. Zero fields select everything.
+type Filter struct {
+	Statuses []events.Status `json:"statuses,omitempty"`
+	Types    []events.Type   `json:"types,omitempty"` // of notices
+	Task     string          `json:"task,omitempty"`
+	Actor    string          `json:"actor,omitempty"`
+	Project  string          `json:"project,omitempty"`
+	Since    time.Time       `json:"since,omitzero"`
+	Until    time.Time       `json:"until,omitzero"`
+	// At gives each execution as it stood then, and leaves out later ones.
+	At     time.Time `json:"at,omitzero"`
+	Before uint64    `json:"before,omitempty"` // the Next of the previous page
+	Limit  int       `json:"limit"`            // at most MaxPage
+}
+
+// MaxPage is the most rows in one page.
+const MaxPage = 1000
+
+// A HistoryPage holds encoded [Record] summaries.
+type HistoryPage struct {
+	Records []json.RawMessage `json:"records"`
+	Next    uint64            `json:"next,omitempty"` // zero on the last page
+}
+
+// A NoticePage holds the stored lines of events that belong to no execution, such as refusals
+// and changes of trust.
+type NoticePage struct {
+	Lines []json.RawMessage `json:"lines"`
+	Next  uint64            `json:"next,omitempty"`
+}
+
+// A Timeline is an execution with the stored lines that it was folded from.
+type Timeline struct {
+	View
+	Lines []json.RawMessage `json:"lines"`
+	// Trust is the stored line of the event under which it was admitted.
+	Trust json.RawMessage `json:"trust,omitempty"`
+}

@@ -1,0 +1,92 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+)
+
+// A Record is an execution in the one shape that users see: in MCP results, in show --json and in
+// each line of history --json. A summary is a record with no output and no content.
+type Record struct {
+	ID       string            `json:"id"`
+	Kind     events.Kind       `json:"kind"`
+	TaskName string            `json:"task_name"`
+	Args     []string          `json:"args"`
+	Content  map[string]string `json:"content,omitempty"`
+	Status   events.Status     `json:"status"`
+	ExitCode *int              `json:"exit_code,omitempty"`
+	Signal   string            `json:"signal,omitempty"`
+	Limit    events.Limit      `json:"limit,omitempty"`
+	Reason   string            `json:"reason,omitempty"`
+
+	RequestedAt int64  `json:"requested_at"` // Unix seconds
+	StartedAt   int64  `json:"started_at,omitempty"`
+	DurationMS  *int64 `json:"duration_ms,omitempty"`
+
+	Stdout       *string `json:"stdout,omitempty"`
+	Stderr       *string `json:"stderr,omitempty"`
+	Truncated    *bool   `json:"truncated,omitempty"`
+	DroppedBytes int64   `json:"dropped_bytes,omitempty"` // never stored: past the output limit
+
+	Actor   string       `json:"actor"`
+	Project string       `json:"project"`
+	Worker  string       `json:"worker,omitempty"`
+	Sandbox events.Level `json:"sandbox,omitempty"`
+	RerunOf string       `json:"rerun_of,omitempty"`
+
+	Usage   *events.Usage   `json:"usage,omitempty"`
+	Hosts   []events.Host   `json:"hosts,omitempty"`
+	Denials []events.Denial `json:"denials,omitempty"`
+
+	// An install has these too.
+	Tool        string  `json:"tool,omitempty"`
+	Version     string  `json:"version,omitempty"`
+	InstallPath string  `json:"install_path,omitempty"`
+	Output      *string `json:"output,omitempty"`
+
+	Cursor string `json:"cursor,omitempty"`
+	Next   string `json:"next,omitempty"`
+}
+
+// Summarize returns the summary of an execution.
+func Summarize(x events.Execution) Record {
+	req := x.Requested
+	r := Record{
+		ID: x.ID, Kind: req.Kind, TaskName: req.Task, Args: append([]string{}, req.Args...), Status: x.Status,
+		RequestedAt: x.RequestedAt.Unix(), Actor: x.Actor, Project: req.Project, RerunOf: req.RerunOf,
+	}
+	if req.Kind == events.KindInstall {
+		r.Tool = req.Task + "@" + req.Version
+	}
+	if x.Status == events.AwaitingApproval {
+		r.Reason = req.Approval.Reason
+	}
+	if x.Started != nil {
+		r.StartedAt, r.Worker, r.Sandbox = x.StartedAt.Unix(), x.Started.Worker, x.Started.Sandbox
+	}
+	end := x.Finished
+	if end == nil {
+		return r
+	}
+	r.ExitCode, r.Signal, r.Limit, r.Reason = end.ExitCode, end.Signal, end.Limit, end.Reason
+	r.Hosts, r.Denials, r.DroppedBytes = end.Hosts, end.Denials, end.Stdout.Dropped+end.Stderr.Dropped
+	if x.Started != nil {
+		r.DurationMS = new(max(0, x.FinishedAt.Sub(x.StartedAt).Milliseconds()))
+	}
+	if end.Usage != (events.Usage{}) {
+		r.Usage = &end.Usage
+	}
+	if end.Installed != nil {
+		r.Version, r.InstallPath = end.Installed.Version, end.Installed.Path
+	}
+	return r
+}
+
+// Duration returns how long the execution ran, and false if it never did or still does.
+func (r Record) Duration() (time.Duration, bool) {
+	if r.DurationMS == nil {
+		return 0, false
+	}
+	return time.Duration(*r.DurationMS) * time.Millisecond, true
+}

@@ -1,0 +1,133 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+)
+
+// What a worker asks of the orchestrator.
+const (
+	OpClaim  Op[Claim, Lease] = "claim"
+	OpOutput Op[Bytes, None]  = "output" // one frame
+	OpFinish Op[Report, None] = "finish"
+)
+
+// What the orchestrator asks of a worker.
+const (
+	OpAssign  Op[Assignment, None]    = "assign"
+	OpHalt    Op[Lease, None]         = "halt"
+	OpInspect Op[Inspect, Inspection] = "inspect"
+	OpAskMise Op[AskMise, Bytes]      = "ask-mise"
+	OpPrepare Op[Prepare, string]     = "prepare" // replies with the digest of the working tree
+)
+
+const (
+	// ClaimInterval is how often a worker renews its claim.
+	ClaimInterval = time.Second
+	// LeaseTime is how long a claim lasts. After that the worker's executions are lost.
+	LeaseTime = 14 * time.Second
+)
+
+// A Claim is a worker's standing request for work, and the heartbeat of all that it runs.
+// A slot is claimed again by reporting the end of its execution, with no further message.
+type Claim struct {
+	Worker  string       `json:"worker"`
+	Session string       `json:"session"`
+	Slots   int          `json:"slots"` // zero while it drains
+	Pool    string       `json:"pool,omitempty"`
+	Sandbox events.Level `json:"sandbox"`
+	Running []string     `json:"running,omitempty"`
+}
+
+// A Lease answers a [Claim].
+type Lease struct {
+	// Halt lists the executions that the worker must stop: cancelled, or no longer its own.
+	Halt []string `json:"halt,omitempty"`
+}
+
+// An Assignment tells a worker to start an execution. It may arrive more than once.
+type Assignment struct {
+	ID        string            `json:"id"`
+	Requested *events.Requested `json:"requested"`
+	Sandbox   events.Level      `json:"sandbox"`
+	Inputs    Inputs            `json:"inputs"`
+}
+
+// Inputs holds the values that an execution needs and the log must not hold.
+type Inputs struct {
+	Source  Source            `json:"source"`
+	Passed  Env               `json:"passed,omitempty"`
+	Content map[string]string `json:"content,omitempty"`
+}
+
+// A Report says how an execution ended. All its output has been acknowledged by then.
+type Report struct {
+	ID       string          `json:"id"`
+	Session  string          `json:"session"`
+	Finished events.Finished `json:"finished"`
+}
+
+// Inspect asks what a project's config is now.
+type Inspect struct {
+	Source Source `json:"source"`
+	// Have is the ID of the caller's copy. If that is current, the reply leaves out Config.
+	Have string `json:"have,omitempty"`
+	// Trusted is the digest of config that may run code to list its tasks.
+	Trusted string `json:"trusted,omitempty"`
+	Git     bool   `json:"git,omitempty"`
+}
+
+// An Inspection answers [Inspect].
+type Inspection struct {
+	ID     string         `json:"id"`
+	Git    events.Git     `json:"git,omitzero"`
+	Config *ProjectConfig `json:"config,omitempty"`
+}
+
+// ProjectConfig is everything that defines a project's tasks.
+type ProjectConfig struct {
+	Project   string       `json:"project"`
+	Root      string       `json:"root"`
+	Digest    string       `json:"digest"`
+	Files     []ConfigFile `json:"files"`
+	Catalog   Catalog      `json:"catalog"`
+	Evaluated bool         `json:"evaluated,omitempty"` // the catalog was made with trust
+	// Missing lists, by RUNNER:TASK, the tools that must be installed first, as NAME@VERSION.
+	Missing map[string][]string `json:"missing,omitempty"`
+}
+
+// A ConfigFile is a file with its content. Data files come without it.
+type ConfigFile struct {
+	events.File
+	Content []byte `json:"content,omitempty"`
+}
+
+// The config files that are runclerk's own.
+const (
+	PolicyFile   = "runclerk.toml"
+	SettingsFile = ".task-mcp.env"
+)
+
+// AskMise is a [MiseQuery] with what policy allows it to show.
+type AskMise struct {
+	MiseQuery
+	Trusted string   `json:"trusted,omitempty"` // as in Inspect; empty in safe mode
+	Tasks   []string `json:"tasks,omitempty"`   // the only tasks to show
+	Secrets []string `json:"secrets,omitempty"` // variables to mask
+}
+
+// Resolve asks which tool and version an install would get.
+type Resolve struct {
+	Source  Source `json:"source"`
+	Trusted string `json:"trusted"`
+	Tool    string `json:"tool"`
+	Version string `json:"version,omitempty"`
+}
+
+// Prepare asks whether an execution could start once approved, and on exactly which files.
+type Prepare struct {
+	Source  Source   `json:"source"`
+	Include []string `json:"include,omitempty"`
+	Secrets []string `json:"secrets,omitempty"`
+}
