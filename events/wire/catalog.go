@@ -28,6 +28,10 @@ type Task struct {
 	Parameters  []Parameter `json:"parameters,omitempty"`
 	// Extra is the rule for arguments beyond Parameters. Nil refuses them.
 	Extra *Rule `json:"extra,omitempty"`
+	// EndOptions is set if the runner looks for options among the arguments until it meets "--".
+	EndOptions bool `json:"end_options,omitempty"`
+	// Reserved lists the words that the runner would take for itself wherever they stand.
+	Reserved []string `json:"reserved,omitempty"`
 	// Depends names the tasks of the same runner that running this one may run, at any depth.
 	Depends []string `json:"depends,omitempty"`
 	// Confirm is set if this task or a dependency asks for confirmation. Argv then answers it,
@@ -60,9 +64,10 @@ type Parameter struct {
 	// Default is the value used when none is given, if that is a literal.
 	Default *string  `json:"default,omitempty"`
 	Choices []string `json:"choices,omitempty"`
-	Long    string   `json:"long,omitempty"`   // given as --Long=value, not by position
-	Short   string   `json:"short,omitempty"`  // given as -Short value
-	Switch  bool     `json:"switch,omitempty"` // an option that takes no value
+	Pattern string   `json:"pattern,omitempty"` // a regular expression that the runner itself enforces
+	Long    string   `json:"long,omitempty"`    // given as --Long=value, not by position
+	Short   string   `json:"short,omitempty"`   // given as -Short value
+	Switch  bool     `json:"switch,omitempty"`  // an option that takes no value
 	Rule    Rule     `json:"rule"`
 }
 
