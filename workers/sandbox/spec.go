@@ -3,16 +3,21 @@
 package sandbox
 
 import (
+	"errors"
 	"io"
 	"net"
 
 	"github.com/runclerk/runclerk/events"
 )
 
+// ErrLost says that the helper died under a command that may have started: its outcome is unknown.
+var ErrLost = errors.New("the sandbox's helper process died while the task was running")
+
 // A View is the world as a process sees it. Besides what is listed, the process has the system
 // folders read-only, and its own /proc, /dev, /tmp and loopback.
 //
-// Paths are absolute and free of symlinks. Where two nest, the deeper one decides.
+// Paths are absolute and free of symlinks. Where two nest, the deeper one decides;
+// of two mounts at one path, the later.
 // Commands with equal views may share prepared namespaces, one after another.
 type View struct {
 	Level events.Level
@@ -24,7 +29,10 @@ type View struct {
 	Hide []string
 	// Sockets lists the host's unix sockets that the process may connect to.
 	Sockets []string
-	Limits  events.Limits // memory, processes and temp space; time and output are the caller's
+	// Ports lists the TCP ports that the process may listen on at the landlock level, where the
+	// loopback is the host's. The other levels need no such list.
+	Ports  []uint16
+	Limits events.Limits // memory, processes and temp space; time and output are the caller's
 }
 
 // A Mount shows a host file or folder. One that does not exist is left out.
@@ -37,10 +45,10 @@ type Mount struct {
 }
 
 // A Pin shows fixed bytes at Path, read-only, whatever the host's file holds by now.
-// Neither the file nor its parent folders can be renamed or removed.
+// Neither the file nor its parent folders can be renamed or removed. Only the full level pins.
 type Pin struct {
 	Path       string
-	Content    []byte
+	Content    []byte // must not be modified once given to Run, which keeps it to compare views
 	Executable bool
 }
 

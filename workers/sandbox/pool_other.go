@@ -1,0 +1,114 @@
+//go:build !linux
+
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// Main does nothing: only Linux has helpers.
+func Main() {}
+
+// A Pool runs commands at the level "off", the only one on this system.
+// A command's tree is its process group, and no limit applies.
+type Pool struct{}
+
+// NewPool returns a pool.
+func NewPool(int) *Pool { return &Pool{} }
+
+// Warm does nothing.
+func (*Pool) Warm() {}
+
+// Close does nothing.
+func (*Pool) Close() {}
+
+// Gaps lists what a level leaves unprotected on this machine, a sentence each.
+func Gaps(events.Level) []string { return []string{"A task can do whatever the user can."} }
+
+// Run runs a command. An error means that it never started.
+func (*Pool) Run(ctx context.Context, v View, c Command) (Result, error) {
+	if v.Level != events.SandboxOff {
+		return Result{}, wire.Errorf(wire.NoSandbox,
+			`there is no sandbox on %s: local runs need sandbox = "off" in runclerk.toml, or a team server`, runtime.GOOS)
+	}
+	if err := errors.Join(v.validate(), c.validate(), ctx.Err()); err != nil {
+		return Result{}, err
+	}
+	if c.Network != nil {
+		lo := &loopback{open: hostSocket}
+		defer lo.close()
+		env, detach, err := c.Network.Attach(lo)
+		if err != nil {
+			return Result{}, fmt.Errorf("connect the task to the network: %w", err)
+		}
+		if detach != nil {
+			defer detach()
+		}
+		c.Env = overrideEnv(c.Env, env...)
+	}
+	cmd := &exec.Cmd{
+		Path: c.Argv[0], Args: c.Argv, Env: append([]string{}, c.Env...), Dir: c.Dir,
+		Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr,
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		WaitDelay:   gracePeriod, // a process that left the group may hold the pipes
+	}
+	if err := cmd.Start(); err != nil {
+		return Result{}, err
+	}
+	superviseGroup(ctx, cmd.Process.Pid)
+	_ = cmd.Wait() // the state has all that we report
+	state := cmd.ProcessState
+	if state == nil {
+		return Result{}, ErrLost
+	}
+	status, _ := state.Sys().(syscall.WaitStatus)
+	result := resultOf(status)
+	result.Usage.CPUMS = (state.UserTime() + state.SystemTime()).Milliseconds()
+	if usage, ok := state.SysUsage().(*syscall.Rusage); ok {
+		result.Usage.PeakMemoryBytes = usage.Maxrss
+	}
+	return result, nil
+}
+
+// superviseGroup kills a process group once its leader has exited, or after the grace period.
+func superviseGroup(ctx context.Context, leader int) {
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		awaitExit(leader)
+	}()
+	select {
+	case <-exited:
+	case <-ctx.Done():
+		_ = unix.Kill(-leader, unix.SIGTERM)
+		select {
+		case <-exited:
+		case <-time.After(gracePeriod):
+		}
+	}
+	_ = unix.Kill(-leader, unix.SIGKILL)
+}
+
+// awaitExit does not reap the process, so its number cannot be reused before its group is killed.
+func awaitExit(pid int) {
+	queue, err := unix.Kqueue()
+	if err != nil {
+		return
+	}
+	defer unix.Close(queue) //nolint:errcheck // nothing was written
+	exit := []unix.Kevent_t{{Ident: uint64(pid), Filter: unix.EVFILT_PROC, Flags: unix.EV_ADD, Fflags: unix.NOTE_EXIT}}
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		_, err = unix.Kevent(queue, exit, make([]unix.Kevent_t, 1), nil)
+	}
+}

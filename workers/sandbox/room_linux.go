@@ -1,0 +1,82 @@
+package sandbox
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// A room is a view at the full level, made real for one thread and the processes that it starts.
+type room struct {
+	host    watchlist // the sources, as the helper's own mount namespace shows them
+	inside  watchlist // the mounts, which vanish or move when the host replaces what they cover
+	scratch scratch
+}
+
+// enterRoom confines the calling thread for good. The room must be closed, even after an error.
+func enterRoom(v *View, private []string, abi int) (*room, error) {
+	r := &room{host: watchlist{root: -1}, inside: watchlist{root: atWorkingDirectory}}
+	var err error
+	if r.host.root, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
+		return r, err
+	}
+	if err := unshareNamespaces(); err != nil {
+		return r, unavailableError{err}
+	}
+	override := needsFileOverride(v) // while the host is still in sight
+	b := &builder{room: r, view: v}
+	defer b.close()
+	if err := b.build(private); err != nil {
+		return r, err
+	}
+	if err := confineInRoom(b, override, abi); err != nil {
+		return r, unavailableError{err}
+	}
+	return r, nil
+}
+
+// current reports whether the room still shows what a new one would.
+func (r *room) current() bool { return r.host.holds() && r.inside.holds() }
+
+func (r *room) close() { closeAll(r.host.root) }
+
+func unshareNamespaces() error {
+	if err := unix.Unshare(unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWIPC); err != nil {
+		return fmt.Errorf("create namespaces: %w", err)
+	}
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return fmt.Errorf("make mounts private: %w", err)
+	}
+	if err := raiseLoopback(); err != nil {
+		return fmt.Errorf("raise the loopback interface: %w", err)
+	}
+	return nil
+}
+
+func raiseLoopback() error {
+	fd, err := hostSocket(unix.AF_INET)
+	if err != nil {
+		return err
+	}
+	defer closeAll(fd)
+	lo, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	lo.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, lo)
+}
+
+func confineInRoom(b *builder, override bool, abi int) error {
+	if err := dropPrivilegesInRoom(override); err != nil {
+		return fmt.Errorf("drop capabilities: %w", err)
+	}
+	// The mounts decide what is seen. Landlock adds that a read-only mount is no way to a pipe or
+	// socket. Its first version would also forbid every rename between folders, so we go without.
+	if abi >= abiRefer {
+		if err := landlockRoom(b.writable, b.sockets, abi); err != nil {
+			return fmt.Errorf("apply Landlock: %w", err)
+		}
+	}
+	return installFilter(commonRules())
+}

@@ -1,0 +1,257 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/events"
+)
+
+// A helper is this binary started under one of these names, with two channels as descriptors.
+const (
+	isolatedHelper = "runclerk-sandbox"
+	plainHelper    = "runclerk-supervisor"
+
+	commandsFD = 3
+	socketsFD  = 4
+)
+
+// The main thread cannot exit, so it must never be the one that a goroutine locks and confines.
+func init() {
+	if isHelper() {
+		runtime.LockOSThread()
+	}
+}
+
+func isHelper() bool {
+	return len(os.Args) == 1 && (os.Args[0] == isolatedHelper || os.Args[0] == plainHelper)
+}
+
+// Main must be the first call in main and in TestMain. If this process was started as a helper,
+// it serves the worker and never returns.
+func Main() {
+	if !isHelper() {
+		return
+	}
+	s := &server{commands: newChannel(commandsFD), sockets: newChannel(socketsFD), isolated: os.Args[0] == isolatedHelper}
+	if err := s.shedInheritance(); err != nil {
+		fmt.Fprintln(os.Stderr, os.Args[0]+":", err)
+		syscall.Exit(1)
+	}
+	s.next()
+	for {
+		if s.isolated {
+			onDisposableThread(s.serveIsolated)
+		} else {
+			s.servePlain()
+		}
+	}
+}
+
+// A server is the helper's side of the channels. One thread uses it at a time.
+type server struct {
+	commands, sockets *channel
+	isolated          bool
+	abi               int // of Landlock
+
+	request request // the one being served
+	stdio   []int   // its descriptors
+	view    View
+	private []string
+}
+
+// onDisposableThread runs f on a thread that ends with it, and so may be confined for good.
+func onDisposableThread(f func()) {
+	done := make(chan struct{})
+	go func() {
+		runtime.LockOSThread()
+		defer close(done)
+		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil) // cannot fail with these arguments
+		f()
+	}()
+	<-done
+}
+
+// shedInheritance drops what the worker's own parent left it, and shields the helper from its tasks.
+func (s *server) shedInheritance() error {
+	runtime.GOMAXPROCS(1)
+	unix.Umask(0o022)
+	s.abi = landlockABI()
+	if unix.CloseRange(commandsFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) != nil { // before Linux 5.11
+		fds, err := numbersIn("/proc/self/fd")
+		if err != nil {
+			return err
+		}
+		for _, fd := range fds {
+			unix.CloseOnExec(fd)
+		}
+	}
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return err
+	}
+	if !s.isolated {
+		// A caught signal cannot end the helper, and unlike an ignored one is not inherited.
+		signal.Notify(make(chan os.Signal, 1))
+		return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	}
+	if os.Getpid() != 1 {
+		return errors.New("not started by a worker") // and kill(-1) would reach the user's processes
+	}
+	// The kernel drops every signal that a task sends its PID 1, unless there is a handler.
+	// Go needs only SIGURG, which is harmless.
+	const signals, sigsetBytes = 64, 8
+	var defaultAction [4]uint64
+	for number := unix.Signal(1); number <= signals; number++ {
+		if number != unix.SIGURG {
+			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(number), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetBytes, 0, 0)
+		}
+	}
+	return nil
+}
+
+// next waits for a request to serve. It exits the helper when the worker has gone.
+func (s *server) next() {
+	for {
+		if s.wait(-1, -1) {
+			if !s.receive() {
+				syscall.Exit(0)
+			}
+			if s.request.Op != opCancel { // that one came too late
+				break
+			}
+		}
+	}
+	if s.request.View != nil {
+		s.view, s.private = *s.request.View, s.request.Private
+	}
+}
+
+// receive reads a request, and reports whether the worker is still there.
+func (s *server) receive() bool {
+	s.request = request{}
+	var err error
+	s.stdio, err = s.commands.receive(&s.request)
+	return err == nil
+}
+
+// wait reports whether there is a request to receive. It also returns when the process behind pidfd
+// has exited, the timeout has passed, or it has served a call for a socket.
+func (s *server) wait(pidfd, timeoutMS int) bool {
+	if s.commands.buffer.Buffered() > 0 {
+		return true
+	}
+	fds := [...]unix.PollFd{
+		{Fd: commandsFD, Events: unix.POLLIN}, {Fd: socketsFD, Events: unix.POLLIN}, {Fd: int32(pidfd), Events: unix.POLLIN},
+	}
+	if _, err := unix.Poll(fds[:], timeoutMS); err != nil {
+		return false
+	}
+	if fds[1].Revents == unix.POLLIN {
+		s.serveSocket()
+	}
+	return fds[0].Revents != 0
+}
+
+// serveSocket leaves errors of the channel alone: the other channel shows that the worker has gone.
+func (s *server) serveSocket() {
+	var family int
+	if _, err := s.sockets.receive(&family); err != nil {
+		return
+	}
+	fd, err := hostSocket(family) // this thread's host is the sandbox
+	if err != nil {
+		_ = s.sockets.send(replyTo(Result{}, err))
+		return
+	}
+	_ = s.sockets.send(reply{}, fd)
+	closeAll(fd)
+}
+
+func (s *server) answer(result Result, err error) {
+	s.closeStdio()
+	_ = s.commands.send(replyTo(result, err)) // if the worker has gone, next notices
+}
+
+func (s *server) closeStdio() {
+	closeAll(s.stdio...)
+	s.stdio = nil
+}
+
+// serveIsolated turns its thread into the current view, and serves requests from there until the
+// view changes or goes stale. The thread that reads a command also forks and reaps it, so that a
+// task costs no hand-over between threads.
+func (s *server) serveIsolated() {
+	room, err := enterRoom(&s.view, s.private, s.abi)
+	defer room.close()
+	if err != nil {
+		s.answer(Result{}, err)
+		s.next()
+		return
+	}
+	for {
+		clean := true
+		if s.request.Op == opRun {
+			s.answer(s.run(s.request.Env, &tree{isolated: true, limits: s.view.Limits, tempFull: room.scratch.full}, nil))
+			clean = room.scratch.wipe()
+		} else {
+			s.answer(Result{}, nil)
+		}
+		s.next()
+		if !clean || s.request.View != nil || !s.request.Prepared && !room.current() {
+			return
+		}
+	}
+}
+
+// servePlain serves one request at a level that has no namespaces, and so nothing to keep.
+func (s *server) servePlain() {
+	switch {
+	case s.request.Op == opPrepare:
+		s.answer(Result{}, nil)
+	case s.view.Level == events.SandboxOff:
+		s.answer(s.run(s.request.Env, &tree{limits: s.view.Limits}, func() error { return nil }))
+	default:
+		s.answer(s.runLandlocked())
+	}
+	s.next()
+}
+
+func (s *server) runLandlocked() (Result, error) {
+	temp, err := os.MkdirTemp("/tmp", "runclerk-task-")
+	if err != nil {
+		return Result{}, err
+	}
+	defer removeAll(temp) //nolint:errcheck // the result matters more than a folder left in /tmp
+	limit := s.view.Limits.TempBytes
+	t := &tree{limits: s.view.Limits, tempFull: func() bool { return limit > 0 && diskUsage(temp) > limit }, stopWhenFull: true}
+	return s.run(overrideEnv(s.request.Env, "TMPDIR="+temp), t, func() error {
+		return confineInPlace(&s.view, s.private, temp, s.request.Connect, s.abi)
+	})
+}
+
+// run starts the requested command and sees its tree out. If confine is not nil, the command is
+// started from a thread of its own, after confine has run there.
+func (s *server) run(env []string, t *tree, confine func() error) (result Result, err error) {
+	if confine == nil {
+		err = t.start(s.request.Argv, env, s.request.Dir, s.stdio)
+	} else {
+		onDisposableThread(func() {
+			if err = confine(); err == nil {
+				err = t.start(s.request.Argv, env, s.request.Dir, s.stdio)
+			}
+		})
+	}
+	s.closeStdio()
+	if err != nil {
+		return Result{}, err
+	}
+	return t.supervise(s), nil
+}

@@ -1,0 +1,175 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/events"
+)
+
+const (
+	// A tree is first measured after one interval, so a short task never is.
+	measureInterval = 25 * time.Millisecond
+	// The interval stretches to keep measuring under one part in this many of a core.
+	measureShare = 100
+	maxInterval  = time.Second
+	// How often to look whether a cancelled tree has ended, once its main process has.
+	drainInterval = 2 * time.Millisecond
+)
+
+// A tree is a command's main process and all its descendants. Orphans become the helper's children,
+// so the tree has ended exactly when the helper has no child.
+type tree struct {
+	isolated     bool // the helper is PID 1, and every other process is of the tree
+	limits       events.Limits
+	tempFull     func() bool // nil if there is no private temp folder
+	stopWhenFull bool        // nothing else makes writes fail
+
+	pid, pidfd int
+	exited     bool // the main process has, with this status
+	status     unix.WaitStatus
+	cpu        time.Duration
+	peak       int64
+	killedBy   events.Limit
+	strainedBy events.Limit // a limit that was reached, and explains a failure
+}
+
+func (t *tree) start(argv, env []string, dir string, stdio []int) error {
+	if len(stdio) < 2 {
+		return errors.New("the sandbox's helper has run out of file descriptors")
+	}
+	if len(stdio) == 2 {
+		null, err := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return fmt.Errorf("open %s: %w", os.DevNull, err)
+		}
+		defer closeAll(null)
+		stdio = append(stdio, null)
+	}
+	if t.isolated {
+		if err := enterFolder(cmp.Or(dir, "/")); err != nil {
+			return fmt.Errorf("enter %s: %w", dir, err)
+		}
+		dir = ""
+	}
+	var err error
+	t.pid, err = syscall.ForkExec(argv[0], argv, &syscall.ProcAttr{
+		Dir: dir, Env: env, Files: []uintptr{uintptr(stdio[2]), uintptr(stdio[0]), uintptr(stdio[1])},
+		Sys: &syscall.SysProcAttr{Setsid: true, PidFD: &t.pidfd},
+	})
+	if err != nil {
+		return fmt.Errorf("start %s: %w", argv[0], err)
+	}
+	return nil
+}
+
+// enterFolder refuses a link through /proc to one of the helper's descriptors, which lead outside.
+func enterFolder(dir string) error {
+	fd, err := unix.Openat2(atWorkingDirectory, dir, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS,
+	})
+	if err != nil {
+		return err
+	}
+	defer closeAll(fd)
+	return unix.Fchdir(fd)
+}
+
+// supervise returns when no process of the tree is left.
+func (t *tree) supervise(s *server) Result {
+	defer closeAll(t.pidfd)
+	var killAt time.Time // set once cancelled
+	measureAt := time.Now().Add(measureInterval)
+	alive := true
+	for alive && t.killedBy == "" {
+		pidfd, timeout := t.pidfd, time.Until(measureAt)
+		if t.exited {
+			pidfd, timeout = -1, drainInterval
+		}
+		if s.wait(pidfd, int(max(timeout, 0).Milliseconds())+1) {
+			if !s.receive() {
+				break
+			}
+			killAt = time.Now().Add(gracePeriod)
+			t.signal(unix.SIGTERM)
+			t.signal(unix.SIGCONT)
+		}
+		alive = t.reap(unix.WNOHANG)
+		now := time.Now()
+		if killAt.IsZero() && t.exited || !killAt.IsZero() && now.After(killAt) {
+			break
+		}
+		if alive && now.After(measureAt) {
+			before := threadCPU()
+			t.killedBy = t.measure()
+			measureAt = now.Add(min(max(measureInterval, measureShare*(threadCPU()-before)), maxInterval))
+		}
+	}
+	if t.exited && t.status != 0 && t.killedBy == "" {
+		if alive {
+			t.strainedBy = cmp.Or(t.measure(), t.strainedBy)
+		} else if t.tempFull != nil && t.tempFull() {
+			t.strainedBy = events.LimitTemp
+		}
+	}
+	t.kill(alive)
+	return t.result(!killAt.IsZero())
+}
+
+func (t *tree) kill(alive bool) {
+	for alive {
+		t.signal(unix.SIGKILL)
+		if t.isolated {
+			alive = t.reap(0)
+		} else if alive = t.reap(unix.WNOHANG); alive {
+			time.Sleep(time.Millisecond) // a process may have forked since we listed the tree
+		}
+	}
+}
+
+func (t *tree) signal(signal unix.Signal) {
+	if t.isolated {
+		_ = unix.Kill(-1, signal) // fails only if nothing is left
+		return
+	}
+	for _, p := range descendants() {
+		_ = unix.Kill(p.pid, signal)
+	}
+}
+
+// reap collects ended children, and reports whether any child is left.
+func (t *tree) reap(flags int) bool {
+	for {
+		var status unix.WaitStatus
+		var usage unix.Rusage
+		pid, err := unix.Wait4(-1, &status, flags|unix.WALL, &usage)
+		switch {
+		case errors.Is(err, unix.EINTR):
+			continue
+		case err != nil || pid == 0:
+			return err == nil
+		case pid == t.pid && !t.exited:
+			t.exited, t.status = true, status
+		}
+		t.cpu += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+		t.peak = max(t.peak, usage.Maxrss<<10)
+	}
+}
+
+func (t *tree) result(cancelled bool) Result {
+	result := resultOf(syscall.WaitStatus(t.status))
+	result.Usage = events.Usage{CPUMS: t.cpu.Milliseconds(), PeakMemoryBytes: t.peak}
+	if result.ExitCode != 0 {
+		result.Limit = t.killedBy
+		if !cancelled {
+			result.Limit = cmp.Or(t.killedBy, t.strainedBy)
+		}
+	}
+	return result
+}
