@@ -19,7 +19,8 @@ type Call struct {
 	Env    wire.Env // added to the base environment, and replacing what that has
 	Mounts []sandbox.Mount
 	Pins   []sandbox.Pin
-	// ConfigOnly leaves the project folder unmounted, so that only Pins show in it.
+	// ConfigOnly leaves the project folder unmounted, so that only Pins show in it. At a sandbox
+	// level that cannot pin, the host ignores it.
 	ConfigOnly bool
 }
 
@@ -46,8 +47,11 @@ func (e *ExitError) Error() string { return fmt.Sprintf("exit code %d: %s", e.Co
 // A File is a config file with the bytes that its digest is of.
 type File struct {
 	events.File
-	Abs     string
+	Abs     string // free of symlinks
 	Content []byte
+	// Foreign marks a file outside the project that the project's config or a symlink chose. It may
+	// be any file of the user's, so until the config is trusted only a person may see its content.
+	Foreign bool
 }
 
 // Options adjusts [Load].
@@ -57,30 +61,32 @@ type Options struct {
 	Watch *tree.Watch
 }
 
-// A Config is a project's task definitions at one moment. It is immutable.
-type Config struct {
-	Files   []File
-	Catalog wire.Catalog
+// A runner is one task runner, at work on one project. To add one, list it in [Load].
+type runner interface {
+	about() about
+	// find adds the files that the runner reads to the project, and starts no process. It returns
+	// the main one, or "" if the project does not use this runner.
+	find() (main string, err error)
+	// locate returns the runner's program, or "" if there is none.
+	locate(ctx context.Context) string
+	// list asks the program for the tasks, and runs no project code. It may find more files.
+	list(ctx context.Context, program string) (listing, error)
+	// equip adds what the program needs to a call. Any task may start any runner.
+	equip(call *Call) error
 }
 
-// IsRoot reports whether dir holds a justfile, mise config or a mise task folder.
-// The user's global mise config does not count.
-func IsRoot(w *tree.Watch, dir string) bool { return false }
+type about struct {
+	name    string
+	oldest  string // the first version that has all that we rely on
+	install string // where to get it
+}
 
-// Load finds the files that define the project's tasks, and lists the tasks. It runs no project code.
-func Load(ctx context.Context, host Host, opts Options) (*Config, error) { return &Config{}, nil }
-
-// Evaluate returns the config with its catalog's templates evaluated, which runs project code.
-func (c *Config) Evaluate(ctx context.Context, host Host) (*Config, error) { return c, nil }
-
-// Command returns the call that runs a task's Argv with its bound arguments.
-func (c *Config) Command(argv []string) (Call, error) { return Call{}, nil }
-
-// Mise returns the call for any other mise command. Safe keeps it from running project code.
-func (c *Config) Mise(safe bool, args ...string) (Call, error) { return Call{}, nil }
-
-// MiseStore returns the user's own mise data folder.
-func (c *Config) MiseStore() string { return "" }
-
-// Missing returns NAME@VERSION for each tool that the task needs and that is not installed.
-func (c *Config) Missing(runner, task string) []string { return nil }
+// A listing is one runner's tasks.
+type listing struct {
+	tasks []wire.Task
+	// missing holds, by task, the tools that it needs and that are not installed; under "", those
+	// that all tasks need.
+	missing map[string][]string
+	// evaluate, if set, lists again with project code run. It may be set although listing failed.
+	evaluate func(context.Context, Host) (listing, error)
+}

@@ -1,0 +1,168 @@
+// Package justfile turns just's JSON dump into tasks. It also scans the source for the few things
+// that the dump leaves out: imports, comments, a module's privacy and the paths in aliases and
+// dependencies. It reads no file and runs nothing.
+package justfile
+
+import (
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// Marker opens a recipe to agents, as a group or, in brackets, as a comment.
+const Marker = "allow-agent"
+
+const markerComment = "[" + Marker + "]"
+
+// A Source is what one file says and the dump does not.
+type Source struct {
+	References []Reference
+
+	recipes     []header
+	aliases     map[string]string // name to the target's path
+	interpreter []string          // set script-interpreter; a lone "" if it is not literal
+}
+
+// A Reference is an import or mod statement.
+type Reference struct {
+	Module   string // empty for an import
+	Path     string // as written; empty for a module in its usual place
+	Expands  bool   // Path is an x'...' string
+	Optional bool
+	Private  bool
+}
+
+// A header is one definition of a recipe.
+type header struct {
+	name     string
+	comments []string // those directly above it, among its attributes or not
+	paths    []string // every name after the colon, its dependencies among them
+}
+
+// Scan reads a justfile's top-level items. Those for another operating system are left out,
+// except for references: an older just follows those all the same, or refuses them.
+func Scan(content []byte) *Source {
+	l := lexer{strings.TrimPrefix(string(content), "\ufeff")}
+	s := &Source{aliases: map[string]string{}}
+	var comments, attributes []string
+	for l.rest != "" {
+		line := l.line()
+		if len(line) > 0 && line[0].kind == comment {
+			comments = append(comments, line[0].value)
+			continue
+		}
+		line = slices.DeleteFunc(line, func(t token) bool { return t.kind == comment })
+		if len(line) > 0 && line[0].is("[") {
+			attributes = append(attributes, attributeNames(line)...)
+			continue
+		}
+		if len(line) > 0 && s.item(line, comments, attributes) {
+			l.skipBody()
+		}
+		comments, attributes = nil, nil
+	}
+	return s
+}
+
+// item records one item, and reports whether it is a recipe.
+func (s *Source) item(line []token, comments, attributes []string) bool {
+	colon, assigns := topLevel(line, ":"), topLevel(line, ":=")
+	switch {
+	case assigns == 2 && line[0].is("alias") && enabled(attributes):
+		s.aliases[line[1].value] = strings.Join(paths(line[3:]), "")
+	case assigns == 2 && line[0].is("set") && line[1].is("script-interpreter") && enabled(attributes):
+		s.interpreter = []string{""}
+		if len(line) > 5 && line[4].kind == text && (line[5].is(",") || line[5].is("]")) {
+			s.interpreter = nil
+			for _, t := range line[4:] {
+				if t.kind == text {
+					s.interpreter = append(s.interpreter, t.value)
+				}
+			}
+		}
+	case assigns >= 0:
+	case colon > 0:
+		name := line[0]
+		if name.is("@") {
+			name = line[1]
+		}
+		if enabled(attributes) {
+			s.recipes = append(s.recipes, header{name.value, comments, paths(line[colon+1:])})
+		}
+		return true
+	case line[0].is("import") || line[0].is("mod"):
+		s.reference(line, attributes)
+	}
+	return false
+}
+
+func (s *Source) reference(line []token, attributes []string) {
+	r := Reference{Private: slices.Contains(attributes, "private"), Optional: !enabled(attributes)}
+	rest := line[1:]
+	if len(rest) > 0 && rest[0].is("?") {
+		r.Optional, rest = true, rest[1:]
+	}
+	if len(rest) > 0 && line[0].is("mod") {
+		r.Module, rest = rest[0].value, rest[1:]
+	}
+	if len(rest) > 0 && rest[0].is("x") {
+		r.Expands, rest = true, rest[1:]
+	}
+	if len(rest) > 0 {
+		r.Path = strings.TrimSpace(rest[0].value)
+	}
+	if r.Module != "" || r.Path != "" {
+		s.References = append(s.References, r)
+	}
+}
+
+// topLevel returns the index of the first such token outside brackets, or -1.
+func topLevel(line []token, value string) int {
+	depth := 0
+	for i, t := range line {
+		if depth == 0 && t.is(value) {
+			return i
+		}
+		if t.kind == punctuation {
+			depth += bracket(t.value[0])
+		}
+	}
+	return -1
+}
+
+func attributeNames(line []token) []string {
+	var names []string
+	depth := 0
+	for i, t := range line {
+		if t.kind == punctuation {
+			depth += bracket(t.value[0])
+		} else if t.kind == identifier && depth == 1 && (line[i-1].is("[") || line[i-1].is(",")) {
+			names = append(names, t.value)
+		}
+	}
+	return names
+}
+
+// paths returns the names among the tokens, with those that "::" joins as one.
+func paths(tokens []token) []string {
+	var found []string
+	for i, t := range tokens {
+		switch {
+		case t.kind != identifier:
+		case len(found) > 0 && tokens[i-1].is("::"):
+			found[len(found)-1] += "::" + t.value
+		default:
+			found = append(found, t.value)
+		}
+	}
+	return found
+}
+
+func enabled(attributes []string) bool {
+	here := []string{"unix", strings.Replace(runtime.GOOS, "darwin", "macos", 1)}
+	systems := []string{"android", "dragonfly", "freebsd", "linux", "macos", "netbsd", "openbsd", "unix", "windows"}
+	among := func(names []string) bool {
+		return slices.ContainsFunc(attributes, func(a string) bool { return slices.Contains(names, a) })
+	}
+	return among(here) || !among(systems)
+}

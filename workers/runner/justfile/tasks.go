@@ -1,0 +1,278 @@
+package justfile
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/runner/quoting"
+)
+
+// A Module holds the sources of the root justfile, or of one module, with all that they import.
+type Module struct {
+	Dir     string // the folder that its recipes run in, unless it sets another
+	Private bool
+	Sources []*Source
+	Modules map[string]*Module
+}
+
+// A Listing is what a justfile offers.
+type Listing struct {
+	Tasks []wire.Task // without Runner and Argv
+	// Dotenv holds, for each module that loads one, the files that just tries in turn.
+	Dotenv [][]string
+}
+
+// A node is a recipe in its place among the modules.
+type node struct {
+	*recipe
+	*scope
+	path    string
+	headers []header
+	aliases []string
+	// needs holds, for each dependency, the recipes that it may mean.
+	needs [][]*node
+	uses  quoting.Uses // nil until judged
+}
+
+// A scope is one module, as dumped and as written.
+type scope struct {
+	*module
+	source  *Module
+	prefix  string // such as "a::b::"
+	private bool
+}
+
+type index struct {
+	nodes  map[string]*node
+	scopes []*scope
+}
+
+// List reads a dump of the justfile whose sources are in root.
+func List(dump []byte, root *Module) (*Listing, error) {
+	var top module
+	if err := json.Unmarshal(dump, &top); err != nil {
+		return nil, fmt.Errorf("its dump is in a form that runclerk does not know: %w", err)
+	}
+	x := index{nodes: map[string]*node{}}
+	if err := x.add(&scope{module: &top, source: root}); err != nil {
+		return nil, err
+	}
+	listing := &Listing{}
+	for _, s := range x.scopes {
+		x.linkAliases(s)
+		if files := s.dotenv(); files != nil {
+			listing.Dotenv = append(listing.Dotenv, files)
+		}
+	}
+	for _, n := range x.nodes {
+		for _, d := range n.Dependencies {
+			n.needs = append(n.needs, x.resolve(n, d.Recipe))
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(x.nodes)) {
+		listing.Tasks = append(listing.Tasks, x.nodes[path].task())
+	}
+	return listing, nil
+}
+
+func (x *index) add(s *scope) error {
+	x.scopes = append(x.scopes, s)
+	for name, r := range s.Recipes {
+		if r != nil {
+			x.nodes[s.prefix+name] = &node{recipe: r, scope: s, path: s.prefix + name}
+		}
+	}
+	for _, source := range s.source.Sources {
+		for _, h := range source.recipes {
+			if n := x.nodes[s.prefix+h.name]; n != nil {
+				n.headers = append(n.headers, h)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Modules)) {
+		source := s.source.Modules[name]
+		if source == nil || s.Modules[name] == nil {
+			return fmt.Errorf("runclerk cannot find the source of module %s%s", s.prefix, name)
+		}
+		private := s.private || source.Private || strings.HasPrefix(name, "_")
+		if err := x.add(&scope{s.Modules[name], source, s.prefix + name + "::", private}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *index) linkAliases(s *scope) {
+	for _, source := range s.source.Sources {
+		for name, target := range source.aliases {
+			a, dumped := s.Aliases[name]
+			n := x.nodes[s.prefix+target]
+			if dumped && n != nil && n.Name == lastName(a.Target) && !s.private && name[0] != '_' && !a.Attributes.has("private") {
+				n.aliases = append(n.aliases, s.prefix+name)
+			}
+		}
+	}
+}
+
+// resolve returns the recipes that a dependency may mean. Where the source does not settle it,
+// that is every recipe of the name: too many is the safe side for a deny list and for arguments.
+func (x *index) resolve(from *node, dumped string) []*node {
+	name := lastName(dumped)
+	var found []*node
+	settled := len(from.headers) > 0
+	for _, h := range from.headers {
+		for _, path := range h.paths {
+			if lastName(path) != name {
+				continue
+			}
+			if n := x.nodes[from.prefix+path]; n != nil {
+				found = append(found, n)
+			} else if path != name {
+				settled = false // the path goes through a module's alias
+			}
+		}
+	}
+	if settled && len(found) > 0 {
+		return found
+	}
+	for _, n := range x.nodes {
+		if n.Name == name {
+			found = append(found, n)
+		}
+	}
+	return found
+}
+
+func lastName(path string) string { return path[strings.LastIndexByte(path, ':')+1:] }
+
+func (n *node) task() wire.Task {
+	t := wire.Task{Name: n.path, Description: n.description(), Confirm: n.Attributes.has("confirm")}
+	t.Aliases = slices.Compact(slices.Sorted(slices.Values(n.aliases)))
+	for _, a := range n.Attributes {
+		if a.name == "group" {
+			t.Groups = append(t.Groups, a.value.literal)
+		}
+	}
+	switch {
+	case n.Private || n.private:
+		t.Exposure = wire.Private
+	case slices.Contains(t.Groups, Marker) || n.commented():
+		t.Exposure = wire.Open
+	default:
+		t.Exposure = wire.Unmarked
+	}
+	reached := map[*node]bool{}
+	n.reach(reached)
+	for d := range reached {
+		t.Depends = append(t.Depends, d.path)
+		t.Confirm = t.Confirm || d.Attributes.has("confirm")
+	}
+	slices.Sort(t.Depends)
+	for _, p := range n.Parameters {
+		use := n.judge()[p.Name]
+		param := p.describe(use)
+		t.Parameters = append(t.Parameters, param)
+		t.EndOptions = t.EndOptions || p.Long != "" || p.Short != ""
+		t.RunsArguments = t.RunsArguments || !param.Switch && len(param.Choices) == 0 && use.Executes(param.Variadic)
+	}
+	return t
+}
+
+func (n *node) reach(reached map[*node]bool) {
+	for _, candidates := range n.needs {
+		for _, d := range candidates {
+			if !reached[d] {
+				reached[d] = true
+				d.reach(reached)
+			}
+		}
+	}
+}
+
+// commented reports whether the marker comment is above the recipe. Of several definitions the
+// dump does not say which one counts, so then it takes the comment on all, or as the dumped doc.
+func (n *node) commented() bool {
+	marked := 0
+	for _, h := range n.headers {
+		if slices.Contains(h.comments, markerComment) {
+			marked++
+		}
+	}
+	return marked > 0 && (marked == len(n.headers) || n.Doc == markerComment)
+}
+
+// description is the doc, or the comment above a marker that took the doc's place.
+func (n *node) description() string {
+	if n.Doc != markerComment {
+		return n.Doc
+	}
+	for _, h := range n.headers {
+		if !slices.Contains(h.comments, markerComment) {
+			continue
+		}
+		for _, c := range slices.Backward(h.comments) {
+			if c != markerComment && !strings.HasPrefix(c, "!") {
+				return c
+			}
+		}
+	}
+	return ""
+}
+
+var alternatives = regexp.MustCompile(`^[\w-]+(\|[\w-]+)*$`)
+
+func (p parameter) describe(use quoting.Use) wire.Parameter {
+	fix := fmt.Sprintf(`write {{quote(%[1]s)}} outside any quotes in place of {{%[1]s}}, or declare the parameter as $%[1]s and use "$%[1]s".`, p.Name)
+	if p.variadic() {
+		fix = fmt.Sprintf(`give the recipe [positional-arguments] and use "$@" in place of {{%s}}.`, p.Name)
+	}
+	out := wire.Parameter{
+		Name: p.Name, Help: p.Help, Long: p.Long, Short: p.Short,
+		Required: p.Default == nil && !p.Flag && (p.Kind != "star" || p.Min > 0),
+		Variadic: p.variadic(),
+		Switch:   p.Flag || p.Value != nil,
+		Pattern:  strings.Join(p.Pattern, "|"),
+		Rule:     use.Rule(fix),
+	}
+	if p.Default != nil && p.Default.isLiteral && !out.Switch {
+		out.Default = &p.Default.literal
+	}
+	if alternatives.MatchString(out.Pattern) {
+		out.Choices, out.Pattern = strings.Split(out.Pattern, "|"), ""
+	}
+	return out
+}
+
+func (s *scope) dotenv() []string {
+	set := s.Settings
+	if !set.DotenvLoad && !set.DotenvOverride && !set.DotenvRequired && len(set.DotenvPath)+len(set.DotenvFilename) == 0 {
+		return nil
+	}
+	from := func(dir, path string) string {
+		if filepath.IsAbs(path) {
+			return filepath.Clean(path)
+		}
+		return filepath.Join(dir, path)
+	}
+	dir := from(s.source.Dir, set.WorkingDirectory)
+	var files []string
+	for _, path := range set.DotenvPath {
+		files = append(files, from(dir, path))
+	}
+	names := set.DotenvFilename
+	if len(names) == 0 {
+		names = []string{".env"}
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		for _, name := range names {
+			files = append(files, from(dir, name))
+		}
+	}
+	return files
+}

@@ -1,0 +1,315 @@
+package runner
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/runner/misefile"
+)
+
+const systemConfigDir = "/etc/mise"
+
+// configPlaces are the folders, below any folder, in which mise looks for config. A stem is
+// followed by ".toml", with ".ENV" and ".local" between the two or not.
+var configPlaces = []configPlace{
+	{dir: ".config/mise", stems: []string{"config", "mise"}, fragments: true},
+	{dir: ".config", stems: []string{"mise"}},
+	{dir: ".mise", stems: []string{"config"}, fragments: true},
+	{dir: "mise", stems: []string{"config"}, fragments: true},
+	{dir: ".", stems: []string{".rtx", "mise", ".mise"}},
+}
+
+type configPlace struct {
+	dir       string
+	stems     []string
+	fragments bool // it may have a conf.d
+}
+
+var (
+	taskFolders = []string{"mise-tasks", ".mise-tasks", ".mise/tasks", ".config/mise/tasks", "mise/tasks"}
+	rcFiles     = []string{".config/miserc.toml", ".miserc.toml", ".miserc.local.toml"}
+)
+
+const toolVersions = ".tool-versions"
+
+func hasMiseConfig(w *tree.Watch, dir string) bool {
+	home, _ := os.UserHomeDir()
+	p := &project{Host: Host{Root: dir}, watch: w, home: realPath(home)}
+	m := newMise(p)
+	f := m.folder(dir)
+	return len(m.configsIn(f)) > 0 || slices.ContainsFunc(taskFolders, func(name string) bool {
+		path := filepath.Join(dir, name)
+		return !m.isGlobal(path) && f.has(name) && isDir(path)
+	})
+}
+
+// A folder answers which of mise's names exist in it, and keeps the watch short.
+type folder struct {
+	watch *tree.Watch
+	dir   string
+	// entries holds the listings made so far. It is nil for a folder that is asked name by name:
+	// one above the project, which may be huge and busy.
+	entries map[string][]string
+}
+
+func (m *mise) folder(dir string) folder {
+	f := folder{watch: m.watch, dir: dir}
+	if !within(dir, filepath.Dir(m.Root)) || m.rc.AnyEnv {
+		f.entries = map[string][]string{}
+	}
+	return f
+}
+
+// miseName matches every name that mise looks for, and few others.
+var miseName = regexp.MustCompile(`^(\.?(mise|rtx|config)|conf\.d$|tasks$|\.tool-versions$)`)
+
+func (f folder) list(sub string) []string {
+	names, listed := f.entries[sub]
+	if !listed && (sub == "." || f.has(sub)) {
+		names, _ = f.watch.List(filepath.Join(f.dir, sub), miseName.MatchString)
+		f.entries[sub] = names
+	}
+	return names
+}
+
+func (f folder) has(name string) bool {
+	if f.entries != nil && miseName.MatchString(path.Base(name)) {
+		return slices.Contains(f.list(path.Dir(name)), path.Base(name))
+	}
+	exists, _ := f.watch.Kind(filepath.Join(f.dir, name))
+	return exists
+}
+
+// configsIn returns the paths of a folder's config files, weakest first.
+func (m *mise) configsIn(f folder) []string {
+	names := slices.Concat([]string{toolVersions}, m.rc.Names, m.candidates(f, configPlaces))
+	var paths []string
+	for _, name := range names {
+		if path := filepath.Join(f.dir, name); !m.isGlobal(path) && f.has(name) && !isDir(path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func (m *mise) candidates(f folder, places []configPlace) []string {
+	var names []string
+	for _, place := range places {
+		if dir := path.Join(place.dir, "conf.d"); place.fragments && f.has(dir) {
+			fragments, _ := m.watch.List(filepath.Join(f.dir, dir), nil)
+			for _, name := range fragments {
+				if strings.HasSuffix(name, ".toml") && name[0] != '.' {
+					names = append(names, path.Join(dir, name))
+				}
+			}
+		}
+	}
+	suffixes := []string{".toml", ".local.toml"}
+	for _, env := range m.envs {
+		suffixes = append(suffixes, "."+env+".toml", "."+env+".local.toml")
+	}
+	for _, suffix := range suffixes {
+		for _, place := range places {
+			for _, stem := range place.stems {
+				names = append(names, path.Join(place.dir, stem+suffix))
+			}
+		}
+	}
+	for _, place := range places {
+		if !m.rc.AnyEnv {
+			break
+		}
+		for _, name := range f.list(place.dir) {
+			if slices.ContainsFunc(place.stems, func(stem string) bool { return strings.HasPrefix(name, stem+".") }) && strings.HasSuffix(name, ".toml") {
+				names = append(names, path.Join(place.dir, name))
+			}
+		}
+	}
+	return names
+}
+
+// isGlobal reports whether a path belongs to the user's or the system's own config.
+func (m *mise) isGlobal(path string) bool {
+	usual := filepath.Join(m.home, ".config/mise")
+	return within(m.configDir, path) || within(usual, path) || within(systemConfigDir, path) || path == filepath.Join(m.home, toolVersions)
+}
+
+func (m *mise) find() (string, error) {
+	var above []string // the root and its parents, outermost first
+	for dir := m.Root; len(above) == 0 || dir != above[0]; dir = filepath.Dir(dir) {
+		above = slices.Insert(above, 0, dir)
+	}
+	folders := make([]folder, len(above))
+	for i, dir := range above {
+		folders[i] = m.folder(dir)
+	}
+	err := m.findRC(folders)
+	m.findGlobal()
+	for _, f := range folders {
+		if f.entries == nil {
+			f = m.folder(f.dir) // .miserc may have made a listing necessary
+		}
+		err = cmp.Or(err, m.findIn(f))
+		m.active = append(m.active, m.scopes[f.dir]...)
+	}
+	for _, dir := range slices.Backward(above) {
+		if i := slices.IndexFunc(m.scopes[dir], func(path string) bool { return m.parsed[path].Monorepo }); i >= 0 {
+			rel, _ := filepath.Rel(dir, m.Root)
+			m.prefix = "/" + path.Join("/", filepath.ToSlash(rel)) + ":"
+			err = cmp.Or(err, m.findSubprojects(dir))
+			break
+		}
+	}
+	if slices.ContainsFunc(m.active, func(path string) bool { return m.parsed[path].VersionFiles }) {
+		_, _ = m.watch.List(m.Root, versionFile.MatchString)
+	}
+	if m.main != "" {
+		m.startStore()
+	}
+	return m.main, err
+}
+
+var versionFile = regexp.MustCompile(`(?i)version$|^\.\w+rc$|^(package\.json|go\.mod|global\.json|rust-toolchain\.toml|Gemfile)$`)
+
+// findRC reads the files that choose which other files are config.
+func (m *mise) findRC(folders []folder) error {
+	read := func(path string, c claim) error {
+		f, err := m.add(path, c)
+		if f != nil {
+			rc := misefile.ParseRC(f.Content)
+			m.envs, m.rc.Names = append(m.envs, rc.Env...), append(m.rc.Names, rc.Names...)
+			m.rc.AnyEnv = m.rc.AnyEnv || rc.AnyEnv
+		}
+		return err
+	}
+	err := errors.Join(read(filepath.Join(systemConfigDir, "miserc.toml"), global), read(filepath.Join(m.configDir, "miserc.toml"), global))
+	for _, f := range folders {
+		for _, name := range rcFiles {
+			if f.has(name) {
+				err = cmp.Or(err, read(filepath.Join(f.dir, name), usual(name)))
+			}
+		}
+	}
+	if env := m.Env["MISE_ENV"]; env != "" {
+		m.envs = strings.Split(env, ",")
+	}
+	return err
+}
+
+// global is the claim on the user's own config, which needs no trust.
+var global = claim{runner: "mise", role: events.RoleData, supplied: true}
+
+// usual returns the claim on a file in one of mise's usual places.
+func usual(name string) claim {
+	if strings.HasSuffix(name, ".local.toml") {
+		return claim{runner: "mise", role: events.RoleOverride}
+	}
+	return claim{runner: "mise"}
+}
+
+func (m *mise) findGlobal() {
+	var paths []string
+	for _, dir := range []string{systemConfigDir, m.configDir} {
+		f := folder{m.watch, dir, map[string][]string{}}
+		for _, name := range m.candidates(f, []configPlace{{".", []string{"config", "mise"}, true}}) {
+			if f.has(name) {
+				paths = append(paths, filepath.Join(dir, name))
+			}
+		}
+		if f.has("tasks") {
+			_ = m.include(filepath.Join(dir, "tasks"), m.home, global)
+		}
+	}
+	if m.home != "" {
+		paths = append(paths, filepath.Join(m.home, toolVersions))
+	}
+	for _, path := range paths {
+		// What is wrong with these, mise says itself.
+		if _ = m.readConfig(path, m.home, global); m.parsed[path] != nil {
+			m.active = append(m.active, path)
+		}
+	}
+}
+
+// findIn reads the config and the task folders of one folder.
+func (m *mise) findIn(f folder) error {
+	if _, seen := m.scopes[f.dir]; seen {
+		return nil
+	}
+	m.scopes[f.dir] = nil
+	var err error
+	main := ""
+	for _, path := range m.configsIn(f) {
+		c := usual(path)
+		if err = cmp.Or(err, m.readConfig(path, f.dir, c)); m.parsed[path] != nil && !slices.Contains(m.scopes[f.dir], path) {
+			m.scopes[f.dir] = append(m.scopes[f.dir], path)
+		}
+		if main == "" || c.role == events.RoleDefinition && filepath.Base(main) != "mise.toml" {
+			main = path
+		}
+	}
+	for _, config := range m.scopes[f.dir] {
+		// The lock of mise.ci.toml, or of mise/config.ci.toml, is mise.ci.lock beside it.
+		_, variant, _ := strings.Cut(strings.TrimPrefix(filepath.Base(config), "."), ".")
+		if variant, ok := strings.CutSuffix(variant, "toml"); ok {
+			lock := filepath.Join(filepath.Dir(config), "mise."+variant+"lock")
+			if name, _ := filepath.Rel(f.dir, lock); f.has(name) {
+				_, _ = m.add(lock, claim{runner: "mise", role: events.RoleData})
+			}
+		}
+	}
+	for _, name := range taskFolders {
+		if path := filepath.Join(f.dir, name); !m.isGlobal(path) && f.has(name) {
+			before := len(m.files)
+			if err = cmp.Or(err, m.include(path, f.dir, usual(name))); len(m.files) > before {
+				main = cmp.Or(main, path)
+			}
+		}
+	}
+	if main != "" && within(f.dir, m.Root) {
+		m.main = main
+	}
+	return err
+}
+
+// findSubprojects reads the folders that a monorepo's root names, and those on the way to them.
+func (m *mise) findSubprojects(root string) error {
+	var err error
+	for _, config := range m.scopes[root] {
+		for _, pattern := range m.parsed[config].Subprojects {
+			if !filepath.IsLocal(pattern) || strings.Contains(pattern, "**") {
+				continue // as mise does
+			}
+			for _, dir := range m.glob(root, pattern) {
+				for ; within(root, realPath(dir)) && dir != root; dir = filepath.Dir(dir) {
+					err = cmp.Or(err, m.findIn(m.folder(dir)))
+				}
+			}
+		}
+	}
+	return err
+}
+
+// readConfig reads a config file of the folder base, and all that it refers to.
+func (m *mise) readConfig(path, base string, c claim) error {
+	f, err := m.add(path, c)
+	if f == nil || m.parsed[path] != nil {
+		return err
+	}
+	config := &misefile.Config{Templated: misefile.HasTemplate(f.Content)}
+	if strings.HasSuffix(path, ".toml") {
+		if config, err = misefile.ParseConfig(f.Content); err != nil {
+			err = fmt.Errorf("%w in %s: %w", errSyntax, m.name(path), err)
+		}
+	}
+	return cmp.Or(err, m.follow(f, config, base, c))
+}

@@ -1,0 +1,217 @@
+package misefile
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/runner/quoting"
+)
+
+// undeclared stands for all the arguments of a task whose parameters are not spelled out.
+const undeclared = "args"
+
+// A spec is a task's parameters, in the order in which positional words land on them.
+type spec struct {
+	parameters []wire.Parameter
+	// opaque is set if only mise can tell which word lands where, as with subcommands.
+	opaque bool
+}
+
+func (s spec) declared() bool { return s.opaque || len(s.parameters) > 0 }
+
+// parseSpecs reads `mise tasks ls --usage`.
+func parseSpecs(usage []byte) (map[string]spec, error) {
+	nodes, err := parseKDL(string(usage))
+	specs := map[string]spec{}
+	for _, n := range nodes {
+		if n.name == "cmd" && len(n.args) > 0 {
+			specs[n.args[0]] = parseSpec(n)
+		}
+	}
+	return specs, err
+}
+
+func parseSpec(cmd node) spec {
+	var s spec
+	for _, n := range cmd.children {
+		switch {
+		case n.name == "cmd" || n.name == "mount":
+			s.opaque = true
+		case len(n.args) == 0:
+		case n.name == "flag":
+			s.addFlag(n)
+		case n.name == "arg" && (n.props["hide"] != "#true" || !strings.HasPrefix(n.args[0], "[ARGS]")): // mise's own, on every task
+			p := describe(n)
+			p.Name = strings.Trim(n.args[0], "<>[].…")
+			p.Required = strings.HasPrefix(n.args[0], "<") && n.props["required"] != "#false" && !hasFallback(n)
+			s.opaque = s.opaque || strings.HasPrefix(p.Name, "--") || !slices.Contains([]string{"", "optional", "automatic"}, n.props["double_dash"])
+			s.add(p)
+		}
+	}
+	return s
+}
+
+func (s *spec) addFlag(n node) {
+	p := describe(n)
+	p.Required, p.Switch = n.props["required"] == "#true" && !hasFallback(n), true
+	p.Variadic = p.Variadic || n.props["count"] == "#true"
+	for word := range strings.FieldsSeq(n.args[0]) {
+		word = strings.TrimRight(word, ".…")
+		if long, ok := strings.CutPrefix(word, "--"); ok && p.Long == "" {
+			p.Long = long
+		} else if len(word) == 2 && word[0] == '-' && p.Short == "" {
+			p.Short = word[1:]
+		} else if name, ok := strings.CutSuffix(word, ":"); ok {
+			p.Name = name
+		}
+	}
+	if p.Name == "" {
+		if p.Name = p.Long; p.Long == "" {
+			p.Name = p.Short
+		}
+	}
+	for _, child := range n.children {
+		if child.name == "arg" {
+			value := describe(child)
+			p.Switch, p.Choices = false, append(p.Choices, value.Choices...)
+			s.opaque = s.opaque || value.Variadic // it would swallow the words after it
+		}
+	}
+	if p.Switch {
+		p.Default = nil
+	}
+	s.opaque = s.opaque || p.Long+p.Short == ""
+	s.add(p)
+}
+
+func (s *spec) add(p wire.Parameter) {
+	for _, earlier := range s.parameters {
+		bothPositional := p.Long+p.Short+earlier.Long+earlier.Short == ""
+		s.opaque = s.opaque || snake(earlier.Name) == snake(p.Name) || bothPositional && earlier.Variadic
+	}
+	s.parameters = append(s.parameters, p)
+}
+
+func describe(n node) wire.Parameter {
+	p := wire.Parameter{Help: n.props["help"], Variadic: n.props["var"] == "#true"}
+	if value, ok := n.props["default"]; ok && n.props["env"] == "" {
+		p.Default = &value
+	}
+	for _, child := range n.children {
+		if child.name == "choices" && len(child.props) == 0 && len(child.children) == 0 {
+			p.Choices = child.args
+		}
+	}
+	return p
+}
+
+func hasFallback(n node) bool {
+	_, hasDefault := n.props["default"]
+	return hasDefault || n.props["env"] != "" || slices.ContainsFunc(n.children, func(c node) bool { return c.name == "default" })
+}
+
+// snake reduces a name to what all of mise's spellings of it share: dry-run, dryRun and dry_run.
+func snake(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, name)
+}
+
+// named returns the parameters that a script means by a name: all of them, if it is none's.
+func (s spec) named(name string) []string {
+	if s.opaque || len(s.parameters) == 0 {
+		return []string{undeclared}
+	}
+	var all []string
+	for _, p := range s.parameters {
+		if snake(p.Name) == snake(name) {
+			return []string{p.Name}
+		}
+		all = append(all, p.Name)
+	}
+	return all
+}
+
+var usageVariable = regexp.MustCompile(`usage_(\w+)`)
+
+// variables returns the usage_ variables that a script names.
+func (s spec) variables(script string) map[string][]string {
+	variables := map[string][]string{}
+	for _, match := range usageVariable.FindAllStringSubmatch(script, -1) {
+		variables[match[0]] = s.named(match[1])
+	}
+	return variables
+}
+
+// A body is the code of a task.
+type body struct {
+	scripts []string
+	file    bool     // scripts holds the content of the task's file
+	shell   []string // the task's own, or nil
+	inline  []string // the default for a script
+}
+
+// judge returns what the body does with the parameters, and whether it takes appended words.
+func (b body) judge(s spec, appended bool) (uses quoting.Uses, takes bool) {
+	uses = quoting.Uses{}
+	for i, text := range b.scripts {
+		text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+		script := &quoting.Script{}
+		if b.file {
+			script.Text(text)
+		} else {
+			script = render(text, s.named, uses)
+		}
+		script.Variables = s.variables(text)
+		shebang := quoting.Shebang(text)
+		interpreters := slices.DeleteFunc([][]string{shebang, b.shell}, func(command []string) bool { return command == nil })
+		if len(interpreters) == 0 {
+			interpreters = [][]string{b.inline}
+		}
+		switch last := i == len(b.scripts)-1; {
+		case b.file || appended && last && shebang != nil:
+			script.Variables[quoting.Positional], takes = s.named(""), true
+		case appended && last && (script.TakesArguments() || !quoting.IsShell(interpreters[0])):
+			takes = true
+			for range 2 { // the second word may stand somewhere that the first does not
+				script.Text(" ")
+				script.Paste(quoting.Quoted, undeclared)
+			}
+		}
+		for _, interpreter := range interpreters {
+			script.Judge(interpreter, uses)
+		}
+	}
+	return uses, takes
+}
+
+// setParameters fills in what a task says of its arguments. If strict, they also go somewhere unseen.
+func setParameters(t *wire.Task, s spec, b body, appended, strict bool) {
+	uses, takes := b.judge(s, appended)
+	uses.Add(quoting.Use{Strict: strict}, s.named("")...)
+	if s.declared() {
+		// Given either word, mise skips its parser and appends all arguments to the script.
+		t.Reserved = []string{"--help", "-h"}
+	}
+	if s.opaque || !s.declared() && takes {
+		t.Extra = new(uses[undeclared].Rule(`declare them in the task's usage, and use "$usage_NAME" in its script.`))
+		t.RunsArguments = uses[undeclared].Executes(true)
+		return
+	}
+	for _, p := range s.parameters {
+		variable := strings.ToLower(strings.ReplaceAll(p.Name, "-", "_"))
+		p.Rule = uses[p.Name].Rule(fmt.Sprintf(`declare it in the task's usage and use only "$usage_%s", in the task's own script.`, variable))
+		t.Parameters = append(t.Parameters, p)
+		t.RunsArguments = t.RunsArguments || !p.Switch && len(p.Choices) == 0 && uses[p.Name].Executes(p.Variadic)
+	}
+	if t.EndOptions = s.declared(); t.EndOptions {
+		t.Reserved = append(t.Reserved, "--")
+	}
+}

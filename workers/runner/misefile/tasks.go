@@ -1,0 +1,205 @@
+package misefile
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// An Entry is one task of `mise tasks ls --json`.
+type Entry struct {
+	Name, Description string
+	Aliases           []string
+	Source            string
+	ConfigSources     []string `json:"config_sources"`
+	File              string
+	Depends           []reference
+	DependsPost       []reference `json:"depends_post"`
+	Run               []json.RawMessage
+	Hide              bool
+	Shell             string
+	Usage             string
+	Timeout           string
+	Tools             table
+}
+
+// ParseEntries reads `mise tasks ls --json`.
+func ParseEntries(listing []byte) ([]Entry, error) {
+	var entries []Entry
+	if err := json.Unmarshal(listing, &entries); err != nil {
+		return nil, fmt.Errorf("its task list is in a form that runclerk does not know: %w", err)
+	}
+	return entries, nil
+}
+
+// Files returns the files that define the task.
+func (e *Entry) Files() []string {
+	return slices.DeleteFunc(append([]string{e.Source, e.File}, e.ConfigSources...), func(path string) bool { return path == "" })
+}
+
+// A File is one of the files that mise read.
+type File struct {
+	*Config
+	Content []byte
+}
+
+// A Project is all that is known of a project's mise tasks.
+type Project struct {
+	Entries []Entry
+	Usage   []byte          // `mise tasks ls --usage`, or nil if that failed
+	Files   map[string]File // by path; a task that needs any other file is dropped
+	// Active holds the configs in force in the project's own folder, weakest first.
+	Active []*Config
+	// Prefix is what the names of that folder's tasks start with in a monorepo, such as "//:".
+	Prefix string
+}
+
+// Tasks returns the project's tasks without Runner and Argv, and the tools that each asks for itself.
+func (p *Project) Tasks() ([]wire.Task, map[string][]Tool) {
+	specs, err := parseSpecs(p.Usage)
+	if err != nil {
+		specs = nil
+	}
+	timeout, inline := "", []string{"sh"}
+	for _, c := range p.Active {
+		timeout = cmp.Or(c.timeout, timeout)
+		if c.shell != "" {
+			inline = strings.Fields(c.shell)
+		}
+	}
+	g := newGraph(p.Entries)
+	own := make([]wire.Task, len(p.Entries))
+	forwards := make([]bool, len(p.Entries))
+	for i := range p.Entries {
+		own[i], forwards[i] = p.task(&p.Entries[i], specs, inline)
+		own[i].TimeoutMS = shortest(p.Entries[i].Timeout, timeout).Milliseconds()
+	}
+	var tasks []wire.Task
+	needs := map[string][]Tool{}
+	for i, t := range own {
+		known := p.knows(&p.Entries[i])
+		for _, d := range g.reach(i) {
+			known = known && p.knows(&p.Entries[d])
+			t.Depends = append(t.Depends, own[d].Name)
+			t.Confirm = t.Confirm || own[d].Confirm
+			t.RunsArguments = t.RunsArguments || forwards[i] && own[d].RunsArguments
+		}
+		// mise would read these names as a flag, a script or a separator.
+		if known && t.Name != "" && t.Name != ":::" && !misread.MatchString(t.Name) {
+			slices.Sort(t.Depends)
+			tasks = append(tasks, t)
+			needs[t.Name] = tools(p.Entries[i].Tools)
+		}
+	}
+	return tasks, needs
+}
+
+var misread = regexp.MustCompile(`^(-|:|\.\.?/|/[^/]|~/)`)
+
+func (p *Project) knows(e *Entry) bool {
+	return !slices.ContainsFunc(e.Files(), func(path string) bool { return p.Files[path].Config == nil })
+}
+
+// task describes an entry apart from its dependencies, and reports whether it hands them arguments.
+func (p *Project) task(e *Entry, specs map[string]spec, inline []string) (t wire.Task, forwards bool) {
+	d := p.definition(e)
+	t = wire.Task{Name: e.Name, Description: e.Description, Aliases: p.aliases(e), Exposure: wire.Open, Confirm: d.confirm}
+	if e.Hide {
+		t.Exposure = wire.Private
+	}
+	b := body{inline: inline}
+	if e.Shell != "" {
+		b.shell = strings.Fields(e.Shell)
+	}
+	scripts, references := e.steps()
+	if b.scripts, b.file = scripts, e.File != ""; b.file {
+		b.scripts = []string{string(p.Files[e.File].Content)}
+	}
+	s, listed := specs[e.Name]
+	unsure := !listed && (e.Usage != "" || b.file)
+	s.opaque = s.opaque || unsure
+	for _, parameter := range teraParameters(scripts) {
+		s.opaque = s.opaque || e.Usage != ""
+		s.add(parameter)
+	}
+	if d.rawArgs {
+		s = spec{}
+	}
+	forwards = d.usesArguments || slices.ContainsFunc(references, func(r reference) bool { return r.forwards })
+	setParameters(&t, s, b, unsure || !s.declared(), forwards)
+	// An argument in a dependency's name chooses the task that runs.
+	t.RunsArguments = t.RunsArguments || slices.ContainsFunc(references, func(r reference) bool {
+		return slices.ContainsFunc(r.names, argumentUse.MatchString)
+	})
+	return t, forwards
+}
+
+// definition merges what each of the task's files, and the templates that it extends, say of it.
+func (p *Project) definition(e *Entry) definition {
+	var d definition
+	_, name := splitName(e.Name)
+	for _, file := range e.Files() {
+		if c := p.Files[file].Config; c != nil {
+			d = d.with(c.tasks[""]).with(c.tasks[name]).with(c.tasks[name+path.Ext(e.File)])
+		}
+	}
+	for seen := map[string]bool{"": true}; !seen[d.extends]; {
+		template := d.extends
+		seen[template] = true
+		for _, file := range p.Files {
+			d = d.with(file.templates[template])
+		}
+	}
+	return d
+}
+
+// aliases gives a monorepo's aliases their folder, and lets the project's own tasks go without it.
+func (p *Project) aliases(e *Entry) []string {
+	prefix, name := splitName(e.Name)
+	var aliases []string
+	for _, alias := range e.Aliases {
+		aliases = append(aliases, prefix+alias)
+	}
+	if prefix != "" && prefix == p.Prefix {
+		aliases = slices.Concat([]string{name}, e.Aliases, aliases)
+	}
+	return aliases
+}
+
+// splitName splits "//pkg:build" after the colon. Outside a monorepo the prefix is empty.
+func splitName(full string) (prefix, name string) {
+	if folder, name, ok := strings.Cut(full, ":"); ok && strings.HasPrefix(folder, "//") {
+		return folder + ":", name
+	}
+	return "", full
+}
+
+var durationPart = regexp.MustCompile(`(\d+(?:\.\d+)?)\s*(ms|mil|[smhdw])?`)
+
+// shortest returns the least of the durations that are set, written as in "90", "1h30m" or "2 minutes".
+func shortest(texts ...string) time.Duration {
+	units := map[string]time.Duration{
+		"ms": time.Millisecond, "mil": time.Millisecond, "": time.Second, "s": time.Second,
+		"m": time.Minute, "h": time.Hour, "d": 24 * time.Hour, "w": 7 * 24 * time.Hour,
+	}
+	var least time.Duration
+	for _, text := range texts {
+		var sum time.Duration
+		for _, part := range durationPart.FindAllStringSubmatch(strings.ToLower(text), -1) {
+			count, _ := strconv.ParseFloat(part[1], 64)
+			sum += time.Duration(count * float64(units[part[2]]))
+		}
+		if sum > 0 && !HasTemplate([]byte(text)) && (least == 0 || sum < least) {
+			least = sum
+		}
+	}
+	return least
+}
