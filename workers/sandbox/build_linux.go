@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -352,9 +351,6 @@ func (b *builder) stackAnchor(folder int) error {
 // linkIfFree makes a symlink in the skeleton, unless the view has put something there.
 func (b *builder) linkIfFree(path, target string) {
 	if _, l := b.layerAt(path); l.kind != skeletonLayer {
-		return
-	}
-	if slices.ContainsFunc(b.view.Mounts, func(m Mount) bool { return m.Path == path && m.Source != "" }) {
 		return
 	}
 	if parent, err := b.mountPoint(filepath.Dir(path), true); err == nil {

@@ -55,6 +55,7 @@ func gaps(level events.Level, abi int) []string {
 		add(true, "A task can write .git, its task files and anything else inside a writable folder.")
 		add(true, "A task can see which files and processes exist, and change the mode and times of the user's files.")
 		add(true, "A task with network access can reach any host on the port numbers of its proxy and forwards.")
+		add(true, "A task cannot use /tmp, shared memory or terminals, nor run a server unless it is granted a port.")
 		add(abi < abiRefer, "A task cannot rename or link a file into another folder, which breaks some builds.")
 		add(abi < abiTruncate, "A task can truncate the user's files.")
 		add(abi < abiTCP, "A task with network access is refused.")
