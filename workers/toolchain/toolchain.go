@@ -68,16 +68,11 @@ func Find(env wire.Env, project string) Toolchains {
 	return Toolchains{Mounts: f.mounts(), Env: out}
 }
 
-// HostPath returns the entries of a PATH that a task of the project cannot have written or
-// redirected: those in which to look for a program that is to run outside the sandbox.
-func HostPath(path, project string) []string {
-	return slices.DeleteFunc(filepath.SplitList(path), func(dir string) bool { return !Outside(dir, project) })
-}
-
-// Outside reports whether path exists and is reached without passing through the project.
-func Outside(path, project string) bool {
+// InProject reports whether an absolute path lies in the project or is reached through it, so
+// that a task could have written or redirected it.
+func InProject(path, project string) bool {
 	_, err := follow(path, realPath(project))
-	return err == nil
+	return errors.Is(err, errInProject)
 }
 
 // showList shows the entries of a list of paths, and returns the list as the sandbox needs it.

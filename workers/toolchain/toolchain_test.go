@@ -178,10 +178,14 @@ func TestFind(t *testing.T) {
 	}
 }
 
-func TestHostPathLeavesOutWhatTasksCanWrite(t *testing.T) {
-	home := machine(t, "bin/tool", "project/bin/tool", "via -> project/bin", "project/out -> ~/bin")
-	got := toolchain.HostPath(strings.ReplaceAll("~/project/bin:.::~/via:~/project/out:~/bin", "~", home), home+"/project")
-	if diff := cmp.Diff([]string{home + "/bin"}, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
+func TestInProject(t *testing.T) {
+	home := machine(t, "bin/tool", "project/bin/tool", "via -> project/bin", "project/out -> ~/bin", "project2/tool")
+	for path, want := range map[string]bool{
+		"project": true, "project/missing": true, "via/tool": true, "project/out/tool": true,
+		"bin/tool": false, "missing": false, "project2/tool": false,
+	} {
+		if got := toolchain.InProject(filepath.Join(home, path), home+"/project"); got != want {
+			t.Errorf("InProject(%s) = %v", path, got)
+		}
 	}
 }

@@ -1,0 +1,101 @@
+package egress
+
+import (
+	"context"
+	"net/url"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/toolchain"
+)
+
+// A query asks one of the caller's tools about its registries, and collects the answer.
+type query struct {
+	env     wire.Env
+	project string
+	watch   *tree.Watch
+	program string
+
+	hosts     []wire.Destination
+	variables []string
+	probes    []*url.URL
+}
+
+func (q *query) find(name string) bool {
+	for _, dir := range filepath.SplitList(q.env["PATH"]) {
+		q.program = filepath.Join(dir, name)
+		q.watch.Kind(q.program)
+		if _, err := exec.LookPath(q.program); err == nil && !toolchain.InProject(q.program, q.project) {
+			return true
+		}
+	}
+	return false
+}
+
+// run runs the tool in the root folder, where no project's config is in reach.
+func (q *query) run(ctx context.Context, env []string, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, q.program, args...)
+	cmd.Dir = "/"
+	cmd.Env = append(q.env.List(), env...)
+	cmd.WaitDelay = time.Second
+	return cmd.Output()
+}
+
+// dependsOn notes config files, in which $NAME is one of the caller's variables.
+func (q *query) dependsOn(files ...string) {
+	for _, file := range files {
+		if file = os.Expand(file, func(name string) string { return q.env[name] }); filepath.IsAbs(file) {
+			q.watch.Kind(file)
+		}
+	}
+}
+
+// userinfo finds credentials in text that holds URLs, even in ones that do not parse.
+var userinfo = regexp.MustCompile(`://[^/\s]*@`)
+
+// allow grants the host of a registry's URL, and returns the URL without credentials.
+// It returns nil for anything else, such as a folder or a keyword.
+func (q *query) allow(address string) *url.URL {
+	u, err := url.Parse(userinfo.ReplaceAllString(address, "://"))
+	if err != nil {
+		return nil
+	}
+	target, err := targetOf(u)
+	if err != nil {
+		return nil
+	}
+	q.hosts = append(q.hosts, target)
+	u.RawQuery = "" // It may be a token.
+	return u
+}
+
+// allowAll is allow for a list, and returns the URLs as text.
+func (q *query) allowAll(addresses []string) []string {
+	var urls []string
+	for _, address := range addresses {
+		if u := q.allow(address); u != nil {
+			urls = append(urls, u.String())
+		}
+	}
+	return urls
+}
+
+// set gives tasks a variable, unless it is empty.
+func (q *query) set(name string, words ...string) {
+	if value := strings.Join(words, " "); value != "" {
+		q.variables = append(q.variables, name+"="+value)
+	}
+}
+
+// probeAt notes a file of a registry that may name its download host.
+func (q *query) probeAt(registry url.URL, file string) {
+	registry.Path, registry.RawPath = path.Join("/", registry.Path, file), ""
+	q.probes = append(q.probes, &registry)
+}

@@ -1,0 +1,112 @@
+package egress
+
+import (
+	"context"
+	"maps"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/toolchain"
+)
+
+const (
+	askTimeout = 20 * time.Second
+	// retryAfter is how long the failure of a tool or a registry to answer is remembered.
+	retryAfter = time.Minute
+	maxCached  = 32
+)
+
+// Registries remembers which package registries callers' tools are set up to use, until their
+// user-level config changes. The zero value is ready, and safe for concurrent use.
+type Registries struct {
+	mu     sync.Mutex
+	cached map[string]*cacheEntry // by environment
+}
+
+type cacheEntry struct {
+	mu       sync.Mutex
+	settings *settings
+}
+
+// settings is what the registries grant means for one environment.
+type settings struct {
+	hosts []wire.Destination
+	env   []string // free of credentials
+	// probes are the URLs at which registries name their download hosts.
+	probes []*url.URL
+
+	watch   tree.Watch
+	expires time.Time // zero if every tool answered
+	declared
+}
+
+func (r *Registries) settings(env wire.Env, project string) *settings {
+	env = outside(env, project)
+	if r == nil {
+		return learn(env, project)
+	}
+	key := strings.Join(env.List(), "\x00")
+	r.mu.Lock()
+	entry := r.cached[key]
+	if entry == nil {
+		if r.cached == nil || len(r.cached) == maxCached {
+			r.cached = map[string]*cacheEntry{}
+		}
+		entry = &cacheEntry{}
+		r.cached[key] = entry
+	}
+	r.mu.Unlock()
+
+	entry.mu.Lock()
+	defer entry.mu.Unlock()
+	if s := entry.settings; s == nil || !s.watch.Unchanged() || !s.expires.IsZero() && time.Now().After(s.expires) {
+		entry.settings = learn(env, project)
+	}
+	return entry.settings
+}
+
+// outside removes whatever points into the project: the tools run unconfined, and what they
+// answer is granted.
+func outside(env wire.Env, project string) wire.Env {
+	out := wire.Env{}
+	maps.Copy(out, env)
+	maps.DeleteFunc(out, func(_, value string) bool { return toolchain.InProject(value, project) })
+	out["PATH"] = strings.Join(slices.DeleteFunc(filepath.SplitList(env["PATH"]), func(dir string) bool {
+		return !filepath.IsAbs(dir) || toolchain.InProject(dir, project)
+	}), string(filepath.ListSeparator))
+	return out
+}
+
+// learn asks all the tools at once. One that is missing or fails contributes nothing, and the
+// hosts that a task then misses are in its record.
+func learn(env wire.Env, project string) *settings {
+	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
+	defer cancel()
+	s := &settings{}
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	for _, t := range tools {
+		wg.Go(func() {
+			q := &query{env: env, project: project, watch: &s.watch}
+			if !q.find(t.program) {
+				return
+			}
+			err := t.ask(ctx, q)
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				s.expires = time.Now().Add(retryAfter)
+			}
+			s.hosts, s.env, s.probes = append(s.hosts, q.hosts...), append(s.env, q.variables...), append(s.probes, q.probes...)
+		})
+	}
+	wg.Wait()
+	slices.Sort(s.env)
+	return s
+}
