@@ -180,8 +180,12 @@ func (b *builder) layerAt(path string) (string, layer) {
 
 func (b *builder) addHost(it item) error {
 	source := it.mount.source()
+	sources := &b.room.host
+	if it.kind == systemItem {
+		sources = &b.room.system
+	}
 	// Looking before opening makes a race with the host count as a change.
-	b.room.host.add(source, stampAt(b.room.host.root, source[1:]).identity)
+	sources.add(source, stampAt(sources.root, source[1:]).identity)
 	fd, err := openPath(atWorkingDirectory, source)
 	switch {
 	case isMissing(err), it.kind == systemItem && errors.Is(err, unix.EACCES):

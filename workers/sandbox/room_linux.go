@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -11,7 +12,13 @@ type room struct {
 	host    watchlist // the sources, as the helper's own mount namespace shows them
 	inside  watchlist // the mounts, which vanish or move when the host replaces what they cover
 	scratch scratch
+
+	// The system folders are half of all sources and hardly ever replaced, so they get fewer looks.
+	system        watchlist
+	systemChecked time.Time
 }
+
+const systemRecheck = time.Second
 
 // enterRoom confines the calling thread for good. The room must be closed, even after an error.
 func enterRoom(v *View, private []string, abi int) (*room, error) {
@@ -20,6 +27,7 @@ func enterRoom(v *View, private []string, abi int) (*room, error) {
 	if r.host.root, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 		return r, err
 	}
+	r.system.root = r.host.root
 	if err := unshareNamespaces(); err != nil {
 		return r, unavailableError{err}
 	}
@@ -36,7 +44,15 @@ func enterRoom(v *View, private []string, abi int) (*room, error) {
 }
 
 // current reports whether the room still shows what a new one would.
-func (r *room) current() bool { return r.host.holds() && r.inside.holds() }
+func (r *room) current() bool {
+	if time.Since(r.systemChecked) > systemRecheck {
+		if !r.system.holds() {
+			return false
+		}
+		r.systemChecked = time.Now()
+	}
+	return r.host.holds() && r.inside.holds()
+}
 
 func (r *room) close() { closeAll(r.host.root) }
 

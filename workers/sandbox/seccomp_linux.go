@@ -28,9 +28,8 @@ const (
 	allBits = ^uint32(0)
 )
 
-func is(argument, value uint32) condition {
-	return condition{argumentsOffset + 8*argument, allBits, value, true}
-}
+// familyIs tests the first argument of socket.
+func familyIs(family uint32) condition { return condition{argumentsOffset, allBits, family, true} }
 
 func isNot(argument, value uint32) condition {
 	return condition{argumentsOffset + 8*argument, allBits, value, false}
@@ -75,7 +74,7 @@ func commonRules() []rule {
 func inPlaceRules(tcp, listens bool, abi int) []rule {
 	const typeBits = 0xf // the rest are flags
 	rules := append(commonRules(),
-		deny(unix.SYS_SOCKET, is(0, unix.AF_NETLINK), isNot(2, unix.NETLINK_ROUTE)),
+		deny(unix.SYS_SOCKET, familyIs(unix.AF_NETLINK), isNot(2, unix.NETLINK_ROUTE)),
 		// TCP Fast Open connects without connect, which is where Landlock checks.
 		deny(unix.SYS_SENDTO, isNot(3, 0).masked(unix.MSG_FASTOPEN)),
 		deny(unix.SYS_SENDMSG, isNot(2, 0).masked(unix.MSG_FASTOPEN)),
@@ -83,18 +82,18 @@ func inPlaceRules(tcp, listens bool, abi int) []rule {
 	)
 	for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
 		if !tcp {
-			rules = append(rules, deny(unix.SYS_SOCKET, is(0, family)))
+			rules = append(rules, deny(unix.SYS_SOCKET, familyIs(family)))
 			continue
 		}
 		rules = append(rules,
-			deny(unix.SYS_SOCKET, is(0, family), isNot(1, unix.SOCK_STREAM).masked(typeBits)),
-			deny(unix.SYS_SOCKET, is(0, family), isNot(2, 0), isNot(2, unix.IPPROTO_TCP)))
+			deny(unix.SYS_SOCKET, familyIs(family), isNot(1, unix.SOCK_STREAM).masked(typeBits)),
+			deny(unix.SYS_SOCKET, familyIs(family), isNot(2, 0), isNot(2, unix.IPPROTO_TCP)))
 	}
 	if tcp && !listens {
 		rules = append(rules, deny(unix.SYS_LISTEN)) // with no bind, it takes a port unseen by Landlock
 	}
 	if abi < abiUnixSockets {
-		rules = append(rules, deny(unix.SYS_SOCKET, is(0, unix.AF_UNIX)),
+		rules = append(rules, deny(unix.SYS_SOCKET, familyIs(unix.AF_UNIX)),
 			// One of a pair of datagram sockets can send to any address.
 			deny(unix.SYS_SOCKETPAIR, isNot(1, unix.SOCK_STREAM).masked(typeBits), isNot(1, unix.SOCK_SEQPACKET).masked(typeBits)))
 	}

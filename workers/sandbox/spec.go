@@ -1,5 +1,11 @@
 // Package sandbox runs a process so that it reaches only what a [View] shows it.
 // It decides nothing: it knows no projects, runners or grants, and it never weakens by itself.
+//
+// Commands run under a helper: this binary, started again, which stays between commands. At the
+// full level it is PID 1 of its own namespaces, and one of its threads turns a view into a room:
+// private mounts, network and IPC, with Landlock and seccomp on top. Building a room costs several
+// times what a short task does, so it is kept while the view stays equal, the host's files stay
+// the same files, and what tasks leave can be wiped. At the other levels the helper is a subreaper.
 package sandbox
 
 import (
