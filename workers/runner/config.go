@@ -22,8 +22,8 @@ type Config struct {
 	mise    *mise
 	reports []report
 	trusted bool
-	// Whole shows every file, and guarded all but the foreign ones.
-	whole, guarded Call
+	whole   Call // shows every file
+	guarded Call // shows all but the foreign ones
 }
 
 // A report is what one runner made of the project.
@@ -32,6 +32,8 @@ type report struct {
 	listing
 	// foreign is set if the runner read a foreign file, which any text of its own may then quote.
 	foreign bool
+	// unfit is set if the program is missing or too old, or the files that it reads are not all known.
+	unfit bool
 }
 
 // IsRoot reports whether dir holds a justfile, mise config or a mise task folder.
@@ -49,7 +51,10 @@ func Load(ctx context.Context, host Host, opts Options) (*Config, error) {
 		files: map[string]*file{}, programs: map[string]string{}, base: Call{Env: wire.Env{}},
 	}
 	if home := host.Env["HOME"]; filepath.IsAbs(home) {
-		p.home = realPath(home)
+		p.home = tree.Real(home)
+	}
+	if opts.Justfile != "" {
+		opts.Justfile = filepath.Join(tree.Real(filepath.Dir(opts.Justfile)), filepath.Base(opts.Justfile))
 	}
 	c := &Config{project: p, mise: newMise(p)}
 	// mise comes first, since it may be what installed the others.
@@ -84,6 +89,7 @@ func (c *Config) load(ctx context.Context, r runner) error {
 	if program != "" {
 		rep.Version, err = p.version(ctx, a, program)
 	}
+	rep.unfit = err != nil || findErr != nil
 	if err == nil && main != "" {
 		rep.listing, err = r.list(ctx, program)
 	}
@@ -208,9 +214,9 @@ func (c *Config) Mise(safe bool, args ...string) (Call, error) {
 	if program == "" {
 		return Call{}, a.missing()
 	}
-	for _, r := range c.Catalog.Runners {
-		if r.Name == a.name && r.Problem != nil && r.Problem.Code != wire.InvalidConfig {
-			return Call{}, r.Problem
+	for i, r := range c.reports {
+		if r.Name == a.name && r.unfit {
+			return Call{}, c.Catalog.Runners[i].Problem
 		}
 	}
 	argv := append([]string{program}, args...)
@@ -219,6 +225,11 @@ func (c *Config) Mise(safe bool, args ...string) (Call, error) {
 		return c.whole.with(argv, nil), nil
 	case c.trusted:
 		return c.whole.with(argv, safeMode), nil
+	}
+	for _, f := range c.project.files {
+		if f.Foreign && f.supplied { // it cannot be hidden, and an error may quote it
+			return Call{}, wire.Errorf(wire.Untrusted, "the project's config refers to the user's own %s, so it must be trusted first", f.Path)
+		}
 	}
 	return c.guarded.with(argv, safeMode), nil
 }
@@ -230,17 +241,9 @@ func (c *Config) MiseStore() string { return c.mise.store }
 // config, the task or one of its dependencies asks for.
 func (c *Config) Missing(runner, task string) []string {
 	for _, r := range c.reports {
-		if r.Name != runner || len(r.missing) == 0 {
-			continue
+		if r.Name == runner {
+			return r.missing[task]
 		}
-		missing := slices.Concat(r.missing[""], r.missing[task])
-		if i := slices.IndexFunc(r.tasks, func(t wire.Task) bool { return t.Name == task }); i >= 0 {
-			for _, dependency := range r.tasks[i].Depends {
-				missing = append(missing, r.missing[dependency]...)
-			}
-		}
-		slices.Sort(missing)
-		return slices.Compact(missing)
 	}
 	return nil
 }

@@ -2,8 +2,10 @@ package runner_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,6 +81,10 @@ func TestFiles(t *testing.T) {
 			want:     []string{".miserc.toml", "mise.dev.toml"},
 			untrusts: fixture.Files{"../mise.dev.toml": ""},
 		},
+		"ceiling": {
+			files: fixture.Files{".miserc.toml": "ceiling_paths = ['~/work']\n", "mise.toml": "", "../mise.toml": ""},
+			want:  []string{".miserc.toml", "mise.toml"},
+		},
 		"environment from a template": {
 			files:    fixture.Files{".miserc.toml": "env = ['{{ \"d\" ~ \"ev\" }}']\n", "mise.dev.toml": ""},
 			want:     []string{".miserc.toml", "mise.dev.toml"},
@@ -143,12 +149,61 @@ func TestTasksRunTheBytesThatWereLoaded(t *testing.T) {
 }
 
 func TestRemovedParentConfigLeavesNoTrace(t *testing.T) {
-	w := newWorld(t, fixture.Files{"mise.toml": "[tasks]\nm = 'echo ${A:-none}'\n", "../mise.toml": "env.A = 'set'"})
-	w.wantOutput(w.mustLoad(), "set\n", "m")
-	if err := os.Remove(filepath.Join(w.Root, "../mise.toml")); err != nil {
-		t.Fatal(err)
+	w := newWorld(t, fixture.Files{
+		"mise.toml": "[tasks]\nm = 'echo ${A:-none}'\n", "../mise.toml": "env.A = 'shared'", "../mise.local.toml": "env.A = 'local'",
+	})
+	for _, step := range [][2]string{{"local\n", "../mise.local.toml"}, {"shared\n", "../mise.toml"}, {"none\n", "mise.toml"}} {
+		w.wantOutput(w.mustLoad(), step[0], "m")
+		if err := os.Remove(filepath.Join(w.Root, step[1])); err != nil {
+			t.Fatal(err)
+		}
 	}
-	w.wantOutput(w.mustLoad(), "none\n", "m")
+}
+
+func TestGlobalConfig(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, fixture.Files{
+		"mise.toml":                    "[tasks]\nm = 'echo $A$B'\n",
+		"../../dotfiles/config.toml":   "env.A = 'a'",
+		"../../dotfiles/tasks/mine":    script + "echo mine",
+		"../../dotfiles/elsewhere":     "env.B = 'b'",
+		"../../.config/something.else": "",
+	})
+	w.link("../../.config/mise", "../dotfiles")
+	w.link("../../dotfiles/conf.d/b.toml", "../elsewhere")
+	config := w.mustLoad()
+	w.wantOutput(config, "ab\n", "m")
+	w.wantOutput(config, "mine\n", "mine")
+
+	// Where tasks can write it, it is config like any other.
+	w.write(fixture.Files{"global.toml": "env.B = 'c'"})
+	w.link("../../dotfiles/conf.d/b.toml", filepath.Join(w.Root, "global.toml"))
+	before := w.mustLoad()
+	w.wantOutput(before, "ac\n", "m")
+	if w.write(fixture.Files{"global.toml": "env.B = 'd'"}); digest(w.mustLoad()) == digest(before) {
+		t.Error("an edit to global config inside the project needs no trust")
+	}
+}
+
+func TestConfigOutsideTheProjectRuns(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, fixture.Files{
+		"../shared/justfile": "import 'more.just'", "more.just": "j:\n  @echo j\n",
+		"../shared/tasks/m": script + "echo m", "../shared/mise.toml": "task_config.includes = ['../shared/tasks']",
+	})
+	w.link("justfile", "../shared/justfile")
+	w.link("mise.toml", "../shared/mise.toml")
+	config := w.evaluate(w.mustLoad())
+	w.wantOutput(config, "j\n", "j")
+	w.wantOutput(config, "m\n", "m")
+}
+
+func TestLinkedParentConfig(t *testing.T) {
+	for _, neighbour := range []string{"../.git/HEAD", "../README"} {
+		w := newWorld(t, fixture.Files{neighbour: "", "../shared.toml": "[tasks]\nm = 'echo m'"})
+		w.link("../mise.toml", "shared.toml")
+		w.wantOutput(w.mustLoad(), "m\n", "m")
+	}
 }
 
 func TestPrivateFilesAreNotEchoed(t *testing.T) {
@@ -157,12 +212,16 @@ func TestPrivateFilesAreNotEchoed(t *testing.T) {
 		files fixture.Files
 		link  string // to the private file
 	}{
-		"import":           {files: fixture.Files{"../../key": "-- " + secret, "justfile": "import '~/key'\n"}},
-		"linked justfile":  {files: fixture.Files{"../../key": "-- " + secret}, link: "justfile"},
-		"description":      {files: fixture.Files{"../../key": "# " + secret + "\na b='" + secret + "':\n", "justfile": "mod m '../../key'\n"}},
-		"linked config":    {files: fixture.Files{"../../key": "-- " + secret}, link: "mise.toml"},
-		"linked parent":    {files: fixture.Files{"../../key": "-- " + secret}, link: "../mise.toml"},
-		"include":          {files: fixture.Files{"../../key.toml": "[a]\ndescription = '" + secret + "'", "mise.toml": "task_config.includes = ['~/key.toml']"}},
+		"import":                 {files: fixture.Files{"../../key": "-- " + secret, "justfile": "import '~/key'\n"}},
+		"linked justfile":        {files: fixture.Files{"../../key": "-- " + secret}, link: "justfile"},
+		"description":            {files: fixture.Files{"../../key": "# " + secret + "\na b='" + secret + "':\n", "justfile": "mod m '../../key'\n"}},
+		"linked config":          {files: fixture.Files{"../../key": "-- " + secret}, link: "mise.toml"},
+		"linked parent":          {files: fixture.Files{"../../key": "-- " + secret}, link: "../mise.toml"},
+		"include":                {files: fixture.Files{"../../key.toml": "[a]\ndescription = '" + secret + "'", "mise.toml": "task_config.includes = ['~/key.toml']"}},
+		"imported global config": {files: fixture.Files{"../../.config/mise/config.toml": "env.key = '" + secret + "'", "justfile": "import '~/.config/mise/config.toml'"}},
+		"included global config": {files: fixture.Files{
+			"../../.config/mise/config.toml": "env = { key = '" + secret + "' }", "mise.toml": "task_config.includes = ['~/.config/mise/config.toml']",
+		}},
 		"linked file task": {files: fixture.Files{"../../key": script + "#MISE description='" + secret + "'"}, link: "mise-tasks/a"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -176,14 +235,15 @@ func TestPrivateFilesAreNotEchoed(t *testing.T) {
 				return strings.Contains(string(catalog), secret)
 			}
 			config := w.load()
-			if shows(config) || !strings.Contains(strings.Join(w.paths(config), " "), "~/key") {
+			if shows(config) || !slices.ContainsFunc(config.Files, func(f runner.File) bool { return f.Foreign && filepath.IsAbs(f.Path) }) {
 				t.Errorf("before trust: %+v, %v, files %q", config.Catalog, problemOf(config), w.paths(config))
 			}
+			var stdout, stderr string
 			call, err := config.Mise(true, "tasks", "ls", "--json")
-			if err != nil {
-				t.Fatal(err)
+			if err == nil {
+				stdout, stderr, _, err = w.start(t.Context(), call, false)
 			}
-			if stdout, stderr, _, err := w.start(t.Context(), call, false); err != nil || strings.Contains(stdout+stderr, secret) {
+			if strings.Contains(fmt.Sprint(stdout, stderr, err), secret) || wire.Is(err, wire.Internal) {
 				t.Errorf("safe mode: %q, %q, %v", stdout, stderr, err)
 			}
 			if trusted := w.evaluate(config); !shows(trusted) {

@@ -53,7 +53,7 @@ func (j *just) find() (string, error) {
 	}
 	// A justfile's own folder is where its recipes run, unless that is outside the project.
 	j.root = &justfile.Module{Dir: j.Root}
-	if within(j.Root, j.main) {
+	if tree.Within(j.Root, j.main) {
 		j.root.Dir = filepath.Dir(j.main)
 	}
 	err := j.read(j.main, events.RoleDefinition, j.root, nil, map[string]bool{})

@@ -61,6 +61,10 @@ _hidden:
 			fixture.Files{"justfile": "set allow-duplicate-recipes\nimport 'base.just'\na:\n", "base.just": "# [allow-agent]\na:\n# [allow-agent]\nb:\n"},
 			[]string{"a unmarked", "b open"},
 		},
+		"one file as two modules": {
+			fixture.Files{"justfile": "mod demo\nmod web 'demo/web'\n", "demo/justfile": "mod web\n", "demo/web/justfile": "a:\nb: a\n"},
+			[]string{"demo::web::a unmarked", "demo::web::b unmarked depends=demo::web::a", "web::a unmarked", "web::b unmarked depends=web::a"},
+		},
 		"modules": {
 			fixture.Files{
 				"justfile":        "mod web\n[private]\nmod secret 'x'\nalias b := web::build\n[private]\nalias p := build\nbuild:\nall: web::db::drop\n",

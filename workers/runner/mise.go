@@ -62,7 +62,7 @@ func newMise(p *project) *mise {
 	}
 	return &mise{
 		project:   p,
-		store:     realPath(folder("MISE_DATA_DIR", "XDG_DATA_HOME", ".local/share")),
+		store:     tree.Real(folder("MISE_DATA_DIR", "XDG_DATA_HOME", ".local/share")),
 		configDir: folder("MISE_CONFIG_DIR", "XDG_CONFIG_HOME", ".config"),
 		parsed:    map[string]*misefile.Config{},
 		scopes:    map[string][]string{},
@@ -87,8 +87,12 @@ func (m *mise) equip(call *Call) error {
 	call.Mounts = append(call.Mounts, sandbox.Mount{Path: m.store}, sandbox.Mount{Path: state, Writable: true}, sandbox.Mount{Path: trust})
 	maps.Copy(call.Env, miseSettings)
 	maps.Copy(call.Env, wire.Env{"MISE_DATA_DIR": m.store, "MISE_CONFIG_DIR": m.configDir, "MISE_STATE_DIR": state})
-	if env := m.Env["MISE_ENV"]; env != "" {
-		call.Env["MISE_ENV"] = env
+	for name, value := range (wire.Env{
+		"MISE_ENV": m.Env["MISE_ENV"], "MISE_CEILING_PATHS": pathList(m.rc.Ceilings), "MISE_IGNORED_CONFIG_PATHS": pathList(m.rc.Ignored),
+	}) {
+		if value != "" {
+			call.Env[name] = value
+		}
 	}
 	m.trustFiles(call)
 	return m.showGlobalConfig(call)
@@ -98,7 +102,7 @@ func (m *mise) equip(call *Call) error {
 // sandbox the store is read-only, and without the mark mise warns at the top of every task's output.
 func (m *mise) startStore() {
 	mark := filepath.Join(m.store, "migrations", "runtime-symlink-dirs-v2")
-	if _, err := os.Lstat(mark); err != nil && !within(m.Root, m.store) && os.MkdirAll(filepath.Dir(mark), 0o755) == nil {
+	if _, err := os.Lstat(mark); err != nil && !tree.Within(m.Root, m.store) && os.MkdirAll(filepath.Dir(mark), 0o755) == nil {
 		_ = os.WriteFile(mark, []byte("ok\n"), 0o644)
 	}
 }
@@ -108,45 +112,51 @@ func (m *mise) trustFiles(call *Call) {
 	const maxBytes = 100 << 10 // Linux takes 128 KiB for a variable
 	var exact, coarse []string
 	for _, f := range m.files {
-		if f.runner != "mise" || f.Role == events.RoleData || strings.ContainsRune(f.Abs+f.path, filepath.ListSeparator) {
+		if f.runner != "mise" || f.Role == events.RoleData {
 			continue
 		}
 		paths := []string{f.Abs}
-		if !within(m.Root, f.path) {
+		if !tree.Within(m.Root, f.path) {
 			paths = append(paths, f.path)
 		}
 		exact = append(exact, paths...)
-		if dir := filepath.Dir(f.Abs); f.Executable && !within(dir, m.Root) {
+		if dir := filepath.Dir(f.Abs); f.Executable && !tree.Within(dir, m.Root) {
 			paths = []string{dir}
 		}
 		coarse = append(coarse, paths...)
 	}
 	for _, paths := range [][]string{exact, coarse} {
-		slices.Sort(paths)
-		list := strings.Join(slices.Compact(paths), string(filepath.ListSeparator))
+		list := pathList(paths)
 		if call.Env["MISE_TRUSTED_CONFIG_PATHS"] = list; len(list) <= maxBytes {
 			return
 		}
 	}
 }
 
+// pathList leaves out a path with the separator in it, since its first half would mean a whole folder.
+func pathList(paths []string) string {
+	const separator = string(filepath.ListSeparator)
+	paths = slices.DeleteFunc(slices.Sorted(slices.Values(paths)), func(path string) bool { return strings.Contains(path, separator) })
+	return strings.Join(slices.Compact(paths), separator)
+}
+
 // showGlobalConfig mounts a read-only copy of the user's global config. The folder itself also
 // holds keys and tokens, and a task that could write there could make mise trust anything.
 func (m *mise) showGlobalConfig(call *Call) error {
-	if within(m.Root, m.configDir) {
+	if tree.Within(m.Root, m.configDir) {
 		return nil
 	}
 	var files []*file
 	var digests []events.File
 	for _, path := range slices.Sorted(maps.Keys(m.files)) {
 		f := m.files[path]
-		if f.supplied && within(m.configDir, path) {
+		if f.supplied && tree.Within(m.configDir, path) {
 			files = append(files, f)
 			digests = append(digests, events.File{Path: path, Digest: f.Digest, Executable: f.Executable})
 		}
-		if f.supplied && !within(m.Root, f.Abs) && !within(systemConfigDir, path) {
+		if f.supplied && !tree.Within(m.Root, f.Abs) && !tree.Within(systemConfigDir, path) {
 			call.Mounts = append(call.Mounts, sandbox.Mount{Path: f.Abs}) // for the levels that cannot move a path
-			if f.Abs != path && !within(m.configDir, path) {
+			if f.Abs != path && !tree.Within(m.configDir, path) {
 				call.Pins = append(call.Pins, f.pin(path))
 			}
 		}
@@ -190,7 +200,7 @@ func (m *mise) which(ctx context.Context, name string) string {
 	call = call.with([]string{program, "which", name}, offline)
 	out, err := m.exec(ctx, call.with(call.Argv, safeMode))
 	// Config that is not trusted yet can point a tool anywhere.
-	if found := m.usable(strings.TrimSpace(string(out))); err == nil && within(m.store, found) {
+	if found := m.usable(strings.TrimSpace(string(out))); err == nil && tree.Within(m.store, found) {
 		return found
 	}
 	return ""

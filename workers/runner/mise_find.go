@@ -43,7 +43,7 @@ const toolVersions = ".tool-versions"
 
 func hasMiseConfig(w *tree.Watch, dir string) bool {
 	home, _ := os.UserHomeDir()
-	p := &project{Host: Host{Root: dir}, watch: w, home: realPath(home)}
+	p := &project{Host: Host{Root: dir}, watch: w, home: tree.Real(cmp.Or(home, "/"))}
 	m := newMise(p)
 	f := m.folder(dir)
 	return len(m.configsIn(f)) > 0 || slices.ContainsFunc(taskFolders, func(name string) bool {
@@ -63,7 +63,7 @@ type folder struct {
 
 func (m *mise) folder(dir string) folder {
 	f := folder{watch: m.watch, dir: dir}
-	if !within(dir, filepath.Dir(m.Root)) || m.rc.AnyEnv {
+	if !tree.Within(dir, filepath.Dir(m.Root)) || m.rc.AnyEnv {
 		f.entries = map[string][]string{}
 	}
 	return f
@@ -140,7 +140,7 @@ func (m *mise) candidates(f folder, places []configPlace) []string {
 // isGlobal reports whether a path belongs to the user's or the system's own config.
 func (m *mise) isGlobal(path string) bool {
 	usual := filepath.Join(m.home, ".config/mise")
-	return within(m.configDir, path) || within(usual, path) || within(systemConfigDir, path) || path == filepath.Join(m.home, toolVersions)
+	return tree.Within(m.configDir, path) || tree.Within(usual, path) || tree.Within(systemConfigDir, path) || path == filepath.Join(m.home, toolVersions)
 }
 
 func (m *mise) find() (string, error) {
@@ -154,9 +154,13 @@ func (m *mise) find() (string, error) {
 	}
 	err := m.findRC(folders)
 	m.findGlobal()
-	for _, f := range folders {
+	for i, f := range folders {
 		if f.entries == nil {
 			f = m.folder(f.dir) // .miserc may have made a listing necessary
+			folders[i] = f
+		}
+		if slices.ContainsFunc(m.rc.Ceilings, func(ceiling string) bool { return tree.Within(f.dir, ceiling) && tree.Within(ceiling, m.Root) }) {
+			continue
 		}
 		err = cmp.Or(err, m.findIn(f))
 		m.active = append(m.active, m.scopes[f.dir]...)
@@ -172,10 +176,31 @@ func (m *mise) find() (string, error) {
 	if slices.ContainsFunc(m.active, func(path string) bool { return m.parsed[path].VersionFiles }) {
 		_, _ = m.watch.List(m.Root, versionFile.MatchString)
 	}
+	m.fence(folders)
 	if m.main != "" {
 		m.startStore()
 	}
 	return m.main, err
+}
+
+// fence keeps mise from config above the project that the host does not have. In the sandbox those
+// folders may lie in the private home, where tasks write and old mount points stay as empty files.
+func (m *mise) fence(folders []folder) {
+	fenced := false
+	for _, f := range folders {
+		names := slices.Concat([]string{toolVersions}, m.candidates(f, configPlaces))
+		exists := func(name string) bool { path := filepath.Join(f.dir, name); return !m.isGlobal(path) && f.has(name) }
+		if !fenced && (f.dir == m.Root || slices.ContainsFunc(slices.Concat(names, m.rc.Names, rcFiles, taskFolders), exists)) {
+			if fenced = true; f.dir != "/" {
+				m.rc.Ceilings = append(m.rc.Ceilings, filepath.Dir(f.dir))
+			}
+		}
+		for _, name := range names {
+			if path := filepath.Join(f.dir, name); fenced && f.dir != m.Root && !m.isGlobal(path) && m.files[path] == nil {
+				m.rc.Ignored = append(m.rc.Ignored, path)
+			}
+		}
+	}
 }
 
 var versionFile = regexp.MustCompile(`(?i)version$|^\.\w+rc$|^(package\.json|go\.mod|global\.json|rust-toolchain\.toml|Gemfile)$`)
@@ -188,6 +213,8 @@ func (m *mise) findRC(folders []folder) error {
 			rc := misefile.ParseRC(f.Content)
 			m.envs, m.rc.Names = append(m.envs, rc.Env...), append(m.rc.Names, rc.Names...)
 			m.rc.AnyEnv = m.rc.AnyEnv || rc.AnyEnv
+			m.rc.Ceilings = append(m.rc.Ceilings, m.literalPaths(filepath.Dir(path), rc.Ceilings)...)
+			m.rc.Ignored = append(m.rc.Ignored, m.literalPaths(filepath.Dir(path), rc.Ignored)...)
 		}
 		return err
 	}
@@ -275,7 +302,7 @@ func (m *mise) findIn(f folder) error {
 			}
 		}
 	}
-	if main != "" && within(f.dir, m.Root) {
+	if main != "" && tree.Within(f.dir, m.Root) {
 		m.main = main
 	}
 	return err
@@ -290,7 +317,7 @@ func (m *mise) findSubprojects(root string) error {
 				continue // as mise does
 			}
 			for _, dir := range m.glob(root, pattern) {
-				for ; within(root, realPath(dir)) && dir != root; dir = filepath.Dir(dir) {
+				for ; tree.Within(root, tree.Real(dir)) && dir != root; dir = filepath.Dir(dir) {
 					err = cmp.Or(err, m.findIn(m.folder(dir)))
 				}
 			}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/workers/runner/misefile"
 )
 
@@ -70,6 +71,17 @@ func (m *mise) templateValues(config *misefile.Config, base string) map[string]s
 		values["vars."+name] = value
 	}
 	return values
+}
+
+// literalPaths resolves paths written in dir, leaving out those that only mise could.
+func (m *mise) literalPaths(dir string, written []string) []string {
+	var paths []string
+	for _, text := range written {
+		if path, ok := misefile.Expand(text, m.templateValues(&misefile.Config{}, dir)); ok {
+			paths = append(paths, m.resolve(dir, path))
+		}
+	}
+	return paths
 }
 
 // include reads a TOML file of tasks, or a folder of those and of executable scripts.
@@ -148,7 +160,7 @@ func (m *mise) glob(dir, pattern string) []string {
 		paths, rest = m.glob(dir, rest), pattern
 	}
 	for _, name := range names {
-		if path := filepath.Join(dir, name); part != "**" || isDir(path) && realPath(path) == filepath.Join(realPath(dir), name) {
+		if path := filepath.Join(dir, name); part != "**" || isDir(path) && tree.Real(path) == filepath.Join(tree.Real(dir), name) {
 			paths = append(paths, m.glob(path, rest)...)
 		}
 	}

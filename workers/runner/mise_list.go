@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner/misefile"
 )
@@ -135,7 +136,7 @@ func (m *mise) catchUp(s *survey) error {
 			if m.parsed[path] != nil || !filepath.IsAbs(path) || m.isGlobal(path) {
 				continue
 			}
-			for dir := filepath.Dir(path); within(m.Root, dir) && dir != m.Root; dir = filepath.Dir(dir) {
+			for dir := filepath.Dir(path); tree.Within(m.Root, dir) && dir != m.Root; dir = filepath.Dir(dir) {
 				err = cmp.Or(err, m.findIn(m.folder(dir)))
 			}
 			err = cmp.Or(err, m.readTask(path, m.Root, claim{runner: "mise", referred: true}))
@@ -153,27 +154,46 @@ func (m *mise) listing(s *survey) listing {
 		project.Active = append(project.Active, m.parsed[path])
 	}
 	tasks, needs := project.Tasks()
-	found := listing{tasks: tasks, missing: map[string][]string{}}
-	for name, versions := range s.tools {
-		for _, v := range versions {
-			if !v.Installed && v.Requested != "" && v.Requested != "system" {
-				found.missing[""] = append(found.missing[""], misefile.Tool{Name: name, Version: v.Requested}.String())
-			}
-		}
-	}
 	for i := range tasks {
 		t := &tasks[i]
 		t.Argv = []string{"mise", "run", "--no-timings", t.Name, "--"}
 		if t.Confirm {
 			t.Argv = slices.Insert(t.Argv, 2, "--yes")
 		}
-		for _, tool := range slices.Concat(m.subprojectTools(t.Name), needs[t.Name]) {
-			if s.tools != nil && !s.installed(tool) {
-				found.missing[t.Name] = append(found.missing[t.Name], tool.String())
+		needs[t.Name] = append(needs[t.Name], m.subprojectTools(t.Name)...)
+	}
+	return listing{tasks: tasks, missing: s.missing(tasks, needs)}
+}
+
+// missing returns, by task, the tools that it lacks: the project's, and those that it or one of
+// its dependencies needs.
+func (s *survey) missing(tasks []wire.Task, needs map[string][]misefile.Tool) map[string][]string {
+	var common []string
+	for name, versions := range s.tools {
+		for _, v := range versions {
+			if !v.Installed && installable(v.Requested) {
+				common = append(common, misefile.Tool{Name: name, Version: v.Requested}.String())
 			}
 		}
 	}
-	return found
+	own := map[string][]string{}
+	for task, tools := range needs {
+		for _, tool := range tools {
+			if s.tools != nil && installable(tool.Version) && !s.installed(tool) {
+				own[task] = append(own[task], tool.String())
+			}
+		}
+	}
+	missing := map[string][]string{}
+	for _, t := range tasks {
+		all := slices.Concat(common, own[t.Name])
+		for _, dependency := range t.Depends {
+			all = append(all, own[dependency]...)
+		}
+		slices.Sort(all)
+		missing[t.Name] = slices.Compact(all)
+	}
+	return missing
 }
 
 // subprojectTools returns the tools that a monorepo task's own folder asks for.
@@ -190,10 +210,11 @@ func (m *mise) subprojectTools(task string) []misefile.Tool {
 	return tools
 }
 
+func installable(version string) bool {
+	return version != "" && version != "system" && !strings.HasPrefix(version, "path:") && !misefile.HasTemplate([]byte(version))
+}
+
 func (s *survey) installed(tool misefile.Tool) bool {
-	if tool.Version == "system" || misefile.HasTemplate([]byte(tool.Version)) {
-		return true // nothing that an install could change
-	}
 	wanted := strings.TrimPrefix(tool.Version, "prefix:")
 	return slices.ContainsFunc(s.tools[tool.Name], func(v toolVersion) bool {
 		// mise links names such as "lts" to the version that they stand for.

@@ -38,6 +38,10 @@ drop = { extends = "careful", run = "true" }
 			"script open doc=A file depends=lint:a confirm", "steps open depends=lint:a,lint:b,script confirm",
 		}},
 		"file tasks alone": {fixture.Files{".mise/tasks/db/seed": "#!/bin/sh\n"}, []string{"db:seed open"}},
+		"one name, two scripts": {
+			fixture.Files{"mise-tasks/a.sh": script, "mise-tasks/a.py": script + "#MISE hide=true", "mise-tasks/b": script + "#MISE depends=['a']"},
+			[]string{"a.py private", "a.sh open", "b open depends=a.py,a.sh"},
+		},
 		"includes": {fixture.Files{
 			"mise.toml":  "[task_config]\nincludes = ['{{config_root}}/tasks.toml', 'ci/*.toml']\n",
 			"tasks.toml": "a = 'true'\n", "ci/x.toml": "[b]\nrun = 'true'\nconfirm = 'Sure?'\n",
@@ -93,6 +97,9 @@ run = 'echo {{arg(name="a", default="x")}} {{option(name="o")}} {{flag(name="f")
 [tasks.nested]
 usage = 'cmd "sub" { arg "<x>"; }'
 run = 'echo "$usage_x"'
+[tasks.ambiguous]
+usage = 'arg "[a]"; arg "<b>"'
+run = 'echo "$usage_a" {{usage.b}}'
 [tasks.closed]
 run = 'if true; then true; fi'
 `,
@@ -118,6 +125,9 @@ run = 'if true; then true; fi'
 		if (task.Extra != nil) != (name == "nested") || slices.Contains(task.Reserved, "--help") == (name == "closed") {
 			t.Errorf("%s: extra %v, reserved %q", name, task.Extra, task.Reserved)
 		}
+	}
+	if task := w.task(config, "ambiguous"); task.Parameters != nil || task.Extra == nil || task.Extra.AnyText {
+		t.Errorf("a word that may land on either parameter needs the stricter rule: %+v", task)
 	}
 	if own, general := w.task(config, "spec").TimeoutMS, w.task(config, "tera").TimeoutMS; own != 10_000 || general != 5_400_000 {
 		t.Errorf("timeouts %d and %d", own, general)

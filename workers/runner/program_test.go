@@ -56,18 +56,20 @@ func TestJustInstalledByMise(t *testing.T) {
 	w := newWorld(t, fixture.Files{
 		"justfile":                       "outer:\n  @just inner\ninner:\n  @echo ok\n",
 		"../../.config/mise/config.toml": "[tools]\n'conda:just' = '1'\n",
-		store + "installs/conda-just/1.48.1/bin/just": string(program),
+		store + "installs/conda-just/.mise.backend.toml": "short = 'conda:just'\nfull = 'conda:just'\n",
+		store + "installs/conda-just/1.48.1/bin/just":    string(program),
 	})
-	real := filepath.Join(w.Root, store, "installs/conda-just/1.48.1/bin/just")
-	if err := os.Chmod(real, 0o755); err != nil {
+	installed := filepath.Join(w.Root, store, "installs/conda-just/1.48.1/bin/just")
+	if err := os.Chmod(installed, 0o755); err != nil {
 		t.Fatal(err)
 	}
 	mise := filepath.Join(fixture.Tools(t), "mise")
 	w.link("../../.local/bin/mise", mise)
 	w.link(store+"shims/just", mise)
+	w.link(store+"installs/conda-just/1.48.1/.mise-bins/just", "../bin/just")
 	w.Env["PATH"] = filepath.Join(w.Root, store, "shims") + ":/usr/bin:/bin"
 	config := w.mustLoad()
-	if call, _ := config.Command([]string{"just"}); call.Argv[0] != real {
+	if call, _ := config.Command([]string{"just"}); call.Argv[0] != installed {
 		t.Errorf("got %s", call.Argv[0])
 	}
 	w.wantOutput(config, "ok\n", "outer")

@@ -62,15 +62,16 @@ func (p *project) add(path string, c claim) (*file, error) {
 		if c.role == events.RoleDefinition || f.Role == events.RoleData {
 			f.Role = c.role
 		}
+		f.Foreign = f.Foreign || c.referred && !c.supplied && !tree.Within(p.Root, f.Abs)
 		return f, nil
 	}
-	target := realPath(path)
-	outside := !within(p.Root, target)
+	target := tree.Real(path)
+	outside := !tree.Within(p.Root, target)
 	switch {
 	case c.role == events.RoleData && !c.supplied && !p.mayShow(path, target):
 		p.watch.Kind(path)
 		return nil, nil
-	case outside && (within("/proc", target) || within("/sys", target) || within("/dev", target) && !within("/dev/shm", target)):
+	case outside && (tree.Within("/proc", target) || tree.Within("/sys", target) || tree.Within("/dev", target) && !tree.Within("/dev/shm", target)):
 		return nil, fmt.Errorf("%s is not a config file", p.name(path))
 	case len(p.files) >= maxFiles || p.size > maxTotalBytes:
 		return nil, fmt.Errorf("the config is over the limit of %d files or %d MiB", maxFiles, maxTotalBytes>>20)
@@ -81,7 +82,7 @@ func (p *project) add(path string, c claim) (*file, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if realPath(path) != target {
+	if tree.Real(path) != target {
 		return nil, fmt.Errorf("%s was replaced while it was read: try again", p.name(path))
 	}
 	f := &file{path: path, runner: c.runner, supplied: c.supplied, File: File{
@@ -103,12 +104,12 @@ func (p *project) add(path string, c claim) (*file, error) {
 // that is not the home.
 func (p *project) mayShow(path, target string) bool {
 	dir := filepath.Dir(path)
-	return within(p.Root, target) || target == path && within(dir, p.Root) && !within(dir, cmp.Or(p.home, "/"))
+	return tree.Within(p.Root, target) || target == path && tree.Within(dir, p.Root) && !tree.Within(dir, cmp.Or(p.home, "/"))
 }
 
 // name returns a path as a [events.File] has it.
 func (p *project) name(path string) string {
-	if rel, err := filepath.Rel(p.Root, path); err == nil && within(p.Root, path) {
+	if rel, err := filepath.Rel(p.Root, path); err == nil && tree.Within(p.Root, path) {
 		return filepath.ToSlash(rel)
 	}
 	return path
@@ -134,7 +135,7 @@ func (p *project) listFiles() []File {
 func (p *project) call(keep func(*file) bool, argv ...string) Call {
 	call := p.base.with(argv, nil)
 	for _, f := range p.files {
-		inside := within(p.Root, f.Abs)
+		inside := tree.Within(p.Root, f.Abs)
 		if !keep(f) || f.supplied && !inside || f.Role == events.RoleData && inside {
 			continue // tasks may write the project's data files
 		}
@@ -142,7 +143,7 @@ func (p *project) call(keep func(*file) bool, argv ...string) Call {
 		if !inside {
 			call.Mounts = append(call.Mounts, sandbox.Mount{Path: f.Abs}) // for the levels that cannot pin
 		}
-		if f.Abs != f.path && !within(p.Root, f.path) && !f.supplied {
+		if f.Abs != f.path && !f.supplied && !tree.Within(p.repository(), f.path) {
 			call.Pins = append(call.Pins, f.pin(f.path)) // the symlink itself is out of sight
 		}
 	}
@@ -193,21 +194,15 @@ func (p *project) resolve(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// realPath resolves the symlinks in as much of a path as exists.
-func realPath(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
+// repository returns the top of the git repository that holds the project, which the host shows
+// read-only, or else the root.
+func (p *project) repository() string {
+	for dir := p.Root; dir != "/" && dir != p.home; dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			return dir
+		}
 	}
-	if dir := filepath.Dir(path); dir != path {
-		return filepath.Join(realPath(dir), filepath.Base(path))
-	}
-	return path
-}
-
-// within reports whether path is dir or lies below it.
-func within(dir, path string) bool {
-	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
-	return ok && (rest == "" || rest[0] == '/')
+	return p.Root
 }
 
 func isDir(path string) bool {

@@ -84,8 +84,7 @@ type about struct {
 // A listing is one runner's tasks.
 type listing struct {
 	tasks []wire.Task
-	// missing holds, by task, the tools that it needs and that are not installed; under "", those
-	// that all tasks need.
+	// missing holds, by task, the tools that it needs and that are not installed.
 	missing map[string][]string
 	// evaluate, if set, lists again with project code run. It may be set although listing failed.
 	evaluate func(context.Context, Host) (listing, error)

@@ -90,6 +90,9 @@ func (w *world) start(ctx context.Context, call runner.Call, writable bool) (std
 	view.Mounts = append([]sandbox.Mount{{Path: w.home, Source: w.privateHome, Writable: true}}, call.Mounts...)
 	if !call.ConfigOnly || w.level != events.SandboxFull {
 		view.Mounts = append(view.Mounts, sandbox.Mount{Path: w.Root, Writable: writable})
+		if _, err := os.Stat(filepath.Join(w.Root, "../.git")); err == nil {
+			view.Mounts = append(view.Mounts, sandbox.Mount{Path: filepath.Dir(w.Root)})
+		}
 	}
 	var out, errOut bytes.Buffer
 	result, err := w.pool.Run(ctx, view, sandbox.Command{Argv: call.Argv, Env: env.List(), Dir: w.Root, Stdout: &out, Stderr: &errOut})

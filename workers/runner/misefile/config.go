@@ -205,8 +205,9 @@ func templated(value any) bool {
 
 // An RC is what a .miserc.toml says of which files are config.
 type RC struct {
-	Env   []string
-	Names []string // further names of config files
+	Env               []string
+	Names             []string // further names of config files
+	Ceilings, Ignored []string // paths, as written
 	// AnyEnv is set if the environments are chosen in a way that we do not follow.
 	AnyEnv bool
 }
@@ -215,8 +216,10 @@ type RC struct {
 func ParseRC(content []byte) RC {
 	t, err := decode(content)
 	rc := RC{
-		Names:  slices.Concat(texts(t["override_config_filenames"]), texts(t["override_tool_versions_filenames"])),
-		AnyEnv: err != nil || HasTemplate(content) || t["auto_env"] == true,
+		Names:    slices.Concat(texts(t["override_config_filenames"]), texts(t["override_tool_versions_filenames"])),
+		Ceilings: texts(t["ceiling_paths"]),
+		Ignored:  texts(t["ignored_config_paths"]),
+		AnyEnv:   err != nil || HasTemplate(content) || t["auto_env"] == true,
 	}
 	for _, list := range texts(t["env"]) {
 		rc.Env = append(rc.Env, strings.Split(list, ",")...)

@@ -36,10 +36,10 @@ func parseSpecs(usage []byte) (map[string]spec, error) {
 }
 
 func parseSpec(cmd node) spec {
-	var s spec
+	s := spec{opaque: cmd.props["restart_token"] != ""}
 	for _, n := range cmd.children {
 		switch {
-		case n.name == "cmd" || n.name == "mount":
+		case n.name == "cmd" || n.name == "mount" || (n.name == "flag" || n.name == "arg") && !understood(n):
 			s.opaque = true
 		case len(n.args) == 0:
 		case n.name == "flag":
@@ -53,6 +53,17 @@ func parseSpec(cmd node) spec {
 		}
 	}
 	return s
+}
+
+// understood reports whether no property of a flag or argument can move a word to another parameter.
+func understood(n node) bool {
+	for name := range n.props {
+		harmless := []string{"required", "default", "env", "var", "var_min", "hide", "double_dash", "count", "negate", "global", "deprecated"}
+		if !slices.Contains(harmless, name) && !strings.Contains(name, "help") {
+			return false
+		}
+	}
+	return true
 }
 
 func (s *spec) addFlag(n node) {
@@ -78,7 +89,7 @@ func (s *spec) addFlag(n node) {
 		if child.name == "arg" {
 			value := describe(child)
 			p.Switch, p.Choices = false, append(p.Choices, value.Choices...)
-			s.opaque = s.opaque || value.Variadic // it would swallow the words after it
+			s.opaque = s.opaque || value.Variadic || !understood(child) // a variadic would swallow the words after it
 		}
 	}
 	if p.Switch {
@@ -91,7 +102,7 @@ func (s *spec) addFlag(n node) {
 func (s *spec) add(p wire.Parameter) {
 	for _, earlier := range s.parameters {
 		bothPositional := p.Long+p.Short+earlier.Long+earlier.Short == ""
-		s.opaque = s.opaque || snake(earlier.Name) == snake(p.Name) || bothPositional && earlier.Variadic
+		s.opaque = s.opaque || snake(earlier.Name) == snake(p.Name) || bothPositional && (earlier.Variadic || p.Required && !earlier.Required)
 	}
 	s.parameters = append(s.parameters, p)
 }

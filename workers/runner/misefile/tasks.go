@@ -37,6 +37,16 @@ func ParseEntries(listing []byte) ([]Entry, error) {
 	if err := json.Unmarshal(listing, &entries); err != nil {
 		return nil, fmt.Errorf("its task list is in a form that runclerk does not know: %w", err)
 	}
+	// mise lists a.sh and a.py both as "a", and runs both by that name.
+	count := map[string]int{}
+	for _, e := range entries {
+		count[e.Name]++
+	}
+	for i, e := range entries {
+		if count[e.Name] > 1 {
+			entries[i].Name += path.Ext(e.File)
+		}
+	}
 	return entries, nil
 }
 

@@ -51,9 +51,13 @@ func (sh *shell) call(words []*syntax.Word) {
 	switch k := kindOf(program); {
 	case !known || k == rereader || program == "printf" && sh.mayAssign(args) || (program == "test" || program == "[") && hasWord(args, "-v"):
 		sh.mark(Use{Strict: true}, args)
-	case sh.functions[program] || program == "set":
+	case sh.functions[program]:
 		for _, arg := range args {
-			sh.carry(Positional, sh.reaching(arg))
+			sh.carry(functionArguments, sh.reaching(arg))
+		}
+	case program == "set":
+		for _, arg := range args {
+			sh.carry(sh.positional(arg), sh.reaching(arg))
 		}
 	case k == evaluator:
 		sh.mark(Use{Runs: true}, args)
@@ -130,7 +134,7 @@ func (sh *shell) forward(args []*syntax.Word) {
 			return
 		}
 	}
-	if len(rest) > 0 && rest[0].Lit() == "run" {
+	for len(rest) > 0 && slices.Contains([]string{"tasks", "run", "r"}, rest[0].Lit()) {
 		rest = operands(rest[1:])
 	}
 	sh.mark(Use{Forwarded: true}, args)

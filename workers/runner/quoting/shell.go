@@ -21,7 +21,9 @@ type shell struct {
 	uses      Uses
 	carriers  map[string][]string // Variables, and those that the script assigns from them
 	functions map[string]bool
-	spread    bool // a variable gained a parameter in this pass
+	local     map[syntax.Node]bool // the nodes inside functions
+	typed     bool                 // some variable evaluates what is assigned to it
+	spread    bool                 // a variable gained a parameter in this pass
 }
 
 func parse(text string) (*syntax.File, error) {
@@ -51,14 +53,27 @@ func (s *Script) judgeShell(uses Uses) bool {
 	if err != nil || strings.Contains(text, "$'") && strings.Contains(text, `\'`) {
 		return false
 	}
-	sh := &shell{Script: s, uses: uses, carriers: map[string][]string{}, functions: map[string]bool{}, spread: true}
+	sh := &shell{Script: s, uses: uses, carriers: map[string][]string{}, functions: map[string]bool{}, local: map[syntax.Node]bool{}, spread: true}
 	maps.Copy(sh.carriers, s.Variables)
 	sh.judgeHoles(file)
+	for node := range syntax.Preorder(file) {
+		if function, ok := node.(*syntax.FuncDecl); ok && function.Name != nil {
+			sh.functions[function.Name.Value] = true
+			for inner := range syntax.Preorder(function) {
+				sh.local[inner] = true
+			}
+		}
+	}
 	for sh.spread {
 		sh.spread = false
 		for node := range syntax.Preorder(file) {
 			sh.follow(node)
 		}
+	}
+	for name, parameters := range sh.carriers {
+		// The shell itself runs what these two hold.
+		runs := name == "BASH_ENV" || name == "PS4"
+		uses.Add(Use{Runs: runs, Strict: sh.typed}, parameters...)
 	}
 	return true
 }
@@ -131,10 +146,6 @@ func rereads(node syntax.Node) bool {
 // follow looks at what one node does with the values that reach it.
 func (sh *shell) follow(node syntax.Node) {
 	switch node := node.(type) {
-	case *syntax.FuncDecl:
-		if node.Name != nil && !sh.functions[node.Name.Value] {
-			sh.functions[node.Name.Value], sh.spread = true, true
-		}
 	case *syntax.Assign:
 		if node.Name != nil {
 			sh.carry(node.Name.Value, sh.reaching(node))
@@ -149,7 +160,7 @@ func (sh *shell) follow(node syntax.Node) {
 	case *syntax.WordIter:
 		sh.carry(node.Name.Value, sh.reaching(node))
 		if !node.InPos.IsValid() {
-			sh.carry(node.Name.Value, sh.carriers[Positional])
+			sh.carry(node.Name.Value, sh.carriers[sh.positional(node)])
 		}
 	case *syntax.CallExpr:
 		sh.call(node.Args)
@@ -209,6 +220,7 @@ func (sh *shell) declare(node *syntax.DeclClause) {
 		}
 		if flag := arg.Value.Lit(); flag != "-r" && flag != "-x" {
 			sh.evaluate(node)
+			sh.typed = sh.typed || strings.HasPrefix(flag, "-") && strings.ContainsAny(flag, "in")
 		}
 	}
 }
@@ -222,6 +234,17 @@ func (sh *shell) evaluate(node syntax.Node) {
 			sh.uses.Add(Use{Strict: true}, sh.carriers[name]...)
 		}
 	}
+}
+
+// functionArguments stands for the positional parameters of all of a script's functions.
+const functionArguments = "@()"
+
+// positional returns the carrier that $1 means at a node.
+func (sh *shell) positional(node syntax.Node) string {
+	if sh.local[node] {
+		return functionArguments
+	}
+	return Positional
 }
 
 func (sh *shell) carry(variable string, parameters []string) {
@@ -242,8 +265,8 @@ func (sh *shell) reaching(node syntax.Node) []string {
 		}
 		if exp, ok := inner.(*syntax.ParamExp); ok && exp.Param != nil && !exp.Length {
 			name := exp.Param.Value
-			if n, _ := strconv.Atoi(name); n > 0 || name == "*" {
-				name = Positional
+			if n, _ := strconv.Atoi(name); n > 0 || name == "*" || name == "@" {
+				name = sh.positional(inner)
 			}
 			parameters = append(parameters, sh.carriers[name]...)
 		}
