@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"testing"
 	"time"
@@ -132,4 +133,17 @@ func TestLoopbackDial(t *testing.T) {
 	}
 	w.network = attachFunc(func(Loopback) ([]string, func(), error) { return nil, nil, io.ErrNoProgress })
 	w.refused("network")
+}
+
+func TestLandlockLevelListensOnlyOnGrantedPorts(t *testing.T) {
+	w := newWorld(t, landlock)
+	w.denied(`probe self tcp 127.0.0.1:0`)
+	taken := netip.MustParseAddrPort(w.listen("tcp", "127.0.0.1:0"))
+	w.view.Ports = []uint16{taken.Port()}
+	if landlockABI() < abiTCP {
+		w.refused("network")
+		return
+	}
+	w.inside(fmt.Sprint(`probe self tcp 127.0.0.2:`, taken.Port())) // the number is ours, so free there
+	w.denied(`probe self tcp 127.0.0.1:0`)
 }

@@ -32,7 +32,7 @@ func probe(action string, args []string) error {
 			return err
 		}
 		defer listener.Close()
-		if err := probe("send", args); err != nil {
+		if err := probe("send", []string{args[0], listener.Addr().String()}); err != nil {
 			return err
 		}
 		fmt.Println("listening")
