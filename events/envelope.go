@@ -84,10 +84,11 @@ func Encode(data Data) ([]byte, error) {
 	return encoded, err
 }
 
-const sourcePrefix = "urn:runclerk:"
+// Source returns the source attribute of the log's events.
+func (h *Head) Source() string { return "urn:runclerk:" + h.Log }
 
-// Seal returns the stored line of the event that follows h, and moves h past it.
-func (h *Head) Seal(e Event) ([]byte, error) {
+// Extend returns the stored line of the event that follows h, and moves h past it.
+func (h *Head) Extend(e Event) ([]byte, error) {
 	if e.Seq != h.Seq+1 {
 		return nil, fmt.Errorf("event %d cannot follow event %d", e.Seq, h.Seq)
 	}
@@ -99,7 +100,7 @@ func (h *Head) Seal(e Event) ([]byte, error) {
 		return nil, err
 	}
 	line, err := json.Marshal(&Envelope{
-		SpecVersion: "1.0", ID: strconv.FormatUint(e.Seq, 10), Source: sourcePrefix + h.Log,
+		SpecVersion: "1.0", ID: strconv.FormatUint(e.Seq, 10), Source: h.Source(),
 		Type: e.Data.Type(), Subject: e.Subject, Time: e.Time.UTC(),
 		Seq: e.Seq, Actor: e.Actor, Prev: h.Hash, Data: data,
 	})

@@ -39,6 +39,7 @@ type Type string
 // The event types.
 const (
 	TypeOpened        Type = "runclerk.log.opened"
+	TypeSealed        Type = "runclerk.log.sealed"
 	TypeTrusted       Type = "runclerk.project.trusted"
 	TypeUntrusted     Type = "runclerk.project.untrusted"
 	TypeRefused       Type = "runclerk.command.refused"
@@ -54,6 +55,8 @@ func newData(t Type) Data {
 	switch t {
 	case TypeOpened:
 		return new(Opened)
+	case TypeSealed:
+		return new(Sealed)
 	case TypeTrusted:
 		return new(Trusted)
 	case TypeUntrusted:

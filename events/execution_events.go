@@ -19,7 +19,9 @@ type Requested struct {
 	Dir     string `json:"dir"`
 	Client  string `json:"client,omitempty"` // the program that asked, as it names itself
 	Key     string `json:"key,omitempty"`    // the idempotency key
+	Asked   string `json:"asked,omitempty"`  // with a key: the digest of the command, to notice its reuse for another
 	RerunOf string `json:"rerun_of,omitempty"`
+	For     string `json:"for,omitempty"` // of an install: the execution that found the tool missing
 
 	Task          string   `json:"task"`              // a task's name, or a tool's
 	Args          []string `json:"args,omitempty"`    // the words given to the task

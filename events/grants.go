@@ -61,6 +61,18 @@ type Denial struct {
 	Grant string `json:"grant,omitempty"`
 }
 
+// String says what was refused and how to grant it.
+func (d Denial) String() string {
+	text := "denied: " + d.Kind + " " + d.Target
+	if d.Likely {
+		text = "likely " + text
+	}
+	if d.Grant == "" {
+		return text + "; no setting grants this"
+	}
+	return text + "; to grant it, put this in runclerk.toml and have a person run `runclerk trust`:\n" + d.Grant
+}
+
 // A Host is a network destination that an execution asked for.
 type Host struct {
 	Address     string `json:"address"` // host:port

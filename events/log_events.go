@@ -7,6 +7,12 @@ type Opened struct {
 	PublicKey string `json:"public_key"` // verifies checkpoints; a signed-note verifier key
 }
 
+// Sealed holds a checkpoint of all the events before it. Every export ends with one, so that a
+// cut or altered end shows with nothing else to compare it to.
+type Sealed struct {
+	Checkpoint string `json:"checkpoint"`
+}
+
 // Refused records a command that was not admitted. Its subject is the project, if one was found.
 type Refused struct {
 	Command string `json:"command"`
@@ -25,6 +31,9 @@ type OutputRemoved struct {
 
 // Type implements [Data].
 func (*Opened) Type() Type { return TypeOpened }
+
+// Type implements [Data].
+func (*Sealed) Type() Type { return TypeSealed }
 
 // Type implements [Data].
 func (*Refused) Type() Type { return TypeRefused }

@@ -6,6 +6,7 @@ type File struct {
 	Path       string `json:"path"`
 	Digest     string `json:"digest"` // SHA-256, in hex
 	Executable bool   `json:"executable,omitempty"`
+	Symlink    bool   `json:"symlink,omitempty"` // its content is the link's target; never in config
 	Role       Role   `json:"role,omitempty"`
 }
 

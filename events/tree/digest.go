@@ -1,5 +1,5 @@
 // Package tree knows sets of files by their content: a project's config and its working tree alike.
-// It reads files and never writes them, and it does not know what they mean.
+// It does not know what the files mean, and it runs no program itself.
 package tree
 
 import (
@@ -23,10 +23,20 @@ func Digest(files []events.File) string {
 	hash := sha256.New()
 	for _, f := range slices.SortedFunc(slices.Values(files), ByPath) {
 		if f.Role != events.RoleData {
-			fmt.Fprintf(hash, "%s %t %s\x00", f.Digest, f.Executable, f.Path)
+			fmt.Fprintf(hash, "%s %c %s\x00", f.Digest, kind(f), f.Path)
 		}
 	}
 	return hex.EncodeToString(hash.Sum(nil))
+}
+
+func kind(f events.File) byte {
+	switch {
+	case f.Symlink:
+		return 'l'
+	case f.Executable:
+		return 'x'
+	}
+	return 'f'
 }
 
 // ByPath orders files by path.

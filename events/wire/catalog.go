@@ -50,7 +50,8 @@ type Exposure string
 
 // The exposures.
 const (
-	Open     Exposure = "open"     // a recipe marked allow-agent, or a mise task that is not hidden
+	Marked   Exposure = "marked"   // open: it carries the allow-agent marker
+	Open     Exposure = "open"     // open unless an allow list leaves it out: its runner has no marker
 	Unmarked Exposure = "unmarked" // open only in mode "all", or when the allow list names it
 	Private  Exposure = "private"  // never open
 )

@@ -1,6 +1,11 @@
 package wire
 
-import "github.com/runclerk/runclerk/events"
+import (
+	"fmt"
+	"strings"
+
+	"github.com/runclerk/runclerk/events"
+)
 
 // The commands: what a front end asks the orchestrator to do.
 const (
@@ -12,16 +17,23 @@ const (
 	OpReject  Op[Look, View]          = "reject"
 	OpTrust   Op[Trust, ProjectInfo]  = "trust"
 	OpUntrust Op[Source, ProjectInfo] = "untrust"
-	OpStop    Op[Stop, None]          = "stop"
+	OpStop    Op[Stop, bool]          = "stop" // replies whether it stops now
 )
 
 // A Source says where a project's files are, and how the caller sees them.
 type Source struct {
 	// Dir is absolute. The project is the nearest root at or above it.
-	Dir      string `json:"dir"`
+	Dir string `json:"dir"`
+	// Chosen makes Dir itself the project if there is no such root, as for one that is yet to be set up.
+	Chosen   bool   `json:"chosen,omitempty"`
 	Justfile string `json:"justfile,omitempty"` // absolute; replaces the root's own
 	Env      Env    `json:"env,omitempty"`      // the travelling variables
 	Safe     bool   `json:"safe,omitempty"`     // run no project code at all
+}
+
+// Key is equal for equal sources.
+func (s Source) Key() string {
+	return fmt.Sprintf("%t %t %s\x00%s\x00%s", s.Safe, s.Chosen, s.Dir, s.Justfile, strings.Join(s.Env.List(), "\x00"))
 }
 
 // A Submission is what every command that starts work carries.

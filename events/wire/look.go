@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"time"
 
@@ -77,46 +75,6 @@ type Excerpt struct {
 // ReadFrames asks for an execution's stored output, exactly and in order.
 type ReadFrames struct {
 	ID     string `json:"id"`
-	After  uint64 `json:"after,omitempty"`   // the Last of the previous reply
+	After  uint64 `json:"after,omitempty"`   // the last Seq of the previous reply
 	WaitMS int64  `json:"wait_ms,omitempty"` // wait this long if there is nothing new
-}
-
-// Frames is a run of encoded output frames.
-type Frames struct {
-	Last   uint64
-	Done   bool // the execution is over, and no frame follows
-	Frames [][]byte
-}
-
-// MarshalBinary implements [encoding.BinaryMarshaler].
-func (f Frames) MarshalBinary() ([]byte, error) {
-	size := 9
-	for _, frame := range f.Frames {
-		size += 4 + len(frame)
-	}
-	out := append(binary.BigEndian.AppendUint64(make([]byte, 0, size), f.Last), 0)
-	if f.Done {
-		out[8] = 1
-	}
-	for _, frame := range f.Frames {
-		out = append(binary.BigEndian.AppendUint32(out, uint32(len(frame))), frame...)
-	}
-	return out, nil
-}
-
-// UnmarshalBinary implements [encoding.BinaryUnmarshaler]. The frames share data's memory.
-func (f *Frames) UnmarshalBinary(data []byte) error {
-	short := errors.New("the reply with output frames is cut short")
-	if len(data) < 9 {
-		return short
-	}
-	*f = Frames{Last: binary.BigEndian.Uint64(data), Done: data[8] == 1}
-	for data = data[9:]; len(data) > 0; {
-		if len(data) < 4 || uint64(binary.BigEndian.Uint32(data)) > uint64(len(data)-4) {
-			return short
-		}
-		end := 4 + int(binary.BigEndian.Uint32(data))
-		f.Frames, data = append(f.Frames, data[4:end]), data[end:]
-	}
-	return nil
 }

@@ -9,17 +9,17 @@ import (
 
 // The queries: what a front end asks the orchestrator about. None changes anything.
 const (
-	OpHello    Op[None, Hello]         = "hello"
-	OpStatus   Op[None, Status]        = "status"
-	OpProject  Op[Source, ProjectInfo] = "project"
-	OpList     Op[Source, Listing]     = "list"
-	OpReview   Op[Source, Review]      = "review"
-	OpMise     Op[MiseQuery, Bytes]    = "mise"
-	OpLook     Op[Look, View]          = "look"
-	OpTimeline Op[Look, Timeline]      = "timeline"
-	OpFrames   Op[ReadFrames, Frames]  = "frames"
-	OpHistory  Op[Filter, HistoryPage] = "history"
-	OpNotices  Op[Filter, NoticePage]  = "notices"
+	OpHello    Op[None, Hello]          = "hello"
+	OpStatus   Op[None, Status]         = "status"
+	OpProject  Op[Source, ProjectInfo]  = "project"
+	OpList     Op[Source, Listing]      = "list"
+	OpReview   Op[Source, Review]       = "review"
+	OpMise     Op[MiseQuery, Bytes]     = "mise"
+	OpLook     Op[Look, View]           = "look"
+	OpTimeline Op[Look, Timeline]       = "timeline"
+	OpFrames   Op[ReadFrames, Messages] = "frames"
+	OpHistory  Op[Filter, HistoryPage]  = "history"
+	OpNotices  Op[Filter, NoticePage]   = "notices"
 )
 
 // A Build identifies a runclerk binary.
@@ -53,6 +53,17 @@ type Status struct {
 	Fault *Error `json:"fault,omitempty"`
 }
 
+// WeakestSandbox returns the weakest level at which any connected worker runs tasks.
+func (s Status) WeakestSandbox() events.Level {
+	level := events.SandboxFull
+	for _, w := range s.Workers {
+		if level != events.SandboxOff && w.Sandbox != events.SandboxFull {
+			level = w.Sandbox
+		}
+	}
+	return level
+}
+
 // WorkerInfo describes one connected worker.
 type WorkerInfo struct {
 	Name    string       `json:"name"`
@@ -66,7 +77,7 @@ type WorkerInfo struct {
 type ProjectInfo struct {
 	Project  string `json:"project"`
 	Workdir  string `json:"workdir"`
-	Justfile string `json:"justfile,omitempty"`
+	Justfile string `json:"justfile"`
 	Mode     string `json:"mode"`
 	Trusted  bool   `json:"trusted"`
 }
@@ -75,7 +86,6 @@ type ProjectInfo struct {
 type Listing struct {
 	ProjectInfo
 	Tasks    []Recipe `json:"tasks"`
-	Runners  []Runner `json:"runners"`
 	Problems []string `json:"problems,omitempty"`
 }
 
@@ -110,6 +120,7 @@ type Review struct {
 	// Changed is set if the project was trusted before; Files then say how they differ.
 	Changed  bool           `json:"changed,omitempty"`
 	Tasks    []ReviewedTask `json:"tasks"`
+	Runners  []Runner       `json:"runners"`
 	Hidden   int            `json:"hidden"` // tasks that stay closed to agents
 	Defaults events.Grants  `json:"defaults"`
 	Install  events.Grants  `json:"install"`

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"cmp"
+	"strings"
 	"time"
 
 	"github.com/runclerk/runclerk/events"
@@ -79,6 +81,22 @@ func Summarize(x events.Execution) Record {
 	}
 	if end.Installed != nil {
 		r.Version, r.InstallPath = end.Installed.Version, end.Installed.Path
+	}
+	return r
+}
+
+// Record returns the record of a view, with its excerpts turned into text.
+func (v View) Record() Record {
+	r := Summarize(v.Execution)
+	stdout, stderr := v.Output[0].String(), v.Output[1].String()
+	r.Stdout, r.Stderr, r.Content = &stdout, &stderr, v.Content
+	if r.Kind == events.KindInstall {
+		r.Stdout, r.Stderr, r.Output = nil, nil, new(stdout+stderr)
+	}
+	r.Truncated = new(v.Output[0].Skipped+v.Output[1].Skipped+r.DroppedBytes > 0 || v.OutputError != nil)
+	r.Reason = cmp.Or(r.Reason, v.Waiting)
+	if v.OutputError != nil {
+		r.Reason = strings.TrimPrefix(r.Reason+"; "+v.OutputError.Message, "; ")
 	}
 	return r
 }

@@ -19,6 +19,7 @@ const (
 	OpHalt    Op[Lease, None]         = "halt"
 	OpInspect Op[Inspect, Inspection] = "inspect"
 	OpAskMise Op[AskMise, Bytes]      = "ask-mise"
+	OpResolve Op[Resolve, Tool]       = "resolve"
 	OpPrepare Op[Prepare, string]     = "prepare" // replies with the digest of the working tree
 )
 
@@ -90,8 +91,10 @@ type ProjectConfig struct {
 	Project   string       `json:"project"`
 	Root      string       `json:"root"`
 	Digest    string       `json:"digest"`
+	Justfile  string       `json:"justfile,omitempty"` // absolute
 	Files     []ConfigFile `json:"files"`
 	Catalog   Catalog      `json:"catalog"`
+	Mode      string       `json:"mode,omitempty"`      // TASK_MCP_MODE in the settings file
 	Evaluated bool         `json:"evaluated,omitempty"` // the catalog was made with trust
 	// Missing lists, by RUNNER:TASK, the tools that must be installed first, as NAME@VERSION.
 	Missing map[string][]string `json:"missing,omitempty"`

@@ -163,7 +163,7 @@ func (n *node) task() wire.Task {
 	case n.Private || n.private:
 		t.Exposure = wire.Private
 	case slices.Contains(t.Groups, Marker) || n.commented():
-		t.Exposure = wire.Open
+		t.Exposure = wire.Marked
 	default:
 		t.Exposure = wire.Unmarked
 	}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/user"
+	"path/filepath"
+	"sync"
+
+	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/client"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
+)
+
+// An app is what the commands share.
+type app struct {
+	cd         string
+	executable string
+	build      wire.Build
+	stdin      *bufio.Reader
+	client     *client.Client
+	home       func() string
+}
+
+func newApp() *app {
+	a := &app{stdin: bufio.NewReader(os.Stdin)}
+	a.executable, a.build = thisBuild()
+	a.home = sync.OnceValue(func() string {
+		if u, err := user.Current(); err == nil {
+			return u.HomeDir
+		}
+		return ""
+	})
+	a.client = client.New(a, a.lookup)
+	return a
+}
+
+func (a *app) close() { a.client.Close() }
+
+// lookup fills in the home, which some MCP clients leave out of a server's environment.
+func (a *app) lookup(name string) (string, bool) {
+	value, set := os.LookupEnv(name)
+	if name == "HOME" && value == "" {
+		value = a.home()
+		return value, value != ""
+	}
+	return value, set
+}
+
+func (a *app) dataDir() (datadir.Dir, error) {
+	return datadir.Find(func(name string) string {
+		value, _ := a.lookup(name)
+		return value
+	})
+}
+
+// Dial implements [client.Dialer].
+func (a *app) Dial(ctx context.Context) (wire.Peer, error) {
+	dir, err := a.dataDir()
+	if err != nil {
+		return wire.Peer{}, err
+	}
+	progress := terminal.NewProgress(os.Stderr, "reading the log")
+	defer progress.Close()
+	return client.Local{Dir: dir, Executable: a.executable, Build: a.build, Progress: progress.Set}.Dial(ctx)
+}
+
+// path returns an absolute path, taken relative to the -C folder.
+func (a *app) path(name string) string {
+	if !filepath.IsAbs(name) {
+		name = filepath.Join(a.cd, name)
+	}
+	if abs, err := filepath.Abs(name); err == nil {
+		return abs
+	}
+	return name // The worker says that it cannot be resolved.
+}
+
+// source returns the project in the folder that an optional argument names.
+func (a *app) source(args ...string) wire.Source {
+	return a.client.Source(a.path(filepath.Join(args...)))
+}
+
+// confirm asks unless the person has said yes beforehand. Any other answer is an error.
+func (a *app) confirm(yes bool, question, otherwise string) error {
+	if yes {
+		return nil
+	}
+	yes, err := terminal.Confirm(a.stdin, os.Stderr, terminal.Line(question))
+	switch {
+	case errors.Is(err, io.EOF):
+		return fmt.Errorf("%s, since nobody answered: run this in a terminal, or add --yes", otherwise)
+	case err == nil && !yes:
+		return errors.New(otherwise)
+	}
+	return err
+}
+
+func printJSON(v any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(v)
+}
+
+func printTable(rows [][]string) error {
+	return terminal.Table(os.Stdout, terminal.Width(os.Stdout), rows)
+}
+
+// printf writes text that may hold anyone's, to stdout.
+func printf(format string, args ...any) {
+	for i, arg := range args {
+		if text, ok := arg.(string); ok {
+			args[i] = terminal.Line(text)
+		}
+	}
+	fmt.Printf(format, args...)
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/orchestrator/policy"
+)
+
+// A config is the data directory's config.toml.
+type config struct {
+	Slots           int             `toml:"slots"`
+	Sandbox         events.Level    `toml:"sandbox"`
+	IdleTimeout     policy.Duration `toml:"idle_timeout"`
+	ApprovalTimeout policy.Duration `toml:"approval_timeout"`
+	OutputBudget    policy.Size     `toml:"output_budget"`
+}
+
+const maxSlots = 1024
+
+func readConfig(dir datadir.Dir) (config, error) {
+	c := config{
+		Slots: max(8, runtime.NumCPU()), Sandbox: events.SandboxFull,
+		IdleTimeout: policy.Duration{Duration: 30 * time.Minute}, ApprovalTimeout: policy.Duration{Duration: time.Hour},
+		OutputBudget: policy.Size{Bytes: 10 << 30},
+	}
+	path := dir.Path(datadir.Config)
+	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return c, nil
+	} else if err != nil {
+		return c, err
+	}
+	switch err := policy.DecodeTOML(path, content, &c); {
+	case err != nil:
+		return c, err
+	case c.Sandbox != events.SandboxFull && c.Sandbox != events.SandboxLandlock && c.Sandbox != events.SandboxOff:
+		return c, fmt.Errorf(`%s: sandbox must be "full", "landlock" or "off"`, path)
+	case c.Slots < 1 || c.Slots > maxSlots:
+		return c, fmt.Errorf("%s: slots must be from 1 to %d", path, maxSlots)
+	}
+	return c, nil
+}

@@ -1,0 +1,178 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/client"
+)
+
+type historyFlags struct {
+	wire.Filter
+	statuses         []string
+	since, until, at string
+	refusals, trust  bool
+	asJSON           bool
+}
+
+func (a *app) history() *cobra.Command {
+	var f historyFlags
+	cmd := &cobra.Command{
+		Use:   "history",
+		Short: "List executions, newest first",
+		Long: "List executions, newest first.\n\nA TIME is an age (90m, 2h, 3d, 1w), a day (2027-01-02, today, yesterday, tuesday), a local time\n" +
+			"(14:30, \"2027-01-02 14:30\") or RFC 3339. A day means its start for --since, and its end otherwise.",
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			if err := f.parse(time.Now()); err != nil {
+				return err
+			}
+			f.Project = a.projectKey(ctx, f.Project)
+			lines, show := a.client.History(ctx, f.Filter), printRecords
+			if len(f.Types) > 0 {
+				lines, show = a.client.Notices(ctx, f.Filter), printNotices
+			}
+			if f.asJSON {
+				show = printLines
+			}
+			return show(lines)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.statuses, "status", nil, "only with this `STATUS`, or several separated by commas")
+	flags.StringVar(&f.Task, "task", "", "only the task or tool of this `NAME`")
+	flags.StringVar(&f.Actor, "actor", "", "only what this `NAME` asked for")
+	flags.StringVar(&f.Project, "project", "", "only this `PROJECT`: a folder, such as ., or a name")
+	flags.StringVar(&f.since, "since", "", "only what was asked for from this `TIME`")
+	flags.StringVar(&f.until, "until", "", "only what was asked for up to this `TIME`")
+	flags.StringVar(&f.at, "at", "", "the history as it stood at this `TIME`")
+	flags.IntVarP(&f.Limit, "limit", "n", 20, "list at most `N`; 0 means all")
+	flags.BoolVar(&f.refusals, "refusals", false, "list refused commands, not executions")
+	flags.BoolVar(&f.trust, "trust", false, "list changes of trust, not executions")
+	flags.BoolVar(&f.asJSON, "json", false, "print JSON Lines")
+	return cmd
+}
+
+func (f *historyFlags) parse(now time.Time) (err error) {
+	for _, status := range f.statuses {
+		if !slices.Contains(events.Statuses(), events.Status(status)) {
+			return fmt.Errorf("there is no status %q: the statuses are %v", status, events.Statuses())
+		}
+		f.Statuses = append(f.Statuses, events.Status(status))
+	}
+	if f.refusals {
+		f.Types = append(f.Types, events.TypeRefused)
+	}
+	if f.trust {
+		f.Types = append(f.Types, events.TypeTrusted, events.TypeUntrusted)
+	}
+	switch {
+	case f.Limit < 0:
+		return errors.New("--limit cannot be negative: 0 means all")
+	case len(f.Types) > 0 && (f.Task != "" || len(f.Statuses) > 0):
+		return errors.New("--task and --status select executions, so they do not go with --refusals or --trust")
+	}
+	if f.Since, _, err = parseTime(f.since, now); err != nil {
+		return err
+	}
+	if _, f.Until, err = parseTime(f.until, now); err != nil {
+		return err
+	}
+	_, f.At, err = parseTime(f.at, now)
+	return err
+}
+
+// projectKey returns the name by which the log knows the project in a folder. Anything else, such
+// as a folder that is gone, is taken to be that name already.
+func (a *app) projectKey(ctx context.Context, project string) string {
+	if _, err := os.Stat(a.path(project)); project == "" || err != nil {
+		return project
+	}
+	source := a.source(project)
+	source.Safe = true
+	if info, err := client.Call(ctx, a.client, wire.OpProject, source); err == nil {
+		return info.Project
+	}
+	return source.Dir
+}
+
+type rows = iter.Seq2[json.RawMessage, error]
+
+func printLines(lines rows) error {
+	out := bufio.NewWriter(os.Stdout)
+	for line, err := range lines {
+		if err != nil {
+			return errors.Join(err, out.Flush())
+		}
+		if _, err := out.Write(append(line, '\n')); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+func printRows(lines rows, header []string, cells func(json.RawMessage) ([]string, error)) error {
+	table := [][]string{header}
+	for line, err := range lines {
+		var row []string
+		if err == nil {
+			row, err = cells(line)
+		}
+		if err != nil {
+			return err
+		}
+		table = append(table, row)
+	}
+	if len(table) == 1 {
+		say("nothing in the history matches")
+		return nil
+	}
+	return printTable(table)
+}
+
+// shortID is how much of an id's end a table shows: 40 random bits.
+const shortID = 8
+
+func printRecords(lines rows) error {
+	return printRows(lines, []string{"ID", "ASKED", "STATUS", "TOOK", "ACTOR", "PROJECT", "TASK"}, func(line json.RawMessage) ([]string, error) {
+		var r wire.Record
+		if err := json.Unmarshal(line, &r); err != nil {
+			return nil, err
+		}
+		status, took, task := string(r.Status), "", narrate.Words(append([]string{r.TaskName}, r.Args...))
+		if r.Status == events.Failed && r.ExitCode != nil {
+			status += fmt.Sprintf(" (%d)", *r.ExitCode)
+		}
+		if d, ok := r.Duration(); ok {
+			took = narrate.Duration(d)
+		}
+		if r.Kind == events.KindInstall {
+			task = "install " + r.Tool
+		}
+		return []string{r.ID[len(r.ID)-shortID:], narrate.Time(time.Unix(r.RequestedAt, 0)), status, took, r.Actor, filepath.Base(r.Project), wire.Clip(task, 200)}, nil
+	})
+}
+
+func printNotices(lines rows) error {
+	return printRows(lines, []string{"SEQ", "TIME", "EVENT", "ACTOR", "PROJECT", "DETAIL"}, func(line json.RawMessage) ([]string, error) {
+		e, err := events.Parse(line)
+		if err != nil {
+			return nil, err
+		}
+		return []string{fmt.Sprint(e.Seq), narrate.Time(e.Time), narrate.Verb(e), e.Actor, filepath.Base(e.Subject), narrate.Detail(e)}, nil
+	})
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+func (a *app) list() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the tasks that agents may run",
+		Args:  takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			listing, err := a.client.List(cmd.Context(), a.source())
+			if err != nil {
+				return err
+			}
+			for _, problem := range listing.Problems {
+				say("%s", problem)
+			}
+			if !listing.Trusted {
+				say("nothing can run until you run: runclerk trust %s", wire.Quote(listing.Workdir))
+			}
+			if asJSON {
+				return printJSON(struct {
+					Recipes []wire.Recipe `json:"recipes"`
+					Trusted bool          `json:"trusted"`
+				}{listing.Tasks, listing.Trusted})
+			}
+			if len(listing.Tasks) == 0 {
+				say("%s", noOpenTasks)
+				return nil
+			}
+			rows := [][]string{{"TASK", "RUNNER", "DESCRIPTION"}}
+			for _, t := range listing.Tasks {
+				rows = append(rows, []string{signature(t), t.Runner, firstLine(t.Description)})
+			}
+			return printTable(rows)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+const noOpenTasks = "no task is open to agents: put [group('allow-agent')] above a recipe, add a mise task, or run `runclerk init`"
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
+
+// signature returns a task's name with its parameters, as a usage line has them.
+func signature(t wire.Recipe) string {
+	words := []string{t.Name}
+	for _, p := range t.Parameters {
+		word := cmp.Or(p.Flag, p.Name)
+		if p.Default != nil && !p.Switch {
+			word += "=" + wire.Quote(*p.Default)
+		} else if p.Flag != "" && !p.Switch {
+			word += "=" + strings.ToUpper(p.Name)
+		}
+		if p.Variadic {
+			word += "..."
+		}
+		if !p.Required {
+			word = "[" + word + "]"
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/client"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/workers/workspace"
+)
+
+func (a *app) status() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the daemon, its queue, its workers and what it stores",
+		Args:  takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, err := client.Call(cmd.Context(), a.client, wire.OpStatus, wire.None{})
+			if err != nil {
+				return err
+			}
+			caches := workspace.Size(datadir.Dir(s.Home).Path(datadir.Caches))
+			if asJSON {
+				return printJSON(struct {
+					wire.Status
+					CacheBytes int64 `json:"cache_bytes"`
+				}{s, caches})
+			}
+			facts := []narrate.Fact{
+				{Label: "daemon", Lines: []string{fmt.Sprintf("runclerk %s, pid %d, up %s", s.Build.Version, s.PID, time.Since(s.StartedAt).Round(time.Second))}},
+				{Label: "data", Lines: []string{s.Home}},
+				{Label: "executions", Lines: []string{fmt.Sprintf("%d running, %d queued, %d awaiting approval", s.Running, s.Queued, s.Awaiting)}},
+				{Label: "log", Lines: []string{narrate.Count(s.Log.Seq, "event") + ", " + narrate.Bytes(s.LogBytes)}},
+				{Label: "output", Lines: []string{narrate.Bytes(s.OutputBytes) + " of a budget of " + narrate.Bytes(s.OutputBudget)}},
+				{Label: "caches", Lines: []string{narrate.Bytes(caches)}},
+			}
+			for _, w := range s.Workers {
+				facts = append(facts, narrate.Fact{Label: "worker", Lines: []string{fmt.Sprintf("%s: %d of %d slots busy, sandbox %s", w.Name, w.Busy, w.Slots, w.Sandbox)}})
+			}
+			if printFacts(facts); s.Fault != nil {
+				return s.Fault
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (a *app) stop() *cobra.Command {
+	return &cobra.Command{
+		Use:   "stop",
+		Short: "Stop the daemon: running tasks are cancelled, and queued ones wait for its next start",
+		Args:  takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			err := a.stopDaemon(cmd.Context(), wire.Stop{})
+			if errors.Is(err, client.ErrNotRunning) {
+				say("%v", err)
+				return nil
+			}
+			return err
+		},
+	}
+}
+
+// stopDaemon returns once the daemon has gone, unless that has agreed to go later.
+func (a *app) stopDaemon(ctx context.Context, stop wire.Stop) error {
+	dir, err := a.dataDir()
+	if err != nil {
+		return err
+	}
+	local := client.Local{Dir: dir}
+	peer, err := local.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer peer.Conn.Close()
+	hello, err := wire.OpHello.Call(ctx, peer, wire.None{})
+	if err != nil {
+		return err
+	}
+	// A connection that closes before the reply means the same as the reply.
+	if now, err := wire.OpStop.Call(ctx, peer, stop); err == nil && !now || err != nil && !peer.Conn.IsClosed() {
+		return err
+	}
+	return local.AwaitExit(ctx, hello.PID)
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/client"
+)
+
+func (a *app) trust() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "trust [DIR]",
+		Short: "Review a project's tasks and grants, and let agents run them",
+		Args:  takes(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, source := cmd.Context(), a.source(args...)
+			source.Chosen, source.Safe = len(args) > 0, true
+			review, err := a.review(ctx, source, !yes && terminal.Is(os.Stdin))
+			if err != nil {
+				return err
+			}
+			if printReview(review); review.Trusted {
+				say("%s is trusted already", review.Workdir)
+				return nil
+			}
+			if err := a.confirm(yes, "Trust this config?", "nothing was trusted"); err != nil {
+				return err
+			}
+			if _, err := client.Call(ctx, a.client, wire.OpTrust, wire.Trust{Source: source, Config: review.Config}); err != nil {
+				return err
+			}
+			say("trusted %s; an edit to these files will need a new review", review.Workdir)
+			return nil
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return cmd
+}
+
+// review first settles with the person whatever would make the first run fail.
+func (a *app) review(ctx context.Context, source wire.Source, interactive bool) (wire.Review, error) {
+	review, err := client.Call(ctx, a.client, wire.OpReview, source)
+	if wire.Is(err, wire.NoSandbox) {
+		if err := a.offerLandlock(ctx, err, interactive); err != nil {
+			return review, err
+		}
+		review, err = client.Call(ctx, a.client, wire.OpReview, source)
+	}
+	if err != nil || review.Trusted || review.NetworkSet {
+		return review, err
+	}
+	if added, err := a.offerRegistries(review.Workdir, interactive); err != nil || !added {
+		return review, err
+	}
+	return client.Call(ctx, a.client, wire.OpReview, source)
+}
+
+func printReview(r wire.Review) {
+	printf("Project %s\n\nFiles that define its tasks:\n", r.Workdir)
+	for _, f := range r.Files {
+		if note := f.Change; f.Role == events.RoleData {
+			printf("  %s (recorded; needs no trust)\n", f.Path)
+		} else if note != "" {
+			printf("  %s (%s)\n", f.Path, note)
+		} else if !r.Changed {
+			printf("  %s\n", f.Path)
+		}
+	}
+	for _, f := range r.Files {
+		if f.Diff != "" {
+			fmt.Printf("\n%s", terminal.Text(f.Diff))
+		}
+	}
+	printf("\nTasks that agents may run (mode %s):\n", r.Mode)
+	for _, t := range r.Tasks {
+		if printf("  %s", signature(t.Recipe)); t.Description != "" {
+			printf("  # %s", wire.Clip(firstLine(t.Description), 100))
+		}
+		fmt.Println()
+		if grants := describeGrants(t.Grants); grants != describeGrants(r.Defaults) {
+			printf("      grants: %s\n", grants)
+		}
+		if t.Grants.Limits != r.Defaults.Limits {
+			printf("      limits: %s\n", narrate.Limits(t.Grants.Limits))
+		}
+		if t.Approval {
+			fmt.Println("      waits for your approval each time")
+		}
+		for _, warning := range t.Warnings {
+			printf("      WARNING: %s\n", warning)
+		}
+	}
+	if len(r.Tasks) == 0 {
+		printf("  %s\n", noOpenTasks)
+	}
+	if r.Hidden > 0 {
+		printf("  (closed to agents: %s)\n", narrate.Count(r.Hidden, "other task"))
+	}
+	fmt.Println("\nA task can write the project, but not .git or the files above. It cannot read your home.")
+	printf("Default grants: %s\nDefault limits: %s\n", describeGrants(r.Defaults), narrate.Limits(r.Defaults.Limits))
+	if len(narrate.Grants(r.Install)) > 0 {
+		printf("Installs, beyond any public host: %s\n", describeGrants(r.Install))
+	}
+	for _, problem := range r.Problems {
+		fmt.Printf("\nWARNING: %s\n", terminal.Text(problem))
+	}
+	fmt.Println()
+}
+
+func describeGrants(g events.Grants) string {
+	return cmp.Or(strings.Join(narrate.Grants(g), "; "), "none, and no network")
+}
+
+func (a *app) untrust() *cobra.Command {
+	return &cobra.Command{
+		Use:   "untrust [DIR]",
+		Short: "Withdraw all trust from a project, and reject its executions that have not started",
+		Args:  takes(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			was, err := client.Call(cmd.Context(), a.client, wire.OpUntrust, a.source(args...))
+			if err == nil && was.Trusted {
+				say("%s is no longer trusted", was.Workdir)
+			} else if err == nil {
+				say("%s was not trusted", was.Workdir)
+			}
+			return err
+		},
+	}
+}

@@ -1,0 +1,50 @@
+// Package e2e tests the built binary as its users meet it: through the CLI and through a real MCP
+// client, with real just and mise, in the real sandbox.
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/runclerk/runclerk/e2e/fixture"
+)
+
+// binDir holds runclerk, just and mise, where an ordinary user can run them too.
+var binDir string
+
+func TestMain(m *testing.M) {
+	code, err := run(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func run(m *testing.M) (code int, err error) {
+	if binDir, err = os.MkdirTemp("", "runclerk-bin"); err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(binDir)
+	tools := filepath.Join(fixture.Checkout(), ".tools", "bin")
+	if out, err := exec.Command("cp", filepath.Join(tools, "just"), filepath.Join(tools, "mise"), binDir).CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("just and mise are missing, so run `make tools`: %s", out)
+	}
+	if err := os.Chmod(binDir, 0o755); err != nil {
+		return 0, err
+	}
+	if err := fixture.Build(filepath.Join(binDir, "runclerk")); err != nil {
+		return 0, err
+	}
+	return m.Run(), nil
+}
+
+// racedBinary is runclerk with the race detector, which is too slow for every test.
+var racedBinary = sync.OnceValues(func() (string, error) {
+	path := filepath.Join(binDir, "runclerk-raced")
+	return path, fixture.Build(path, "-race")
+})

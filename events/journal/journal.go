@@ -1,0 +1,133 @@
+// Package journal keeps the event log in the LOG stream. It appends and reads, and checks the hash
+// chain as it does; it decides nothing.
+//
+// One message holds one batch: the events that were committed together, one a line. A message is
+// stored whole or not at all and costs one fsync, where JetStream's own atomic batches cost six.
+package journal
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/stream"
+)
+
+// One fixed subject keeps JetStream's index small however many executions there are.
+const subject = "log"
+
+// A Journal is the LOG stream.
+type Journal struct{ stream *stream.Stream }
+
+// Stream returns the stream itself, for copying it whole.
+func (j *Journal) Stream() *stream.Stream { return j.stream }
+
+// Open returns the journal, and creates an empty one if there is none.
+func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Journal, error) {
+	s, err := stream.Open(ctx, js, jetstream.StreamConfig{
+		Name: "LOG", Subjects: []string{subject}, Replicas: replicas, DenyPurge: true,
+		Duplicates: time.Second, // The window is read again at every start, and nothing relies on it.
+	})
+	return &Journal{s}, err
+}
+
+// A Position is a place in the journal: the end of a batch.
+type Position struct {
+	events.Head
+	Batch uint64 `json:"batch"`
+}
+
+// A Batch is the events of one message, and the position that follows them.
+type Batch struct {
+	Position
+	Events []events.Event
+}
+
+// State describes the stream as a whole.
+type State struct {
+	Last  uint64 // the number of the last batch
+	Whole bool   // no batch before it is missing
+	Bytes uint64
+}
+
+// State returns how the stream stands.
+func (j *Journal) State(ctx context.Context) (State, error) {
+	s, err := j.stream.State(ctx)
+	return State{Last: s.LastSeq, Whole: s.Msgs == s.LastSeq, Bytes: s.Bytes}, err
+}
+
+// Lines returns the stored lines of one batch, or none if it is missing.
+func (j *Journal) Lines(ctx context.Context, batch uint64) ([][]byte, error) {
+	msg, err := j.stream.Next(ctx, subject, batch)
+	if err != nil || msg == nil || msg.Sequence != batch {
+		return nil, err
+	}
+	return split(msg.Data), nil
+}
+
+// Read yields the batches that follow a position, up to last. Where the chain does not hold it
+// yields an [*events.Break] and ends.
+func (j *Journal) Read(ctx context.Context, from Position, last uint64) iter.Seq2[Batch, error] {
+	return func(yield func(Batch, error) bool) {
+		at := from
+		for msg, err := range j.stream.Range(ctx, subject, from.Batch, last) {
+			var batch Batch
+			if err == nil {
+				batch, err = decode(at, msg)
+			}
+			if !yield(batch, err) || err != nil {
+				return
+			}
+			at = batch.Position
+		}
+		if at.Batch < last {
+			yield(Batch{}, &events.Break{Seq: at.Seq + 1, Reason: "the store cannot read it"})
+		}
+	}
+}
+
+func decode(after Position, msg stream.Message) (Batch, error) {
+	batch := Batch{Position: Position{after.Head, msg.Sequence}}
+	for _, line := range split(msg.Data) {
+		env, err := events.ParseEnvelope(line)
+		var e events.Event
+		if err == nil {
+			e, err = env.Event()
+		}
+		if err != nil {
+			return batch, &events.Break{Seq: batch.Seq + 1, Reason: err.Error()}
+		}
+		if err := batch.Follow(env, events.Hash(line)); err != nil {
+			return batch, err
+		}
+		batch.Events = append(batch.Events, e)
+	}
+	return batch, nil
+}
+
+// Holds reports whether the journal still has the event that a position ends with.
+func (j *Journal) Holds(ctx context.Context, p Position) (bool, error) {
+	if p.Batch == 0 {
+		return true, nil
+	}
+	lines, err := j.Lines(ctx, p.Batch)
+	return len(lines) > 0 && events.Hash(lines[len(lines)-1]) == p.Hash, err
+}
+
+// Write stores JSON Lines as the batch that follows the one numbered after. It fails if any other
+// writer got there first, which is the fence against a stale leader.
+func (j *Journal) Write(ctx context.Context, after uint64, lines []byte) error {
+	if _, err := j.stream.Append(ctx, subject, lines, jetstream.WithExpectLastSequence(after)); err != nil {
+		return fmt.Errorf("writing the log: %w", err)
+	}
+	return nil
+}
+
+func split(data []byte) [][]byte {
+	return bytes.Split(bytes.TrimSuffix(data, []byte("\n")), []byte("\n"))
+}

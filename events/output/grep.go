@@ -1,0 +1,129 @@
+package output
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+const (
+	// grepBlock is how much is searched at once. A longer line is searched in pieces.
+	grepBlock = 1 << 20
+	// grepOverlap is how much of such a piece is searched again, for a match that straddles two.
+	grepOverlap = 1 << 10
+	// matchBytes is how much of a matching line is shown.
+	matchBytes = 400
+)
+
+// grep returns the numbered matching lines of stdout and then of stderr. It stops early at the
+// budget or after [wire.MaxWait], and the cursor says where to go on.
+func (s *Store) grep(ctx context.Context, e Extent, look wire.Look, budget int, final bool) (out [2]wire.Excerpt, next wire.Cursor, err error) {
+	pattern, err := compile(look.Grep)
+	if err != nil {
+		return out, next, wire.Errorf(wire.InvalidRequest, "grep is not a regular expression (%v): put a backslash before each of ( ) [ ] { } + * ? that should match itself", err)
+	}
+	next = look.From
+	deadline := time.Now().Add(wire.MaxWait)
+	for stream := range out {
+		search := search{pattern: pattern, budget: budget, offset: next.Offset[stream], line: next.Line[stream]}
+		complete, err := search.run(s.Reader(ctx, e, stream), final, deadline)
+		out[stream].Head, next.Offset[stream], next.Line[stream] = search.found, search.offset, search.line
+		if err != nil || !complete {
+			return out, next, err
+		}
+		budget -= len(search.found)
+	}
+	return out, next, nil
+}
+
+// A search goes through one stream. Everything before offset is done, and holds line newlines.
+type search struct {
+	pattern      *pattern
+	budget       int
+	offset, line int64
+	found        []byte
+}
+
+func (s *search) run(r *io.SectionReader, final bool, deadline time.Time) (complete bool, err error) {
+	buf := make([]byte, min(grepBlock, r.Size()-s.offset))
+	for s.offset < r.Size() {
+		if time.Now().After(deadline) {
+			return false, nil
+		}
+		block := buf[:min(int64(len(buf)), r.Size()-s.offset)]
+		if _, err := r.ReadAt(block, s.offset); err != nil {
+			return false, err
+		}
+		atEnd := s.offset+int64(len(block)) == r.Size()
+		whole := bytes.LastIndexByte(block, '\n') + 1
+		switch {
+		case atEnd && final:
+			return s.scan(block), nil
+		case atEnd:
+			// The last line may grow: show it if it matches, and search it again next time.
+			complete := s.scan(block[:whole])
+			offset := s.offset
+			complete = complete && s.scan(block[whole:])
+			s.offset = offset
+			return complete, nil
+		case whole > 0:
+			block = block[:whole]
+		}
+		found := len(s.found)
+		if !s.scan(block) {
+			return false, nil
+		}
+		if whole == 0 && len(s.found) == found {
+			s.offset -= grepOverlap
+		}
+	}
+	return true, nil
+}
+
+// scan reports whether every match in the block fitted the budget.
+func (s *search) scan(block []byte) bool {
+	done := 0
+	advance := func(to int) {
+		s.line += int64(bytes.Count(block[done:to], []byte("\n")))
+		s.offset += int64(to - done)
+		done = to
+	}
+	for start, end := range s.pattern.candidates(block) {
+		line := bytes.TrimRight(block[start:end], "\r")
+		if bytes.IndexByte(line, ansi.ESC) >= 0 {
+			line = []byte(ansi.Strip(string(line)))
+		}
+		match := s.pattern.FindIndex(line)
+		if match == nil {
+			continue
+		}
+		advance(start)
+		entry := fmt.Appendf(nil, "%d:%s\n", s.line+1, around(line, match[0]))
+		if len(s.found)+len(entry) > s.budget {
+			return false
+		}
+		s.found = append(s.found, entry...)
+	}
+	advance(len(block))
+	return true
+}
+
+// around returns the part of a line that surrounds a position.
+func around(line []byte, at int) []byte {
+	from := max(0, min(at-matchBytes/4, len(line)-matchBytes))
+	to := min(len(line), from+matchBytes)
+	part := bytes.ToValidUTF8(line[from:to], nil)
+	if from > 0 {
+		part = append([]byte("…"), part...)
+	}
+	if to < len(line) {
+		part = append(part, "…"...)
+	}
+	return part
+}

@@ -1,0 +1,109 @@
+package output
+
+import (
+	"bytes"
+	"iter"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// A pattern is a regular expression with the words that any match must hold one of. Looking for
+// those first is what makes a gigabyte searchable: the regexp package reads some tens of MB a
+// second, and bytes.Index some thousands.
+type pattern struct {
+	*regexp.Regexp
+	words [][]byte // in lower case; none if the expression has no such words
+	plain []byte   // scratch space
+}
+
+func compile(expr string) (*pattern, error) {
+	re, err := regexp.Compile(expr)
+	if err != nil {
+		return nil, err
+	}
+	tree, err := syntax.Parse(expr, syntax.Perl)
+	if err != nil {
+		return nil, err
+	}
+	return &pattern{Regexp: re, words: required(tree)}, nil
+}
+
+// required returns words of which every match holds one, or nil if it knows none.
+func required(re *syntax.Regexp) (words [][]byte) {
+	switch re.Op {
+	case syntax.OpLiteral:
+		word := string(re.Rune)
+		if !strings.ContainsFunc(word, func(r rune) bool { return r >= utf8.RuneSelf }) {
+			return [][]byte{[]byte(strings.ToLower(word))}
+		}
+	case syntax.OpCapture, syntax.OpPlus:
+		return required(re.Sub[0])
+	case syntax.OpConcat:
+		for _, sub := range re.Sub {
+			if found := required(sub); shortest(found) > shortest(words) {
+				words = found
+			}
+		}
+	case syntax.OpAlternate:
+		for _, sub := range re.Sub {
+			found := required(sub)
+			if found == nil {
+				return nil
+			}
+			words = append(words, found...)
+		}
+	}
+	return words
+}
+
+func shortest(words [][]byte) int {
+	if len(words) == 0 {
+		return 0
+	}
+	return len(slices.MinFunc(words, func(a, b []byte) int { return len(a) - len(b) }))
+}
+
+// candidates yields the bounds of each line of block that could match: those that hold one of the
+// words, and those with an escape sequence, which could stand in the middle of one.
+func (p *pattern) candidates(block []byte) iter.Seq2[int, int] {
+	words := append(slices.Clone(p.words), []byte{0x1b})
+	if p.words == nil {
+		words = [][]byte{{}} // Every line holds the empty word.
+	}
+	p.plain = append(p.plain[:0], block...)
+	for i, c := range p.plain {
+		if c-'A' < 26 {
+			p.plain[i] = c | 0x20
+		}
+	}
+	return func(yield func(int, int) bool) {
+		next := slices.Repeat([]int{-1}, len(words)) // where each word occurs next
+		for from := 0; from < len(block); {
+			for i, word := range words {
+				if next[i] < from {
+					next[i] = indexFrom(p.plain, word, from)
+				}
+			}
+			hit := slices.Min(next)
+			if hit == len(block) {
+				return
+			}
+			start, end := from+bytes.LastIndexByte(block[from:hit], '\n')+1, indexFrom(block, []byte("\n"), hit)
+			if !yield(start, end) {
+				return
+			}
+			from = end + 1
+		}
+	}
+}
+
+// indexFrom returns len(data) if word does not occur.
+func indexFrom(data, word []byte, from int) int {
+	if i := bytes.Index(data[from:], word); i >= 0 {
+		return from + i
+	}
+	return len(data)
+}

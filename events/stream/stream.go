@@ -1,0 +1,138 @@
+// Package stream reads and appends the messages of one JetStream stream by sequence number.
+// It uses no consumers, so a reader leaves nothing behind, and it knows nothing of what it stores.
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
+)
+
+// A Stream is an append-only file stream.
+type Stream struct {
+	jetstream.Stream
+	js   jetstream.JetStream
+	name string
+}
+
+// A Message is one stored message.
+type Message = *jetstream.RawStreamMsg
+
+// Open returns the stream that config names, and creates it if it does not exist.
+func Open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (*Stream, error) {
+	config.Storage, config.AllowDirect, config.DenyDelete = jetstream.FileStorage, true, true
+	s, err := js.Stream(ctx, config.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		s, err = js.CreateStream(ctx, config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening stream %s: %w", config.Name, err)
+	}
+	return &Stream{s, js, config.Name}, nil
+}
+
+// State asks the stream's leader how it stands.
+func (s *Stream) State(ctx context.Context) (jetstream.StreamState, error) {
+	info, err := s.Info(ctx)
+	if err != nil {
+		return jetstream.StreamState{}, fmt.Errorf("reading the state of stream %s: %w", s.name, err)
+	}
+	return info.State, nil
+}
+
+// Append stores a message, and returns its sequence number once it is on disk.
+func (s *Stream) Append(ctx context.Context, subject string, data []byte, opts ...jetstream.PublishOpt) (uint64, error) {
+	ack, err := s.js.PublishMsg(ctx, &nats.Msg{Subject: subject, Data: data}, opts...)
+	if err != nil {
+		return 0, fmt.Errorf("appending to stream %s: %w", s.name, err)
+	}
+	return ack.Sequence, nil
+}
+
+// AppendAll stores messages in order, without waiting for each. Nobody else may be appending.
+func (s *Stream) AppendAll(ctx context.Context, msgs []*nats.Msg) error {
+	futures := make([]jetstream.PubAckFuture, len(msgs))
+	for i, msg := range msgs {
+		var err error
+		if futures[i], err = s.js.PublishMsgAsync(msg); err != nil {
+			return fmt.Errorf("appending to stream %s: %w", s.name, err)
+		}
+	}
+	for _, future := range futures {
+		select {
+		case <-future.Ok():
+		case err := <-future.Err():
+			return fmt.Errorf("appending to stream %s: %w", s.name, err)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Next returns the first message on subject at or past seq, or nil if there is none.
+func (s *Stream) Next(ctx context.Context, subject string, seq uint64) (Message, error) {
+	msg, err := s.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(subject))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	}
+	return msg, err
+}
+
+// One request for a range brings at most this much.
+const (
+	windowMessages = 2000
+	windowBytes    = 2 << 20
+)
+
+// Range yields the messages on subject past after, up to last.
+func (s *Stream) Range(ctx context.Context, subject string, after, last uint64) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		for after < last {
+			window, err := s.Window(ctx, subject, after, last)
+			if err != nil {
+				yield(nil, err)
+			}
+			if err != nil || len(window) == 0 {
+				return
+			}
+			for _, msg := range window {
+				if after = msg.Sequence; !yield(msg, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Window returns the first messages of a range, or none if it has none. It collects JetStream's
+// whole reply before anyone looks at it, so that a slow reader times nothing out.
+func (s *Stream) Window(ctx context.Context, subject string, after, last uint64) (window []Message, err error) {
+	if after >= last {
+		return nil, nil
+	}
+	replies, err := jetstreamext.GetBatch(ctx, s.js, s.name, int(min(last-after, windowMessages)),
+		jetstreamext.GetBatchSeq(after+1), jetstreamext.GetBatchSubject(subject), jetstreamext.GetBatchMaxBytes(windowBytes))
+	if err != nil {
+		return nil, err
+	}
+	answered := false
+	for msg, err := range replies {
+		if answered = true; errors.Is(err, jetstreamext.ErrNoMessages) || err == nil && msg.Sequence > last {
+			break
+		} else if err != nil {
+			return nil, fmt.Errorf("reading stream %s past message %d: %w", s.name, after, err)
+		}
+		window = append(window, msg)
+	}
+	if !answered { // Silence must not pass for the end of the stream.
+		return nil, fmt.Errorf("reading stream %s past message %d: %w", s.name, after, cmp.Or(ctx.Err(), nats.ErrTimeout))
+	}
+	return window, nil
+}

@@ -1,0 +1,23 @@
+package tree
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+// Within reports whether path is dir or lies below it, by whole elements. Both must be clean.
+func Within(dir, path string) bool {
+	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
+	return ok && (rest == "" || rest[0] == '/')
+}
+
+// Real resolves the symlinks in as much of a path as exists.
+func Real(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if dir := filepath.Dir(path); dir != path {
+		return filepath.Join(Real(dir), filepath.Base(path))
+	}
+	return path
+}

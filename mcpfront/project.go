@@ -1,0 +1,121 @@
+package mcpfront
+
+import (
+	"context"
+	"encoding/json"
+	"path/filepath"
+	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/mcpfront/starter"
+	"github.com/runclerk/runclerk/orchestrator/client"
+)
+
+type listArgs struct {
+	Filter   string `json:"filter,omitempty" jsonschema:"Only the recipes of this group."`
+	Justfile string `json:"justfile,omitempty" jsonschema:"List this justfile's project, not the session's."`
+	projectArg
+}
+
+func (c *call) list(ctx context.Context, args listArgs) (_ *mcp.CallToolResult, err error) {
+	var source wire.Source
+	if args.Justfile != "" {
+		justfile := c.absolute(args.Justfile)
+		source = c.at(filepath.Dir(justfile))
+		source.Justfile = justfile
+	} else if source, err = c.source(ctx, args.Project); err != nil {
+		return nil, err
+	}
+	listing, err := c.client.List(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	result := struct {
+		Recipes  []wire.Recipe `json:"recipes"`
+		Trusted  bool          `json:"trusted"`
+		Problems []string      `json:"problems,omitempty"`
+		Next     string        `json:"next,omitempty"`
+	}{Recipes: listing.Tasks, Trusted: listing.Trusted, Problems: listing.Problems}
+	if args.Filter != "" {
+		result.Recipes = slices.DeleteFunc(slices.Clone(listing.Tasks), func(r wire.Recipe) bool { return !slices.Contains(r.Groups, args.Filter) })
+	}
+	if !listing.Trusted {
+		result.Next = "nothing can run until the user runs, in their own terminal: runclerk trust " + wire.Quote(listing.Workdir)
+	}
+	return c.jsonResult(result)
+}
+
+func (c *call) info(ctx context.Context, args projectArg) (*mcp.CallToolResult, error) {
+	source, err := c.source(ctx, args.Project)
+	if err != nil {
+		return nil, err
+	}
+	project, err := client.Call(ctx, c.client, wire.OpProject, source)
+	if err != nil {
+		return nil, err
+	}
+	status, err := client.Call(ctx, c.client, wire.OpStatus, wire.None{})
+	if err != nil {
+		return nil, err
+	}
+	result := struct {
+		wire.ProjectInfo
+		Safe    bool              `json:"safe_mode,omitempty"`
+		Sandbox events.Level      `json:"sandbox"`
+		Workers []wire.WorkerInfo `json:"workers"`
+		Docs    string            `json:"docs"`
+	}{ProjectInfo: project, Safe: source.Safe, Sandbox: status.WeakestSandbox(), Workers: status.Workers, Docs: guideURI}
+	return c.jsonResult(result)
+}
+
+type initArgs struct {
+	ProjectType  string `json:"project_type,omitempty" jsonschema:"rust, vite-react or go. Default: judged by the project's files."`
+	TemplateFile string `json:"template_file,omitempty" jsonschema:"A file inside the project to copy in place of the built-in template."`
+	projectArg
+}
+
+func (c *call) init(ctx context.Context, args initArgs) (*mcp.CallToolResult, error) {
+	source, err := c.source(ctx, args.Project)
+	if err != nil {
+		return nil, err
+	}
+	project, err := client.Call(ctx, c.client, wire.OpProject, source)
+	if err != nil {
+		return nil, err
+	}
+	if source.Safe {
+		return nil, wire.Errorf(wire.SafeMode, "safe mode is on (MISE_SAFE or --safe), so nothing is written: restart the server without it")
+	}
+	dir := project.Workdir
+	if source.Chosen { // A folder that was named gets the justfile itself, and so becomes a project.
+		dir = tree.Real(source.Dir)
+	}
+	path, err := starter.Write(dir, starter.Options{Type: args.ProjectType, TemplateFile: args.TemplateFile, OwnTemplate: c.Template})
+	if err != nil {
+		return nil, err
+	}
+	return c.jsonResult(struct {
+		Justfile string `json:"justfile"`
+		Next     string `json:"next"`
+	}{path, "ask the user to review it in their own terminal with: runclerk trust " + wire.Quote(dir)})
+}
+
+type listCommandsArgs struct {
+	IncludeHidden bool `json:"include_hidden,omitempty" jsonschema:"Also the commands that mise hides from its help."`
+}
+
+func (c *call) listCommands(ctx context.Context, args listCommandsArgs) (*mcp.CallToolResult, error) {
+	query := wire.MiseQuery{Source: c.client.Source(c.Dir), View: wire.ViewCommands}
+	if args.IncludeHidden {
+		query.View = wire.ViewAllCommands
+	}
+	commands, err := client.Call(ctx, c.client, wire.OpMise, query)
+	if err != nil {
+		return nil, err
+	}
+	return c.jsonResult(json.RawMessage(commands))
+}

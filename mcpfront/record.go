@@ -1,0 +1,103 @@
+package mcpfront
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// record returns the record of a view. What a caller sent, and so knows, yields room to the output.
+func (s shape) record(view wire.View, terse bool) wire.Record {
+	room, hosts, denials := cmp.Or(s.outputBytes, 1200), 10, 8
+	if terse {
+		room, hosts, denials = 100, 1, 2
+	}
+	r := view.Record()
+	r.Args, r.Reason = clipWords(r.Args, room), wire.Clip(wire.Plain([]byte(r.Reason)), max(room, 400))
+	r.Hosts, r.Denials = r.Hosts[:min(len(r.Hosts), hosts)], r.Denials[:min(len(r.Denials), denials)]
+	r.Content = maps.Clone(r.Content)
+	for key, value := range r.Content {
+		r.Content[key] = wire.Clip(value, room/len(r.Content))
+	}
+	if more := view.Next.Offset != view.Size; more && (s.look.Page || s.look.Grep != "") {
+		r.Truncated = new(true)
+	}
+	if r.Next = s.next(view, *r.Truncated); r.Next != "" {
+		r.Cursor = view.Next.String()
+	}
+	return r
+}
+
+func clipWords(words []string, room int) []string {
+	for i, w := range words {
+		if len(w) > room {
+			return append(slices.Clone(words[:i]), wire.Clip(w, max(room, 0)))
+		}
+		room -= len(w) + len(`"",`)
+	}
+	return words
+}
+
+// next returns the exact call that gets whatever there is still to get.
+func (s shape) next(view wire.View, truncated bool) string {
+	x := view.Execution
+	args := struct {
+		TaskID string `json:"task_id"`
+		Grep   string `json:"grep,omitempty"`
+		Cursor string `json:"cursor"`
+	}{TaskID: x.ID, Cursor: view.Next.String()}
+	tool, before, after := "wait", "", ""
+	switch {
+	case x.Status == events.AwaitingApproval:
+		before = fmt.Sprintf("ask the user to run `runclerk approve %s` in their own terminal, then call ", x.ID)
+	case truncated && (s.look.Page || s.look.Grep != ""):
+		tool, args.Grep = "logs", s.look.Grep
+	case !x.Status.Final():
+	case truncated && view.OutputError == nil:
+		tool, args.Cursor, after = "logs", s.look.From.String(), " pages through all of the output; grep or tail in place of cursor finds a part"
+	default:
+		return ""
+	}
+	encoded, _ := json.Marshal(args) // Strings always encode.
+	return before + tool + " " + string(encoded) + after
+}
+
+// prose is the text form of a task's record, for the clients that show the model nothing else.
+func prose(r wire.Record, view wire.View) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s: %s", r.TaskName, r.Status)
+	if r.ExitCode != nil {
+		fmt.Fprintf(&b, ", exit code %d", *r.ExitCode)
+	}
+	if took, ok := r.Duration(); ok {
+		fmt.Fprintf(&b, ", %s", took)
+	}
+	fmt.Fprintf(&b, " (id %s)\n%s", r.ID, wire.EndLine(r.Reason))
+	if r.Sandbox != events.SandboxFull && r.Sandbox != "" {
+		fmt.Fprintf(&b, "sandbox: %s\n", r.Sandbox)
+	}
+	for _, key := range slices.Sorted(maps.Keys(view.Content)) {
+		fmt.Fprintf(&b, "--- content %s ---\n%s", key, wire.EndLine(wire.Plain([]byte(r.Content[key]))))
+	}
+	for i, output := range []string{*r.Stdout, *r.Stderr} {
+		if output != "" {
+			fmt.Fprintf(&b, "--- %s ---\n%s", [2]string{"stdout", "stderr"}[i], wire.EndLine(output))
+		}
+	}
+	if r.DroppedBytes > 0 {
+		fmt.Fprintf(&b, "%d bytes from the middle of the output were not stored\n", r.DroppedBytes)
+	}
+	for _, d := range r.Denials {
+		b.WriteString(d.String() + "\n")
+	}
+	if r.Next != "" {
+		b.WriteString("next: " + r.Next + "\n")
+	}
+	return b.String()
+}

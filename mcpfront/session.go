@@ -1,0 +1,107 @@
+package mcpfront
+
+import (
+	"context"
+	"path/filepath"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/client"
+)
+
+// A session is the default project of a server.
+type session struct {
+	mu      sync.Mutex
+	source  *wire.Source // nil until it has started
+	workdir string
+}
+
+// autoStart tells an agent which project its call has started a session in.
+type autoStart struct {
+	Workdir  string `json:"workdir"`
+	Justfile string `json:"justfile"`
+	Mode     string `json:"mode"`
+}
+
+// A call is one request being served.
+type call struct {
+	*Server
+	client   *client.Client
+	request  mcp.Request
+	started  *autoStart // set if this call started the session
+	progress any        // the request's progress token, if it has one
+}
+
+func (s *Server) newCall(req mcp.Request) *call {
+	return &call{Server: s, client: s.Client, request: req}
+}
+
+// at returns the source of a folder, which is taken relative to the session's.
+func (c *call) at(dir string) wire.Source {
+	source := c.client.Source("")
+	source.Dir, source.Chosen, source.Safe = c.absolute(dir), true, source.Safe || c.Safe
+	return source
+}
+
+func (c *call) absolute(path string) string {
+	if path = c.client.Source("").Env.Expand(path); filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	c.session.mu.Lock()
+	defer c.session.mu.Unlock()
+	if c.session.source == nil {
+		return filepath.Join(c.Dir, path)
+	}
+	return filepath.Join(c.session.workdir, path)
+}
+
+// source returns the project that a call names, or else the session's, which it starts if need be.
+func (c *call) source(ctx context.Context, project string) (wire.Source, error) {
+	if project != "" {
+		return c.at(project), nil
+	}
+	source := c.at(c.Dir)
+	source.Chosen = false
+	c.session.mu.Lock()
+	defer c.session.mu.Unlock()
+	if c.session.source == nil {
+		info, err := client.Call(ctx, c.client, wire.OpProject, source)
+		if err != nil {
+			return source, err
+		}
+		c.session.source, c.session.workdir = &source, info.Workdir
+		c.started = &autoStart{info.Workdir, info.Justfile, info.Mode}
+	}
+	return *c.session.source, nil
+}
+
+type sessionStartArgs struct {
+	Workdir string `json:"workdir,omitempty" jsonschema:"The project's folder. Default: where the server was started."`
+}
+
+func (c *call) sessionStart(ctx context.Context, args sessionStartArgs) (*mcp.CallToolResult, error) {
+	source := c.at(c.Dir)
+	if args.Workdir != "" {
+		source = c.at(args.Workdir)
+	}
+	info, err := client.Call(ctx, c.client, wire.OpProject, source)
+	if err != nil {
+		return nil, err
+	}
+	c.session.mu.Lock()
+	defer c.session.mu.Unlock()
+	c.session.source, c.session.workdir = &source, info.Workdir
+	return c.jsonResult(info)
+}
+
+// clientName returns the MCP client's own name for itself, for the record.
+func (c *call) clientName() string {
+	if req, ok := c.request.(*mcp.CallToolRequest); ok {
+		if info := req.ClientInfo(); info != nil {
+			return "mcp " + info.Name + " " + info.Version
+		}
+	}
+	return "mcp"
+}

@@ -1,0 +1,21 @@
+# Agents may run the recipes in the group allow-agent, once you have run `runclerk trust`.
+
+# Format the code
+[group('allow-agent')]
+fmt:
+    gofmt -l -w .
+
+# Report suspicious code
+[group('allow-agent')]
+vet:
+    go vet ./...
+
+# Run the tests
+[group('allow-agent')]
+test packages='./...':
+    go test {{ packages }}
+
+# Build everything
+[group('allow-agent')]
+build:
+    go build ./...

@@ -1,0 +1,21 @@
+# Agents may run the recipes in the group allow-agent, once you have run `runclerk trust`.
+
+# Format the code
+[group('allow-agent')]
+fmt:
+    cargo fmt --all
+
+# Lint, with warnings as errors
+[group('allow-agent')]
+clippy:
+    cargo clippy --all-targets -- -D warnings
+
+# Run the tests
+[group('allow-agent')]
+test *args:
+    cargo test {{ args }}
+
+# Build everything
+[group('allow-agent')]
+build:
+    cargo build --all-targets

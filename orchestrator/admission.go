@@ -1,0 +1,189 @@
+package orchestrator
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/oklog/ulid/v2"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/policy"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store"
+)
+
+const (
+	maxKeyBytes    = 256
+	maxClientBytes = 200
+)
+
+// A command is a request to start work, in the form that runs and installs share.
+type command struct {
+	wire.Submission
+	name    string // "run" or "install"
+	task    string
+	asked   string // what was asked, in full, to compare commands that share a key
+	content map[string]string
+	rerunOf string
+	// plan decides what to start, in a trusted project.
+	plan func(context.Context, visit) (plan, error)
+}
+
+// A plan is an execution that policy allows, with the installs that must come first.
+type plan struct {
+	step
+	installs []step
+}
+
+type step struct {
+	*events.Requested
+	terms policy.Terms
+}
+
+// submit admits a command once, however often it is sent, and then looks at its execution.
+func (o *Orchestrator) submit(ctx context.Context, c caller, cmd command) (wire.View, error) {
+	if id, err := ulid.ParseStrict(cmd.ID); err != nil || id.String() != cmd.ID {
+		return wire.View{}, wire.Errorf(wire.InvalidRequest, "a command needs a new ULID as its id")
+	}
+	if len(cmd.Key) > maxKeyBytes {
+		return wire.View{}, wire.Errorf(wire.LimitExceeded, "the idempotency key is %d bytes, and the limit is %d: use a shorter one", len(cmd.Key), maxKeyBytes)
+	}
+	cmd.Client = wire.Clip(cmd.Client, maxClientBytes)
+	id, err := o.once("id "+cmd.ID, func() (string, error) {
+		if x, err := o.Store.History.Get(ctx, cmd.ID); err != nil || x.Status != "" {
+			return x.ID, err
+		}
+		v, err := o.open(ctx, cmd.Source, true)
+		id := cmd.ID
+		if err == nil && cmd.Key != "" {
+			id, err = o.admitByKey(ctx, c, v, cmd)
+		} else if err == nil {
+			err = o.admit(ctx, c, v, cmd)
+		}
+		if err != nil {
+			o.refuse(c, v, cmd, err)
+		}
+		return id, err
+	})
+	if err != nil {
+		return wire.View{}, err
+	}
+	cmd.Look.ID = id
+	// A caller must learn at once that it is up to a person, or it would wait with nobody told.
+	return o.lookUntil(ctx, c, cmd.Look, func(p progress) bool { return p.Status == events.AwaitingApproval })
+}
+
+// once keeps two admissions of the same thing from overlapping. They share one outcome.
+func (o *Orchestrator) once(key string, admit func() (string, error)) (string, error) {
+	id, err, _ := o.admitting.Do(key, func() (any, error) { return admit() })
+	return id.(string), err
+}
+
+func (o *Orchestrator) admitByKey(ctx context.Context, c caller, v visit, cmd command) (string, error) {
+	id, err := o.once("key "+c.actor+"\x00"+v.Project+"\x00"+cmd.Key, func() (string, error) {
+		if x, err := o.Store.History.ByKey(ctx, c.actor, v.Project, cmd.Key); err != nil || x.Status != "" {
+			return x.ID, err
+		}
+		return cmd.ID, o.admit(ctx, c, v, cmd)
+	})
+	if err != nil || id == cmd.ID {
+		return id, err
+	}
+	first, err := o.Store.History.Get(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	inputs, err := o.Store.Private.Inputs(ctx, first.Requested.Inputs)
+	if first.Requested.Asked != tree.Sum([]byte(cmd.asked)) || first.Requested.Dir != v.Root || err == nil && !maps.Equal(inputs.Content, cmd.content) {
+		return "", wire.Errorf(wire.Conflict, "the idempotency key %q was used for a different command, execution %s: use a new key", cmd.Key, id)
+	}
+	return id, nil
+}
+
+func (o *Orchestrator) admit(ctx context.Context, c caller, v visit, cmd command) error {
+	if cmd.Source.Safe {
+		return wire.Errorf(wire.SafeMode, "safe mode is on (MISE_SAFE or --safe), so nothing can be run or installed: restart the server without it")
+	}
+	if v.trust == 0 {
+		return o.untrusted(v)
+	}
+	if err := o.Store.Room(store.Command); err != nil {
+		return err
+	}
+	p, err := cmd.plan(ctx, v)
+	if err != nil {
+		return err
+	}
+	if p.Key, p.RerunOf = cmd.Key, cmd.rerunOf; cmd.Key != "" {
+		p.Asked = tree.Sum([]byte(cmd.asked))
+	}
+	inputs, err := o.complete(ctx, v, cmd, p.step)
+	if err != nil {
+		return err
+	}
+	var installs []*events.Requested
+	cmd.content = nil
+	for _, install := range p.installs {
+		if _, err := o.complete(ctx, v, cmd, install); err != nil {
+			return err
+		}
+		installs = append(installs, install.Requested)
+	}
+	return o.decide(store.Command, func(s *schedule.State, now time.Time) error {
+		err := s.Request(now, c.actor, cmd.ID, p.Requested, installs)
+		if err == nil {
+			o.liveFor(cmd.ID).inputs = &inputs
+		}
+		return err
+	})
+}
+
+// complete records in a step the inputs of the decision, and stores those that are private.
+func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s step) (inputs wire.Inputs, err error) {
+	s.Project, s.Dir, s.Client, s.Git = v.Project, v.Root, cmd.Client, v.git
+	s.Config, s.TrustSeq, s.RunnerVersion = v.Digest, v.trust, v.policy.RunnerVersion(s.Runner)
+	s.Grants, s.Concurrency, s.Pool, s.Include = s.terms.Grants, s.terms.Concurrency, s.terms.Pool, v.file.Include
+	for _, f := range v.files {
+		if f.Role == events.RoleData {
+			s.DataFiles = append(s.DataFiles, f)
+		}
+	}
+	inputs = wire.Inputs{Source: cmd.Source, Content: cmd.content}
+	if inputs.Passed, err = passed(s.Grants.Env, cmd.Passed); err != nil {
+		return inputs, err
+	}
+	if s.terms.Approval != "" {
+		prepare := wire.Prepare{Source: cmd.Source, Include: s.Include, Secrets: s.Grants.Secrets}
+		s.Approval = &events.Approval{Reason: s.terms.Approval, Expires: time.Now().Add(o.ApprovalTimeout).UTC().Truncate(time.Millisecond)}
+		if s.Approval.Tree, err = askWorker(ctx, wire.OpPrepare, v.worker, prepare); err != nil {
+			return inputs, err
+		}
+	}
+	if _, err := events.Encode(s.Requested); err != nil {
+		return inputs, wire.Errorf(wire.LimitExceeded, "the command is too large: %v. Pass long text in a file", err)
+	}
+	s.Inputs, err = o.Store.Private.SaveInputs(ctx, inputs)
+	return inputs, err
+}
+
+// passed returns the granted variables that the caller has. A front end knows no policy and sends
+// no variable unasked, so the first command that needs some is answered with their names.
+func passed(granted []string, offered map[string]*string) (wire.Env, error) {
+	var env wire.Env
+	for _, name := range granted {
+		value, asked := offered[name]
+		if !asked {
+			return nil, &wire.Error{Code: wire.EnvNeeded, Message: "the task is granted variables that were not sent", Names: granted}
+		}
+		if value != nil {
+			if env == nil {
+				env = wire.Env{}
+			}
+			env[name] = *value
+		}
+	}
+	return env, nil
+}

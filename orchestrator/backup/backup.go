@@ -1,0 +1,89 @@
+// Package backup copies a running store into one file, and makes a new data directory from that.
+//
+// A backup is a zstd-compressed tar archive. Its entries, in order: manifest.json, log.key, and then
+// pages of the log, the output and the private values, each named STREAM/SEQ and holding messages
+// in the form of [wire.Messages]. The last is an empty entry named end.
+package backup
+
+import (
+	"archive/tar"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/client"
+)
+
+const (
+	manifestEntry = "manifest.json"
+	keyEntry      = "log.key"
+	endEntry      = "end"
+)
+
+type manifest struct {
+	Format int `json:"format"`
+	wire.Bounds
+}
+
+// Write seals the log and copies the store as it was then. Work goes on meanwhile.
+// It returns the number of events up to the seal.
+func Write(ctx context.Context, c *client.Client, w io.Writer, progress client.Progress) (uint64, error) {
+	bounds, err := client.Call(ctx, c, wire.OpSeal, wire.None{})
+	if err != nil {
+		return 0, err
+	}
+	key, err := client.Call(ctx, c, wire.OpKey, wire.None{})
+	if err != nil {
+		return 0, err
+	}
+	about, err := json.Marshal(manifest{events.Format, bounds})
+	if err != nil {
+		return 0, err
+	}
+	compressed, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest))
+	if err != nil {
+		return 0, err
+	}
+	archive := tar.NewWriter(compressed)
+	add := func(name string, content []byte) error {
+		if err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(content))}); err != nil {
+			return err
+		}
+		_, err := archive.Write(content)
+		return err
+	}
+	if err := errors.Join(add(manifestEntry, about), add(keyEntry, []byte(key))); err != nil {
+		return 0, err
+	}
+	var done, total uint64
+	for _, span := range bounds.Streams {
+		total += span.Bytes
+	}
+	var chain chain
+	for _, stream := range []wire.StreamName{wire.LogStream, wire.OutputStream, wire.PrivateStream} {
+		for page, err := range c.Dump(ctx, stream, bounds.Streams[stream]) {
+			if err == nil && stream == wire.LogStream {
+				err = chain.add(page)
+			}
+			if err == nil && len(page.List) > 0 {
+				content, _ := page.MarshalBinary() // It cannot fail.
+				err = add(fmt.Sprintf("%s/%020d", stream, page.List[0].Seq), content)
+				done += uint64(len(content))
+			}
+			if err != nil {
+				return 0, err
+			}
+			progress(done, total)
+		}
+	}
+	if err := chain.End(bounds.Events); err != nil {
+		return 0, err
+	}
+	return bounds.Events, errors.Join(add(endEntry, nil), archive.Close(), compressed.Close())
+}

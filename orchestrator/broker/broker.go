@@ -1,0 +1,137 @@
+// Package broker runs the embedded NATS server, and decides who may say what on it.
+// It listens on no port: connections are handed to it.
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// There are two accounts, with nothing shared between them. Permissions ignore reply subjects, so
+// in one account a worker could have the server store a message in the log for it.
+const (
+	storeAccount = "STORE" // JetStream; the orchestrator alone
+	apiAccount   = "API"   // commands and work; everyone
+)
+
+// Config describes a broker.
+type Config struct {
+	StoreDir string
+	// Authenticate returns the principal that a token stands for.
+	Authenticate func(token string) (principal string, ok bool)
+	// Unsynced acknowledges before the fsync. It is for filling a store that nobody uses yet.
+	Unsynced bool
+}
+
+// A Broker is a running NATS server.
+type Broker struct {
+	server *server.Server
+	auth   *authenticator
+}
+
+// Start starts the server and opens its store. The caller must hold the data directory's lock:
+// JetStream takes none, and two servers on one store both win every claim.
+func Start(config Config) (*Broker, error) {
+	auth := newAuthenticator(config.Authenticate)
+	s, err := server.NewServer(&server.Options{
+		ServerName: "runclerk", DontListen: true, NoSigs: true, DisableJetStreamBanner: true,
+		JetStream: true, StoreDir: config.StoreDir, SyncAlways: !config.Unsynced,
+		// runclerk watches the disk itself. The default is a share of what was free at the start.
+		JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 1 << 20,
+		MaxPayload: wire.MaxMessageBytes + 4<<10, MaxPending: 8 * wire.MaxMessageBytes,
+		// A suspended or very busy client is not a dead one, and leases find the dead.
+		AuthTimeout: 30, WriteDeadline: time.Minute, MaxPingsOut: 5,
+		Accounts:                   []*server.Account{server.NewAccount(storeAccount), server.NewAccount(apiAccount)},
+		CustomClientAuthentication: auth,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("configuring NATS: %w", err)
+	}
+	b, log := &Broker{s, auth}, new(logger)
+	s.SetLoggerV2(log, false, false, false)
+	s.Start() // With nothing to listen on it returns when ready, which polling would delay.
+	if err = log.err(); err == nil {
+		err = b.openAccounts()
+	}
+	if err != nil {
+		b.Close()
+		return nil, fmt.Errorf("opening the store in %s: %w", config.StoreDir, err)
+	}
+	return b, nil
+}
+
+func (b *Broker) openAccounts() (err error) {
+	if b.auth.api, err = b.server.LookupAccount(apiAccount); err != nil {
+		return err
+	}
+	if b.auth.store, err = b.server.LookupAccount(storeAccount); err != nil {
+		return err
+	}
+	return b.auth.store.EnableJetStream(nil, nil)
+}
+
+// Close stops the server and closes its store.
+func (b *Broker) Close() {
+	b.server.Shutdown()
+	b.server.WaitForShutdown()
+}
+
+// ConnectStore returns a connection that can use JetStream.
+func (b *Broker) ConnectStore() (*nats.Conn, error) {
+	return b.connect(nats.Token(b.auth.storeToken))
+}
+
+// ConnectAPI returns a connection that can hear and answer every principal.
+func (b *Broker) ConnectAPI() (*nats.Conn, error) { return b.connect(nats.Token(b.auth.apiToken)) }
+
+// Connect returns a connection with a principal's own rights.
+func (b *Broker) Connect(principal, token string) (*nats.Conn, error) {
+	return b.connect(nats.Token(token), nats.CustomInboxPrefix(wire.Inbox(principal)))
+}
+
+func (b *Broker) connect(options ...nats.Option) (*nats.Conn, error) {
+	return nats.Connect("", append(options, nats.InProcessServer(b.server), nats.NoReconnect(), nats.Timeout(time.Minute),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Warn("NATS connection", "error", err) }))...)
+}
+
+// Serve hands each of a listener's connections to the server, until ctx ends.
+func (b *Broker) Serve(ctx context.Context, listener net.Listener) error {
+	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("accepting a connection: %w", err)
+		}
+		go b.Bridge(conn)
+	}
+}
+
+// Bridge carries one connection to the server, until either end closes it.
+func (b *Broker) Bridge(conn net.Conn) {
+	defer conn.Close()
+	inner, err := b.server.InProcessConn()
+	if err != nil {
+		return // It is shutting down.
+	}
+	go func() {
+		_, _ = io.Copy(inner, conn) // However a connection ends, its client asks again.
+		inner.Close()
+	}()
+	_, _ = io.Copy(conn, inner)
+	inner.Close()
+}
+
+// Connections returns how many connections are open, the daemon's own included.
+func (b *Broker) Connections() int { return b.server.NumClients() }

@@ -1,0 +1,150 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"iter"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/audit"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// Dump yields a span of one stream, a page at a time. It fetches ahead of its reader.
+func (c *Client) Dump(ctx context.Context, stream wire.StreamName, span wire.Span) iter.Seq2[wire.Messages, error] {
+	return func(yield func(wire.Messages, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		for next := ahead(ctx, c, wire.OpDump, wire.Dump{Stream: stream, Span: span}); ; {
+			page, err := next()
+			more := err == nil && !page.Done
+			if more {
+				span.After = page.List[len(page.List)-1].Seq
+				next = ahead(ctx, c, wire.OpDump, wire.Dump{Stream: stream, Span: span})
+			}
+			if !yield(page, err) || !more {
+				return
+			}
+		}
+	}
+}
+
+// ahead sends a request now, and returns a function that waits for the reply.
+func ahead[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], req Req) func() (Resp, error) {
+	var resp Resp
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		resp, err = Call(ctx, c, op, req)
+		done <- err
+	}()
+	return func() (Resp, error) {
+		err := <-done
+		return resp, err
+	}
+}
+
+// Progress is told how much of a long job is done.
+type Progress func(done, total uint64)
+
+// lines yields the log's stored lines, each with its newline, up to the bounds' last event. From a
+// log that is damaged it yields all that can be read.
+func (c *Client) lines(ctx context.Context, bounds wire.Bounds, progress Progress) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		var n uint64
+		for page, err := range c.Dump(ctx, wire.LogStream, bounds.Streams[wire.LogStream]) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, batch := range page.List {
+				for line := range bytes.Lines(batch.Data) {
+					if n++; !yield(line, nil) || n == bounds.Events && bounds.Fault == nil {
+						return
+					}
+				}
+			}
+			progress(n, bounds.Events)
+		}
+	}
+}
+
+// Export seals the log and writes it as JSON Lines, checking it on the way. If the log cannot be
+// sealed or is damaged, it writes all that there is and then returns why that will not verify.
+func (c *Client) Export(ctx context.Context, w io.Writer, progress Progress) error {
+	bounds, flaw := Call(ctx, c, wire.OpSeal, wire.None{})
+	if wire.Is(flaw, wire.StoreDamaged) || wire.Is(flaw, wire.StoreFull) {
+		var err error
+		if bounds, err = Call(ctx, c, wire.OpBounds, wire.None{}); err != nil {
+			return err
+		}
+	} else if flaw != nil {
+		return flaw
+	}
+	var verifier audit.Verifier
+	for line, err := range c.lines(ctx, bounds, progress) {
+		if err == nil {
+			_, err = w.Write(line)
+		}
+		if err != nil {
+			return err
+		}
+		if flaw == nil {
+			_, flaw = verifier.Add(bytes.TrimSuffix(line, []byte("\n")))
+		}
+	}
+	if flaw != nil {
+		return flaw
+	}
+	return verifier.End(bounds.Events)
+}
+
+// A Verified is what verification found good.
+type Verified struct {
+	Head      events.Head
+	PublicKey string
+	Output    audit.OutputReport
+}
+
+// Verify checks the live log against itself, its saved checkpoint and any others, and checks the
+// stored output against the log. The daemon only hands over bytes: all checking is done here.
+func (c *Client) Verify(ctx context.Context, checkpoints []string, progress Progress) (Verified, error) {
+	bounds, err := Call(ctx, c, wire.OpBounds, wire.None{})
+	if err != nil {
+		return Verified{}, err
+	}
+	verifier := audit.Verifier{Checkpoints: checkpoints}
+	if bounds.Checkpoint != "" {
+		verifier.Checkpoints = append(checkpoints, bounds.Checkpoint)
+	}
+	pages, stop := iter.Pull2(c.Dump(ctx, wire.OutputStream, bounds.Streams[wire.OutputStream]))
+	defer stop()
+	var page wire.Messages
+	check := audit.OutputCheck{Next: func() (seq uint64, frame []byte, ok bool, err error) {
+		for len(page.List) == 0 {
+			if page, err, ok = pages(); err != nil || !ok {
+				return 0, nil, false, err
+			}
+		}
+		msg := page.List[0]
+		page.List = page.List[1:]
+		return msg.Seq, msg.Data, true, nil
+	}}
+	for line, err := range c.lines(ctx, bounds, progress) {
+		var env events.Envelope
+		if err == nil {
+			env, err = verifier.Add(bytes.TrimSuffix(line, []byte("\n")))
+		}
+		if err == nil {
+			err = check.Add(env)
+		}
+		if err != nil {
+			return Verified{}, err
+		}
+	}
+	if err = verifier.End(bounds.Events); bounds.Fault != nil && bounds.Fault.Code == wire.StoreDamaged {
+		err = bounds.Fault // It knows too how far the log once reached.
+	}
+	return Verified{verifier.Head(), verifier.PublicKey(), check.Report()}, err
+}

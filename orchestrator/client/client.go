@@ -1,0 +1,141 @@
+// Package client is the one way in which front ends reach an orchestrator. It finds or starts the
+// daemon, and when the connection breaks it reconnects and asks again: every request can be
+// repeated safely. It holds no policy.
+package client
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// A Dialer connects to an orchestrator.
+type Dialer interface {
+	Dial(context.Context) (wire.Peer, error)
+}
+
+// A Client is safe for concurrent use. It connects when it is first used.
+type Client struct {
+	dialer Dialer
+	lookup func(string) (string, bool)
+	env    wire.Env
+
+	dialing sync.Mutex
+	peer    wire.Peer
+
+	mu     sync.Mutex
+	passed map[string]map[string]*string // by folder and task: the variables that it was last granted
+}
+
+// New returns a client whose commands carry variables from the given environment.
+func New(dialer Dialer, lookup func(string) (string, bool)) *Client {
+	return &Client{dialer: dialer, lookup: lookup, env: wire.Travelling(lookup), passed: map[string]map[string]*string{}}
+}
+
+// Source returns the source of the project at or above an absolute path, as this caller sees it.
+func (c *Client) Source(dir string) wire.Source {
+	safe, _ := c.lookup("MISE_SAFE")
+	return wire.Source{Dir: dir, Env: c.env, Safe: safe != "" && safe != "0" && safe != "false" && safe != "no"}
+}
+
+// Connect connects now, if the client is not connected.
+func (c *Client) Connect(ctx context.Context) (wire.Peer, error) {
+	c.dialing.Lock()
+	defer c.dialing.Unlock()
+	if c.peer.Conn != nil && !c.peer.Conn.IsClosed() {
+		return c.peer, nil
+	}
+	peer, err := c.dialer.Dial(ctx)
+	if err == nil {
+		c.peer = peer
+	}
+	return peer, err
+}
+
+// Close ends the connection. It cancels nothing.
+func (c *Client) Close() {
+	c.dialing.Lock()
+	defer c.dialing.Unlock()
+	if c.peer.Conn != nil {
+		c.peer.Conn.Close()
+	}
+}
+
+// patience is how long a request is repeated while there is no orchestrator to answer it.
+const patience = 30 * time.Second
+
+// Call sends one request, and returns its reply or a [*wire.Error].
+func Call[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], req Req) (resp Resp, err error) {
+	var deadline time.Time
+	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		var peer wire.Peer
+		if peer, err = c.Connect(ctx); err == nil {
+			resp, err = op.Call(ctx, peer, req)
+			if _, answered := errors.AsType[*wire.Error](err); err != nil && !answered && ctx.Err() == nil &&
+				(errors.Is(err, nats.ErrNoResponders) || !peer.Conn.IsConnected()) {
+				err = wire.Errorf(wire.Unavailable, "runclerk does not answer (%v): `runclerk status` says how it stands", err)
+			}
+		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(patience)
+		}
+		if !wire.Is(err, wire.Unavailable) || time.Now().After(deadline) {
+			return resp, err
+		}
+		select {
+		case <-ctx.Done():
+			return resp, ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Run submits a task. It returns once the command is durable, or later if its look waits.
+func (c *Client) Run(ctx context.Context, run wire.Run) (wire.View, error) {
+	return submit(ctx, c, wire.OpRun, &run, &run.Submission, run.Task)
+}
+
+// Install submits an install, as [Client.Run] does a task.
+func (c *Client) Install(ctx context.Context, install wire.Install) (wire.View, error) {
+	return submit(ctx, c, wire.OpInstall, &install, &install.Submission, "")
+}
+
+// Rerun submits an earlier execution's command again.
+func (c *Client) Rerun(ctx context.Context, rerun wire.Rerun) (wire.Rerunning, error) {
+	return submit(ctx, c, wire.OpRerun, &rerun, &rerun.Submission, rerun.Of)
+}
+
+// submit sends the variables that a task is granted only once the orchestrator has named them.
+func submit[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], req *Req, s *wire.Submission, task string) (Resp, error) {
+	if s.ID == "" {
+		s.ID = events.NewID()
+	}
+	key := s.Source.Dir + "\x00" + task
+	c.mu.Lock()
+	s.Passed = c.passed[key]
+	c.mu.Unlock()
+	for attempt := 0; ; attempt++ {
+		resp, err := Call(ctx, c, op, *req)
+		if !wire.Is(err, wire.EnvNeeded) || attempt == 3 {
+			return resp, err
+		}
+		passed := map[string]*string{}
+		maps.Copy(passed, s.Passed)
+		for _, name := range wire.AsError(err).Names {
+			passed[name] = nil
+			if value, set := c.lookup(name); set {
+				passed[name] = &value
+			}
+		}
+		c.mu.Lock()
+		s.Passed, c.passed[key] = passed, passed
+		c.mu.Unlock()
+	}
+}

@@ -1,0 +1,124 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/policy"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store"
+)
+
+func (o *Orchestrator) run(ctx context.Context, c caller, run wire.Run) (wire.View, error) {
+	return o.submit(ctx, c, runCommand(run))
+}
+
+func (o *Orchestrator) install(ctx context.Context, c caller, install wire.Install) (wire.View, error) {
+	return o.submit(ctx, c, installCommand(install))
+}
+
+func runCommand(run wire.Run) command {
+	cmd := command{Submission: run.Submission, name: "run", task: run.Task, content: run.Content}
+	if run.Key != "" {
+		cmd.asked = fmt.Sprintf("run %q %q %q", run.Task, run.Words, run.Named)
+	}
+	cmd.plan = func(_ context.Context, v visit) (p plan, err error) {
+		task, err := v.policy.Find(run.Task)
+		if err != nil {
+			return p, err
+		}
+		p.Requested = &events.Requested{Kind: events.KindTask, Task: task.Name, Runner: task.Runner}
+		if run.ByName {
+			p.Args, err = policy.BindNamed(task, run.Named)
+		} else {
+			p.Args, err = policy.BindWords(task, run.Words)
+		}
+		if err != nil {
+			return p, err
+		}
+		p.Argv, p.terms = slices.Concat(task.Argv, p.Args), v.policy.Terms(task)
+		p.terms.Grants.Limits.TimeoutMS = policy.TimeoutMS(p.terms.Grants.Limits.TimeoutMS, task, run)
+		for _, missing := range v.Missing[policy.FullName(task)] {
+			at := strings.LastIndexByte(missing, '@')
+			install := installStep(v, wire.Tool{Name: missing[:max(at, 0)], Version: missing[at+1:], Known: true})
+			install.terms.Pool = p.terms.Pool
+			p.installs = append(p.installs, install)
+		}
+		p.Content, err = policy.CheckContent(run.Content)
+		return p, err
+	}
+	return cmd
+}
+
+func installCommand(install wire.Install) command {
+	return command{
+		Submission: install.Submission, name: "install", task: install.Tool,
+		asked: fmt.Sprintf("install %q %q", install.Tool, install.Version),
+		plan: func(ctx context.Context, v visit) (plan, error) {
+			resolve := wire.Resolve{Source: v.source, Trusted: v.evaluable(), Tool: install.Tool, Version: install.Version}
+			tool, err := askWorker(ctx, wire.OpResolve, v.worker, resolve)
+			return plan{step: installStep(v, tool)}, err
+		},
+	}
+}
+
+func installStep(v visit, tool wire.Tool) step {
+	return step{&events.Requested{Kind: events.KindInstall, Task: tool.Name, Version: tool.Version, Runner: "mise"}, v.policy.InstallTerms(tool)}
+}
+
+// rerun repeats what was asked, in the folder where it was asked, with the new caller's environment.
+func (o *Orchestrator) rerun(ctx context.Context, c caller, rerun wire.Rerun) (r wire.Rerunning, err error) {
+	first, err := o.find(ctx, c, rerun.Of)
+	if err != nil {
+		return r, err
+	}
+	req := first.Requested
+	inputs, err := o.Store.Private.Inputs(ctx, req.Inputs)
+	if errors.Is(err, store.ErrGone) && len(req.Content) > 0 {
+		return r, wire.Errorf(wire.NotFound, "the content that %s was given is no longer stored: run the task afresh", first.ID)
+	} else if err != nil && !errors.Is(err, store.ErrGone) {
+		return r, err
+	}
+	rerun.Source.Dir, rerun.Source.Justfile = req.Dir, inputs.Source.Justfile
+	cmd := installCommand(wire.Install{Submission: rerun.Submission, Tool: req.Task, Version: req.Version})
+	if req.Kind == events.KindTask {
+		cmd = runCommand(wire.Run{Submission: rerun.Submission, Task: req.Runner + ":" + req.Task, Words: req.Args, Content: inputs.Content})
+	}
+	cmd.rerunOf, r.Original = first.ID, first.Execution
+	r.View, err = o.submit(ctx, c, cmd)
+	return r, err
+}
+
+func (o *Orchestrator) cancel(ctx context.Context, c caller, look wire.Look) (wire.View, error) {
+	return o.steer(ctx, c, look, func(s *schedule.State, now time.Time, actor, id string) error {
+		s.Cancel(now, actor, id)
+		return nil
+	})
+}
+
+func (o *Orchestrator) approve(ctx context.Context, c caller, look wire.Look) (wire.View, error) {
+	return o.steer(ctx, c, look, (*schedule.State).Approve)
+}
+
+func (o *Orchestrator) reject(ctx context.Context, c caller, look wire.Look) (wire.View, error) {
+	return o.steer(ctx, c, look, (*schedule.State).Reject)
+}
+
+// steer makes a decision about one execution, and then looks at it.
+func (o *Orchestrator) steer(ctx context.Context, c caller, look wire.Look, decision func(s *schedule.State, now time.Time, actor, id string) error) (wire.View, error) {
+	x, err := o.find(ctx, c, look.ID)
+	if err == nil {
+		err = o.decide(store.Outcome, func(s *schedule.State, now time.Time) error { return decision(s, now, c.actor, x.ID) })
+	}
+	if err != nil {
+		return wire.View{}, err
+	}
+	look.ID = x.ID
+	return o.look(ctx, c, look)
+}

@@ -1,0 +1,212 @@
+package history
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	_ "modernc.org/sqlite" // the driver
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/journal"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// schemaVersion changes with the schema or with the shape of a stored record. There are no
+// migrations: a file of any other version is rebuilt.
+const schemaVersion = 1
+
+// Filters combine freely, and an index for each combination would slow every write. So each
+// combination of the filtered values is one facet, and a single index serves them all. Times cannot
+// be indexed in log order, since clocks step back; zones bound them for each stretch of the log.
+const schema = `
+CREATE TABLE position (json TEXT NOT NULL);
+INSERT INTO position VALUES ('{}');
+CREATE TABLE facets (
+	id INTEGER PRIMARY KEY, project TEXT, actor TEXT, task TEXT, status TEXT,
+	UNIQUE (project, actor, task, status));
+CREATE TABLE executions (
+	seq INTEGER PRIMARY KEY, id TEXT NOT NULL, suffix TEXT NOT NULL, facet INTEGER NOT NULL, key TEXT,
+	requested_at INTEGER NOT NULL, changed_at INTEGER NOT NULL, batches TEXT NOT NULL, record BLOB NOT NULL);
+CREATE UNIQUE INDEX executions_id ON executions (id);
+CREATE INDEX executions_suffix ON executions (suffix);
+CREATE INDEX executions_facet ON executions (facet);
+CREATE INDEX executions_key ON executions (key) WHERE key IS NOT NULL;
+CREATE TABLE zones (id INTEGER PRIMARY KEY, first_at INTEGER, last_at INTEGER, changed_at INTEGER);
+CREATE TABLE notices (
+	seq INTEGER PRIMARY KEY, batch INTEGER NOT NULL, type TEXT, subject TEXT, actor TEXT, at INTEGER);
+CREATE INDEX notices_type ON notices (type);
+`
+
+const (
+	zoneSeqs     = 2048
+	suffixLength = 6
+)
+
+// errStale marks a file that disagrees with the log, or with itself.
+var errStale = errors.New("the read model does not match the log")
+
+// A database is one SQLite file. One goroutine at a time may write it.
+type database struct {
+	*sql.DB
+	facets map[facet]int64
+}
+
+type facet struct {
+	project, actor, task string
+	status               events.Status
+}
+
+func openDatabase(ctx context.Context, path string) (*database, error) {
+	dsn := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=busy_timeout(10000)"}
+	conn, err := sql.Open("sqlite", dsn.String())
+	if err != nil {
+		return nil, err
+	}
+	conn.SetMaxOpenConns(4)
+	conn.SetMaxIdleConns(4)
+	var version int
+	err = conn.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version)
+	if err == nil && version == 0 {
+		_, err = conn.ExecContext(ctx, fmt.Sprintf("BEGIN; %s PRAGMA user_version = %d; COMMIT", schema, schemaVersion))
+	} else if err == nil && version != schemaVersion {
+		err = errStale
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return &database{conn, map[facet]int64{}}, nil
+}
+
+func removeDatabase(path string) error {
+	for _, suffix := range []string{"-wal", "-shm", ""} {
+		if err := os.Remove(path + suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (db *database) position(ctx context.Context) (at journal.Position, err error) {
+	var text []byte
+	if err := db.QueryRowContext(ctx, "SELECT json FROM position").Scan(&text); err != nil {
+		return at, errors.Join(errStale, err)
+	}
+	if json.Unmarshal(text, &at) != nil {
+		return at, errStale
+	}
+	return at, nil
+}
+
+// suffixOf returns the end of an id backwards, which an index can search by its start.
+func suffixOf(id string) string {
+	suffix := []byte(id[max(0, len(id)-suffixLength):])
+	slices.Reverse(suffix)
+	return string(suffix)
+}
+
+// A row is an execution, ready to be written.
+type row struct {
+	entry
+	record, batchList []byte
+}
+
+// encode does the part of a write that needs no database, so that a rebuild can use a second core.
+func (c *changes) encode() (err error) {
+	for i := range c.rows {
+		r := &c.rows[i]
+		if r.record, err = json.Marshal(wire.Summarize(r.Execution)); err != nil {
+			return err
+		}
+		if r.batchList, err = json.Marshal(r.batches); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// write stores encoded changes in one transaction.
+func (db *database) write(ctx context.Context, c changes) (err error) {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			_ = tx.Rollback()
+			clear(db.facets)
+		}
+	}()
+	if err := db.writeRows(ctx, tx, c.rows); err != nil {
+		return err
+	}
+	for _, n := range c.notices {
+		if _, err := tx.ExecContext(ctx, "INSERT OR REPLACE INTO notices VALUES (?,?,?,?,?,?)",
+			n.Seq, n.batch, n.Data.Type(), n.Subject, n.Actor, n.Time.UnixMicro()); err != nil {
+			return err
+		}
+	}
+	position, err := json.Marshal(c.at)
+	if err != nil {
+		return err
+	}
+	if _, err := tx.ExecContext(ctx, "UPDATE position SET json = ?", position); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+func (db *database) writeRows(ctx context.Context, tx *sql.Tx, rows []row) error {
+	insert, err := tx.PrepareContext(ctx, `INSERT INTO executions VALUES (?,?,?,?,?,?,?,?,?) ON CONFLICT (seq) DO UPDATE SET
+		facet = excluded.facet, changed_at = excluded.changed_at, batches = excluded.batches, record = excluded.record`)
+	if err != nil {
+		return err
+	}
+	defer insert.Close()
+	type zone struct{ first, last, changed int64 }
+	zones := map[uint64]zone{}
+	// A context that can end costs the driver a goroutine for each statement.
+	ctx = context.WithoutCancel(ctx)
+	for _, r := range rows {
+		id, err := db.facetID(ctx, tx, facet{r.Requested.Project, r.Actor, r.Requested.Task, r.Status})
+		if err != nil {
+			return err
+		}
+		requested := r.RequestedAt.UnixMicro()
+		changed := slices.MaxFunc([]time.Time{r.RequestedAt, r.ApprovedAt, r.StartedAt, r.FinishedAt}, time.Time.Compare).UnixMicro()
+		key := sql.NullString{String: r.Requested.Key, Valid: r.Requested.Key != ""}
+		if _, err := insert.ExecContext(ctx, int64(r.Seq), r.ID, suffixOf(r.ID), id, key, requested, changed, r.batchList, r.record); err != nil {
+			return err
+		}
+		z, seen := zones[r.Seq/zoneSeqs]
+		if !seen {
+			z.first = requested
+		}
+		zones[r.Seq/zoneSeqs] = zone{min(z.first, requested), max(z.last, requested), max(z.changed, changed)}
+	}
+	for id, z := range zones {
+		if _, err := tx.ExecContext(ctx, `INSERT INTO zones VALUES (?1,?2,?3,?4) ON CONFLICT DO UPDATE SET
+			first_at = min(first_at, ?2), last_at = max(last_at, ?3), changed_at = max(changed_at, ?4)`, id, z.first, z.last, z.changed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (db *database) facetID(ctx context.Context, tx *sql.Tx, f facet) (id int64, err error) {
+	if id, ok := db.facets[f]; ok {
+		return id, nil
+	}
+	err = tx.QueryRowContext(ctx, `INSERT INTO facets (project, actor, task, status) VALUES (?,?,?,?)
+		ON CONFLICT DO UPDATE SET id = id RETURNING id`, f.project, f.actor, f.task, f.status).Scan(&id)
+	db.facets[f] = id
+	return id, err
+}

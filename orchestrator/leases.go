@@ -1,0 +1,105 @@
+package orchestrator
+
+import (
+	"context"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store"
+)
+
+// A session's id becomes part of a subject.
+var sessionID = regexp.MustCompile(`^[0-9A-Z]{26}$`)
+
+// claim renews a worker's lease. A full disk must not end leases, so it needs no room.
+func (o *Orchestrator) claim(_ context.Context, c caller, claim wire.Claim) (lease wire.Lease, err error) {
+	if !sessionID.MatchString(claim.Session) {
+		return lease, wire.Errorf(wire.InvalidRequest, "a worker's session must be a ULID")
+	}
+	commit, _ := o.propose(o.Store.Room(store.Command) == nil, func(s *schedule.State, now time.Time) error {
+		var missing []string
+		lease, missing = s.Claim(now, wire.Session(c.principal, claim.Session), claim)
+		for _, id := range missing {
+			if l := o.live[id]; l.Status == events.Running {
+				o.assign(l)
+			}
+		}
+		return nil
+	})
+	if commit != nil {
+		err = commit.Wait()
+	}
+	return lease, err
+}
+
+func (o *Orchestrator) finish(_ context.Context, c caller, report wire.Report) (wire.None, error) {
+	if _, err := events.Encode(&report.Finished); err != nil {
+		return wire.None{}, wire.Errorf(wire.LimitExceeded, "the report is too large: %v", err)
+	}
+	return wire.None{}, o.decide(store.Outcome, func(s *schedule.State, now time.Time) error {
+		return s.Finish(now, wire.Session(c.principal, report.Session), report.ID, &report.Finished)
+	})
+}
+
+// output stores the next frame of a running execution. A frame sent twice is stored once.
+func (o *Orchestrator) output(ctx context.Context, c caller, data wire.Bytes) (none wire.None, err error) {
+	frame, err := output.ParseFrame(data)
+	if err != nil {
+		return none, wire.Errorf(wire.InvalidRequest, "%v", err)
+	}
+	o.mu.Lock()
+	l := o.live[frame.ID()]
+	owned := l != nil && l.Status == events.Running && !l.sealed && strings.HasPrefix(l.Started.Session, wire.Session(c.principal, ""))
+	var extent output.Extent
+	if owned {
+		extent = l.extent
+	}
+	o.mu.Unlock()
+	switch {
+	case !owned:
+		return none, wire.Errorf(wire.Conflict, "execution %.26q is not running on this worker", frame.ID())
+	case frame.End() == extent.Size:
+		return none, nil
+	case frame.Start() != extent.Size:
+		return none, wire.Errorf(wire.Conflict, "the frame does not continue the output of %s", frame.ID())
+	}
+	if err := o.Store.Room(store.Output); err != nil {
+		return none, err
+	}
+	seq, err := o.Store.Output.Append(ctx, extent.Lane, frame)
+	if err != nil {
+		return none, wire.Errorf(wire.Unavailable, "%v", err)
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !l.sealed && l.extent.Size == frame.Start() {
+		l.extent.Last, l.extent.Size = seq, frame.End()
+		l.signal()
+	}
+	return none, nil
+}
+
+// A reaper ends the leases and the approvals whose time has passed.
+type reaper struct {
+	*Orchestrator
+	last time.Time
+}
+
+func (o *Orchestrator) newReaper() *reaper { return &reaper{o, time.Now()} }
+
+func (r *reaper) runOnce(context.Context) error {
+	return r.decide(store.Outcome, func(s *schedule.State, now time.Time) error {
+		if now.Sub(r.last) > wire.LeaseTime/2 {
+			s.Forgive(now) // It was this process that stood still, and the claims are waiting to be read.
+		}
+		r.last = now
+		s.Lapse(now)
+		s.Expire(now)
+		return nil
+	})
+}

@@ -1,0 +1,173 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/journal"
+	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store"
+)
+
+// A live is an open execution as others may see it: only what is durable. The orchestrator's lock
+// guards its fields.
+type live struct {
+	progress
+	inputs *wire.Inputs // nil once a restart has left them only in the private store
+	sealed bool         // its end is decided, so it takes no more output
+	// changed is closed and replaced at each new status or frame. done is closed at the last.
+	changed, done chan struct{}
+}
+
+// progress is an execution with the output that it has so far.
+type progress struct {
+	events.Execution
+	extent output.Extent
+}
+
+func (o *Orchestrator) liveFor(id string) *live {
+	l := o.live[id]
+	if l == nil {
+		l = &live{changed: make(chan struct{}), done: make(chan struct{})}
+		o.live[id] = l
+	}
+	return l
+}
+
+func (l *live) signal() {
+	close(l.changed)
+	l.changed = make(chan struct{})
+}
+
+// revive makes the live entries of the executions that an earlier term left open.
+func (o *Orchestrator) revive(ctx context.Context, standing []events.Event) (err error) {
+	for _, e := range standing {
+		if e.AboutExecution() {
+			if err := o.liveFor(e.Subject).Apply(e); err != nil {
+				return err
+			}
+		}
+	}
+	for _, l := range o.live {
+		if l.extent = output.ExtentOf(l.Execution); l.Status == events.Running {
+			if l.extent, err = o.Store.Output.Recover(ctx, l.Execution); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// prepare completes decided events with what only the orchestrator knows: how much output it stored.
+func (o *Orchestrator) prepare(ready []events.Event) {
+	for _, e := range ready {
+		switch data := e.Data.(type) {
+		case *events.Requested:
+			o.liveFor(e.Subject)
+		case *events.Finished:
+			l := o.liveFor(e.Subject)
+			l.sealed, data.LastFrame = true, l.extent.Last
+			for i, stream := range []*events.Stream{&data.Stdout, &data.Stderr} {
+				if stream.Bytes != l.extent.Size[i] {
+					*stream = events.Stream{Bytes: l.extent.Size[i]}
+				}
+			}
+		}
+	}
+}
+
+// committed acts on a batch that has become durable.
+func (o *Orchestrator) committed(batch journal.Batch) error {
+	if err := o.Store.Committed(batch); err != nil {
+		return err
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, e := range batch.Events {
+		if !e.AboutExecution() {
+			continue
+		}
+		l := o.liveFor(e.Subject)
+		if err := l.Apply(e); err != nil {
+			return err
+		}
+		slog.Debug("event", "execution", l.ID, "type", e.Data.Type(), "actor", e.Actor, "status", l.Status)
+		switch e.Data.(type) {
+		case *events.Requested:
+			l.extent = output.ExtentOf(l.Execution)
+		case *events.Started:
+			l.extent = output.ExtentOf(l.Execution)
+			o.assign(l)
+		case *events.Cancelling:
+			logFailure("halting an execution", wire.OpHalt.Send(o.worker(l.Started.Session), wire.Lease{Halt: []string{l.ID}}))
+		case *events.Finished:
+			delete(o.live, l.ID)
+			close(l.done)
+		}
+		l.signal()
+	}
+	return nil
+}
+
+func (o *Orchestrator) worker(session string) wire.Peer {
+	return wire.Peer{Conn: o.conn, Prefix: wire.WorkerPrefix(session)}
+}
+
+// assign hands a started execution to its worker. If the message is lost, the worker's next claim
+// shows that, and it is sent again. The caller holds the lock.
+func (o *Orchestrator) assign(l *live) {
+	x := l.Execution
+	send := func(inputs wire.Inputs) {
+		assignment := wire.Assignment{ID: x.ID, Requested: x.Requested, Sandbox: x.Started.Sandbox, Inputs: inputs}
+		logFailure("assigning an execution", wire.OpAssign.Send(o.worker(x.Started.Session), assignment))
+	}
+	if l.inputs != nil {
+		send(*l.inputs)
+		return
+	}
+	go func() {
+		inputs, err := o.Store.Private.Inputs(context.Background(), x.Requested.Inputs)
+		if err == nil {
+			send(inputs)
+		} else if errors.Is(err, store.ErrGone) {
+			end := &events.Finished{Status: events.Errored, Reason: "the caller's environment for it is no longer stored: ask again"}
+			err = o.decide(store.Outcome, func(s *schedule.State, now time.Time) error { return s.Finish(now, x.Started.Session, x.ID, end) })
+		}
+		logFailure("reading an execution's inputs", err)
+	}()
+}
+
+// await returns how an execution stands once it is over, the time is up, or ctx ends.
+// With a test, it also returns as soon as that accepts a new status or new output.
+func (o *Orchestrator) await(ctx context.Context, id string, wait time.Duration, enough func(progress) bool) (progress, error) {
+	o.mu.Lock()
+	l := o.live[id]
+	durable := l != nil && l.Status != ""
+	o.mu.Unlock()
+	if !durable {
+		x, err := o.Store.History.Get(ctx, id)
+		return progress{x, output.ExtentOf(x)}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(wait, wire.MaxWait))
+	defer cancel()
+	for {
+		o.mu.Lock()
+		now, next := l.progress, l.changed
+		o.mu.Unlock()
+		if enough == nil {
+			next = l.done
+		}
+		if now.Status.Final() || ctx.Err() != nil || enough != nil && enough(now) {
+			return now, nil
+		}
+		select {
+		case <-next:
+		case <-ctx.Done():
+		}
+	}
+}

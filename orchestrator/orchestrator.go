@@ -1,0 +1,197 @@
+// Package orchestrator admits commands, schedules executions and holds the workers' leases. It is
+// the only writer of the log, and the only user of JetStream.
+//
+// It is the I/O around two pure packages: policy says what may run, and schedule what happens
+// next. It never reads a project's files and never starts a process: workers do both.
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/journal"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store"
+)
+
+// Config describes an orchestrator.
+type Config struct {
+	Store *store.Store
+	// Connect returns a connection that can hear and answer every principal.
+	Connect func() (*nats.Conn, error)
+	Hello   wire.Hello
+	// Owner is the actor that the local principal stands for.
+	Owner           string
+	OutputBudget    uint64
+	ApprovalTimeout time.Duration
+	// Stop is called when a client asks the daemon to exit. It reports whether that begins now.
+	Stop func(wire.Stop) bool
+}
+
+// An Orchestrator serves one term: from reading the log's end until it stops or a write fails.
+type Orchestrator struct {
+	Config
+	conn      *nats.Conn // commands, queries and leases
+	bulk      *nats.Conn // output, so that a flood delays no heartbeat
+	appender  *journal.Appender
+	startedAt time.Time
+	projects  *lru.Cache[string, *project]
+	admitting singleflight.Group
+	refusals  refusalLimiter
+	requests  sync.WaitGroup
+	ready     chan struct{}
+
+	mu sync.Mutex
+	// state is ahead of the log by the events in flight, so nothing outside may learn of it
+	// before their commit is done.
+	state *schedule.State
+	// live has an entry for each execution from its admission until its final status is durable.
+	live        map[string]*live
+	closing     bool
+	lastRequest time.Time
+	rebuilding  *rebuild
+}
+
+// New returns an orchestrator that continues from the end of the store's log.
+func New(ctx context.Context, config Config) (o *Orchestrator, err error) {
+	o = &Orchestrator{Config: config, startedAt: time.Now(), lastRequest: time.Now(), live: map[string]*live{}, ready: make(chan struct{})}
+	o.refusals.actors = map[string]*refusalCount{}
+	if o.projects, err = lru.New[string, *project](maxProjects); err != nil {
+		return nil, err
+	}
+	at := o.Store.History.Position()
+	o.appender = o.Store.Journal.NewAppender(at, journal.Owner{Committed: o.committed, Seal: o.Store.Seal})
+	standing := o.Store.Standing
+	if o.Store.Fault != nil {
+		standing = nil // Nothing is decided from a log that cannot be relied on.
+	}
+	if o.state, err = schedule.New(at.Seq, standing, time.Now()); err != nil {
+		return nil, err
+	}
+	if err := o.revive(ctx, standing); err != nil {
+		return nil, err
+	}
+	if o.conn, err = o.Connect(); err != nil {
+		return nil, err
+	}
+	o.bulk, err = o.Connect()
+	return o, err
+}
+
+// Ready is closed once the orchestrator answers requests.
+func (o *Orchestrator) Ready() <-chan struct{} { return o.ready }
+
+// Run serves until ctx ends or the log cannot be written.
+func (o *Orchestrator) Run(ctx context.Context) error {
+	defer o.conn.Close()
+	defer o.bulk.Close()
+	// The log outlives the requests, so that each one in flight gets its answer.
+	logCtx, closeLog := context.WithCancel(context.WithoutCancel(ctx))
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return o.appender.Run(logCtx) })
+	group.Go(func() error { return o.Store.History.Run(ctx) })
+	group.Go(func() error {
+		defer closeLog()
+		return o.serve(ctx)
+	})
+	checkpoints := checkpointer{store: o.Store}
+	if o.Store.Fault == nil {
+		group.Go(func() error { return every(ctx, wire.ClaimInterval, "ending leases", o.newReaper().runOnce) })
+		group.Go(func() error {
+			return every(ctx, time.Second, "removing old output", (&retention{Orchestrator: o}).runOnce)
+		})
+		group.Go(func() error { return every(ctx, checkpointInterval, "signing a checkpoint", checkpoints.runOnce) })
+		defer func() { logFailure("signing a checkpoint", checkpoints.runOnce(ctx)) }()
+	}
+	return group.Wait()
+}
+
+// every runs a background duty until ctx ends. After a failure it tries again at the next tick.
+func every(ctx context.Context, interval time.Duration, duty string, runOnce func(context.Context) error) error {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	var last string
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		if err := runOnce(ctx); err != nil && ctx.Err() == nil && err.Error() != last {
+			last = err.Error()
+			logFailure(duty, err)
+		}
+	}
+}
+
+func logFailure(doing string, err error) {
+	if err != nil {
+		slog.Error(doing, "error", err)
+	}
+}
+
+// decide makes one decision, starts whatever that allows, and returns once all of it is durable.
+func (o *Orchestrator) decide(kind store.Write, decision func(s *schedule.State, now time.Time) error) error {
+	if o.Store.Fault != nil {
+		return o.Store.Fault
+	}
+	if err := o.Store.Room(kind); err != nil {
+		return err
+	}
+	commit, refusal := o.propose(kind == store.Command || o.Store.Room(store.Command) == nil, decision)
+	if commit == nil {
+		return refusal
+	}
+	if err := commit.Wait(); errors.Is(err, journal.ErrStopped) {
+		return schedule.ErrStopping
+	} else if err != nil {
+		return wire.Errorf(wire.Unavailable, "%v", err)
+	}
+	return refusal
+}
+
+// propose returns no commit if the decision made no event and met no conflict. A conflict may be
+// with an event that is still in flight, so it too waits for the log.
+func (o *Orchestrator) propose(dispatch bool, decision func(*schedule.State, time.Time) error) (*journal.Commit, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	now := time.Now()
+	err := decision(o.state, now)
+	if dispatch {
+		o.state.Dispatch(now, o.Store.Output.Last())
+	}
+	ready := o.state.Take()
+	if len(ready) == 0 && err == nil {
+		return nil, nil
+	}
+	o.prepare(ready)
+	return o.appender.Append(ready), err
+}
+
+// Pause keeps queued executions from starting, for good.
+func (o *Orchestrator) Pause() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.state.Pause()
+}
+
+// PauseIfIdle pauses, and reports true, if nothing is running and nobody has asked anything for so long.
+func (o *Orchestrator) PauseIfIdle(quiet time.Duration) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if time.Since(o.lastRequest) < quiet || o.state.Count()[events.Running] > 0 {
+		return false
+	}
+	o.state.Pause()
+	return true
+}

@@ -1,0 +1,161 @@
+package policy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// A File is runclerk.toml. The zero File is a project without one.
+type File struct {
+	Project  string           `toml:"project"`
+	Allow    []string         `toml:"allow"`
+	Deny     []string         `toml:"deny"`
+	Include  []string         `toml:"include"`
+	Defaults Table            `toml:"defaults"`
+	Install  Table            `toml:"install"`
+	Tasks    map[string]Table `toml:"tasks"`
+}
+
+// A Table is [defaults], [install] or one [tasks.NAME]. A nil field is a key that is not set.
+type Table struct {
+	Network     *[]destination `toml:"network"`
+	Read        *[]path        `toml:"read"`
+	Write       *[]path        `toml:"write"`
+	Sockets     *[]path        `toml:"sockets"`
+	Env         *[]variable    `toml:"env"`
+	Secrets     *[]variable    `toml:"secrets"`
+	Listen      *[]uint16      `toml:"listen"`
+	Git         *gitAccess     `toml:"git"`
+	Sandbox     *sandboxSwitch `toml:"sandbox"`
+	Timeout     *Duration      `toml:"timeout"`
+	Memory      *Size          `toml:"memory"`
+	Temp        *Size          `toml:"temp"`
+	Output      *Size          `toml:"output"`
+	Processes   *uint32        `toml:"processes"`
+	Approval    *bool          `toml:"approval"`
+	Concurrency *string        `toml:"concurrency"`
+	Pool        *string        `toml:"pool"`
+}
+
+// ParseFile reads runclerk.toml.
+func ParseFile(content []byte) (*File, error) {
+	var f File
+	if err := DecodeTOML(wire.PolicyFile, content, &f); err != nil {
+		return nil, err
+	}
+	for name, table := range f.tables() {
+		if table.Listen != nil && slices.Contains(*table.Listen, 0) {
+			return nil, wire.Errorf(wire.InvalidConfig, "%s: listen under %s has port 0: name the port that the task listens on", wire.PolicyFile, name)
+		}
+		if table.Processes != nil && *table.Processes == 0 {
+			return nil, wire.Errorf(wire.InvalidConfig, "%s: processes under %s is 0: allow at least one", wire.PolicyFile, name)
+		}
+	}
+	return &f, nil
+}
+
+func (f *File) tables() map[string]Table {
+	all := map[string]Table{"[defaults]": f.Defaults, "[install]": f.Install}
+	for name, table := range f.Tasks {
+		all["[tasks."+name+"]"] = table
+	}
+	return all
+}
+
+// NetworkSet reports whether the file says anything about tasks' network access.
+func (f *File) NetworkSet() bool {
+	for name, table := range f.tables() {
+		if table.Network != nil && name != "[install]" {
+			return true
+		}
+	}
+	return false
+}
+
+// Secrets returns the name of every secret that the file mentions.
+func (f *File) Secrets() []string {
+	var names []string
+	for _, table := range f.tables() {
+		names = append(names, texts(table.Secrets)...)
+	}
+	return sortedSet(names)
+}
+
+// DecodeTOML fills the struct that into points to. An error names the file and the line, and for
+// an unknown key also the nearest known one.
+func DecodeTOML[T any](name string, content []byte, into *T) error {
+	text, err := wire.Text(content)
+	if err == nil {
+		err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(into)
+	}
+	if err == nil {
+		return nil
+	}
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		first := unknown.Errors[0]
+		line, _ := first.Position()
+		key, nearest := unknownKey(reflect.TypeFor[T](), first.Key())
+		return wire.Errorf(wire.InvalidConfig, "%s, line %d: unknown key %q; %s", name, line, key, nearest)
+	}
+	if located, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := located.Position()
+		name = fmt.Sprintf("%s, line %d", name, line)
+	}
+	return wire.Errorf(wire.InvalidConfig, "%s: %s", name, strings.TrimPrefix(err.Error(), "toml: "))
+}
+
+// unknownKey finds the element of a dotted key that a struct type lacks, and suggests another.
+func unknownKey(t reflect.Type, dotted []string) (key, hint string) {
+	for _, key = range dotted {
+		if t.Kind() == reflect.Map {
+			t = t.Elem()
+			continue
+		}
+		if t.Kind() != reflect.Struct {
+			break
+		}
+		known := keysOf(t)
+		i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, key) })
+		if i >= 0 {
+			t = t.Field(i).Type
+			continue
+		}
+		if t == reflect.TypeFor[File]() && slices.Contains(keysOf(reflect.TypeFor[Table]()), key) {
+			return key, "put it under [defaults] or [tasks.NAME]"
+		}
+		if t == reflect.TypeFor[Table]() && slices.Contains(keysOf(reflect.TypeFor[File]()), key) {
+			return key, "put it at the top of the file, above the first [table]"
+		}
+		return key, fmt.Sprintf("the nearest is %q", nearest(key, known))
+	}
+	return key, "remove it"
+}
+
+func keysOf(t reflect.Type) (keys []string) {
+	for field := range t.Fields() {
+		keys = append(keys, field.Tag.Get("toml"))
+	}
+	return keys
+}
+
+// nearest returns the known word that is most like word. There must be one.
+func nearest(word string, known []string) string {
+	word = word[:min(len(word), 100)]
+	return slices.MinFunc(known, func(a, b string) int {
+		return levenshtein.ComputeDistance(word, a) - levenshtein.ComputeDistance(word, b)
+	})
+}
+
+func sortedSet(list []string) []string {
+	slices.Sort(list)
+	return slices.Compact(list)
+}

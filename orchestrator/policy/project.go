@@ -1,0 +1,227 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// A Mode says which recipes are open to agents without a marker.
+type Mode string
+
+// The modes.
+const (
+	AgentOnly Mode = "agent-only"
+	All       Mode = "all"
+)
+
+// ParseMode reads TASK_MCP_MODE. The empty text is the default.
+func ParseMode(text string) (Mode, error) {
+	switch mode := Mode(strings.ToLower(strings.TrimSpace(text))); mode {
+	case "", AgentOnly:
+		return AgentOnly, nil
+	case All:
+		return All, nil
+	}
+	return "", wire.Errorf(wire.InvalidConfig, "TASK_MCP_MODE is %q: set it to %q or %q", text, AgentOnly, All)
+}
+
+// A Project is a catalog under one policy file and one mode. It does not change once made.
+type Project struct {
+	File *File
+	Mode Mode
+	// Open holds the tasks that an agent may run. No other task may be shown to one.
+	Open []*wire.Task
+
+	catalog *wire.Catalog
+	byFull  map[string]*wire.Task   // every task, by RUNNER:NAME
+	byName  map[string][]*wire.Task // the open ones, by name and alias
+	recipes func() []wire.Recipe
+}
+
+// NewProject applies the allow-list to a catalog.
+func NewProject(catalog *wire.Catalog, file *File, mode Mode) *Project {
+	p := &Project{File: file, Mode: mode, catalog: catalog, byFull: map[string]*wire.Task{}, byName: map[string][]*wire.Task{}}
+	allowed, denied := globs(file.Allow), map[*wire.Task]bool{}
+	deny := globs(file.Deny)
+	for i := range catalog.Tasks {
+		t := &catalog.Tasks[i]
+		p.byFull[FullName(t)] = t
+		denied[t] = slices.ContainsFunc(namesOf(t), deny)
+	}
+	for i := range catalog.Tasks {
+		t := &catalog.Tasks[i]
+		open := slices.ContainsFunc(namesOf(t), allowed)
+		switch t.Exposure {
+		case wire.Marked:
+			open = true
+		case wire.Open:
+			open = open || file.Allow == nil
+		case wire.Unmarked:
+			open = open || mode == All
+		default:
+			open = false
+		}
+		if !open || denied[t] || slices.ContainsFunc(p.dependencies(t), func(dep *wire.Task) bool { return denied[dep] }) {
+			continue
+		}
+		p.Open = append(p.Open, t)
+		for _, name := range sortedSet(append([]string{t.Name}, t.Aliases...)) {
+			p.byName[name] = append(p.byName[name], t)
+		}
+	}
+	p.recipes = sync.OnceValue(func() []wire.Recipe {
+		recipes := make([]wire.Recipe, len(p.Open))
+		for i, t := range p.Open {
+			recipes[i] = p.recipe(t)
+		}
+		return recipes
+	})
+	return p
+}
+
+// FullName returns the name that picks a task whatever the other runners define.
+func FullName(t *wire.Task) string { return t.Runner + ":" + t.Name }
+
+// namesOf returns every name that runclerk.toml may know a task by, the most exact first.
+func namesOf(t *wire.Task) []string {
+	names := []string{FullName(t), t.Name}
+	for _, alias := range t.Aliases {
+		names = append(names, t.Runner+":"+alias, alias)
+	}
+	return names
+}
+
+// globs returns a test for names. In a pattern, * stands for any text.
+func globs(patterns []string) func(string) bool {
+	if len(patterns) == 0 {
+		return func(string) bool { return false }
+	}
+	quoted := make([]string, len(patterns))
+	for i, pattern := range patterns {
+		quoted[i] = strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "")), `\*`, ".*")
+	}
+	return regexp.MustCompile(`^(?s:` + strings.Join(quoted, "|") + `)$`).MatchString
+}
+
+func (p *Project) dependencies(t *wire.Task) (deps []*wire.Task) {
+	for _, name := range t.Depends {
+		if dep := p.byFull[t.Runner+":"+name]; dep != nil {
+			deps = append(deps, dep)
+		}
+	}
+	return deps
+}
+
+// named returns the open tasks that a name or alias could mean. Within one runner a name beats
+// another task's alias.
+func (p *Project) named(name string) []*wire.Task {
+	all := p.byName[name]
+	return slices.DeleteFunc(slices.Clone(all), func(t *wire.Task) bool {
+		return t.Name != name && slices.ContainsFunc(all, func(o *wire.Task) bool { return o.Runner == t.Runner && o.Name == name })
+	})
+}
+
+// Find returns the open task that a caller means. A closed task gets the same error as one that
+// does not exist, so that the error shows nothing of it.
+func (p *Project) Find(name string) (*wire.Task, error) {
+	runner, bare, _ := strings.Cut(name, ":")
+	found := slices.DeleteFunc(p.named(bare), func(t *wire.Task) bool { return t.Runner != runner })
+	if len(found) == 0 {
+		found = p.named(name)
+	}
+	switch len(found) {
+	case 0:
+		return nil, p.unknown(name)
+	case 1:
+		return found[0], nil
+	}
+	return nil, wire.Errorf(wire.AmbiguousTask, "%q is the name of more than one task: ask for %s or %s", name, FullName(found[0]), FullName(found[1]))
+}
+
+func (p *Project) unknown(name string) error {
+	const shown = 100
+	message := fmt.Sprintf("no task named %.*q is open to agents here", shown, name)
+	for _, runner := range p.catalog.Runners {
+		if runner.Problem != nil {
+			return wire.Errorf(runner.Problem.Code, "%s, and %s's tasks cannot be listed: %s", message, runner.Name, runner.Problem.Message)
+		}
+	}
+	if len(p.Open) > 0 {
+		message += fmt.Sprintf("; the nearest is %q", nearest(name, slices.Sorted(maps.Keys(p.byName))))
+	}
+	return wire.Errorf(wire.UnknownTask, "%s. `list` shows the open ones. A person opens a recipe by marking it "+
+		"[group('allow-agent')], or a task by naming it under allow in %s", message, wire.PolicyFile)
+}
+
+// Recipes returns the open tasks as callers see them, in the same order. The caller must not change them.
+func (p *Project) Recipes() []wire.Recipe { return p.recipes() }
+
+func (p *Project) recipe(t *wire.Task) wire.Recipe {
+	r := wire.Recipe{
+		Name: t.Name, Description: t.Description, Runner: t.Runner, Aliases: t.Aliases,
+		Parameters: []wire.Input{}, Groups: append([]string{}, t.Groups...), Approval: p.Terms(t).Approval != "",
+	}
+	if found, _ := p.Find(t.Name); found != t {
+		r.Name = FullName(t)
+	}
+	for _, param := range t.Parameters {
+		input := wire.Input{
+			Name: param.Name, Help: param.Help, Required: param.Required, Variadic: param.Variadic,
+			Default: param.Default, Choices: param.Choices, Switch: param.Switch,
+		}
+		if param.Long != "" {
+			input.Flag = "--" + param.Long
+		} else if param.Short != "" {
+			input.Flag = "-" + param.Short
+		}
+		r.Parameters = append(r.Parameters, input)
+	}
+	return r
+}
+
+// Problems returns what keeps runners from listing their tasks.
+func (p *Project) Problems() (problems []string) {
+	for _, runner := range p.catalog.Runners {
+		if runner.Problem != nil {
+			problems = append(problems, runner.Problem.Message)
+		}
+	}
+	return problems
+}
+
+// Strays returns a warning for each name in runclerk.toml that matches no task: a misspelt
+// [tasks.NAME] or deny entry would otherwise protect nothing, silently.
+func (p *Project) Strays() (warnings []string) {
+	var names []string
+	for _, t := range p.byFull {
+		names = append(names, namesOf(t)...)
+	}
+	for _, pattern := range slices.Concat(p.File.Allow, p.File.Deny) {
+		if !slices.ContainsFunc(names, globs([]string{pattern})) {
+			warnings = append(warnings, fmt.Sprintf("%s: %q under allow or deny matches no task", wire.PolicyFile, pattern))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.File.Tasks)) {
+		if !slices.Contains(names, name) {
+			warnings = append(warnings, fmt.Sprintf("%s: [tasks.%s] names no task", wire.PolicyFile, name))
+		}
+	}
+	return warnings
+}
+
+// RunnerVersion returns the version of the runner that has a task.
+func (p *Project) RunnerVersion(name string) (version string) {
+	for _, runner := range p.catalog.Runners {
+		if runner.Name == name {
+			version = cmp.Or(version, runner.Version)
+		}
+	}
+	return version
+}

@@ -1,0 +1,109 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// The types of runclerk.toml's values check themselves as they are read, so that an error has a
+// line. Each is a struct because the decoder would fill a string or a number without asking.
+
+type text struct{ value string }
+
+func (t text) String() string { return t.value }
+
+func texts[T fmt.Stringer](list *[]T) (out []string) {
+	if list != nil {
+		for _, item := range *list {
+			out = append(out, item.String())
+		}
+	}
+	return out
+}
+
+type destination struct{ text }
+
+func (d *destination) UnmarshalText(value []byte) error {
+	d.value = string(value)
+	_, err := wire.ParseDestination(d.value)
+	return err
+}
+
+type path struct{ text }
+
+func (p *path) UnmarshalText(value []byte) error {
+	p.value = string(value)
+	switch {
+	case p.value == "" || strings.ContainsAny(p.value, "\x00\n\r"):
+		return fmt.Errorf("%q is not a path", p.value)
+	case strings.HasPrefix(p.value, "$"), p.value[0] == '~' && p.value != "~" && !strings.HasPrefix(p.value, "~/"):
+		return fmt.Errorf("%q is not expanded: write an absolute path, one under ~/, or one relative to the project", p.value)
+	}
+	return nil
+}
+
+type variable struct{ text }
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+func (v *variable) UnmarshalText(value []byte) error {
+	v.value = string(value)
+	switch name := v.value; {
+	case !variableName.MatchString(name):
+		return fmt.Errorf("%q is not the name of a variable: give names only, such as \"RUST_LOG\"", name)
+	case name == "CI", strings.HasPrefix(name, "JUST_"), strings.HasPrefix(name, "MISE_") && !strings.HasSuffix(name, "_TOKEN"):
+		return fmt.Errorf("%s changes what just or mise trusts and runs, so it cannot be passed in: set it inside the task", name)
+	}
+	return nil
+}
+
+type gitAccess struct{ write bool }
+
+func (g *gitAccess) UnmarshalText(value []byte) error {
+	if g.write = string(value) == "write"; !g.write && string(value) != "read" {
+		return errors.New(`git must be "read" or "write"`)
+	}
+	return nil
+}
+
+type sandboxSwitch struct{ off bool }
+
+func (s *sandboxSwitch) UnmarshalText(value []byte) error {
+	if s.off = string(value) == "off"; !s.off && string(value) != "on" {
+		return errors.New(`sandbox must be "on" or "off"; a weaker level for the whole machine is set in runclerk's own config.toml`)
+	}
+	return nil
+}
+
+// A Duration is a TOML value such as "90s".
+type Duration struct{ time.Duration }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (d *Duration) UnmarshalText(value []byte) (err error) {
+	if d.Duration, err = time.ParseDuration(string(value)); err != nil || d.Duration < time.Millisecond {
+		return fmt.Errorf(`%q is not a length of time: write one such as "90s", "10m" or "2h"`, value)
+	}
+	return nil
+}
+
+// A Size is a TOML value such as "4GiB".
+type Size struct{ Bytes int64 }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (s *Size) UnmarshalText(value []byte) error {
+	n, err := humanize.ParseBytes(string(value))
+	// The parser drops commas, which would read 1,5GiB as 15GiB.
+	if err != nil || n < 1000 || n > math.MaxInt64 || strings.Contains(string(value), ",") {
+		return fmt.Errorf(`%q is not a size of at least 1KB: write one such as "512MiB" or "1.5GiB"`, value)
+	}
+	s.Bytes = int64(n)
+	return nil
+}

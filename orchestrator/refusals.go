@@ -1,0 +1,70 @@
+package orchestrator
+
+import (
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store"
+)
+
+// An actor's refusals are recorded at this rate, so that nobody can fill the log with them.
+const (
+	refusalsPerSecond = 1
+	refusalBurst      = 100
+)
+
+type refusalLimiter struct {
+	mu     sync.Mutex
+	actors map[string]*refusalCount
+}
+
+type refusalCount struct {
+	limiter *rate.Limiter
+	skipped int
+}
+
+// allow reports whether to record a refusal, and how many were left out before it.
+func (r *refusalLimiter) allow(actor string) (skipped int, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	count := r.actors[actor]
+	if count == nil {
+		count = &refusalCount{limiter: rate.NewLimiter(refusalsPerSecond, refusalBurst)}
+		r.actors[actor] = count
+	}
+	if !count.limiter.Allow() {
+		count.skipped++
+		return 0, false
+	}
+	skipped, count.skipped = count.skipped, 0
+	return skipped, true
+}
+
+// refuse records why a command was not admitted, unless that was no decision at all.
+func (o *Orchestrator) refuse(c caller, v visit, cmd command, cause error) {
+	failure := wire.AsError(cause)
+	switch failure.Code {
+	case wire.EnvNeeded, wire.Unavailable, wire.StoreFull, wire.StoreDamaged, wire.Internal:
+		return
+	}
+	skipped, ok := o.refusals.allow(c.actor)
+	if !ok {
+		return
+	}
+	var project string
+	if v.project != nil {
+		project = v.Project
+	}
+	refused := &events.Refused{
+		Command: cmd.name, Task: wire.Clip(cmd.task, 200), Client: cmd.Client,
+		Code: string(failure.Code), Reason: wire.Clip(failure.Message, 1000), Skipped: skipped,
+	}
+	logFailure("recording a refusal", o.decide(store.Command, func(s *schedule.State, now time.Time) error {
+		return s.Record(now, c.actor, project, refused)
+	}))
+}

@@ -1,0 +1,95 @@
+package schedule
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+)
+
+// Pause stops new executions from starting. They stay queued in the log.
+func (s *State) Pause() { s.paused = true }
+
+// Dispatch starts queued executions while there are free slots. It takes actors in turn: the next
+// is the one whose last start lies furthest back. No frame of output lies past outputAfter yet.
+func (s *State) Dispatch(now time.Time, outputAfter uint64) {
+	for !s.paused && len(s.queues) > 0 {
+		free := s.freeWorkers(now)
+		if len(free) == 0 {
+			return
+		}
+		var next *events.Execution
+		var on *worker
+		for actor, queue := range s.queues {
+			if next != nil && s.served[actor] > s.served[next.Actor] {
+				continue
+			}
+			x, w := s.firstReady(now, queue, free)
+			if x != nil && (next == nil || s.served[actor] < s.served[next.Actor] || x.Seq < next.Seq) {
+				next, on = x, w
+			}
+		}
+		if next == nil {
+			return
+		}
+		started := &events.Started{Worker: on.name, Session: on.session, Sandbox: on.claim.Sandbox, After: outputAfter}
+		if next.Requested.Grants.Unconfined {
+			started.Sandbox = events.SandboxOff
+		}
+		for s.lanes[started.Lane] {
+			started.Lane++
+		}
+		s.record(now, events.System, next.ID, started)
+	}
+}
+
+func (s *State) firstReady(now time.Time, queue []*events.Execution, free []*worker) (*events.Execution, *worker) {
+	for _, x := range queue {
+		if s.need(x) != nil || s.heldKey(x) != "" || expired(x, now) {
+			continue
+		}
+		for _, w := range free {
+			if w.suits(x.Requested) {
+				return x, w
+			}
+		}
+	}
+	return nil, nil
+}
+
+func (s *State) need(x *events.Execution) *events.Execution {
+	for _, id := range x.Requested.Needs {
+		if need := s.open[id]; need != nil {
+			return need
+		}
+	}
+	return nil
+}
+
+func (s *State) heldKey(x *events.Execution) string {
+	for _, key := range x.Requested.Concurrency {
+		if s.held[lock{x.Requested.Project, key}] {
+			return key
+		}
+	}
+	return ""
+}
+
+// Waiting says what a queued execution waits for, if that is more than a free slot.
+func (s *State) Waiting(now time.Time, id string) string {
+	x := s.open[id]
+	if x == nil || x.Status != events.Queued {
+		return ""
+	}
+	if need := s.need(x); need != nil {
+		return fmt.Sprintf("it waits for %s@%s to be installed, by execution %s (%s)", need.Requested.Task, need.Requested.Version, need.ID, need.Status)
+	}
+	if key := s.heldKey(x); key != "" {
+		return fmt.Sprintf("it waits for another execution to release the concurrency key %q", key)
+	}
+	if !slices.ContainsFunc(s.liveWorkers(now), func(w *worker) bool { return w.claim.Slots > 0 && w.suits(x.Requested) }) {
+		return "no connected worker can take it"
+	}
+	return ""
+}

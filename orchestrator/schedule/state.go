@@ -1,0 +1,165 @@
+// Package schedule is the orchestrator's state machine: who waits, who runs where, and what
+// happens next. It is pure. Each decision applies its events at once and queues them for [State.Take];
+// the caller makes them durable, and only then acts on them.
+package schedule
+
+import (
+	"slices"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+)
+
+// State is the fold of the log's open executions and its trust, plus the workers' claims, which
+// are not events. It is not safe for concurrent use.
+type State struct {
+	seq   uint64 // of the last event applied
+	ready []events.Event
+
+	open map[string]*events.Execution // every execution that has no final status
+	// queues holds each actor's queued executions, oldest first. No queue is empty.
+	queues map[string][]*events.Execution
+	// served holds the seq of the event that last started one of an actor's executions.
+	served map[string]uint64
+	held   map[lock]bool // the concurrency keys of the running executions
+	lanes  map[int]bool  // their output lanes
+	// workers has an entry, by session, for each running execution and each live claim.
+	workers map[string]*worker
+	trust   map[string][]Trust // by project, oldest first
+	paused  bool
+}
+
+type lock struct{ project, key string }
+
+// A Trust is one config that a person accepted, and has not withdrawn.
+type Trust struct {
+	Seq uint64
+	*events.Trusted
+}
+
+// New returns the state at the end of a log. The events are those of its open executions and its
+// trust, in order. Whoever was running something gets one lease from now to claim it again.
+func New(seq uint64, past []events.Event, now time.Time) (*State, error) {
+	s := &State{
+		open: map[string]*events.Execution{}, queues: map[string][]*events.Execution{}, served: map[string]uint64{},
+		held: map[lock]bool{}, lanes: map[int]bool{}, workers: map[string]*worker{}, trust: map[string][]Trust{},
+	}
+	for _, e := range past {
+		if err := s.apply(e); err != nil {
+			return nil, err
+		}
+	}
+	s.seq = seq
+	s.Forgive(now)
+	return s, nil
+}
+
+// Take returns the events decided since the last call.
+func (s *State) Take() []events.Event {
+	ready := s.ready
+	s.ready = nil
+	return ready
+}
+
+// Record decides an event, if the fold accepts it.
+func (s *State) Record(now time.Time, actor, subject string, data events.Data) error {
+	e := events.Event{Seq: s.seq + 1, Time: now.UTC().Truncate(time.Microsecond), Actor: actor, Subject: subject, Data: data}
+	if err := s.apply(e); err != nil {
+		return err
+	}
+	s.seq, s.ready = e.Seq, append(s.ready, e)
+	return nil
+}
+
+// record is for an event whose execution the caller has just seen in the right status.
+func (s *State) record(now time.Time, actor, subject string, data events.Data) {
+	if err := s.Record(now, actor, subject, data); err != nil {
+		panic(err)
+	}
+}
+
+func (s *State) apply(e events.Event) error {
+	switch data := e.Data.(type) {
+	case *events.Trusted:
+		s.trust[e.Subject] = append(s.trust[e.Subject], Trust{e.Seq, data})
+	case *events.Untrusted:
+		delete(s.trust, e.Subject)
+	}
+	if !e.AboutExecution() {
+		return nil
+	}
+	x := s.open[e.Subject]
+	if x == nil {
+		x = new(events.Execution)
+	}
+	before := x.Status
+	if err := x.Apply(e); err != nil || x.Status == before {
+		return err
+	}
+	s.leave(x, before)
+	s.enter(x, e.Seq)
+	return nil
+}
+
+func (s *State) leave(x *events.Execution, status events.Status) {
+	switch status {
+	case events.Queued:
+		queue := s.queues[x.Actor]
+		if i := slices.Index(queue, x); len(queue) == 1 {
+			delete(s.queues, x.Actor)
+		} else if i == 0 {
+			s.queues[x.Actor] = queue[1:]
+		} else {
+			s.queues[x.Actor] = slices.Delete(queue, i, i+1)
+		}
+	case events.Running:
+		s.hold(x, false)
+		delete(s.workers[x.Started.Session].running, x.ID)
+	}
+}
+
+func (s *State) enter(x *events.Execution, seq uint64) {
+	s.open[x.ID] = x
+	switch {
+	case x.Status == events.Queued:
+		s.queues[x.Actor] = append(s.queues[x.Actor], x)
+	case x.Status == events.Running:
+		s.hold(x, true)
+		s.served[x.Actor] = seq
+		s.worker(x.Started.Session, x.Started.Worker).running[x.ID] = x
+	case x.Status.Final():
+		delete(s.open, x.ID)
+	}
+}
+
+func (s *State) hold(x *events.Execution, held bool) {
+	s.lanes[x.Started.Lane] = held
+	for _, key := range x.Requested.Concurrency {
+		if s.held[lock{x.Requested.Project, key}] = held; !held {
+			delete(s.held, lock{x.Requested.Project, key})
+		}
+	}
+}
+
+// Trusts returns a project's trusted configs, oldest first. The caller must not change them.
+func (s *State) Trusts(project string) []Trust { return s.trust[project] }
+
+// Count returns how many executions have each status that is not final.
+func (s *State) Count() map[events.Status]int {
+	counts := map[events.Status]int{}
+	for _, x := range s.open {
+		counts[x.Status]++
+	}
+	return counts
+}
+
+// inOrder returns the open executions that match, oldest first, so that decisions are repeatable.
+func (s *State) inOrder(match func(*events.Execution) bool) (found []*events.Execution) {
+	for _, x := range s.open {
+		if match(x) {
+			found = append(found, x)
+		}
+	}
+	slices.SortFunc(found, func(a, b *events.Execution) int { return int(a.Seq) - int(b.Seq) })
+	return found
+}

@@ -1,0 +1,136 @@
+package schedule
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+type worker struct {
+	session, name string
+	claim         wire.Claim // the latest; zero if it has not claimed since this state began
+	renewed       time.Time
+	running       map[string]*events.Execution
+}
+
+// offerTime is how long after its last claim a worker is still given new work. It is much
+// shorter than the lease, since whatever starts on a dead worker is lost without having run.
+const offerTime = 3 * wire.ClaimInterval
+
+func (s *State) worker(session, name string) *worker {
+	w := s.workers[session]
+	if w == nil {
+		w = &worker{session: session, name: name, running: map[string]*events.Execution{}}
+		s.workers[session] = w
+	}
+	return w
+}
+
+func (w *worker) embedded() bool { return strings.HasPrefix(w.session, wire.Session(wire.Local, "")) }
+
+// suits reports whether the worker could run an execution. A laptop's worker is in every pool.
+func (w *worker) suits(req *events.Requested) bool {
+	return w.embedded() || w.claim.Pool == req.Pool
+}
+
+// Claim renews a worker's lease. It returns what the worker must stop, and what it was given but
+// has not received.
+func (s *State) Claim(now time.Time, session string, claim wire.Claim) (lease wire.Lease, missing []string) {
+	w := s.worker(session, claim.Worker)
+	w.claim, w.renewed = claim, now
+	// A data directory has one embedded worker at a time, so its predecessor is certainly gone.
+	s.drop(now, "runclerk stopped while it ran", func(old *worker) bool {
+		return old != w && w.embedded() && old.embedded() && old.name == w.name
+	})
+	for _, id := range claim.Running {
+		if x := w.running[id]; x == nil || x.CancelledBy != "" {
+			lease.Halt = append(lease.Halt, id)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(w.running)) {
+		if !slices.Contains(claim.Running, id) {
+			missing = append(missing, id)
+		}
+	}
+	return lease, missing
+}
+
+// Finish records a worker's report. One that comes late, twice or from anyone else changes nothing.
+func (s *State) Finish(now time.Time, session, id string, end *events.Finished) error {
+	x := s.open[id]
+	if x == nil || x.Status != events.Running || x.Started.Session != session {
+		return wire.Errorf(wire.Conflict, "execution %s is not running on this worker", id)
+	}
+	if !end.Status.Final() {
+		return wire.Errorf(wire.InvalidRequest, "%q is not a final status", end.Status)
+	}
+	if end.Status == events.Cancelled && x.CancelledBy != "" {
+		end.Reason = x.CancelledBy + " cancelled it"
+	}
+	s.finish(now, x.Started.Worker, x, end)
+	return nil
+}
+
+// Lapse marks as lost whatever runs on a worker whose lease has ended. Nothing is ever run again.
+func (s *State) Lapse(now time.Time) {
+	s.drop(now, "its worker stopped answering", func(w *worker) bool { return now.Sub(w.renewed) > wire.LeaseTime })
+}
+
+// Forgive starts every lease anew, for when it was the orchestrator that was away.
+func (s *State) Forgive(now time.Time) {
+	for _, w := range s.workers {
+		w.renewed, w.claim = now, wire.Claim{}
+	}
+}
+
+func (s *State) drop(now time.Time, why string, gone func(*worker) bool) {
+	for _, session := range slices.Sorted(maps.Keys(s.workers)) {
+		if w := s.workers[session]; gone(w) {
+			end := events.Finished{Status: events.Lost, Reason: why + ", so its outcome is unknown; it is not run again"}
+			s.finishAll(now, events.System, end, func(x *events.Execution) bool { return w.running[x.ID] != nil })
+			delete(s.workers, session)
+		}
+	}
+}
+
+// liveWorkers returns those that have claimed lately, the least busy first.
+func (s *State) liveWorkers(now time.Time) (live []*worker) {
+	for _, w := range s.workers {
+		if w.claim.Session != "" && now.Sub(w.renewed) <= offerTime {
+			live = append(live, w)
+		}
+	}
+	slices.SortFunc(live, func(a, b *worker) int {
+		return cmp.Or(len(a.running)-len(b.running), strings.Compare(a.session, b.session))
+	})
+	return live
+}
+
+func (s *State) freeWorkers(now time.Time) []*worker {
+	return slices.DeleteFunc(s.liveWorkers(now), func(w *worker) bool { return len(w.running) >= w.claim.Slots })
+}
+
+// Inspector returns the session of a worker that can look at a project, or "".
+func (s *State) Inspector() string {
+	for _, w := range s.workers {
+		if w.embedded() && w.claim.Session != "" {
+			return w.session
+		}
+	}
+	return ""
+}
+
+// Workers describes the connected workers.
+func (s *State) Workers(now time.Time) []wire.WorkerInfo {
+	infos := []wire.WorkerInfo{}
+	for _, w := range s.liveWorkers(now) {
+		infos = append(infos, wire.WorkerInfo{Name: w.name, Slots: w.claim.Slots, Busy: len(w.running), Sandbox: w.claim.Sandbox, Pool: w.claim.Pool})
+	}
+	slices.SortFunc(infos, func(a, b wire.WorkerInfo) int { return strings.Compare(a.Name, b.Name) })
+	return infos
+}

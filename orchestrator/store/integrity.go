@@ -1,0 +1,165 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/audit"
+	"github.com/runclerk/runclerk/events/journal"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
+)
+
+// A witness remembers, outside JetStream, how far the log reached. JetStream cuts a damaged file
+// back to its last good message and calls itself healthy; were the cut event a start, the task
+// would run again. The file is not synced: it may lag after a power cut, but it never leads.
+type witness struct {
+	file *os.File
+	saw  journal.Position // when it was opened
+}
+
+// witnessBytes is a fixed size, so that an update is one small write and needs no new space.
+const witnessBytes = 256
+
+func openWitness(dir datadir.Dir) (*witness, error) {
+	file, err := os.OpenFile(dir.Path(datadir.Witness), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	w := &witness{file: file}
+	text, err := io.ReadAll(file)
+	if json.Unmarshal(text, &w.saw) != nil {
+		w.saw = journal.Position{} // New, or torn by a power cut.
+	}
+	return w, err
+}
+
+func (w *witness) record(at journal.Position) error {
+	text, err := json.Marshal(at)
+	if err == nil {
+		_, err = w.file.WriteAt(fmt.Appendf(nil, "%-*s\n", witnessBytes-1, text), 0)
+	}
+	return err
+}
+
+// remembersLog reports whether anything outside JetStream says that there was a log.
+func (s *Store) remembersLog() bool {
+	_, err := os.Stat(s.Dir.Path(datadir.Checkpoint))
+	return s.witness.saw.Seq > 0 || err == nil
+}
+
+// check compares the stream with the witness. It reads the whole log only to locate a hole.
+func (s *Store) check(ctx context.Context, state journal.State) error {
+	if !state.Whole {
+		for _, err := range s.Journal.Read(ctx, journal.Position{}, state.Last) {
+			if err != nil {
+				return err
+			}
+		}
+	}
+	holds, err := s.Journal.Holds(ctx, s.witness.saw)
+	if err == nil && !holds {
+		return shortOf(s.History.Position().Head, s.witness.saw.Head)
+	}
+	return err
+}
+
+func shortOf(head, known events.Head) *events.Break {
+	if head.Seq < known.Seq {
+		return &events.Break{Seq: head.Seq + 1, Reason: fmt.Sprintf("it is missing: the log once reached event %d", known.Seq)}
+	}
+	return &events.Break{Seq: known.Seq, Reason: "it is not the event that was acknowledged"}
+}
+
+func (s *Store) checkCheckpoint() error {
+	signed, err := s.SavedCheckpoint()
+	if signed == "" {
+		return err
+	}
+	head := s.History.Position().Head
+	if head.Seq == 0 {
+		return &events.Break{Seq: 1, Reason: "it is missing, with all the rest: the log is empty, yet it has a checkpoint"}
+	}
+	known, err := audit.Open(signed, s.publicKey)
+	if err != nil {
+		return &events.Break{Seq: head.Seq, Reason: fmt.Sprintf("it cannot be checked against %s: %v", s.Dir.Path(datadir.Checkpoint), err)}
+	}
+	if known.Seq > head.Seq || known.Seq == head.Seq && known != head {
+		return shortOf(head, known)
+	}
+	return nil
+}
+
+// noteDamage reports whether err is damage to the log, and keeps the first as the store's fault.
+func (s *Store) noteDamage(err error) bool {
+	at, damaged := errors.AsType[*events.Break](err)
+	if damaged && s.Fault == nil {
+		s.Fault = wire.Errorf(wire.StoreDamaged, "the log in %s is damaged at %v. Nothing runs from it, since a task could run twice. "+
+			"Save what is left with `runclerk audit export`, run `runclerk stop`, move the folder aside, and then `runclerk restore` a backup or start afresh", s.Dir, at)
+	}
+	return damaged
+}
+
+// SavedCheckpoint returns the latest checkpoint, or nothing if none was ever made.
+func (s *Store) SavedCheckpoint() (string, error) {
+	signed, err := os.ReadFile(s.Dir.Path(datadir.Checkpoint))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return string(signed), err
+}
+
+// SigningKey returns the log's private key.
+func (s *Store) SigningKey() (string, error) {
+	key, err := os.ReadFile(s.Dir.Path(datadir.SigningKey))
+	if err != nil {
+		return "", fmt.Errorf("the log cannot be signed without its key, so put that back from a backup: %w", err)
+	}
+	return string(key), nil
+}
+
+// Signer returns what signs this log's checkpoints.
+func (s *Store) Signer() (*audit.Signer, error) {
+	if s.Fault != nil {
+		return nil, s.Fault
+	}
+	return s.signer()
+}
+
+func (s *Store) loadSigner() (*audit.Signer, error) {
+	key, err := s.SigningKey()
+	if err != nil {
+		return nil, err
+	}
+	signer, err := audit.NewSigner(key)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := audit.Open(signer.Sign(s.History.Position().Head), s.publicKey); err != nil {
+		return nil, fmt.Errorf("%s is not this log's key, so put that back from a backup", s.Dir.Path(datadir.SigningKey))
+	}
+	return signer, nil
+}
+
+// Seal returns the checkpoint for a sealed event. The caller has made sure that there is a signer.
+func (s *Store) Seal(head events.Head, e events.Event) string {
+	signer, _ := s.signer()
+	return signer.Seal(head, e)
+}
+
+// SaveCheckpoint signs a head, and keeps that as the latest checkpoint.
+func (s *Store) SaveCheckpoint(head events.Head) error {
+	signer, err := s.Signer()
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(s.Dir.Path(datadir.Checkpoint), []byte(signer.Sign(head)), 0o600)
+}

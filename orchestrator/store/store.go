@@ -1,0 +1,184 @@
+// Package store opens everything that a data directory keeps, and checks that it is whole before
+// anything acts on it. It reports damage and never repairs the log.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/audit"
+	"github.com/runclerk/runclerk/events/journal"
+	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/stream"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/orchestrator/history"
+)
+
+// A Store is an open data directory.
+type Store struct {
+	Dir     datadir.Dir
+	Journal *journal.Journal
+	Output  *output.Store
+	Private *Private
+	History *history.History
+
+	// Standing holds the events that bore on decisions when the store was opened.
+	Standing []events.Event
+	// Fault, if set, says why the log must not be written. It can still be read, as far as it goes.
+	Fault *wire.Error
+
+	publicKey string
+	signer    func() (*audit.Signer, error)
+	witness   *witness
+}
+
+// Config says how to open a store.
+type Config struct {
+	Dir datadir.Dir
+	// Connect returns a connection that can use JetStream. The log gets one of its own, since
+	// sharing one with a flood of output doubles its latency.
+	Connect  func() (*nats.Conn, error)
+	Replicas int
+	Progress history.Progress
+}
+
+// storeTimeout is how long JetStream may take over one request. A full disk looks like a timeout.
+const storeTimeout = 15 * time.Second
+
+func (c Config) jetStream() (jetstream.JetStream, error) {
+	conn, err := c.Connect()
+	if err != nil {
+		return nil, err
+	}
+	return jetstream.New(conn, jetstream.WithDefaultTimeout(storeTimeout), jetstream.WithPublishAsyncTimeout(storeTimeout))
+}
+
+// OpenStreams opens the streams alone, unchecked. A new OUTPUT stream numbers its frames from firstFrame.
+func OpenStreams(ctx context.Context, config Config, firstFrame uint64) (*Store, error) {
+	s := &Store{Dir: config.Dir}
+	s.signer = sync.OnceValues(s.loadSigner)
+	logs, err := config.jetStream()
+	if err != nil {
+		return nil, err
+	}
+	bulk, err := config.jetStream()
+	if err != nil {
+		return nil, err
+	}
+	if s.Journal, err = journal.Open(ctx, logs, config.Replicas); err != nil {
+		return nil, err
+	}
+	if s.Output, err = output.Open(ctx, bulk, config.Replicas, firstFrame); err != nil {
+		return nil, err
+	}
+	s.Private, err = openPrivate(ctx, logs, config.Replicas)
+	return s, err
+}
+
+// Open opens the store, and begins a log if there never was one.
+func Open(ctx context.Context, config Config) (*Store, error) {
+	s, err := OpenStreams(ctx, config, 0)
+	if err != nil {
+		return nil, err
+	}
+	if s.witness, err = openWitness(config.Dir); err != nil {
+		return nil, err
+	}
+	state, err := s.Journal.State(ctx)
+	if err == nil && state.Last == 0 && !s.remembersLog() {
+		state, err = s.begin(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.History, err = history.Open(ctx, config.Dir.Path(datadir.History), s.Journal, state.Last, config.Progress)
+	if err == nil {
+		err = s.check(ctx, state)
+	}
+	if s.History != nil && (err == nil || s.noteDamage(err)) {
+		err = s.load(ctx)
+	}
+	if err != nil && !s.noteDamage(err) {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) begin(ctx context.Context) (journal.State, error) {
+	log := events.NewID()
+	private, public, err := audit.NewKey(log)
+	if err != nil {
+		return journal.State{}, err
+	}
+	if err := renameio.WriteFile(s.Dir.Path(datadir.SigningKey), []byte(private), 0o600); err != nil {
+		return journal.State{}, fmt.Errorf("saving the signing key: %w", err)
+	}
+	first := events.Event{Seq: 1, Time: time.Now(), Actor: events.System, Data: &events.Opened{Log: log, Format: events.Format, PublicKey: public}}
+	line, err := new(events.Head).Extend(first)
+	if err != nil {
+		return journal.State{}, err
+	}
+	return journal.State{Last: 1, Whole: true}, s.Journal.Write(ctx, 0, append(line, '\n'))
+}
+
+// load reads the standing events, and takes from them what is the store's own business.
+func (s *Store) load(ctx context.Context) (err error) {
+	if s.Standing, err = s.History.Standing(ctx); err != nil {
+		return err
+	}
+	var removed uint64
+	for _, e := range s.Standing {
+		switch data := e.Data.(type) {
+		case *events.Opened:
+			s.publicKey = data.PublicKey
+			if data.Format > events.Format {
+				s.Fault = wire.Errorf(wire.Unavailable, "the log in %s has format %d, and this runclerk writes only format %d: upgrade runclerk", s.Dir, data.Format, events.Format)
+			}
+		case *events.OutputRemoved:
+			removed = data.Before
+		}
+	}
+	if err := s.checkCheckpoint(); err != nil || s.Fault != nil {
+		return err
+	}
+	return s.Output.Remove(ctx, removed)
+}
+
+// Stream returns one of the streams, or nil.
+func (s *Store) Stream(name wire.StreamName) *stream.Stream {
+	switch name {
+	case wire.LogStream:
+		return s.Journal.Stream()
+	case wire.OutputStream:
+		return s.Output.Stream()
+	case wire.PrivateStream:
+		return s.Private.stream
+	}
+	return nil
+}
+
+// Committed takes note of a durable batch. Nobody may act on the batch before that.
+func (s *Store) Committed(batch journal.Batch) error {
+	if err := s.witness.record(batch.Position); err != nil {
+		return err
+	}
+	return s.History.Apply(batch)
+}
+
+// Close closes the files. The connections close with the broker.
+func (s *Store) Close() error {
+	err := s.witness.file.Close()
+	if s.History != nil {
+		err = errors.Join(err, s.History.Close())
+	}
+	return err
+}

@@ -1,0 +1,246 @@
+package machine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/denial"
+	"github.com/runclerk/runclerk/workers/egress"
+	"github.com/runclerk/runclerk/workers/redact"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/sandbox"
+	"github.com/runclerk/runclerk/workers/workspace"
+)
+
+// Output takes what an execution prints.
+type Output interface {
+	Writer(stream int) io.Writer
+	// Close returns once all is stored.
+	Close() ([2]events.Stream, error)
+}
+
+var errTimeout = errors.New("time limit")
+
+// An execution is one assignment on its way through the machine.
+type execution struct {
+	*project
+	wire.Assignment
+	config  *runner.Config
+	setting setting
+	secrets wire.Env
+	out     [2]io.Writer
+	scene   denial.Scene
+	end     events.Finished
+	ran     bool // a process started
+}
+
+// Execute runs an assignment to its end, and closes out.
+func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output) events.Finished {
+	if timeout := a.Requested.Grants.Limits.Timeout(); timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errTimeout)
+		defer cancel()
+	}
+	x := &execution{Assignment: a}
+	err := x.prepare(ctx, m)
+	if x.setting.private != "" {
+		defer workspace.Remove(x.setting.private) //nolint:errcheck // The next start empties the scratch folder.
+	}
+	// Output passes the masks first, so that no secret is stored or reaches a denial.
+	secrets := slices.Collect(maps.Values(x.secrets))
+	var tails [2]tail
+	var masks []*redact.Writer
+	for stream := range x.out {
+		if x.out[stream] = io.MultiWriter(out.Writer(stream), &tails[stream]); len(secrets) > 0 {
+			masks = append(masks, redact.NewWriter(x.out[stream], secrets))
+			x.out[stream] = masks[stream]
+		}
+	}
+	if err == nil && a.Requested.Kind == events.KindInstall {
+		err = x.install(ctx)
+	} else if err == nil {
+		err = x.task(ctx)
+	}
+	halted := context.Cause(ctx)
+	for _, mask := range masks {
+		err = cmp.Or(err, mask.Flush())
+	}
+	streams, storeErr := out.Close()
+	x.end.Stdout, x.end.Stderr = streams[output.Stdout], streams[output.Stderr]
+	x.conclude(err, halted, storeErr)
+
+	x.end.Reason = redact.String(x.end.Reason, secrets)
+	for i, host := range x.end.Hosts {
+		// A name is lower case by now, whatever the task sent.
+		x.end.Hosts[i].Address = redact.String(host.Address, append(lowered(secrets), secrets...))
+	}
+	if x.ran {
+		x.end.Denials = x.scene.Explain(&x.end, string(tails[output.Stderr])+"\n"+string(tails[output.Stdout]))
+	}
+	return x.end
+}
+
+func lowered(texts []string) (lower []string) {
+	for _, text := range texts {
+		lower = append(lower, strings.ToLower(text))
+	}
+	return lower
+}
+
+// conclude names the status. err is what kept the work from running, and halted what interrupted it.
+func (x *execution) conclude(err, halted, storeErr error) {
+	end := &x.end
+	switch {
+	case errors.Is(err, sandbox.ErrLost):
+		end.Status, end.Reason = events.Lost, err.Error()
+	case storeErr != nil:
+		end.Status, end.Reason = events.Errored, "its output could not be stored: "+storeErr.Error()
+	case errors.Is(halted, errTimeout):
+		end.Status, end.Limit = events.TimedOut, events.LimitTimeout
+		end.Reason = fmt.Sprintf("it reached its time limit of %s", x.Requested.Grants.Limits.Timeout())
+	case errors.Is(halted, ErrStopping):
+		end.Status, end.Reason = events.Cancelled, halted.Error()
+	case halted != nil:
+		end.Status = events.Cancelled
+	case wire.Is(err, wire.Untrusted):
+		end.Status, end.Reason = events.Rejected, err.Error()
+	case err != nil:
+		end.Status, end.Reason = events.Errored, err.Error()
+	case end.ExitCode != nil && *end.ExitCode == 0:
+		end.Status, end.Limit = events.Succeeded, ""
+	case end.Limit != "":
+		end.Status, end.Reason = events.Failed, fmt.Sprintf("it reached its %s limit", end.Limit)
+	default:
+		end.Status = events.Failed
+	}
+}
+
+// prepare checks, just before the start, that the files are still those that were trusted and approved.
+func (x *execution) prepare(ctx context.Context, m *Machine) (err error) {
+	req := x.Requested
+	if x.project, x.config, err = m.trustedConfig(ctx, x.Inputs.Source, req.Config); err != nil {
+		return err
+	}
+	if x.Project != req.Project {
+		return wire.Errorf(wire.Untrusted, "%s has become another project since it was asked for, so nothing was run: ask again", req.Dir)
+	}
+	if x.secrets, err = m.Secrets.Values(x.Project, req.Grants.Secrets); err != nil {
+		return err
+	}
+	x.setting = setting{level: x.Sandbox, grants: req.Grants, writable: req.Kind == events.KindTask}
+	if len(x.secrets) > 0 {
+		x.setting.private = filepath.Join(m.Scratch, x.ID)
+		if err := os.MkdirAll(x.setting.private, 0o700); err != nil {
+			return err
+		}
+	}
+	if req.Approval == nil {
+		return nil
+	}
+	exact, objects := x.exact(ctx, req.Include), borrowedObjects
+	if x.Sandbox != events.SandboxFull {
+		objects = filepath.Join(x.Repo.Common, "objects")
+	}
+	var digest string
+	if len(x.secrets) > 0 && req.Kind == events.KindTask {
+		x.setting.copy, digest, err = exact.Copy(ctx, x.setting.private, objects)
+	} else {
+		digest, err = exact.Digest(ctx)
+	}
+	if err == nil && digest != req.Approval.Tree {
+		return wire.Errorf(wire.Untrusted, "the working tree changed after it was asked for, which voids the approval; nothing was run: ask again")
+	}
+	return err
+}
+
+func (p *project) exact(ctx context.Context, include []string) workspace.Exact {
+	exact := workspace.Exact{Place: p.Place, Include: include, Commit: p.git.Get(ctx).Commit}
+	if p.Repo.Top != "" {
+		exact.Git = p.gitIn(p.Root)
+	}
+	for _, f := range p.allFiles() {
+		for _, path := range []string{f.Path, strings.TrimPrefix(f.Abs, p.Root+"/")} {
+			if filepath.IsLocal(path) && filepath.Dir(filepath.Join(p.Root, path)) == filepath.Dir(f.Abs) {
+				exact.Config = append(exact.Config, path)
+			}
+		}
+	}
+	return exact
+}
+
+// Prepare checks that an execution could start once approved, and returns the digest of the tree.
+func (m *Machine) Prepare(ctx context.Context, ask wire.Prepare) (string, error) {
+	p, err := m.project(ctx, ask.Source)
+	if err != nil {
+		return "", err
+	}
+	if _, err := m.Secrets.Values(p.Project, ask.Secrets); err != nil {
+		return "", err
+	}
+	return p.exact(ctx, ask.Include).Digest(ctx)
+}
+
+func (x *execution) task(ctx context.Context) error {
+	call, err := x.config.Command(x.Requested.Argv)
+	if err == nil {
+		_, err = x.run(ctx, call)
+	}
+	return err
+}
+
+// run runs one process of the execution, with its grants and with its output recorded.
+func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, err error) {
+	st, err := x.stage(call, x.setting)
+	if err != nil {
+		return 0, err
+	}
+	maps.Copy(st.env, x.Inputs.Passed)
+	maps.Copy(st.env, x.secrets)
+	for key, value := range x.Inputs.Content {
+		st.env[wire.ContentPrefix+strings.ToUpper(key)] = value
+	}
+	st.env["RUNCLERK_EXECUTION_ID"] = x.ID
+	cmd := st.command(call.Argv)
+	cmd.Stdout, cmd.Stderr = x.out[output.Stdout], x.out[output.Stderr]
+	var proxy *egress.Proxy
+	if grants := x.Requested.Grants; x.Sandbox != events.SandboxOff {
+		proxy = egress.New(egress.Config{Allow: grants.Network, Listen: grants.Listen, Env: x.env, Project: x.Root, Registries: &x.registries})
+		cmd.Network = proxy
+	}
+	result, err := x.Pool.Run(ctx, st.view, cmd)
+	if proxy != nil {
+		x.end.Hosts = append(x.end.Hosts, proxy.Hosts()...)
+	}
+	if err != nil {
+		return 0, err
+	}
+	x.ran, x.end.ExitCode, x.end.Signal, x.end.Limit = true, &result.ExitCode, result.Signal, result.Limit
+	x.end.Usage.CPUMS += result.Usage.CPUMS
+	x.end.Usage.PeakMemoryBytes = max(x.end.Usage.PeakMemoryBytes, result.Usage.PeakMemoryBytes)
+	x.scene = denial.Scene{
+		Requested: x.Requested, View: st.view, Root: x.Root, DataDir: x.DataDir, Home: x.toolchains().Env["HOME"],
+		GitDirs: []string{filepath.Join(cmp.Or(x.Repo.Top, x.Root), ".git"), cmp.Or(x.Repo.Common, filepath.Join(x.Root, ".git"))},
+	}
+	return result.ExitCode, nil
+}
+
+// A tail keeps the end of a stream, where a failed task says why.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	const keep = 8 << 10
+	last := p[max(0, len(p)-keep):]
+	*t = append((*t)[max(0, len(*t)+len(last)-keep):], last...)
+	return len(p), nil
+}

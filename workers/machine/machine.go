@@ -1,0 +1,50 @@
+// Package machine is all that happens on a worker's own machine: it reads projects, and runs their
+// tasks and installs in the sandbox. It turns grants into a sandbox's view, and knows nothing of NATS.
+//
+// Whatever a project has a say in runs in the sandbox, git and the runners' listings included.
+package machine
+
+import (
+	"errors"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/workers/egress"
+	"github.com/runclerk/runclerk/workers/sandbox"
+	"github.com/runclerk/runclerk/workers/secret"
+	"github.com/runclerk/runclerk/workers/workspace"
+)
+
+// ErrStopping is the cause with which to cancel an execution because its worker is stopping.
+var ErrStopping = errors.New("runclerk was stopped while it ran")
+
+const maxProjects = 32
+
+// Config describes a machine.
+type Config struct {
+	Level   events.Level
+	Pool    *sandbox.Pool
+	DataDir string // never shown to a task; it holds the three below
+	Caches  workspace.Caches
+	Secrets secret.Store
+	Scratch string // for private copies; emptied at the start
+}
+
+// A Machine is safe for concurrent use.
+type Machine struct {
+	Config
+	projects   *lru.Cache[string, *project] // by source
+	loading    singleflight.Group
+	registries egress.Registries
+}
+
+// New returns a machine. No other may be using the same scratch folder.
+func New(config Config) (*Machine, error) {
+	if err := workspace.Remove(config.Scratch); err != nil {
+		return nil, err
+	}
+	projects, err := lru.NewWithEvict(maxProjects, func(_ string, p *project) { go p.git.Close() })
+	return &Machine{Config: config, projects: projects}, err
+}

@@ -1,0 +1,132 @@
+package machine
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/mise"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/workspace"
+)
+
+// AskMise returns one of mise's views of a project, as JSON.
+func (m *Machine) AskMise(ctx context.Context, ask wire.AskMise) (wire.Bytes, error) {
+	if ask.View == wire.ViewCommands || ask.View == wire.ViewAllCommands {
+		return encoded(m.miseCommands(ctx, ask.Source.Env, ask.View == wire.ViewAllCommands))
+	}
+	p, config, err := m.trustedConfig(ctx, ask.Source, ask.Trusted)
+	if err != nil {
+		return nil, err
+	}
+	host, safe := p.host(), ask.Trusted == ""
+	switch ask.View {
+	case wire.ViewTools, wire.ViewAllTools:
+		return encoded(mise.Tools(ctx, host, config, safe, ask.View == wire.ViewAllTools))
+	case wire.ViewEnv:
+		return encoded(mise.Env(ctx, host, config, safe, ask.Secrets...))
+	case wire.ViewConfig:
+		return encoded(mise.Config(ctx, host, config, safe))
+	case wire.ViewTasks:
+		return p.miseTasks(ctx, config, ask)
+	}
+	return nil, wire.Errorf(wire.NotFound, "mise has no view %.40q", ask.View)
+}
+
+func encoded[T any](value T, err error) (wire.Bytes, error) {
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(value)
+}
+
+// trustedConfig returns a project's config, evaluated unless trusted is empty. It fails if the
+// files are no longer those that were found trusted.
+func (m *Machine) trustedConfig(ctx context.Context, source wire.Source, trusted string) (*project, *runner.Config, error) {
+	p, err := m.project(ctx, source)
+	if err != nil {
+		return nil, nil, err
+	}
+	if trusted != "" && trusted != p.digest {
+		return nil, nil, wire.Errorf(wire.Untrusted, "the project's config changed after this was asked for, so nothing was run: ask again")
+	}
+	config, _, err := p.config(ctx, trusted)
+	return p, config, err
+}
+
+// A taskView is mise://tasks as it was last made, for one choice of tasks.
+type taskView struct {
+	config *runner.Config
+	names  []string
+	json   wire.Bytes
+}
+
+// miseTasks keeps its answer for as long as the config stands, unless a template could change it.
+func (p *project) miseTasks(ctx context.Context, config *runner.Config, ask wire.AskMise) (wire.Bytes, error) {
+	if last := p.tasks.Load(); last != nil && last.config == config && slices.Equal(last.names, ask.Tasks) {
+		return last.json, nil
+	}
+	all, err := mise.Tasks(ctx, p.host(), config, ask.Trusted == "", ask.Secrets...)
+	if err != nil {
+		return nil, err
+	}
+	open := map[string]bool{}
+	for _, name := range ask.Tasks {
+		open[name] = true
+	}
+	view, err := json.Marshal(slices.DeleteFunc(append([]wire.MiseTask{}, all...), func(t wire.MiseTask) bool { return !open[t.Name] }))
+	if err == nil && config == p.safe && p.static(ask.Trusted) {
+		p.tasks.Store(&taskView{config, ask.Tasks, view})
+	}
+	return view, err
+}
+
+// static reports whether evaluating the trusted config has turned out to change nothing.
+func (p *project) static(trusted string) bool {
+	p.evaluating.Lock()
+	defer p.evaluating.Unlock()
+	return trusted != "" && p.evaluated == p.safe
+}
+
+// miseCommands works in an empty project of its own, so that it needs none of the caller's.
+func (m *Machine) miseCommands(ctx context.Context, env wire.Env, hidden bool) (wire.MiseCommands, error) {
+	root := filepath.Join(m.Scratch, "empty")
+	if err := os.MkdirAll(root, 0o700); err != nil {
+		return wire.MiseCommands{}, err
+	}
+	p, err := m.newProject(workspace.Place{Root: root, Project: root}, env, new(tree.Watch))
+	if err != nil {
+		return wire.MiseCommands{}, err
+	}
+	config, err := runner.Load(ctx, p.host(), runner.Options{})
+	if err != nil {
+		return wire.MiseCommands{}, err
+	}
+	return mise.Commands(ctx, p.host(), config, hidden)
+}
+
+// Resolve says which tool and version an install would get.
+func (m *Machine) Resolve(ctx context.Context, ask wire.Resolve) (wire.Tool, error) {
+	p, config, err := m.trustedConfig(ctx, ask.Source, ask.Trusted)
+	if err != nil {
+		return wire.Tool{}, err
+	}
+	return mise.Resolve(ctx, p.host(), config, ask.Tool, ask.Version)
+}
+
+func (x *execution) install(ctx context.Context) error {
+	tool := wire.Tool{Name: x.Requested.Task, Version: x.Requested.Version}
+	installed, exitCode, err := mise.Install(ctx, x.host(), x.config, x.Sandbox, tool, x.run)
+	if err != nil {
+		return err
+	}
+	if x.end.ExitCode = &exitCode; exitCode == 0 {
+		x.end.Installed = &events.Installed{Version: installed.Version, Path: installed.Path}
+	}
+	return nil
+}

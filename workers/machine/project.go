@@ -1,0 +1,255 @@
+package machine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/joho/godotenv"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/sandbox"
+	"github.com/runclerk/runclerk/workers/toolchain"
+	"github.com/runclerk/runclerk/workers/workspace"
+)
+
+// A project is one reading of a source. It holds for as long as its watch sees no change.
+type project struct {
+	*Machine
+	workspace.Place
+	id     string
+	env    wire.Env
+	home   string // the private one
+	watch  *tree.Watch
+	git    *workspace.GitState
+	own    []runner.File // runclerk.toml and the settings file
+	files  []events.File // those and the runners'
+	digest string
+	mode   string
+	safe   *runner.Config // made without running project code
+
+	evaluating sync.Mutex
+	evaluated  *runner.Config
+	tasks      atomic.Pointer[taskView]
+
+	mu         sync.Mutex
+	tools      toolchain.Toolchains
+	toolsFound time.Time
+}
+
+// project returns the project that a source means, as its files are now.
+func (m *Machine) project(ctx context.Context, source wire.Source) (*project, error) {
+	source.Safe = false // It changes what may be done with a project, not what the project is.
+	key := source.Key()
+	for range 5 {
+		p, _ := m.projects.Get(key)
+		if p != nil && p.watch.Unchanged() {
+			return p, nil
+		}
+		// A reading that was already under way may predate this call, hence the check above again.
+		_, err, _ := m.loading.Do(key, func() (any, error) {
+			if now, _ := m.projects.Peek(key); now != p && now != nil {
+				return nil, nil
+			}
+			loaded, err := m.load(context.WithoutCancel(ctx), source)
+			if m.projects.Remove(key); err == nil {
+				m.projects.Add(key, loaded)
+			}
+			return nil, err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return nil, wire.Errorf(wire.Conflict, "the config of %s keeps changing while it is read: try again once it is saved", source.Dir)
+}
+
+// loadTimeout bounds the listing of a project's tasks.
+const loadTimeout = 2 * time.Minute
+
+func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error) {
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+	defer cancel()
+	watch := new(tree.Watch)
+	place, err := workspace.Locate(watch, source, m.DataDir, runner.IsRoot)
+	if err != nil {
+		return nil, err
+	}
+	p, err := m.newProject(place, source.Env, watch)
+	if err != nil {
+		return nil, err
+	}
+	justfile, err := p.readOwnFiles(source)
+	if err != nil {
+		return nil, err
+	}
+	if p.safe, err = runner.Load(ctx, p.host(), runner.Options{Justfile: justfile, Watch: watch}); err != nil {
+		return nil, err
+	}
+	for _, f := range p.allFiles() {
+		p.files = append(p.files, f.File)
+	}
+	p.digest = tree.Digest(p.files)
+	return p, nil
+}
+
+func (m *Machine) newProject(place workspace.Place, env wire.Env, watch *tree.Watch) (*project, error) {
+	p := &project{Machine: m, Place: place, id: events.NewID(), env: env, watch: watch}
+	p.home = filepath.Join(m.Caches.Dir(place.Project), "home")
+	p.git = &workspace.GitState{Repo: place.Repo, Git: p.gitIn(place.Repo.Top)}
+	if err := errors.Join(os.MkdirAll(p.home, 0o700), os.MkdirAll(p.host().Scratch, 0o700)); err != nil {
+		return nil, err
+	}
+	watch.Kind(p.home) // A person may clear the caches at any time.
+	return p, nil
+}
+
+// readOwnFiles reads runclerk's files in the project, and returns the justfile that is asked for, if any.
+func (p *project) readOwnFiles(source wire.Source) (justfile string, err error) {
+	settings := map[string]string{}
+	for _, name := range []string{wire.PolicyFile, wire.SettingsFile} {
+		content, err := p.readOwn(name)
+		if err == nil && name == wire.SettingsFile {
+			if content, err = wire.Text(content); err == nil {
+				settings, err = godotenv.UnmarshalBytes(content)
+			}
+		}
+		if err != nil {
+			return "", wire.Errorf(wire.InvalidConfig, "%s cannot be read: %v", name, err)
+		}
+	}
+	p.mode = settings["TASK_MCP_MODE"]
+	given := cmp.Or(source.Justfile, p.env["TASK_MCP_JUSTFILE"])
+	if justfile = p.env.Expand(cmp.Or(given, settings["TASK_MCP_JUSTFILE"])); justfile == "" {
+		return "", nil
+	}
+	if !filepath.IsAbs(justfile) {
+		justfile = filepath.Join(p.Root, justfile)
+	}
+	// just quotes a file that it cannot parse, so an agent must not be able to name any file at all.
+	name := strings.ToLower(filepath.Base(tree.Real(justfile)))
+	switch exists, isDir := p.watch.Kind(justfile); {
+	case source.Justfile != "" && !strings.Contains(name, "justfile") && !strings.HasSuffix(name, ".just"):
+		return "", wire.Errorf(wire.InvalidRequest, "%s is not a justfile: its name must hold \"justfile\" or end in .just", justfile)
+	case given == "" && !tree.Within(p.Root, tree.Real(justfile)):
+		return "", wire.Errorf(wire.InvalidConfig, "TASK_MCP_JUSTFILE in %s must name a file inside the project", wire.SettingsFile)
+	case !exists || isDir:
+		return "", wire.Errorf(wire.NoProject, "there is no justfile at %s", justfile)
+	}
+	return filepath.Clean(justfile), wire.CheckAllowed(p.env, justfile)
+}
+
+func (p *project) readOwn(name string) ([]byte, error) {
+	// Another letter case would be ignored here and honoured on macOS, with every deny rule in it.
+	others, _ := p.watch.List(p.Root, func(other string) bool { return other != name && strings.EqualFold(other, name) })
+	if len(others) > 0 {
+		return nil, errors.New("it is saved as " + others[0] + ": rename it")
+	}
+	path := filepath.Join(p.Root, name)
+	if !tree.Within(p.Root, tree.Real(path)) {
+		return nil, errors.New("it is a symlink that leaves the project: copy the file in")
+	}
+	content, _, err := p.watch.Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err == nil {
+		p.own = append(p.own, runner.File{File: events.File{Path: name, Digest: tree.Sum(content)}, Abs: tree.Real(path), Content: content})
+	}
+	return content, err
+}
+
+func (p *project) allFiles() []runner.File {
+	files := slices.Concat(p.own, p.safe.Files)
+	slices.SortStableFunc(files, func(a, b runner.File) int { return tree.ByPath(a.File, b.File) })
+	// A runner may load the settings file as mere data. It still needs trust.
+	return slices.CompactFunc(files, func(a, b runner.File) bool { return a.Path == b.Path })
+}
+
+func (p *project) ownPins() (pins []sandbox.Pin) {
+	for _, f := range p.own {
+		pins = append(pins, sandbox.Pin{Path: f.Abs, Content: f.Content})
+	}
+	return pins
+}
+
+// config returns the runners' config: evaluated, if trusted is the digest of the files as they are.
+func (p *project) config(ctx context.Context, trusted string) (_ *runner.Config, evaluated bool, err error) {
+	if trusted != p.digest {
+		return p.safe, false, nil
+	}
+	p.evaluating.Lock()
+	defer p.evaluating.Unlock()
+	if p.evaluated == nil {
+		p.evaluated, err = p.safe.Evaluate(ctx, p.host())
+	}
+	return p.evaluated, true, err
+}
+
+// toolchains are looked for again every few seconds: they are too many to watch, and seldom change.
+func (p *project) toolchains() toolchain.Toolchains {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.toolsFound) > 5*time.Second {
+		p.tools, p.toolsFound = toolchain.Find(p.env, p.Root), time.Now()
+	}
+	return p.tools
+}
+
+// Inspect says what a project's config is now.
+func (m *Machine) Inspect(ctx context.Context, ask wire.Inspect) (found wire.Inspection, err error) {
+	p, err := m.project(ctx, ask.Source)
+	if err != nil {
+		return found, err
+	}
+	config, evaluated, err := p.config(ctx, ask.Trusted)
+	if err != nil {
+		return found, err
+	}
+	if found.ID = p.id; evaluated {
+		found.ID += " evaluated"
+	}
+	if ask.Git {
+		found.Git = p.git.Get(ctx)
+	}
+	if found.ID != ask.Have {
+		found.Config = p.describe(config, evaluated)
+	}
+	return found, nil
+}
+
+func (p *project) describe(config *runner.Config, evaluated bool) *wire.ProjectConfig {
+	out := &wire.ProjectConfig{
+		Project: p.Project, Root: p.Root, Digest: p.digest, Mode: p.mode,
+		Catalog: config.Catalog, Evaluated: evaluated, Missing: map[string][]string{},
+	}
+	for _, f := range p.allFiles() {
+		if f.Role == events.RoleData {
+			f.Content = nil
+		}
+		out.Files = append(out.Files, wire.ConfigFile{File: f.File, Content: f.Content})
+	}
+	for _, t := range config.Catalog.Tasks {
+		if missing := config.Missing(t.Runner, t.Name); len(missing) > 0 {
+			out.Missing[t.Runner+":"+t.Name] = missing
+		}
+	}
+	for _, r := range config.Catalog.Runners {
+		if r.Name == "just" && r.File != "" {
+			if out.Justfile = r.File; !filepath.IsAbs(r.File) {
+				out.Justfile = filepath.Join(p.Root, r.File)
+			}
+		}
+	}
+	return out
+}

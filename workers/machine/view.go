@@ -1,0 +1,253 @@
+package machine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/sandbox"
+	"github.com/runclerk/runclerk/workers/toolchain"
+	"github.com/runclerk/runclerk/workers/workspace"
+)
+
+// A setting is what differs between two runs of one call in one project.
+type setting struct {
+	level    events.Level
+	grants   events.Grants
+	writable bool // the project
+	// private, if set, is a folder that stands in for all that other executions have written.
+	private string
+	copy    workspace.Copy // stands in for the project, if there is one
+}
+
+// A stage is a sandbox that is ready for a command.
+type stage struct {
+	view sandbox.View
+	env  wire.Env
+	dir  string
+}
+
+// Where the full level shows the runners' own state, and the objects that a private copy borrows.
+const (
+	runnerFolder    = "/runclerk/runner"
+	borrowedObjects = "/runclerk/objects"
+)
+
+// stage lays out a sandbox. Of two mounts at one path the later wins, so the protected come last.
+func (p *project) stage(call runner.Call, s setting) (stage, error) {
+	tools := p.toolchains()
+	st := stage{env: maps.Clone(tools.Env), dir: p.Root, view: sandbox.View{
+		Level: s.level, Owner: p.Project + s.private, Hide: []string{p.DataDir}, Ports: s.grants.Listen,
+		Pins: slices.Concat(call.Pins, p.ownPins()), Limits: s.grants.Limits,
+	}}
+	st.view.Limits.TimeoutMS, st.view.Limits.OutputBytes = 0, 0
+	maps.Copy(st.env, call.Env)
+
+	home := p.home
+	if s.private != "" {
+		home = filepath.Join(s.private, "home")
+		if err := os.MkdirAll(home, 0o700); err != nil {
+			return st, err
+		}
+	}
+	// Only the full level can show one folder at another's path. With no sandbox, the real home will do.
+	if s.level == events.SandboxLandlock || st.env["HOME"] == "" || s.level == events.SandboxOff && s.private != "" {
+		st.env["HOME"] = home
+	}
+	st.mount(sandbox.Mount{Path: st.env["HOME"], Source: home, Writable: true})
+	st.mount(tools.Mounts...)
+	if !call.ConfigOnly && s.copy.Tree == "" && p.Repo.Top != "" && p.Repo.Top != p.Root {
+		st.mount(sandbox.Mount{Path: p.Repo.Top})
+	}
+	if err := p.grant(&st, s.grants); err != nil {
+		return st, err
+	}
+	switch {
+	case call.ConfigOnly && s.level != events.SandboxFull:
+		st.mount(sandbox.Mount{Path: p.Root}) // Nothing is pinned at these levels.
+	case call.ConfigOnly:
+	case s.copy.Tree != "":
+		p.showCopy(&st, s)
+	default:
+		st.mount(sandbox.Mount{Path: p.Root, Writable: s.writable})
+		p.showRepo(&st, s.writable && s.grants.GitWrite)
+	}
+	for i, m := range call.Mounts {
+		if m.Writable && m.Source == "" && s.private != "" && s.level == events.SandboxFull {
+			m.Source = filepath.Join(s.private, fmt.Sprint("state", i))
+			if err := os.MkdirAll(m.Source, 0o700); err != nil {
+				return st, err
+			}
+		}
+		st.mount(m)
+	}
+	if s.level == events.SandboxFull {
+		st.move(p.host().Scratch, runnerFolder)
+		st.closeTemp(p.Root)
+	}
+	return st, nil
+}
+
+// move shows a folder at another path, so that not even the name of the data directory exists.
+func (st *stage) move(from, to string) {
+	for i, m := range st.view.Mounts {
+		if tree.Within(from, m.Path) {
+			st.view.Mounts[i] = sandbox.Mount{Path: to + m.Path[len(from):], Source: cmp.Or(m.Source, m.Path), Writable: m.Writable}
+		}
+	}
+	for name, value := range st.env {
+		if tree.Within(from, value) {
+			st.env[name] = to + value[len(from):]
+		}
+	}
+}
+
+// closeTemp makes the folders above a project in /tmp read-only, as they are anywhere else. They
+// would be part of the private /tmp, and a write beside the project would seem to work and be lost.
+func (st *stage) closeTemp(root string) {
+	rest, inTemp := strings.CutPrefix(root, "/tmp/")
+	first, _, nested := strings.Cut(rest, "/")
+	top := "/tmp/" + first
+	if inTemp && nested && !slices.ContainsFunc(st.view.Mounts, func(m sandbox.Mount) bool { return tree.Within(m.Path, top) }) {
+		st.view.Hide = append(st.view.Hide, top)
+	}
+}
+
+func (st *stage) mount(mounts ...sandbox.Mount) { st.view.Mounts = append(st.view.Mounts, mounts...) }
+
+// showRepo shows all of .git read-only: any of its files can make the user's own git run a program.
+func (p *project) showRepo(st *stage, writable bool) {
+	if p.Repo.Top == "" {
+		st.mount(sandbox.Mount{Path: filepath.Join(p.Root, ".git")}) // A link that was not believed is protected too.
+		return
+	}
+	st.mount(sandbox.Mount{Path: filepath.Join(p.Repo.Top, ".git")}, sandbox.Mount{Path: p.Repo.Common, Writable: writable})
+}
+
+func (p *project) showCopy(st *stage, s setting) {
+	st.mount(sandbox.Mount{Path: p.Root, Source: s.copy.Tree, Writable: true})
+	if s.copy.Git != "" {
+		st.mount(sandbox.Mount{Path: filepath.Join(p.Repo.Top, ".git"), Source: s.copy.Git, Writable: s.grants.GitWrite},
+			sandbox.Mount{Path: borrowedObjects, Source: filepath.Join(p.Repo.Common, "objects")})
+	}
+	if s.level != events.SandboxFull {
+		st.dir = s.copy.Tree
+		for name, value := range st.env {
+			st.env[name] = strings.ReplaceAll(value, p.Root+"/", s.copy.Tree+"/")
+		}
+	}
+}
+
+// grant adds the granted paths. One that leads through a place where tasks write is left out,
+// since a task could have left a symlink there to choose what it means.
+func (p *project) grant(st *stage, grants events.Grants) error {
+	written := []string{p.Root}
+	for _, path := range grants.Write {
+		written = append(written, p.absolute(path))
+	}
+	resolve := func(path string) (string, bool) {
+		path = p.absolute(path)
+		target := tree.Real(path)
+		steered := toolchain.InProject(path, p.Root) || slices.ContainsFunc(written, func(dir string) bool {
+			rest, below := strings.CutPrefix(path, dir+"/")
+			return below && target != filepath.Join(tree.Real(dir), rest)
+		})
+		return target, !steered && !tree.Within(p.DataDir, target)
+	}
+	for _, path := range grants.Read {
+		if target, ok := resolve(path); ok {
+			st.mount(sandbox.Mount{Path: target})
+		}
+	}
+	for _, path := range grants.Write {
+		if target, ok := resolve(path); ok {
+			if _, err := os.Lstat(target); err != nil {
+				if err := os.MkdirAll(target, 0o755); err != nil {
+					return fmt.Errorf("creating %s, which write grants: %w", path, err)
+				}
+			}
+			st.mount(sandbox.Mount{Path: target, Writable: true})
+		}
+	}
+	for _, path := range grants.Sockets {
+		if target, ok := resolve(path); ok {
+			// /var/run is a symlink, which the sandbox lacks; so the socket shows at both paths.
+			st.view.Sockets = append(st.view.Sockets, target)
+			if given := p.absolute(path); given != target && !slices.ContainsFunc(st.view.Mounts, func(m sandbox.Mount) bool { return tree.Within(m.Path, given) }) {
+				st.mount(sandbox.Mount{Path: given, Source: target, Writable: true})
+			}
+		}
+	}
+	return nil
+}
+
+func (p *project) absolute(path string) string {
+	if path = p.env.Expand(path); filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(p.Root, path)
+}
+
+func (st *stage) command(argv []string) sandbox.Command {
+	return sandbox.Command{Argv: argv, Env: st.env.List(), Dir: st.dir}
+}
+
+func (p *project) host() runner.Host {
+	return runner.Host{Root: p.Root, Env: p.env, Scratch: filepath.Join(p.Caches.Dir(p.Project), "runner"), Exec: p.ask}
+}
+
+// askLimits bound a listing, which may run a trusted project's templates.
+var askLimits = events.Limits{MemoryBytes: 4 << 30, Processes: 1024, TempBytes: 1 << 30}
+
+// ask runs a program that only reads the project, and returns what it printed.
+func (p *project) ask(ctx context.Context, call runner.Call) ([]byte, error) {
+	st, err := p.stage(call, setting{level: p.Level, grants: events.Grants{Limits: askLimits}})
+	if err != nil {
+		return nil, err
+	}
+	stdout, stderr := &bounded{room: 256 << 20}, &bounded{room: 64 << 10}
+	cmd := st.command(call.Argv)
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	result, err := p.Pool.Run(ctx, st.view, cmd)
+	if err == nil && result.ExitCode != 0 {
+		err = &runner.ExitError{Code: result.ExitCode, Stderr: stderr.buf.String()}
+	}
+	return stdout.buf.Bytes(), err
+}
+
+// A bounded keeps the start of what is written to it.
+type bounded struct {
+	buf  bytes.Buffer
+	room int
+}
+
+func (b *bounded) Write(p []byte) (int, error) {
+	b.buf.Write(p[:min(len(p), b.room-b.buf.Len())])
+	return len(p), nil
+}
+
+// gitIn returns a way to run git in the sandbox: a repository's config can name programs to run.
+func (p *project) gitIn(base string) tree.Git {
+	return func(ctx context.Context, dir string, args ...string) ([]byte, error) {
+		for _, folder := range filepath.SplitList(p.toolchains().Env["PATH"]) {
+			git, err := exec.LookPath(filepath.Join(folder, "git"))
+			if err == nil && filepath.IsAbs(git) && !toolchain.InProject(git, p.Root) {
+				argv := append([]string{git, "-C", filepath.Join(base, dir), "-c", "core.fsmonitor=false"}, args...)
+				// Tasks write the private home, so no setting is taken from there.
+				return p.ask(ctx, runner.Call{Argv: argv, Env: wire.Env{"GIT_CONFIG_GLOBAL": os.DevNull, "XDG_CONFIG_HOME": os.DevNull}})
+			}
+		}
+		return nil, wire.Errorf(wire.RunnerMissing, "git is not on PATH, and is needed to tell which files belong to %s: install it", p.Root)
+	}
+}

@@ -1,0 +1,124 @@
+// Package workspace knows a project as a place on a worker's disk: its root, its repository, its
+// caches, and private copies of it. It starts no process, and believes nothing that a task could
+// have written about where other things are.
+package workspace
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// A Place is where a project is. All its paths are absolute and free of symlinks.
+type Place struct {
+	Root string
+	// Project is the same for every worktree of a repository, and cannot be claimed by a clone.
+	Project string
+	Repo    Repo
+}
+
+// A Repo is the git repository that a project lies in. The zero Repo is none.
+type Repo struct {
+	Top    string // of the working tree
+	Dir    string // the git folder of this working tree
+	Common string // the one that all the worktrees share
+}
+
+// Locate finds the project that a source means. isRoot says whether a folder has a runner's config.
+// No project may hold the home or the data directory, since its tasks could write there.
+func Locate(w *tree.Watch, source wire.Source, dataDir string, isRoot func(*tree.Watch, string) bool) (Place, error) {
+	w.Kind(source.Dir)
+	dir, err := filepath.EvalSymlinks(source.Dir)
+	if info, statErr := os.Stat(dir); err == nil && (statErr != nil || !info.IsDir() || !filepath.IsAbs(dir)) {
+		err = fmt.Errorf("%s is not a folder", dir)
+	}
+	if err != nil {
+		return Place{}, wire.Errorf(wire.NoProject, "the path %s cannot be resolved (%v): give the project's folder", source.Dir, err)
+	}
+	home := tree.Real(cmp.Or(source.Env["HOME"], dataDir))
+	root := ""
+	for at := dir; root == "" && !tree.Within(at, home); at = filepath.Dir(at) {
+		if hasGit, _ := w.Kind(filepath.Join(at, ".git")); hasGit || isRoot(w, at) {
+			root = at
+		}
+	}
+	if root == "" && source.Chosen {
+		root = dir
+	}
+	switch {
+	case tree.Within(dir, home):
+		return Place{}, wire.Errorf(wire.NoProject, "no project root: %s is your home or holds it, and a task could write all of that. Start in a project's own folder, or name one with -C or session_start", dir)
+	case root == "":
+		return Place{}, wire.Errorf(wire.NoProject, "no project root at or above %s: no folder there has .git, a justfile or mise config. Start in a project, or name one with -C or session_start", dir)
+	case tree.Within(root, dataDir) || tree.Within(dataDir, root):
+		return Place{}, wire.Errorf(wire.NoProject, "the project %s and runclerk's data directory %s lie one inside the other, so a task could rewrite the log: point RUNCLERK_HOME outside the project", root, dataDir)
+	}
+	if err := wire.CheckAllowed(source.Env, root); err != nil {
+		return Place{}, err
+	}
+	place := Place{Root: root, Project: root, Repo: findRepo(w, root, home)}
+	if repo := place.Repo; repo.Dir != repo.Common {
+		place.Project = filepath.Join(strings.TrimSuffix(repo.Common, "/.git"), strings.TrimPrefix(root, repo.Top))
+	}
+	return place, nil
+}
+
+func findRepo(w *tree.Watch, root, home string) Repo {
+	for top := root; !tree.Within(top, home); top = filepath.Dir(top) {
+		dotGit := filepath.Join(top, ".git")
+		exists, isDir := w.Kind(dotGit)
+		switch {
+		case !exists:
+		case tree.Real(dotGit) != dotGit:
+			return Repo{}
+		case isDir:
+			return Repo{top, dotGit, dotGit}
+		default:
+			return linkedRepo(w, top)
+		}
+	}
+	return Repo{}
+}
+
+var worktreeSetting = regexp.MustCompile(`(?m)^\s*worktree\s*=\s*"?(.*?)"?\s*$`)
+
+// linkedRepo follows a .git file. Anyone can write one that names any repository, so it counts
+// only if that repository names this working tree in return.
+func linkedRepo(w *tree.Watch, top string) Repo {
+	follow := func(from, file string, find func(string) string) string {
+		content, _, _ := w.Read(filepath.Join(from, file)) // An unreadable link leads nowhere.
+		target := find(string(content))
+		if target != "" && !filepath.IsAbs(target) {
+			target = filepath.Join(from, target)
+		}
+		if target == "" {
+			return ""
+		}
+		return tree.Real(target)
+	}
+	dir := follow(top, ".git", func(s string) string { return strings.TrimSpace(strings.TrimPrefix(s, "gitdir:")) })
+	if dir == "" {
+		return Repo{}
+	}
+	// A worktree's git folder lies in its repository's, at worktrees/NAME.
+	if common := filepath.Dir(filepath.Dir(dir)); follow(dir, "commondir", strings.TrimSpace) == common &&
+		follow(dir, "gitdir", strings.TrimSpace) == filepath.Join(top, ".git") && !tree.Within(top, common) {
+		return Repo{top, dir, common}
+	}
+	submodule := follow(dir, "config", func(s string) string {
+		if match := worktreeSetting.FindStringSubmatch(s); match != nil {
+			return match[1]
+		}
+		return ""
+	})
+	if submodule == top {
+		return Repo{top, dir, dir}
+	}
+	return Repo{}
+}
