@@ -42,11 +42,12 @@ type span struct{ start, end int }
 // bytes in every stride: any pattern that is long enough holds a sampled gram at one of its first
 // stride offsets, and those grams are indexed.
 type matcher struct {
-	patterns [][]byte
-	short    [][]byte // too short for a gram, and searched for one by one
-	stride   int
-	filter   [1 << filterBits]bool // by hash: whether grams may have an entry
-	grams    map[uint32][]gram
+	byFirst [256][][]byte // all patterns, by their first byte
+	longest int
+	short   [][]byte // too short for a gram, and searched for one by one
+	stride  int
+	filter  [1 << filterBits]bool // by hash: whether grams may have an entry
+	grams   map[uint32][]gram
 }
 
 // A gram is four bytes at an offset in a pattern.
@@ -61,12 +62,14 @@ func newMatcher(patterns []string) *matcher {
 	}
 	m := &matcher{stride: maxStride, grams: map[uint32][]gram{}}
 	for _, pattern := range patterns {
-		m.patterns = append(m.patterns, []byte(pattern))
+		m.longest = max(m.longest, len(pattern))
 		if len(pattern) >= gramBytes {
 			m.stride = min(m.stride, len(pattern)-gramBytes+1)
 		}
 	}
-	for _, pattern := range m.patterns {
+	for _, text := range patterns {
+		pattern := []byte(text)
+		m.byFirst[pattern[0]] = append(m.byFirst[pattern[0]], pattern)
 		if len(pattern) < gramBytes {
 			m.short = append(m.short, pattern)
 			continue
@@ -118,17 +121,16 @@ func (m *matcher) skip(data []byte, at int) int {
 // unfinished returns the first position from which data is a pattern's beginning, and not all of
 // it. That is len(data) if there is none.
 func (m *matcher) unfinished(data []byte) int {
-	first := len(data)
-	for _, pattern := range m.patterns {
-		for at := max(len(data)-len(pattern)+1, 0); at < first; at++ {
-			i := bytes.IndexByte(data[at:first], pattern[0])
-			if i < 0 {
-				break
-			}
-			if at += i; bytes.HasPrefix(pattern, data[at:]) {
-				first = at
+	for at := max(len(data)-m.longest+1, 0); at < len(data); at++ {
+		rest := data[at:]
+		if len(rest) >= gramBytes && !m.filter[hash(binary.LittleEndian.Uint32(rest))] {
+			continue
+		}
+		for _, pattern := range m.byFirst[rest[0]] {
+			if len(pattern) > len(rest) && bytes.HasPrefix(pattern, rest) {
+				return at
 			}
 		}
 	}
-	return first
+	return len(data)
 }
