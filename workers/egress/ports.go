@@ -15,7 +15,7 @@ import (
 // database clients know no proxies, and the task's Listen ports appear outside.
 // It returns the listeners that it opened, also with an error.
 func (p *Proxy) forwardPorts(lo sandbox.Loopback) (listeners []net.Listener, err error) {
-	for _, target := range p.hostPorts() {
+	for _, target := range p.hostTargets() {
 		if slices.Contains(p.config.Listen, target.Port) {
 			return listeners, wire.Errorf(wire.InvalidConfig,
 				"port %d is both the task's own, under listen, and the host's, under network: keep one of them in runclerk.toml", target.Port)
@@ -53,8 +53,19 @@ func (p *Proxy) forwardPorts(lo sandbox.Loopback) (listeners []net.Listener, err
 	return listeners, nil
 }
 
-// hostPorts returns the granted destinations on the host's loopback, one for each port.
-func (p *Proxy) hostPorts() []wire.Destination {
+// HostPorts returns the granted ports of the host's loopback. A sandbox that has no loopback of
+// its own must let the task connect to them, since they are not forwarded there.
+func (p *Proxy) HostPorts() []uint16 {
+	_ = p.grants() // Attach reports the error.
+	var ports []uint16
+	for _, target := range p.hostTargets() {
+		ports = append(ports, target.Port)
+	}
+	return ports
+}
+
+// hostTargets returns the granted destinations on the host's loopback, one for each port.
+func (p *Proxy) hostTargets() []wire.Destination {
 	var targets []wire.Destination
 	for _, d := range p.allow {
 		if !d.Loopback() {

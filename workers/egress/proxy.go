@@ -52,11 +52,13 @@ type Proxy struct {
 	config Config
 	log    hostLog
 
-	// Attach sets these before it serves anything.
-	ctx      context.Context // ends with the execution, and closes every socket
+	grants   func() error // sets the next two, once
 	allow    []wire.Destination
 	registry *settings // nil without the registries grant
-	password string    // empty on a private loopback
+
+	// Attach sets these before it serves anything.
+	ctx      context.Context // ends with the execution, and closes every socket
+	password string          // empty on a private loopback
 	inFlight inFlight
 
 	// Most executions make no connection, so these are built on first use.
@@ -76,6 +78,7 @@ func New(config Config) *Proxy {
 		config.Dialer = &net.Dialer{}
 	}
 	p := &Proxy{config: config}
+	p.grants = sync.OnceValue(p.readGrants)
 	p.upstream = sync.OnceValue(p.newUpstream)
 	p.relay = sync.OnceValue(p.newRelay)
 	return p
@@ -83,7 +86,7 @@ func New(config Config) *Proxy {
 
 // Attach implements [sandbox.Network].
 func (p *Proxy) Attach(lo sandbox.Loopback) (env []string, detach func(), err error) {
-	if err := p.readGrants(); err != nil {
+	if err := p.grants(); err != nil {
 		return nil, nil, err
 	}
 	var cancel func()
