@@ -7,12 +7,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
-
-// systemFolders are visible in every sandbox.
-var systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc"}
 
 // mixedFolders hold credentials or other people's files beside toolchains. Neither they nor their
 // parents are ever shown, but a folder inside one may be.
@@ -43,18 +41,18 @@ func newFinder(env wire.Env, project string) *finder {
 	if !filepath.IsAbs(home) {
 		home, _ = os.UserHomeDir()
 	}
-	f := &finder{home: realPath(home), project: realPath(project), scanned: map[string]bool{}, sources: map[string]string{}}
+	f := &finder{home: tree.Real(home), project: tree.Real(project), scanned: map[string]bool{}, sources: map[string]string{}}
 	f.folders = map[string]string{
 		"HOME":   f.home,
-		"CONFIG": realPath(cmp.Or(env["XDG_CONFIG_HOME"], f.home+"/.config")),
+		"CONFIG": tree.Real(cmp.Or(env["XDG_CONFIG_HOME"], f.home+"/.config")),
 		"DATA":   cmp.Or(env["XDG_DATA_HOME"], f.home+"/.local/share"),
 		"CARGO":  cmp.Or(env["CARGO_HOME"], f.home+"/.cargo"),
 	}
 	for _, dir := range sealedFolders {
-		f.sealed = append(f.sealed, realPath(f.expand(dir)))
+		f.sealed = append(f.sealed, tree.Real(f.expand(dir)))
 	}
 	for _, dir := range mixedFolders {
-		f.mixed = append(f.mixed, realPath(f.expand(dir)))
+		f.mixed = append(f.mixed, tree.Real(f.expand(dir)))
 	}
 	// A parent of the project would show its siblings.
 	f.mixed = slices.Concat(f.mixed, f.sealed, []string{f.project})
@@ -66,8 +64,8 @@ func (f *finder) expand(path string) string {
 }
 
 func (f *finder) private(path string) bool {
-	return slices.ContainsFunc(f.mixed, func(dir string) bool { return within(dir, path) }) ||
-		slices.ContainsFunc(f.sealed, func(dir string) bool { return within(path, dir) }) ||
+	return slices.ContainsFunc(f.mixed, func(dir string) bool { return tree.Within(path, dir) }) ||
+		slices.ContainsFunc(f.sealed, func(dir string) bool { return tree.Within(dir, path) }) ||
 		filepath.Dir(path) == f.folders["CONFIG"] && !has(path, "nvm.sh") // one program's settings
 }
 
@@ -82,9 +80,9 @@ func (f *finder) show(r route) bool {
 	}
 	for _, l := range r.links {
 		switch {
-		case within(l.target, r.path):
+		case tree.Within(r.path, l.target):
 			f.sources[l.path] = l.target
-		case within(r.path, l.target):
+		case tree.Within(l.target, r.path):
 			f.sources[l.path+r.path[len(l.target):]] = r.path
 		}
 	}
@@ -95,7 +93,7 @@ func (f *finder) show(r route) bool {
 func (f *finder) mounts() []sandbox.Mount {
 	var mounts []sandbox.Mount
 	for _, path := range slices.Sorted(maps.Keys(f.sources)) {
-		if isSystem(path) || slices.ContainsFunc(mounts, func(m sandbox.Mount) bool { return within(path, m.Path) }) {
+		if isSystem(path) || slices.ContainsFunc(mounts, func(m sandbox.Mount) bool { return tree.Within(m.Path, path) }) {
 			continue
 		}
 		m := sandbox.Mount{Path: path}
@@ -108,5 +106,5 @@ func (f *finder) mounts() []sandbox.Mount {
 }
 
 func isSystem(path string) bool {
-	return slices.ContainsFunc(systemFolders, func(dir string) bool { return within(path, dir) })
+	return slices.ContainsFunc(sandbox.SystemFolders(), func(dir string) bool { return tree.Within(dir, path) })
 }

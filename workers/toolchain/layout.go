@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/runclerk/runclerk/events/tree"
 )
 
 // stores are the folders in which version managers keep toolchains and nothing private. PATH
@@ -47,7 +49,7 @@ func (f *finder) showPrograms(r route) bool {
 	if visible, seen := f.scanned[dir]; seen {
 		return visible && f.show(r)
 	}
-	if isSystem(dir) && !within(dir, "/usr/local") {
+	if isSystem(dir) && !tree.Within("/usr/local", dir) && !tree.Within("/opt", dir) {
 		return true
 	}
 	// A folder without programs is not one to show, whatever PATH says.
@@ -86,10 +88,6 @@ func (f *finder) showLinked(link string) {
 // showInstallation shows what belongs to the programs in a folder.
 func (f *finder) showInstallation(r route) {
 	prefix := r.to(filepath.Dir(r.path))
-	if within(r.path, "/nix/store") {
-		f.show(r.to("/nix/store"))
-		return
-	}
 	if before, _, ok := strings.Cut(r.path+"/", "/node_modules/"); ok {
 		f.show(r.to(before + "/node_modules"))
 		return
@@ -123,7 +121,7 @@ func (f *finder) showParts(prefix route, parts []string) {
 	}
 	for _, part := range parts {
 		// A part that is a symlink could lead anywhere, so only one within the prefix counts.
-		if r, err := follow(filepath.Join(prefix.path, part), f.project); err == nil && within(r.path, prefix.path) {
+		if r, err := follow(filepath.Join(prefix.path, part), f.project); err == nil && tree.Within(prefix.path, r.path) {
 			f.show(route{r.path, slices.Concat(prefix.links, r.links)})
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/runclerk/runclerk/events/tree"
 )
 
 // maxLinks is Linux's bound on the symlinks in one path.
@@ -56,7 +58,7 @@ func (r *route) walk(path, project string, budget *int) error {
 }
 
 func (r *route) step(next, project string, budget *int) error {
-	if within(next, project) {
+	if filepath.IsAbs(project) && tree.Within(project, next) {
 		r.path = next
 		return errInProject
 	}
@@ -74,20 +76,4 @@ func (r *route) step(next, project string, budget *int) error {
 	err = r.walk(target, project, budget)
 	r.links = append(r.links, link{next, r.path})
 	return err
-}
-
-// realPath resolves the symlinks in a path that need not exist.
-func realPath(path string) string {
-	if path == "" {
-		return ""
-	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	return filepath.Clean(path)
-}
-
-// within reports whether path is dir or lies below it.
-func within(path, dir string) bool {
-	return dir != "" && (path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/"))
 }

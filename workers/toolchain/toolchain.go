@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
@@ -49,7 +50,7 @@ func Find(env wire.Env, project string) Toolchains {
 			out[name] = value
 		}
 	}
-	if f.home != "" {
+	if filepath.IsAbs(f.home) {
 		out["HOME"] = f.home
 	}
 	for _, s := range stores {
@@ -71,7 +72,7 @@ func Find(env wire.Env, project string) Toolchains {
 // InProject reports whether an absolute path lies in the project or is reached through it, so
 // that a task could have written or redirected it.
 func InProject(path, project string) bool {
-	_, err := follow(path, realPath(project))
+	_, err := follow(path, tree.Real(project))
 	return errors.Is(err, errInProject)
 }
 
@@ -96,12 +97,12 @@ func (f *finder) showList(list string, show func(route) bool) string {
 
 // addMiseShims gives mise's shims what they choose a version from: the store and the global config.
 func (f *finder) addMiseShims(env, out wire.Env) {
-	store := realPath(cmp.Or(env["MISE_DATA_DIR"], f.expand("$DATA/mise")))
-	if store == "" || !slices.Contains(filepath.SplitList(out["PATH"]), filepath.Join(store, "shims")) {
+	store := tree.Real(cmp.Or(env["MISE_DATA_DIR"], f.expand("$DATA/mise")))
+	if !slices.Contains(filepath.SplitList(out["PATH"]), filepath.Join(store, "shims")) {
 		return
 	}
 	out["MISE_DATA_DIR"] = store
-	config := realPath(cmp.Or(env["MISE_CONFIG_DIR"], f.expand("$CONFIG/mise")))
+	config := tree.Real(cmp.Or(env["MISE_CONFIG_DIR"], f.expand("$CONFIG/mise")))
 	if r, err := follow(filepath.Join(config, "config.toml"), f.project); err == nil && f.show(r) {
 		out["MISE_CONFIG_DIR"] = config
 	}
