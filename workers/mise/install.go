@@ -1,0 +1,155 @@
+package mise
+
+import (
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/renameio/v2"
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/sandbox"
+)
+
+// Installed is a version in the user's store.
+type Installed struct{ Version, Path string }
+
+// Install installs a tool that [Resolve] returned, or that the config asks for, into the user's
+// own mise store. It calls run at most once, to run mise at the given sandbox level with the
+// network; if mise fails, the result is its exit code and no error. A version that is already
+// there is returned at once, except that "latest" is looked up unless the config asks for it.
+//
+// What an installer can change depends on the level:
+//   - full: a staging folder, shown at the store's path. Only the new version is published.
+//   - landlock: the same, but paths cannot move, so a tool that embeds its path is refused.
+//   - off: anything. mise installs straight into the store.
+func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level events.Level, tool wire.Tool,
+	run func(context.Context, runner.Call) (exitCode int, err error),
+) (installed Installed, exitCode int, err error) {
+	a, err := newAsker(host, cfg, false)
+	if err != nil {
+		return Installed{}, 0, err
+	}
+	base, err := cfg.Mise(false)
+	if err != nil {
+		return Installed{}, 0, err
+	}
+	s, err := newStaging(host, cfg.MiseStore(), level)
+	if err != nil {
+		return Installed{}, 0, err
+	}
+	defer s.remove()
+	// Tasks write the project's home, and what is asked here decides what reaches the store.
+	a.call = s.withHome(a.call, "asker")
+	about, err := a.about(ctx, tool.Name)
+	if err != nil {
+		return Installed{}, 0, err
+	}
+	// What the config asks for may be locked to a version, or be an alias.
+	version := tool.Version
+	if i := slices.Index(about.Requested, version); i >= 0 && len(about.Active) == len(about.Requested) {
+		version = about.Active[i]
+	}
+	request := tool.Name + "@" + version
+	if version != "latest" {
+		if installed, err := a.where(ctx, request); !wire.Is(err, wire.InvalidConfig) {
+			return installed, 0, err
+		}
+	}
+	id, err := a.identify(ctx, s, tool.Name, about)
+	if err != nil {
+		return Installed{}, 0, err
+	}
+	argument := request
+	if slices.Equal(about.Requested, []string{tool.Version}) {
+		argument = tool.Name // Given a version, mise does not consult mise.lock.
+	}
+	call := withArgs(s.withHome(base, "installer"), "install", argument)
+	if call, err = s.withStore(call); err != nil {
+		return Installed{}, 0, err
+	}
+	if id.hasPlugin() {
+		// A person has trusted or approved the tool, and mise would ask again about its plugin.
+		call.Env["MISE_YES"] = "1"
+	}
+	if exitCode, err = run(ctx, call); err != nil || exitCode != 0 {
+		return Installed{}, exitCode, err
+	}
+	if installed, err = s.publish(ctx, id, version); err == nil && installed == (Installed{}) {
+		installed, err = a.where(ctx, request)
+	}
+	return installed, 0, err
+}
+
+func (a asker) where(ctx context.Context, request string) (Installed, error) {
+	out, err := a.exec(ctx, withArgs(a.call, "where", request))
+	if err != nil {
+		return Installed{}, err
+	}
+	path := strings.TrimSpace(string(out))
+	return Installed{Version: filepath.Base(path), Path: path}, nil
+}
+
+// An identity is what mise says of a tool before any installer has run.
+type identity struct {
+	folder string // its name under installs and plugins
+	manifest
+}
+
+// A manifest is the file in a tool's folder that tells mise which tool that is.
+type manifest struct {
+	Short           string         `toml:"short"`
+	Full            string         `toml:"full"`
+	ExplicitBackend bool           `toml:"explicit_backend"`
+	Options         map[string]any `toml:"opts,omitempty"`
+}
+
+const manifestFile = ".mise.backend.toml"
+
+// installOptions bear on one install, and mise keeps them out of a manifest.
+var installOptions = []string{
+	"os", "depends", "install_env", "postinstall", "install_before", "minimum_release_age", "version_order", "lazy", "lazy_bins",
+}
+
+func (id identity) hasPlugin() bool {
+	return strings.HasPrefix(id.Full, "asdf:") || strings.HasPrefix(id.Full, "vfox:")
+}
+
+func (a asker) identify(ctx context.Context, s *staging, name string, about toolInfo) (identity, error) {
+	maps.DeleteFunc(about.Options, func(key string, value any) bool { return value == nil || slices.Contains(installOptions, key) })
+
+	// mise prints a tool's folder only if the tool is installed or configured. So it gets a config
+	// of that tool alone, at a version that needs no lookup.
+	path := filepath.Join(s.dir, "asker", "tool.toml")
+	if err := writeTOML(path, map[string]map[string]map[string]string{
+		"tools": {name: {"version": "0"}}, "tool_alias": {name: {"backend": about.Backend}},
+	}); err != nil {
+		return identity{}, err
+	}
+	a.call = withEnv(a.call, wire.Env{"MISE_GLOBAL_CONFIG_FILE": path, "MISE_SAFE": "1"})
+	a.call.Mounts = append(a.call.Mounts, sandbox.Mount{Path: path})
+	var tools wire.MiseTools
+	if err := a.json(ctx, &tools, "--cd", "/", "ls", "--current", "--json"); err != nil {
+		return identity{}, err
+	}
+	for short, versions := range tools {
+		if i := slices.IndexFunc(versions, func(v wire.MiseVersion) bool { return v.Source.Path == path }); i >= 0 {
+			folder := filepath.Base(filepath.Dir(versions[i].InstallPath))
+			return identity{folder, manifest{short, about.Backend, strings.Contains(short, ":"), about.Options}}, nil
+		}
+	}
+	return identity{}, wire.Errorf(wire.InvalidTool, "mise knows no tool %q for this machine: look for its name with `mise registry`", name)
+}
+
+func writeTOML(path string, value any) error {
+	text, err := toml.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, text, 0o644, renameio.WithTempDir(filepath.Dir(path)))
+}
