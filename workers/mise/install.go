@@ -23,6 +23,7 @@ type Installed struct{ Version, Path string }
 // own mise store. It calls run at most once, to run mise at the given sandbox level with the
 // network; if mise fails, the result is its exit code and no error. A version that is already
 // there is returned at once, except that "latest" is looked up unless the config asks for it.
+// mise.lock gives the version, and neither a URL nor a checksum.
 //
 // What an installer can change depends on the level:
 //   - full: a staging folder, shown at the store's path. Only the new version is published.
@@ -35,6 +36,10 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 	if err != nil {
 		return Installed{}, 0, err
 	}
+	version, err := a.pinned(ctx, tool)
+	if err != nil {
+		return Installed{}, 0, err
+	}
 	base, err := cfg.Mise(false)
 	if err != nil {
 		return Installed{}, 0, err
@@ -44,32 +49,19 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 		return Installed{}, 0, err
 	}
 	defer s.remove()
-	// Tasks write the project's home, and what is asked here decides what reaches the store.
-	a.call = s.withHome(a.call, "asker")
-	about, err := a.about(ctx, tool.Name)
-	if err != nil {
-		return Installed{}, 0, err
-	}
-	// What the config asks for may be locked to a version, or be an alias.
-	version := tool.Version
-	if i := slices.Index(about.Requested, version); i >= 0 && len(about.Active) == len(about.Requested) {
-		version = about.Active[i]
-	}
+	// What is asked from here on decides what reaches the store, so tasks must have no say in it.
+	a.call = s.withHome(withEnv(a.call, noLockfile), "asker")
 	request := tool.Name + "@" + version
 	if version != "latest" {
 		if installed, err := a.where(ctx, request); !wire.Is(err, wire.InvalidConfig) {
 			return installed, 0, err
 		}
 	}
-	id, err := a.identify(ctx, s, tool.Name, about)
+	id, err := a.identify(ctx, s, tool.Name)
 	if err != nil {
 		return Installed{}, 0, err
 	}
-	argument := request
-	if slices.Equal(about.Requested, []string{tool.Version}) {
-		argument = tool.Name // Given a version, mise does not consult mise.lock.
-	}
-	call := withArgs(s.withHome(base, "installer"), "install", argument)
+	call := withArgs(s.withHome(withEnv(base, noLockfile), "installer"), "install", request)
 	if call, err = s.withStore(call); err != nil {
 		return Installed{}, 0, err
 	}
@@ -84,6 +76,20 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 		installed, err = a.where(ctx, request)
 	}
 	return installed, 0, err
+}
+
+// noLockfile keeps mise.lock from an install, which would rewrite it. The file also needs no trust,
+// so its URLs and backends must not choose what enters the user's store.
+var noLockfile = wire.Env{"MISE_LOCKFILE": "0", "MISE_LOCKED": "0"}
+
+// pinned returns the version that a request of the config's stands for already, by mise.lock, an
+// alias or what is installed. It returns any other request as it is.
+func (a asker) pinned(ctx context.Context, tool wire.Tool) (string, error) {
+	about, err := a.about(ctx, tool.Name)
+	if i := slices.Index(about.Requested, tool.Version); i >= 0 && len(about.Active) == len(about.Requested) && isVersion(about.Active[i]) {
+		return about.Active[i], nil
+	}
+	return tool.Version, err
 }
 
 func (a asker) where(ctx context.Context, request string) (Installed, error) {
@@ -120,7 +126,11 @@ func (id identity) hasPlugin() bool {
 	return strings.HasPrefix(id.Full, "asdf:") || strings.HasPrefix(id.Full, "vfox:")
 }
 
-func (a asker) identify(ctx context.Context, s *staging, name string, about toolInfo) (identity, error) {
+func (a asker) identify(ctx context.Context, s *staging, name string) (identity, error) {
+	about, err := a.about(ctx, name)
+	if err != nil {
+		return identity{}, err
+	}
 	maps.DeleteFunc(about.Options, func(key string, value any) bool { return value == nil || slices.Contains(installOptions, key) })
 
 	// mise prints a tool's folder only if the tool is installed or configured. So it gets a config

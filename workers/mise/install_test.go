@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -131,8 +132,9 @@ for name in latest 2 3; do ln -sfn ./1.2.5 http-hello/$name; done
 chmod 6777 http-hello/1.2.5/bin/hello
 mkfifo http-hello/1.2.5/fifo
 echo changed >"$HOME/left"
-cat "$MISE_PROJECT_ROOT/source.txt"
-echo changed >"$MISE_PROJECT_ROOT/source.txt"
+source='` + w.Root + `/source.txt'
+cat "$source"
+echo changed >"$source"
 true`)
 			want, project := w.snapshot(w.store), w.snapshot(w.Root)
 			o := w.mustInstall("http:hello", "1.2", "1.2.5")
@@ -237,10 +239,9 @@ func TestConcurrentInstallsAcrossFileSystems(t *testing.T) {
 	w.wantNoStaging()
 }
 
-func TestInstallBringsItsPluginAndRespectsTheLockfile(t *testing.T) {
+func TestInstallBringsItsPlugin(t *testing.T) {
 	w := newWorld(t, fixture.Files{
-		"mise.toml": "[tool_alias]\ngreet = 'asdf:URL/.git'\n[tools]\ngreet = '1'\n'http:hello' = { version = '1.2', TOOL }\n",
-		"mise.lock": "[[tools.'http:hello']]\nversion = '1.2.0'\nbackend = 'http:hello'\n",
+		"mise.toml": "[tool_alias]\ngreet = 'asdf:URL/.git'\n[tools]\ngreet = '1'\n",
 	})
 	fixture.Write(t, w.served, fixture.Files{
 		"bin/list-all": "#!/bin/sh\necho 1.0.0\n",
@@ -249,13 +250,30 @@ func TestInstallBringsItsPluginAndRespectsTheLockfile(t *testing.T) {
 	for _, args := range []string{"init", "add .", "commit -m plugin"} {
 		fixture.Git(t, w.served, strings.Fields(args)...)
 	}
-	project := w.snapshot(w.Root)
 	w.mustInstall("greet", "1", "1.0.0")
-	w.mustInstall("http:hello", "1.2", "1.2.0")
-	if !maps.Equal(project, w.snapshot(w.Root)) {
-		t.Error("the project changed")
-	}
 	if got := w.userRuns("exec", "--", "greet", "hi"); got != "hi" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestLockfileGivesTheVersionAlone(t *testing.T) {
+	for _, level := range []events.Level{events.SandboxFull, events.SandboxLandlock, events.SandboxOff} {
+		t.Run(string(level), func(t *testing.T) {
+			platform := "linux-" + strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
+			w := newWorld(t, nil)
+			w.level = level
+			w.configure("")
+			w.mustInstall("http:hello", "1.2.5", "1.2.5")
+			w.write(fixture.Files{"mise.lock": "[[tools.'http:hello']]\nversion = '1.2.0'\nbackend = 'http:hello'\n" +
+				"'platforms." + platform + "' = { url = 'URL/2.0.0.tar.gz' }\n"})
+			project := w.snapshot(w.Root)
+			w.mustInstall("http:hello", "1.2", "1.2.0")
+			if !maps.Equal(project, w.snapshot(w.Root)) {
+				t.Error("the project changed")
+			}
+			if got := w.userRuns("exec", "--", "hello"); got != "hello 1.2.0" {
+				t.Errorf("got %q", got)
+			}
+		})
 	}
 }

@@ -50,12 +50,16 @@ func Resolve(ctx context.Context, host runner.Host, cfg *runner.Config, tool, ve
 		return wire.Tool{}, wire.Errorf(wire.InvalidTool, `%q is not the name of a tool, such as "node" or "npm:prettier"`, t.Name)
 	case t.Version == "system" || strings.HasPrefix(t.Version, "path:"):
 		return wire.Tool{}, wire.Errorf(wire.InvalidTool, "%s@%s is not something that mise installs: give a version", t.Name, t.Version)
-	case !slices.Contains(versions, t.Version) && (!versionPattern.MatchString(t.Version) || notVersions.MatchString(t.Version)):
+	case !slices.Contains(versions, t.Version) && !isVersion(t.Version):
 		return wire.Tool{}, wire.Errorf(wire.InvalidTool, `%q is not a version, such as "22", "1.2.3" or "latest"; other forms belong under [tools] in mise.toml`, t.Version)
 	case !t.Known && !strings.Contains(t.Name, ":"):
 		t.Known, err = inRegistry(ctx, host, cfg, t.Name)
 	}
 	return t, err
+}
+
+func isVersion(text string) bool {
+	return versionPattern.MatchString(text) && !notVersions.MatchString(text)
 }
 
 // splitRequest splits NAME@VERSION. The @ that begins an npm scope belongs to the name.

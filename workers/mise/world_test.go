@@ -118,7 +118,7 @@ func (w *world) start(ctx context.Context, call runner.Call, stdout, stderr io.W
 	maps.Copy(env, call.Env)
 	cmd := sandbox.Command{Argv: call.Argv, Env: env.List(), Dir: w.Root, Stdout: stdout, Stderr: stderr}
 	if proxy != nil {
-		cmd.Network, view.Ports = proxy, proxy.HostPorts()
+		cmd.Network, cmd.HostPorts = proxy, proxy.HostPorts()
 	}
 	result, err := w.pool.Run(ctx, view, cmd)
 	return result.ExitCode, err
