@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 )
@@ -74,7 +75,7 @@ func canonicalHost(host string) (string, bool) {
 	below := strings.TrimPrefix(host, "*.")
 	name, err := hostProfile.ToASCII(below)
 	name = strings.TrimSuffix(name, ".")
-	ok := err == nil && len(name) <= maxHostBytes && hostPattern.MatchString(name)
+	ok := err == nil && utf8.ValidString(host) && len(name) <= maxHostBytes && hostPattern.MatchString(name)
 	return host[:len(host)-len(below)] + name, ok
 }
 
