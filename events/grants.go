@@ -70,7 +70,11 @@ func (d Denial) String() string {
 	if d.Grant == "" {
 		return text + "; no setting grants this"
 	}
-	return text + "; to grant it, put this in runclerk.toml and have a person run `runclerk trust`:\n" + d.Grant
+	if d.Kind == string(LimitTimeout) {
+		text += "; if the call set that limit, ask again with a longer one"
+	}
+	return text + "; to grant it, put this in runclerk.toml (if the table is there already, only the second line, " +
+		"in place of any with that key) and have a person run `runclerk trust`:\n" + d.Grant
 }
 
 // A Host is a network destination that an execution asked for.

@@ -35,6 +35,7 @@ type probe struct {
 	path  string
 	stamp stamp
 	racy  bool
+	link  bool // a symlink at path is not followed
 	// same repeats the question, when the stamp cannot settle it. Nil means the stamp is the answer.
 	same func() bool
 }
@@ -47,9 +48,15 @@ type stamp struct {
 	mtime, ctime int64
 }
 
-func stampOf(path string) stamp {
+func stampOf(path string) stamp { return stampAt(path, false) }
+
+func stampAt(path string, link bool) stamp {
 	var st unix.Stat_t
-	if unix.Stat(path, &st) != nil {
+	flags := 0
+	if link {
+		flags = unix.AT_SYMLINK_NOFOLLOW
+	}
+	if unix.Fstatat(unix.AT_FDCWD, path, &st, flags) != nil {
 		return stamp{}
 	}
 	return stamp{st.Ino, uint32(st.Mode), st.Size, st.Mtim.Nano(), st.Ctim.Nano()} //nolint:unconvert // Mode is 16 bits on macOS.
@@ -69,7 +76,7 @@ func (w *Watch) Read(path string) (content []byte, executable bool, err error) {
 	racy := before.racy()
 	content, err = readRegular(path)
 	failed := err != nil
-	w.add(probe{path, before, racy, func() bool {
+	w.add(probe{path: path, stamp: before, racy: racy, same: func() bool {
 		now, err := readRegular(path)
 		return (err != nil) == failed && bytes.Equal(now, content)
 	}})
@@ -104,7 +111,7 @@ func (w *Watch) List(dir string, keep func(name string) bool) ([]string, error) 
 	racy := before.racy()
 	names, err := list(dir, keep)
 	found := slices.Clone(names)
-	w.add(probe{dir, before, racy, func() bool {
+	w.add(probe{path: dir, stamp: before, racy: racy, same: func() bool {
 		now, _ := list(dir, keep)
 		return slices.Equal(now, found)
 	}})
@@ -141,6 +148,16 @@ func (w *Watch) Kind(path string) (exists, isDir bool) {
 	return true, s.isDir()
 }
 
+// Entry is [Watch.Kind] for a path that may itself be a symlink, which it does not follow.
+func (w *Watch) Entry(path string) (isDir bool) {
+	p := probe{path: path, stamp: stampAt(path, true), link: true}
+	if p.stamp.isDir() {
+		p.same = func() bool { return true }
+	}
+	w.add(p)
+	return p.stamp.isDir()
+}
+
 // missing watches the topmost missing ancestor of path, which stands for everything below it.
 func (w *Watch) missing(path string) error {
 	top := path
@@ -175,7 +192,7 @@ func (w *Watch) Unchanged() bool {
 	defer w.mu.Unlock()
 	for i := range w.probes {
 		p := &w.probes[i]
-		now := stampOf(p.path)
+		now := stampAt(p.path, p.link)
 		if now == p.stamp && !p.racy {
 			continue
 		}

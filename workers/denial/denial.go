@@ -4,6 +4,7 @@
 package denial
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/pelletier/go-toml/v2"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
@@ -23,49 +25,104 @@ const maxDenials = 8
 // A Scene is what an execution had.
 type Scene struct {
 	Requested *events.Requested
+	Policy    []byte // runclerk.toml
 	View      sandbox.View
 	Root      string
 	Home      string
 	DataDir   string
 	GitDirs   []string
+	// IsRegistry reports whether a destination is a package registry of the caller's tools.
+	IsRegistry func(wire.Destination) bool
+}
+
+// A finding is a denial whose grant is still to be written. With neither value nor entry it has none.
+type finding struct {
+	events.Denial
+	value string // for its key, as TOML
+	entry string // to add to its key's list
+}
+
+func found(key, target string, likely bool) events.Denial {
+	return events.Denial{Kind: key, Target: target, Likely: likely}
 }
 
 // Explain returns the denials of a finished execution. errors is the end of its output.
-func (s Scene) Explain(end *events.Finished, errors string) (denials []events.Denial) {
+func (s Scene) Explain(end *events.Finished, errors string) []events.Denial {
+	var findings []finding
+	if end.Limit != "" {
+		findings = append(findings, s.limit(end.Limit))
+	}
+	if dropped := end.Stdout.Dropped + end.Stderr.Dropped; dropped > 0 {
+		// Half of the limit may be set aside for the tails.
+		findings = append(findings, size("output", s.Requested.Grants.Limits.OutputBytes, 3*(end.Stdout.Bytes+end.Stderr.Bytes+dropped)))
+	}
+	observed := false
 	for _, host := range end.Hosts {
 		if !host.Allowed {
-			denials = append(denials, s.network(host.Address, false))
+			findings, observed = append(findings, s.network(host.Address, false)), true
 		}
 	}
-	if end.Limit != "" {
-		denials = append(denials, s.limit(end.Limit))
-	}
-	if end.Stdout.Dropped+end.Stderr.Dropped > 0 {
-		denials = append(denials, s.size("output", s.Requested.Grants.Limits.OutputBytes))
-	}
 	if end.Status == events.Failed && s.View.Level != events.SandboxOff {
-		for _, d := range s.infer(errors) {
-			if !slices.ContainsFunc(denials, func(seen events.Denial) bool {
-				return seen.Kind == d.Kind && (seen.Target == d.Target || d.Kind == "network")
-			}) {
-				denials = append(denials, d)
+		for _, f := range s.infer(errors) {
+			known := slices.ContainsFunc(findings, func(seen finding) bool { return seen.Denial == f.Denial })
+			if !known && (!observed || f.Kind != "network") {
+				findings = append(findings, f)
 			}
 		}
 	}
-	return denials[:min(len(denials), maxDenials)]
+	return s.write(findings[:min(len(findings), maxDenials)])
+}
+
+// write gives all the findings of one key the same line, since each line replaces the last.
+func (s Scene) write(findings []finding) (denials []events.Denial) {
+	for _, f := range findings {
+		if have := s.list(f.Kind); f.entry != "" && !slices.Contains(have, f.entry) {
+			for _, other := range findings {
+				if other.Kind == f.Kind && other.entry != "" && !slices.Contains(have, other.entry) {
+					have = append(have, other.entry)
+				}
+			}
+			for i := range have {
+				have[i] = quote(have[i])
+			}
+			f.value = "[" + strings.Join(have, ", ") + "]"
+		}
+		if f.value != "" {
+			f.Grant = fmt.Sprintf("[%s]\n%s = %s", s.table(), f.Kind, f.value)
+		}
+		denials = append(denials, f.Denial)
+	}
+	return denials
+}
+
+// list returns a copy of what runclerk.toml gives the execution under a key.
+func (s Scene) list(key string) []string {
+	g := s.Requested.Grants
+	have := slices.Clone(map[string][]string{"network": g.Network, "read": g.Read, "write": g.Write, "sockets": g.Sockets}[key])
+	if s.Requested.Kind == events.KindInstall && key == "network" {
+		return slices.DeleteFunc(have, func(entry string) bool { return entry == "*" || entry == wire.Registries })
+	}
+	return have
 }
 
 var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
-// setting returns a key with its value, under the table that it belongs in.
-func (s Scene) setting(key, value string) string {
-	table := "install"
-	if name := s.Requested.Task; s.Requested.Kind == events.KindTask {
-		if table = "tasks." + name; !bareKey.MatchString(name) {
-			table = "tasks." + quote(name)
-		}
+// table names the table whose keys outrank all others for the execution.
+func (s Scene) table() string {
+	if s.Requested.Kind == events.KindInstall {
+		return "install"
 	}
-	return fmt.Sprintf("[%s]\n%s = %s", table, key, value)
+	var file struct{ Tasks map[string]struct{} }
+	text, _ := wire.Text(s.Policy)
+	_ = toml.Unmarshal(text, &file) // It was read without error before it was trusted.
+	name := s.Requested.Runner + ":" + s.Requested.Task
+	if _, exact := file.Tasks[name]; !exact {
+		name = s.Requested.Task
+	}
+	if !bareKey.MatchString(name) {
+		name = quote(name)
+	}
+	return "tasks." + name
 }
 
 // quote relies on a JSON string being a TOML one too.
@@ -74,51 +131,46 @@ func quote(text string) string {
 	return string(quoted)
 }
 
-// listing returns a denial whose grant is a list: all that the task has now, and one entry more.
-func (s Scene) listing(key, target string, have []string, entry string, likely bool) events.Denial {
-	d := events.Denial{Kind: key, Target: target, Likely: likely}
-	if entry != "" && !slices.Contains(have, entry) {
-		var quoted []string
-		for _, item := range append(slices.Clone(have), entry) {
-			quoted = append(quoted, quote(item))
-		}
-		d.Grant = s.setting(key, "["+strings.Join(quoted, ", ")+"]")
+func (s Scene) network(address string, likely bool) finding {
+	f := finding{Denial: found("network", address, likely)}
+	d, err := wire.ParseDestination(address)
+	if err != nil || d.Wildcard() || d.Registries {
+		return f
 	}
-	return d
-}
-
-func (s Scene) network(address string, likely bool) events.Denial {
+	target := wire.Destination{Host: d.Host, Port: cmp.Or(d.Port, 443)}
+	if !d.Loopback() && (d.Port == 80 || d.Port == 443) {
+		d.Port = 0
+	}
 	have := s.Requested.Grants.Network
-	if s.Requested.Kind == events.KindInstall {
-		have = slices.DeleteFunc(slices.Clone(have), func(entry string) bool { return entry == "*" || entry == wire.Registries })
+	switch f.entry = d.String(); {
+	case slices.Contains(have, f.entry):
+		f.entry = ""
+	case !s.IsRegistry(target):
+	case !slices.Contains(have, wire.Registries):
+		f.entry = wire.Registries
+	case likely: // It is granted, and was down.
+		f.entry = ""
 	}
-	entry := ""
-	if d, err := wire.ParseDestination(address); err == nil && !d.Wildcard() && !d.Registries {
-		if !d.Loopback() && (d.Port == 80 || d.Port == 443) {
-			d.Port = 0
-		}
-		entry = d.String()
-	}
-	return s.listing("network", address, have, entry, likely)
+	return f
 }
 
 // limit proposes twice what was not enough.
-func (s Scene) limit(limit events.Limit) events.Denial {
+func (s Scene) limit(limit events.Limit) finding {
 	limits, key := s.Requested.Grants.Limits, string(limit)
 	switch limit {
 	case events.LimitMemory:
-		return s.size(key, limits.MemoryBytes)
+		return size(key, limits.MemoryBytes, 2*limits.MemoryBytes)
 	case events.LimitTemp:
-		return s.size(key, limits.TempBytes)
+		return size(key, limits.TempBytes, 2*limits.TempBytes)
 	case events.LimitProcesses:
-		return events.Denial{Kind: key, Target: fmt.Sprint(limits.Processes), Grant: s.setting(key, fmt.Sprint(2*limits.Processes))}
+		return finding{Denial: found(key, fmt.Sprint(limits.Processes), false), value: fmt.Sprint(2 * limits.Processes)}
 	}
-	return events.Denial{Kind: key, Target: limits.Timeout().String(), Grant: s.setting(key, quote(max(2*limits.Timeout(), time.Second).String()))}
+	return finding{Denial: found(key, limits.Timeout().String(), false), value: quote(max(2*limits.Timeout(), time.Minute).String())}
 }
 
-func (s Scene) size(key string, bytes int64) events.Denial {
+func size(key string, had, proposed int64) finding {
 	text := func(n int64) string {
 		return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(n)))
 	}
-	return events.Denial{Kind: key, Target: text(bytes), Grant: s.setting(key, quote(text(2*bytes)))}
+	return finding{Denial: found(key, text(had), false), value: quote(text(proposed))}
 }

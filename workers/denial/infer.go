@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/sandbox"
+	"github.com/runclerk/runclerk/workers/workspace"
 )
 
 // The kernel does not say what it refused, so these read what programs print about it.
@@ -18,7 +18,7 @@ var (
 	forbidden   = regexp.MustCompile(`(?i)permission denied|not permitted|EACCES|EPERM`)
 	absent      = regexp.MustCompile(`(?i)no such file|ENOENT|not found|does not exist|nonexistent|cannot (open|find|connect)|can't (open|cd)`)
 	writing     = regexp.MustCompile(`(?i)creat|\btouch\b|\bmkdir\b|\bwrit|\btee\b|cannot (remove|move)`)
-	unreachable = regexp.MustCompile(`(?i)connection refused|ECONNREFUSED|network is unreachable|ENETUNREACH|(couldn't|failed to|cannot|could not) connect|resolve host|ENOTFOUND|EAI_AGAIN|name resolution`)
+	unreachable = regexp.MustCompile(`(?i)dial tcp|connection refused|ECONNREFUSED|network is unreachable|ENETUNREACH|(couldn't|failed to|cannot|could not) connect|resolve host|ENOTFOUND|EAI_AGAIN|name resolution`)
 
 	quotedPath = regexp.MustCompile("['\"`‘]([^'\"`’]+)['\"`’]")
 	barePath   = regexp.MustCompile(`(?:^|[\s=(]|unix://)((?:/|\.\./|~/|\.git/)[^\s:'"‘’` + "`" + `,;()]+)`)
@@ -28,24 +28,24 @@ var (
 )
 
 // infer returns the likely denials in the last lines of a failed task's output.
-func (s Scene) infer(errors string) (denials []events.Denial) {
+func (s Scene) infer(errors string) (findings []finding) {
 	for line := range strings.Lines(wire.Plain([]byte(errors))) {
 		if unreachable.MatchString(line) {
 			if m := hostPort.FindStringSubmatch(line); m != nil {
-				denials = append(denials, s.network(m[1]+":"+m[2], true))
+				findings = append(findings, s.network(m[1]+":"+m[2], true))
 			} else if m := hostName.FindStringSubmatch(line); m != nil {
-				denials = append(denials, s.network(m[1], true))
+				findings = append(findings, s.network(m[1], true))
 			}
 		}
 		if readOnly.MatchString(line) || forbidden.MatchString(line) || absent.MatchString(line) {
 			for _, path := range s.paths(line) {
 				if d, ok := s.file(path, line); ok {
-					denials = append(denials, d)
+					findings = append(findings, d)
 				}
 			}
 		}
 	}
-	return slices.DeleteFunc(denials, func(d events.Denial) bool { return d.Kind == "network" && d.Grant == "" })
+	return slices.DeleteFunc(findings, func(f finding) bool { return f.Kind == "network" && f.entry == "" })
 }
 
 func (s Scene) paths(line string) (paths []string) {
@@ -68,32 +68,50 @@ func (s Scene) paths(line string) (paths []string) {
 }
 
 // file reports whether the view explains an error about a path.
-func (s Scene) file(path, line string) (events.Denial, bool) {
+func (s Scene) file(path, line string) (finding, bool) {
 	inside := func(dir string) bool { return tree.Within(dir, path) }
-	grants := s.Requested.Grants
+	likely := func(key, entry string) (finding, bool) {
+		return finding{Denial: found(key, path, true), entry: entry}, true
+	}
 	write := readOnly.MatchString(line) || writing.MatchString(line)
 	shown, writable := s.access(path)
-	refused := write && (readOnly.MatchString(line) || forbidden.MatchString(line))
+	refused := readOnly.MatchString(line) || forbidden.MatchString(line)
 	switch {
 	case slices.ContainsFunc([]string{"/proc", "/dev", "/sys"}, inside):
 	case inside(s.DataDir):
-		return events.Denial{Kind: "read", Target: path, Likely: true}, true
-	case refused && slices.ContainsFunc(s.View.Pins, func(pin sandbox.Pin) bool { return pin.Path == path }):
-		return events.Denial{Kind: "write", Target: path, Likely: true}, true
-	case refused && !grants.GitWrite && slices.ContainsFunc(s.GitDirs, inside):
-		return events.Denial{Kind: "git", Target: path, Likely: true, Grant: s.setting("git", `"write"`)}, true
-	case strings.HasSuffix(path, ".sock") && !inside(s.Root) && !slices.Contains(s.View.Sockets, path):
-		return s.listing("sockets", path, grants.Sockets, s.name(path), true), true
+		return likely("read", "")
+	case write && refused && slices.ContainsFunc(s.View.Pins, func(pin sandbox.Pin) bool { return pin.Path == path }):
+		return likely("write", "")
+	case write && refused && !s.Requested.Grants.GitWrite && slices.ContainsFunc(s.GitDirs, inside):
+		return finding{Denial: found("git", path, true), value: `"write"`}, true
+	case strings.HasSuffix(path, ".sock") && (refused || !shown) && !slices.Contains(s.View.Sockets, path):
+		return likely("sockets", s.name(path))
+	case inside(s.Root): // No grant adds to what a task has of its project.
 	case write && !writable && (refused || !shown):
-		entry := filepath.Dir(path)
-		if strings.Contains(line, "mkdir") || strings.Contains(line, "create directory") || tree.Within(entry, s.Root) || tree.Within(entry, s.Home) {
-			entry = path // Its folder would be far more than the task asked for.
-		}
-		return s.listing("write", path, grants.Write, s.name(entry), true), true
+		return likely("write", s.writeEntry(path, line))
 	case !shown && !tree.Within(path, s.Root) && !tree.Within(path, s.Home):
-		return s.listing("read", path, grants.Read, s.name(path), true), true
+		return likely("read", s.name(path))
 	}
-	return events.Denial{}, false
+	return finding{}, false
+}
+
+// writeEntry grants a file's folder, since programs also write beside it, unless that folder holds
+// the project or the home and so is far more than the task asked for.
+func (s Scene) writeEntry(path, line string) string {
+	folder := filepath.Dir(path)
+	switch {
+	case strings.Contains(line, "mkdir") || strings.Contains(line, "create directory"):
+		folder = path
+	case workspace.NamesFile(path) && (tree.Within(folder, s.Root) || tree.Within(folder, s.Home)):
+		return s.name(path)
+	}
+	if tree.Within(folder, s.Home) {
+		folder = path
+	}
+	if workspace.NamesFile(folder) {
+		return s.name(folder) + "/"
+	}
+	return s.name(folder)
 }
 
 // access returns whether the view shows the host's own file at a path, and lets it be written.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -44,6 +45,21 @@ type settings struct {
 	watch   tree.Watch
 	expires time.Time // zero if every tool answered
 	declared
+}
+
+// Cover reports whether the registries grant would name a destination, for a caller with this environment.
+func (r *Registries) Cover(env wire.Env, project string, target wire.Destination) bool {
+	return slices.ContainsFunc(r.settings(env, project).hosts, func(d wire.Destination) bool { return d.Covers(target) })
+}
+
+var networkVariable = regexp.MustCompile(`(?i)(proxy|sumdb|goprivate|registry|index_url)$`)
+
+// Direct returns the caller's proxy and registry variables, for a task that has no sandbox and so
+// finds its own way out.
+func Direct(env wire.Env) wire.Env {
+	direct := maps.Clone(env)
+	maps.DeleteFunc(direct, func(name, _ string) bool { return !networkVariable.MatchString(name) })
+	return direct
 }
 
 func (r *Registries) settings(env wire.Env, project string) *settings {

@@ -205,6 +205,9 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	if err != nil {
 		return 0, err
 	}
+	if x.Sandbox == events.SandboxOff {
+		maps.Copy(st.env, egress.Direct(x.env))
+	}
 	maps.Copy(st.env, x.Inputs.Passed)
 	maps.Copy(st.env, x.secrets)
 	for key, value := range x.Inputs.Content {
@@ -214,9 +217,10 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	cmd := st.command(call.Argv)
 	cmd.Stdout, cmd.Stderr = x.out[output.Stdout], x.out[output.Stderr]
 	var proxy *egress.Proxy
-	if grants := x.Requested.Grants; x.Sandbox != events.SandboxOff {
+	// Landlock opens a port number on every host, so there a task with no grant gets not even the proxy's.
+	if grants := x.Requested.Grants; x.Sandbox == events.SandboxFull || x.Sandbox == events.SandboxLandlock && len(grants.Network) > 0 {
 		proxy = egress.New(egress.Config{Allow: grants.Network, Listen: grants.Listen, Env: x.env, Project: x.Root, Registries: &x.registries})
-		cmd.Network = proxy
+		cmd.Network, cmd.HostPorts = proxy, proxy.HostPorts()
 	}
 	result, err := x.Pool.Run(ctx, st.view, cmd)
 	if proxy != nil {
@@ -230,9 +234,24 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	x.end.Usage.PeakMemoryBytes = max(x.end.Usage.PeakMemoryBytes, result.Usage.PeakMemoryBytes)
 	x.scene = denial.Scene{
 		Requested: x.Requested, View: st.view, Root: x.Root, DataDir: x.DataDir, Home: x.toolchains().Env["HOME"],
+		Policy: x.policyFile(), IsRegistry: x.isRegistry,
 		GitDirs: []string{filepath.Join(cmp.Or(x.Repo.Top, x.Root), ".git"), cmp.Or(x.Repo.Common, filepath.Join(x.Root, ".git"))},
 	}
 	return result.ExitCode, nil
+}
+
+func (p *project) policyFile() []byte {
+	if len(p.own) > 0 && p.own[0].Path == wire.PolicyFile {
+		return p.own[0].Content
+	}
+	return nil
+}
+
+// isRegistry also asks the tools with no settings: that is how a task has them without the grant.
+func (p *project) isRegistry(target wire.Destination) bool {
+	bare := maps.Clone(p.toolchains().Env)
+	bare["HOME"] = os.DevNull
+	return p.registries.Cover(p.env, p.Root, target) || p.registries.Cover(bare, p.Root, target)
 }
 
 // A tail keeps the end of a stream, where a failed task says why.

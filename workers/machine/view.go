@@ -149,56 +149,6 @@ func (p *project) showCopy(st *stage, s setting) {
 	}
 }
 
-// grant adds the granted paths. One that leads through a place where tasks write is left out,
-// since a task could have left a symlink there to choose what it means.
-func (p *project) grant(st *stage, grants events.Grants) error {
-	written := []string{p.Root}
-	for _, path := range grants.Write {
-		written = append(written, p.absolute(path))
-	}
-	resolve := func(path string) (string, bool) {
-		path = p.absolute(path)
-		target := tree.Real(path)
-		steered := toolchain.InProject(path, p.Root) || slices.ContainsFunc(written, func(dir string) bool {
-			rest, below := strings.CutPrefix(path, dir+"/")
-			return below && target != filepath.Join(tree.Real(dir), rest)
-		})
-		return target, !steered && !tree.Within(p.DataDir, target)
-	}
-	for _, path := range grants.Read {
-		if target, ok := resolve(path); ok {
-			st.mount(sandbox.Mount{Path: target})
-		}
-	}
-	for _, path := range grants.Write {
-		if target, ok := resolve(path); ok {
-			if _, err := os.Lstat(target); err != nil {
-				if err := os.MkdirAll(target, 0o755); err != nil {
-					return fmt.Errorf("creating %s, which write grants: %w", path, err)
-				}
-			}
-			st.mount(sandbox.Mount{Path: target, Writable: true})
-		}
-	}
-	for _, path := range grants.Sockets {
-		if target, ok := resolve(path); ok {
-			// /var/run is a symlink, which the sandbox lacks; so the socket shows at both paths.
-			st.view.Sockets = append(st.view.Sockets, target)
-			if given := p.absolute(path); given != target && !slices.ContainsFunc(st.view.Mounts, func(m sandbox.Mount) bool { return tree.Within(m.Path, given) }) {
-				st.mount(sandbox.Mount{Path: given, Source: target, Writable: true})
-			}
-		}
-	}
-	return nil
-}
-
-func (p *project) absolute(path string) string {
-	if path = p.env.Expand(path); filepath.IsAbs(path) {
-		return filepath.Clean(path)
-	}
-	return filepath.Join(p.Root, path)
-}
-
 func (st *stage) command(argv []string) sandbox.Command {
 	return sandbox.Command{Argv: argv, Env: st.env.List(), Dir: st.dir}
 }

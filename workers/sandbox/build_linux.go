@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/events/tree"
 )
 
 // A layer is a mount in a room. Its kind says what may be done to make a mount point in it.
@@ -210,7 +212,7 @@ func (b *builder) addHost(it item) error {
 		l.kind = movedLayer
 	}
 	attributes := uint64(noDevices)
-	if within(source, "/dev") { // a device that a person granted
+	if tree.Within("/dev", source) { // a device that a person granted
 		attributes = unix.MOUNT_ATTR_NOSUID
 	}
 	if !l.writable {

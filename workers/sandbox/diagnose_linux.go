@@ -17,7 +17,7 @@ func unavailable(level events.Level, cause error) error {
 		return wire.Errorf(wire.NoSandbox, "cannot start a task at sandbox level %q: %v", level, cause)
 	}
 	return wire.Errorf(wire.NoSandbox, "the sandbox cannot start (%v). %s. "+
-		`Otherwise a person can choose the weaker sandbox = "landlock" in runclerk.toml`, cause, namespaceRemedy())
+		`Otherwise a person can choose the weaker sandbox = "landlock" for this machine: `+"`runclerk doctor` says how", cause, namespaceRemedy())
 }
 
 func namespaceRemedy() string {

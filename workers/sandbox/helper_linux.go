@@ -138,7 +138,7 @@ func (h *helper) run(ctx context.Context, v *View, private []string, c *Command,
 		if detach != nil {
 			defer detach()
 		}
-		run.Env, run.Connect = overrideEnv(c.Env, env...), lo.ports()
+		run.Env, run.Connect = overrideEnv(c.Env, env...), append(lo.ports(), c.HostPorts...)
 	}
 
 	if err := ctx.Err(); err != nil {

@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/events/tree"
 )
 
 // The versions of Landlock that brought what we use.
@@ -92,7 +94,7 @@ func (r *ruleset) allow(path string, access uint64) {
 func (r *ruleset) allowExcept(path string, access uint64, hidden []string) {
 	var inside []string
 	for _, h := range hidden {
-		if within(h, path) {
+		if tree.Within(path, h) {
 			inside = append(inside, h)
 		}
 	}
@@ -188,7 +190,7 @@ func (r *ruleset) allowView(v *View, private []string) {
 		r.allowExcept(m.source(), access, v.Hide)
 	}
 	for _, pin := range v.Pins {
-		if !slices.ContainsFunc(v.Mounts, func(m Mount) bool { return within(pin.Path, m.source()) }) {
+		if !slices.ContainsFunc(v.Mounts, func(m Mount) bool { return tree.Within(m.source(), pin.Path) }) {
 			r.allow(pin.Path, readAccess&fileAccess)
 		}
 	}

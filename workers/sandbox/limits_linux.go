@@ -15,7 +15,7 @@ import (
 )
 
 // measure records the tree's memory, and returns the limit that the tree has exceeded, if any.
-func (t *tree) measure() events.Limit {
+func (t *processTree) measure() events.Limit {
 	processes := descendants()
 	var memory, threads int64
 	for _, p := range processes {
@@ -63,6 +63,24 @@ func capProcesses(proc int, processes int64) {
 	}
 	if kernelAtLeast(6, 14) {
 		setSysctl(proc, "kernel/pid_max", strconv.FormatUint(most+reservedPIDs, 10))
+	}
+}
+
+// resetSoftLimits keeps the ulimit of whichever shell started the daemon from deciding a result.
+// A lowered hard limit stays: raising one takes a privilege.
+func resetSoftLimits() {
+	// Some programs size a table by the first, or loop over it; the second sizes every thread's stack.
+	usual := map[int]uint64{unix.RLIMIT_NOFILE: 1 << 16, unix.RLIMIT_STACK: 8 << 20, unix.RLIMIT_CORE: 0}
+	for resource := range unix.RLIMIT_RTTIME + 1 {
+		var limit unix.Rlimit
+		if unix.Getrlimit(resource, &limit) != nil {
+			continue
+		}
+		limit.Cur = limit.Max
+		if soft, ok := usual[resource]; ok {
+			limit.Cur = min(soft, limit.Max)
+		}
+		_ = unix.Setrlimit(resource, &limit) // a soft limit may always be set within the hard one
 	}
 }
 

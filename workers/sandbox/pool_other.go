@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -34,13 +33,16 @@ func (*Pool) Warm() {}
 func (*Pool) Close() {}
 
 // Gaps lists what a level leaves unprotected on this machine, a sentence each.
-func Gaps(events.Level) []string { return []string{"A task can do whatever the user can."} }
+func Gaps(events.Level) []string {
+	return []string{"A task can do whatever the user can, and only its time and output are limited."}
+}
 
 // Run runs a command. An error means that it never started.
 func (*Pool) Run(ctx context.Context, v View, c Command) (Result, error) {
 	if v.Level != events.SandboxOff {
 		return Result{}, wire.Errorf(wire.NoSandbox,
-			`there is no sandbox on %s: local runs need sandbox = "off" in runclerk.toml, or a team server`, runtime.GOOS)
+			`runclerk's sandbox needs Linux, so on macOS local runs need sandbox = "off" in the data directory's config.toml, `+
+				"which lets a task do all that you can. Or use a team server, which runs tasks on Linux")
 	}
 	if err := errors.Join(v.validate(), c.validate(), ctx.Err()); err != nil {
 		return Result{}, err

@@ -84,6 +84,7 @@ func onDisposableThread(f func()) {
 func (s *server) shedInheritance() error {
 	runtime.GOMAXPROCS(1)
 	unix.Umask(0o022)
+	resetSoftLimits()
 	s.abi = landlockABI()
 	if unix.CloseRange(commandsFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) != nil { // before Linux 5.11
 		fds, err := numbersIn("/proc/self/fd")
@@ -199,7 +200,7 @@ func (s *server) serveIsolated() {
 	for {
 		clean := true
 		if s.request.Op == opRun {
-			s.answer(s.run(s.request.Env, &tree{isolated: true, limits: s.view.Limits, tempFull: room.scratch.full}, nil))
+			s.answer(s.run(s.request.Env, &processTree{isolated: true, limits: s.view.Limits, tempFull: room.scratch.full}, nil))
 			clean = room.scratch.wipe()
 		} else {
 			s.answer(Result{}, nil)
@@ -217,7 +218,7 @@ func (s *server) servePlain() {
 	case s.request.Op == opPrepare:
 		s.answer(Result{}, nil)
 	case s.view.Level == events.SandboxOff:
-		s.answer(s.run(s.request.Env, &tree{limits: s.view.Limits}, func() error { return nil }))
+		s.answer(s.run(s.request.Env, &processTree{limits: s.view.Limits}, func() error { return nil }))
 	default:
 		s.answer(s.runLandlocked())
 	}
@@ -231,7 +232,7 @@ func (s *server) runLandlocked() (Result, error) {
 	}
 	defer removeAll(temp) //nolint:errcheck // the result matters more than a folder left in /tmp
 	limit := s.view.Limits.TempBytes
-	t := &tree{limits: s.view.Limits, tempFull: func() bool { return limit > 0 && diskUsage(temp) > limit }, stopWhenFull: true}
+	t := &processTree{limits: s.view.Limits, tempFull: func() bool { return limit > 0 && diskUsage(temp) > limit }, stopWhenFull: true}
 	return s.run(overrideEnv(s.request.Env, "TMPDIR="+temp), t, func() error {
 		return confineInPlace(&s.view, s.private, temp, s.request.Connect, s.abi)
 	})
@@ -239,7 +240,7 @@ func (s *server) runLandlocked() (Result, error) {
 
 // run starts the requested command and sees its tree out. If confine is not nil, the command is
 // started from a thread of its own, after confine has run there.
-func (s *server) run(env []string, t *tree, confine func() error) (result Result, err error) {
+func (s *server) run(env []string, t *processTree, confine func() error) (result Result, err error) {
 	if confine == nil {
 		err = t.start(s.request.Argv, env, s.request.Dir, s.stdio)
 	} else {

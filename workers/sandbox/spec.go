@@ -69,6 +69,9 @@ type Command struct {
 
 	// Network, if not nil, connects the process to the outside while it runs.
 	Network Network
+	// HostPorts lists the TCP ports that the process may connect to at the landlock level, beyond
+	// those on which Network listens.
+	HostPorts []uint16
 }
 
 // Network is the only way in or out of a sandbox's private loopback.

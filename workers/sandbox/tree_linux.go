@@ -23,9 +23,9 @@ const (
 	drainInterval = 2 * time.Millisecond
 )
 
-// A tree is a command's main process and all its descendants. Orphans become the helper's children,
+// A processTree is a command's main process and all its descendants. Orphans become the helper's children,
 // so the tree has ended exactly when the helper has no child.
-type tree struct {
+type processTree struct {
 	isolated     bool // the helper is PID 1, and every other process is of the tree
 	limits       events.Limits
 	tempFull     func() bool // nil if there is no private temp folder
@@ -40,7 +40,7 @@ type tree struct {
 	strainedBy events.Limit // a limit that was reached, and explains a failure
 }
 
-func (t *tree) start(argv, env []string, dir string, stdio []int) error {
+func (t *processTree) start(argv, env []string, dir string, stdio []int) error {
 	if len(stdio) < 2 {
 		return errors.New("the sandbox's helper has run out of file descriptors")
 	}
@@ -82,7 +82,7 @@ func enterFolder(dir string) error {
 }
 
 // supervise returns when no process of the tree is left.
-func (t *tree) supervise(s *server) Result {
+func (t *processTree) supervise(s *server) Result {
 	defer closeAll(t.pidfd)
 	var killAt time.Time // set once cancelled
 	measureAt := time.Now().Add(measureInterval)
@@ -122,7 +122,7 @@ func (t *tree) supervise(s *server) Result {
 	return t.result(!killAt.IsZero())
 }
 
-func (t *tree) kill(alive bool) {
+func (t *processTree) kill(alive bool) {
 	for alive {
 		t.signal(unix.SIGKILL)
 		if t.isolated {
@@ -133,7 +133,7 @@ func (t *tree) kill(alive bool) {
 	}
 }
 
-func (t *tree) signal(signal unix.Signal) {
+func (t *processTree) signal(signal unix.Signal) {
 	if t.isolated {
 		_ = unix.Kill(-1, signal) // fails only if nothing is left
 		return
@@ -144,7 +144,7 @@ func (t *tree) signal(signal unix.Signal) {
 }
 
 // reap collects ended children, and reports whether any child is left.
-func (t *tree) reap(flags int) bool {
+func (t *processTree) reap(flags int) bool {
 	for {
 		var status unix.WaitStatus
 		var usage unix.Rusage
@@ -162,7 +162,7 @@ func (t *tree) reap(flags int) bool {
 	}
 }
 
-func (t *tree) result(cancelled bool) Result {
+func (t *processTree) result(cancelled bool) Result {
 	result := resultOf(syscall.WaitStatus(t.status))
 	result.Usage = events.Usage{CPUMS: t.cpu.Milliseconds(), PeakMemoryBytes: t.peak}
 	if result.ExitCode != 0 {

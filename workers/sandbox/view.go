@@ -55,12 +55,6 @@ func (c *Command) validate() error {
 
 func (m Mount) source() string { return cmp.Or(m.Source, m.Path) }
 
-// within reports whether path is folder or lies below it.
-func within(path, folder string) bool {
-	rest, ok := strings.CutPrefix(path, folder)
-	return ok && (rest == "" || rest[0] == '/' || folder == "/")
-}
-
 // overrideEnv returns env with the added variables in place of any of the same name.
 func overrideEnv(env []string, added ...string) []string {
 	out := slices.Clone(env)

@@ -38,16 +38,40 @@ func (g *GitState) Get(ctx context.Context) events.Git {
 		return g.state
 	}
 	g.quiet.Close()
-	g.refs, g.files, g.quiet = g.watchRefs(), new(tree.Watch), nil
-	// Files are watched before the status that rests on them, so that no edit falls in between.
-	if g.state = g.status(ctx); g.state.Commit != "" && !g.state.Dirty {
-		g.watchTracked(ctx)
-		g.state = g.status(ctx)
-	}
-	if ctx.Err() != nil {
+	g.refs, g.files, g.quiet = new(tree.Watch), new(tree.Watch), nil
+	watchRefs(g.refs, g.Repo)
+	if !g.refresh(ctx) {
 		g.refs = nil
 	}
 	return g.state
+}
+
+// refresh asks git, and reports whether the watches cover its answer. Files are watched before
+// the status that rests on them, so that no edit falls in between: hence it asks twice.
+func (g *GitState) refresh(ctx context.Context) bool {
+	first, err := g.status(ctx)
+	if g.state = first.Git; err != nil || first.Commit == "" || first.Dirty && first.witness == "" {
+		return err == nil
+	}
+	names := []string{first.witness}
+	if !first.Dirty {
+		out, err := g.Git(ctx, ".", "ls-files", "-z")
+		if err != nil {
+			return false
+		}
+		names = strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })
+	}
+	if len(names) > sentryFiles {
+		g.quiet = tree.NewSentry(g.Repo.Top, names)
+	}
+	for _, name := range names {
+		if path := filepath.Join(g.Repo.Top, name); g.files.Entry(path) {
+			watchRefs(g.refs, findRepo(g.refs, path, "/")) // A submodule counts by its commit.
+		}
+	}
+	second, err := g.status(ctx)
+	g.state = second.Git
+	return err == nil && second == first
 }
 
 // Close releases what the state holds of the kernel's.
@@ -58,43 +82,39 @@ func (g *GitState) Close() {
 	g.quiet = nil
 }
 
-func (g *GitState) watchRefs() *tree.Watch {
-	w := new(tree.Watch)
-	head, _, _ := w.Read(filepath.Join(g.Repo.Dir, "HEAD")) // If git cannot read it either, there is no state.
-	if ref, ok := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: "); ok {
-		w.Kind(filepath.Join(g.Repo.Common, ref))
+func watchRefs(w *tree.Watch, repo Repo) {
+	if repo == (Repo{}) {
+		return
 	}
-	w.Kind(filepath.Join(g.Repo.Dir, "index"))
-	w.Kind(filepath.Join(g.Repo.Common, "packed-refs"))
-	w.Kind(filepath.Join(g.Repo.Common, "reftable", "tables.list"))
-	return w
+	head, _, _ := w.Read(filepath.Join(repo.Dir, "HEAD")) // If git cannot read it either, there is no state.
+	if ref, ok := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: "); ok {
+		w.Kind(filepath.Join(repo.Common, ref))
+	}
+	w.Kind(filepath.Join(repo.Dir, "index"))
+	for _, name := range []string{"config", "packed-refs", "reftable/tables.list"} {
+		w.Kind(filepath.Join(repo.Common, name))
+	}
 }
 
-func (g *GitState) status(ctx context.Context) (state events.Git) {
-	out, _ := g.Git(ctx, ".", "--no-optional-locks", "status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind",
+type status struct {
+	events.Git
+	witness string // the first changed file, unless that change is in the index alone
+}
+
+func (g *GitState) status(ctx context.Context) (s status, err error) {
+	out, err := g.Git(ctx, ".", "--no-optional-locks", "status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind",
 		"--untracked-files=no", "--no-renames", "--ignore-submodules=dirty")
 	for line := range strings.SplitSeq(string(out), "\x00") {
 		if commit, ok := strings.CutPrefix(line, "# branch.oid "); ok && commit != "(initial)" {
-			state.Commit = commit
+			s.Commit = commit
 		} else if line != "" && line[0] != '#' {
-			// The path is the ninth field of an ordinary change. Any other entry is about the index.
-			if fields := strings.SplitN(line, " ", 9); line[0] == '1' && len(fields) == 9 {
-				g.files.Kind(filepath.Join(g.Repo.Top, fields[8]))
+			// The path is the ninth field of an ordinary change, and a dot says that the index has none of it.
+			if fields := strings.SplitN(line, " ", 9); strings.HasPrefix(line, "1 .") && len(fields) == 9 {
+				s.witness = fields[8]
 			}
-			state.Dirty = state.Commit != ""
+			s.Dirty = s.Commit != ""
 			break
 		}
 	}
-	return state
-}
-
-func (g *GitState) watchTracked(ctx context.Context) {
-	out, _ := g.Git(ctx, ".", "ls-files", "-z") // The status that follows fails too, then.
-	names := strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })
-	if len(names) > sentryFiles {
-		g.quiet = tree.NewSentry(g.Repo.Top, names)
-	}
-	for _, name := range names {
-		g.files.Kind(filepath.Join(g.Repo.Top, name))
-	}
+	return s, err
 }
