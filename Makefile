@@ -12,6 +12,9 @@ tools: $(TOOLS)/bin/just
 $(TOOLS)/bin/just: ops/scripts/get-tools.sh
 	ops/scripts/get-tools.sh $(TOOLS)
 
+$(TOOLS)/typescript/node_modules: e2e/testdata/typescript/package-lock.json
+	mkdir -p $(@D) && cp $(<D)/package*.json $(@D) && cd $(@D) && npm ci --silent --ignore-scripts && touch node_modules
+
 $(LINT):
 	GOBIN=$(TOOLS)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
@@ -19,7 +22,7 @@ lint: $(LINT)
 	go vet ./...
 	$(LINT) run
 
-test: tools lint
+test: tools $(TOOLS)/typescript/node_modules lint
 	go test -race -timeout 14m ./...
 
 demo: build tools
