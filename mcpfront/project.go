@@ -44,7 +44,7 @@ func (c *call) list(ctx context.Context, args listArgs) (_ *mcp.CallToolResult, 
 		result.Recipes = slices.DeleteFunc(slices.Clone(listing.Tasks), func(r wire.Recipe) bool { return !slices.Contains(r.Groups, args.Filter) })
 	}
 	if !listing.Trusted {
-		result.Next = "nothing can run until the user runs, in their own terminal: runclerk trust " + wire.Quote(listing.Workdir)
+		result.Next = "nothing can run until the user runs, in their own terminal: " + source.TrustCommand(listing.Workdir)
 	}
 	return c.jsonResult(result)
 }
@@ -101,7 +101,7 @@ func (c *call) init(ctx context.Context, args initArgs) (*mcp.CallToolResult, er
 	return c.jsonResult(struct {
 		Justfile string `json:"justfile"`
 		Next     string `json:"next"`
-	}{path, "ask the user to review it in their own terminal with: runclerk trust " + wire.Quote(dir)})
+	}{path, "ask the user to review it in their own terminal with: " + source.TrustCommand(dir)})
 }
 
 type listCommandsArgs struct {

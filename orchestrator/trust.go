@@ -2,7 +2,6 @@ package orchestrator
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,14 +124,7 @@ func (o *Orchestrator) untrusted(v visit) error {
 	if len(paths) > 0 {
 		what += ". Files to review: " + strings.Join(paths, ", ")
 	}
-	command := "runclerk trust " + wire.Quote(v.Root)
-	if justfile := cmp.Or(v.source.Justfile, v.source.Env["TASK_MCP_JUSTFILE"]); justfile != "" {
-		command = "TASK_MCP_JUSTFILE=" + wire.Quote(justfile) + " " + command
-	}
-	if env := v.source.Env["MISE_ENV"]; env != "" {
-		command = "MISE_ENV=" + wire.Quote(env) + " " + command
-	}
-	return wire.Errorf(wire.Untrusted, "the config of %s %s. Nothing was run. Ask the user to review it in their own terminal with: %s", v.Root, what, command)
+	return wire.Errorf(wire.Untrusted, "the config of %s %s. Nothing was run. Ask the user to review it in their own terminal with: %s", v.Root, what, v.source.TrustCommand(v.Root))
 }
 
 func (o *Orchestrator) trust(ctx context.Context, c caller, cmd wire.Trust) (info wire.ProjectInfo, err error) {

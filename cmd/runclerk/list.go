@@ -24,7 +24,7 @@ func (a *app) list() *cobra.Command {
 				say("%s", problem)
 			}
 			if !listing.Trusted {
-				say("nothing can run until you run: runclerk trust %s", wire.Quote(listing.Workdir))
+				say("nothing can run until you run: %s", a.source().TrustCommand(listing.Workdir))
 			}
 			if asJSON {
 				return printJSON(struct {
