@@ -40,9 +40,8 @@ type execution struct {
 	setting setting
 	secrets wire.Env
 	out     [2]io.Writer
-	scene   denial.Scene
+	view    sandbox.View // of its last process
 	end     events.Finished
-	ran     bool // a process started
 }
 
 // Execute runs an assignment to its end, and closes out.
@@ -85,8 +84,8 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output) ev
 		// A name is lower case by now, whatever the task sent.
 		x.end.Hosts[i].Address = redact.String(host.Address, append(lowered(secrets), secrets...))
 	}
-	if x.ran {
-		x.end.Denials = x.scene.Explain(&x.end, string(tails[output.Stderr])+"\n"+string(tails[output.Stdout]))
+	if x.project != nil {
+		x.end.Denials = x.scene().Explain(&x.end, string(tails[output.Stderr])+"\n"+string(tails[output.Stdout]))
 	}
 	return x.end
 }
@@ -229,22 +228,22 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	if err != nil {
 		return 0, err
 	}
-	x.ran, x.end.ExitCode, x.end.Signal, x.end.Limit = true, &result.ExitCode, result.Signal, result.Limit
+	x.end.ExitCode, x.end.Signal, x.end.Limit = &result.ExitCode, result.Signal, result.Limit
 	x.end.Usage.CPUMS += result.Usage.CPUMS
 	x.end.Usage.PeakMemoryBytes = max(x.end.Usage.PeakMemoryBytes, result.Usage.PeakMemoryBytes)
-	x.scene = denial.Scene{
-		Requested: x.Requested, View: st.view, Root: x.Root, DataDir: x.DataDir, Home: x.toolchains().Env["HOME"],
-		Policy: x.policyFile(), IsRegistry: x.isRegistry,
-		GitDirs: []string{filepath.Join(cmp.Or(x.Repo.Top, x.Root), ".git"), cmp.Or(x.Repo.Common, filepath.Join(x.Root, ".git"))},
-	}
+	x.view = st.view
 	return result.ExitCode, nil
 }
 
-func (p *project) policyFile() []byte {
-	if len(p.own) > 0 && p.own[0].Path == wire.PolicyFile {
-		return p.own[0].Content
+func (x *execution) scene() denial.Scene {
+	scene := denial.Scene{
+		Requested: x.Requested, View: x.view, Root: x.Root, DataDir: x.DataDir, Home: x.toolchains().Env["HOME"], IsRegistry: x.isRegistry,
+		GitDirs: []string{filepath.Join(cmp.Or(x.Repo.Top, x.Root), ".git"), cmp.Or(x.Repo.Common, filepath.Join(x.Root, ".git"))},
 	}
-	return nil
+	if len(x.own) > 0 && x.own[0].Path == wire.PolicyFile {
+		scene.Policy = x.own[0].Content
+	}
+	return scene
 }
 
 // isRegistry also asks the tools with no settings: that is how a task has them without the grant.

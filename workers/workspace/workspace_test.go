@@ -1,0 +1,173 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/runclerk/runclerk/e2e/fixture"
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func commit(t *testing.T, dir string, files fixture.Files) {
+	fixture.Write(t, dir, files)
+	fixture.Git(t, dir, "init", "-q")
+	fixture.Git(t, dir, "add", "-A")
+	fixture.Git(t, dir, "commit", "-q", "--allow-empty", "-m", "a commit")
+}
+
+func gitIn(t *testing.T, top string, calls *int) tree.Git {
+	return func(_ context.Context, dir string, args ...string) ([]byte, error) {
+		*calls++
+		return []byte(fixture.Git(t, filepath.Join(top, dir), args...)), nil
+	}
+}
+
+func locate(base, dir string) (Place, error) {
+	source := wire.Source{Dir: filepath.Join(base, dir), Env: wire.Env{"HOME": base + "/home"}}
+	return Locate(new(tree.Watch), source, base+"/holder/data", func(w *tree.Watch, dir string) bool {
+		exists, _ := w.Kind(dir + "/justfile")
+		return exists
+	})
+}
+
+func TestLocate(t *testing.T) {
+	base := tree.Real(t.TempDir())
+	commit(t, base+"/main", fixture.Files{"src/file": "", "part/justfile": ""})
+	fixture.Git(t, base+"/main", "worktree", "add", "-q", "../linked")
+	fixture.Git(t, base+"/main", "-c", "protocol.file.allow=always", "submodule", "add", "-q", base+"/main", "sub")
+	fixture.Write(t, base, fixture.Files{
+		"claims/.git": "gitdir: " + base + "/main/.git/worktrees/linked\n", "claims-main/.git": "gitdir: ../main/.git\n",
+		"home/justfile": "", "home/plain/file": "", "holder/justfile": "",
+	})
+	must(t, os.Symlink("main", base+"/alias"))
+	for dir, want := range map[string]string{ // root, project and common git folder
+		"main/src":    "/main /main /main/.git",
+		"alias/part":  "/main/part /main/part /main/.git",
+		"linked":      "/linked /main /main/.git",
+		"linked/part": "/linked/part /main/part /main/.git",
+		"main/sub":    "/main/sub /main/sub /main/.git/modules/sub",
+		"claims":      "/claims /claims ",
+		"claims-main": "/claims-main /claims-main ",
+	} {
+		p, err := locate(base, dir)
+		if got := strings.ReplaceAll(p.Root+" "+p.Project+" "+p.Repo.Common, base, ""); err != nil || got != want {
+			t.Errorf("%s: got %q, %v", dir, got, err)
+		}
+	}
+	for dir, want := range map[string]string{
+		"home": "is your home", ".": "is your home", "home/plain": "no project root at", "holder": "data directory",
+		"absent": "cannot be resolved", "main/src/file": "not a folder",
+	} {
+		if _, err := locate(base, dir); !wire.Is(err, wire.NoProject) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", dir, err)
+		}
+	}
+}
+
+func TestGitStateIsExactAndCached(t *testing.T) {
+	for _, size := range []int{0, sentryFiles} {
+		top := tree.Real(t.TempDir())
+		files := fixture.Files{"a b": "one", "z/z": "one"}
+		for i := range size {
+			files[fmt.Sprint("many/", i)] = ""
+		}
+		commit(t, top+"/sub", fixture.Files{"file": ""})
+		must(t, os.Symlink("nowhere", top+"/link"))
+		commit(t, top, files)
+		calls := 0
+		state := &GitState{Repo: Repo{top, top + "/.git", top + "/.git"}, Git: gitIn(t, top, &calls)}
+		defer state.Close()
+		write := func(name, content string) func() {
+			return func() { fixture.Write(t, top, fixture.Files{name: content}) }
+		}
+		git := func(args ...string) func() { return func() { fixture.Git(t, top, args...) } }
+		for i, change := range []func(){
+			write("untracked", ""), write("a b", "two"), write("z/z", "two"), write("a b", "one"), write("z/z", "one"),
+			func() { must(t, os.RemoveAll(top+"/z")) }, write("z/z", "one"),
+			func() { must(t, os.Chmod(top+"/a b", 0o755)) }, git("add", "a b"), git("commit", "-qm", "two"),
+			func() { must(t, errors.Join(os.Remove(top+"/link"), os.Symlink("elsewhere", top+"/link"))) }, git("checkout", "-q", "link"),
+			git("-C", "sub", "commit", "-q", "--allow-empty", "-m", "two"), git("-C", "sub", "reset", "-q", "--soft", "HEAD~"),
+			git("pack-refs", "--all"), git("commit", "-q", "--allow-empty", "-m", "three"), git("checkout", "-q", "--detach", "HEAD~"),
+		} {
+			change()
+			want := events.Git{Commit: fixture.Git(t, top, "rev-parse", "HEAD"), Dirty: fixture.Git(t, top, "status", "--porcelain", "-uno") != ""}
+			got, asked := state.Get(t.Context()), calls
+			if again := state.Get(t.Context()); got != want || again != want || calls != asked {
+				t.Fatalf("%d files, step %d: got %+v, then %+v after %d calls; want %+v", size, i, got, again, calls-asked, want)
+			}
+		}
+	}
+}
+
+func TestGitStateKeepsNoAnswerThatAnEditOvertook(t *testing.T) {
+	top := tree.Real(t.TempDir())
+	commit(t, top, fixture.Files{"file": "one"})
+	fixture.Write(t, top, fixture.Files{"file": "edited"})
+	calls := 0
+	state := &GitState{Repo: Repo{top, top + "/.git", top + "/.git"}, Git: func(ctx context.Context, dir string, args ...string) ([]byte, error) {
+		out, err := gitIn(t, top, &calls)(ctx, dir, args...)
+		if calls == 1 {
+			fixture.Write(t, top, fixture.Files{"file": "one"})
+		}
+		return out, err
+	}}
+	if state.Get(t.Context()); state.Get(t.Context()).Dirty {
+		t.Error("the tree stayed dirty")
+	}
+}
+
+func TestCopyIsTheApprovedState(t *testing.T) {
+	base := tree.Real(t.TempDir())
+	commit(t, base+"/main", fixture.Files{".gitignore": "*.local\n", "code": "one"})
+	fixture.Git(t, base+"/main", "worktree", "add", "-q", "../linked")
+	for _, dir := range []string{"main", "linked"} {
+		place, err := locate(base, dir)
+		must(t, err)
+		fixture.Write(t, place.Root, fixture.Files{"code": "edited", "config.local": "", "junk.local": ""})
+		e := Exact{Place: place, Git: gitIn(t, place.Root, new(int)), Config: []string{"config.local"}}
+		c, digest, err := e.Copy(t.Context(), t.TempDir(), place.Repo.Common+"/objects")
+		must(t, err)
+		if got := fixture.Git(t, c.Tree, "status", "--short", "--ignored"); got != "M code\n!! config.local" {
+			t.Errorf("the copy's status is %q", got)
+		}
+		for _, edit := range []string{"junk.local", "config.local"} {
+			fixture.Write(t, place.Root, fixture.Files{edit: "edited"})
+			if now, err := e.Digest(t.Context()); err != nil || (now == digest) != (edit == "junk.local") {
+				t.Errorf("after an edit to %s the digest went from %s to %s (%v)", edit, digest, now, err)
+			}
+		}
+	}
+}
+
+func TestRemoveClearsReadOnlyCaches(t *testing.T) {
+	caches := Caches(t.TempDir())
+	fixture.Write(t, caches.Dir("/a"), fixture.Files{"mod/file": "12345"})
+	fixture.Write(t, caches.Dir("/b"), fixture.Files{"file": "123"})
+	must(t, errors.Join(os.Symlink(caches.Dir("/b"), caches.Dir("/a")+"/mod/link"), os.Chmod(caches.Dir("/a")+"/mod", 0o555)))
+	before := Size(string(caches))
+	if must(t, Remove(caches.Dir("/a"))); before != 8 || Size(string(caches)) != 3 {
+		t.Errorf("the size went from %d to %d", before, Size(string(caches)))
+	}
+}
+
+func TestNamesFile(t *testing.T) {
+	for entry, want := range map[string]bool{"../a.txt": true, "../out": false, "..": false, "~/.cache": false, "../v1.2": false, "../conf.d/": false} {
+		if NamesFile(entry) != want {
+			t.Errorf("%s: want %t", entry, want)
+		}
+	}
+}
