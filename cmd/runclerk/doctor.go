@@ -72,6 +72,11 @@ func (a *app) checkSandbox(ctx context.Context, c *checkup, dir datadir.Dir, lev
 	default:
 		c.report("warn", "sandbox", fmt.Sprintf("%s, as %s says; remove that line for the full level", level, dir.Path(datadir.Config)))
 	}
+	if err == nil {
+		for _, gap := range sandbox.Gaps(level) {
+			c.report("warn", "sandbox", gap)
+		}
+	}
 	return err == nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
@@ -42,18 +43,26 @@ func (a *app) offerRegistries(root string, interactive bool) (added bool, err er
 	if yes, err := terminal.Confirm(a.stdin, os.Stderr, question); err != nil || !yes {
 		return false, nil //nolint:nilerr // No answer is a no, and the next question says so.
 	}
-	return true, editText(filepath.Join(root, wire.PolicyFile), 0o644, func(text string) string {
-		if at := defaultsHeader.FindStringIndex(text); at != nil {
-			return wire.EndLine(text[:at[1]]) + line + text[at[1]:]
+	return true, editText(filepath.Join(root, wire.PolicyFile), 0o644, func(text string) (string, error) {
+		text = withDefault(text, line)
+		if _, err := policy.ParseFile([]byte(text)); err != nil {
+			return "", fmt.Errorf("%s sets its defaults without a [defaults] header, so add this to them yourself: %s", wire.PolicyFile, line)
 		}
-		if text != "" {
-			text = wire.EndLine(text) + "\n"
-		}
-		return text + "[defaults]\n" + line
+		return text, nil
 	})
 }
 
-func editText(path string, mode os.FileMode, edit func(string) string) error {
+func withDefault(text, line string) string {
+	if at := defaultsHeader.FindStringIndex(text); at != nil {
+		return wire.EndLine(text[:at[1]]) + line + text[at[1]:]
+	}
+	if text != "" {
+		text = wire.EndLine(text) + "\n"
+	}
+	return text + "[defaults]\n" + line
+}
+
+func editText(path string, mode os.FileMode, edit func(string) (string, error)) error {
 	content, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -61,7 +70,11 @@ func editText(path string, mode os.FileMode, edit func(string) string) error {
 	if content, err = wire.Text(content); err != nil {
 		return err
 	}
-	return os.WriteFile(path, []byte(edit(string(content))), mode)
+	text, err := edit(string(content))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(text), mode)
 }
 
 // offerLandlock gives the ways out where the full sandbox cannot start. It returns nil only if the
@@ -79,8 +92,8 @@ func (a *app) offerLandlock(ctx context.Context, cause error, interactive bool) 
 	if err := a.confirm(false, "Use the weaker landlock level for every project on this machine?", "nothing was trusted"); err != nil {
 		return err
 	}
-	err = editText(dir.Path(datadir.Config), 0o600, func(text string) string {
-		return `sandbox = "landlock"` + "\n" + sandboxKey.ReplaceAllString(text, "")
+	err = editText(dir.Path(datadir.Config), 0o600, func(text string) (string, error) {
+		return `sandbox = "landlock"` + "\n" + sandboxKey.ReplaceAllString(text, ""), nil
 	})
 	if err != nil {
 		return err

@@ -29,7 +29,11 @@ func (a *app) trust() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if printReview(review); review.Trusted {
+			status, err := client.Call(ctx, a.client, wire.OpStatus, wire.None{})
+			if err != nil {
+				return err
+			}
+			if printReview(review, status.WeakestSandbox()); review.Trusted {
 				say("%s is trusted already", review.Workdir)
 				return nil
 			}
@@ -65,7 +69,18 @@ func (a *app) review(ctx context.Context, source wire.Source, interactive bool) 
 	return client.Call(ctx, a.client, wire.OpReview, source)
 }
 
-func printReview(r wire.Review) {
+// confinement says what any task can do at a level, before its grants.
+func confinement(level events.Level) string {
+	switch level {
+	case events.SandboxLandlock:
+		return "WARNING: the sandbox level is landlock. A task can write all of the project, .git too. It cannot read your home."
+	case events.SandboxOff:
+		return "WARNING: the sandbox is off. A task can do all that you can, whatever its grants."
+	}
+	return "A task can write the project, but not .git or the files above. It cannot read your home."
+}
+
+func printReview(r wire.Review, level events.Level) {
 	printf("Project %s\n\nFiles that define its tasks:\n", r.Workdir)
 	for _, f := range r.Files {
 		if note := f.Change; f.Role == events.RoleData {
@@ -106,7 +121,7 @@ func printReview(r wire.Review) {
 	if r.Hidden > 0 {
 		printf("  (closed to agents: %s)\n", narrate.Count(r.Hidden, "other task"))
 	}
-	fmt.Println("\nA task can write the project, but not .git or the files above. It cannot read your home.")
+	fmt.Println("\n" + confinement(level))
 	printf("Default grants: %s\nDefault limits: %s\n", describeGrants(r.Defaults), narrate.Limits(r.Defaults.Limits))
 	if len(narrate.Grants(r.Install)) > 0 {
 		printf("Installs, beyond any public host: %s\n", describeGrants(r.Install))

@@ -2,9 +2,11 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -110,7 +112,21 @@ func DecodeTOML[T any](name string, content []byte, into *T) error {
 		line, _ := located.Position()
 		name = fmt.Sprintf("%s, line %d", name, line)
 	}
-	return wire.Errorf(wire.InvalidConfig, "%s: %s", name, strings.TrimPrefix(err.Error(), "toml: "))
+	return wire.Errorf(wire.InvalidConfig, "%s: %s", name, plainly(strings.TrimPrefix(err.Error(), "toml: ")))
+}
+
+var wrongType = regexp.MustCompile(`^cannot (?:decode|store) (?:TOML |an? )?([a-z ]+?) in(?:to)? .*?(\[\]|bool|string|uint|$)`)
+
+// plainly rewords what the decoder says of Go's types, and of a table or key that is there twice.
+func plainly(message string) string {
+	if strings.Contains(message, "already") {
+		return message + ": merge the two, since each table and each of its keys may appear only once"
+	}
+	if m := wrongType.FindStringSubmatch(message); m != nil {
+		want := map[string]string{"[]": "a list in [brackets]", "bool": "true or false", "string": `text in "quotes"`, "uint": "a whole number"}[m[2]]
+		return fmt.Sprintf("this key takes no %s: give it %s", m[1], cmp.Or(want, "a value as docs/config.md shows"))
+	}
+	return message
 }
 
 // unknownKey finds the element of a dotted key that a struct type lacks, and suggests another.
