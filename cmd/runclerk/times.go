@@ -8,7 +8,9 @@ import (
 	"time"
 )
 
-var wholeDays = regexp.MustCompile(`^(\d{1,4}) ?(d|days?|w|weeks?)$`)
+var spelledAge = regexp.MustCompile(`^(\d{1,4}) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)$`)
+
+const toTheSecond = "2006-01-02T15:04:05"
 
 // parseTime reads a time as people type it, and returns the first and last moment that it means.
 // Both are zero for the empty text.
@@ -37,20 +39,23 @@ func parseTime(text string, now time.Time) (first, last time.Time, err error) {
 	if d, err := time.ParseDuration(age); err == nil {
 		return now.Add(-d.Abs()), now.Add(-d.Abs()), nil
 	}
-	if m := wholeDays.FindStringSubmatch(age); m != nil {
-		days, _ := strconv.Atoi(m[1]) // The pattern admits only a small number.
-		if m[2][0] == 'w' {
-			days *= 7
-		}
-		return now.AddDate(0, 0, -days), now.AddDate(0, 0, -days), nil
+	if m := spelledAge.FindStringSubmatch(age); m != nil {
+		n, _ := strconv.Atoi(m[1]) // The pattern admits only a small number.
+		unit := m[2][0]
+		then := now.AddDate(0, 0, -n*map[byte]int{'d': 1, 'w': 7}[unit]).
+			Add(-time.Duration(n) * map[byte]time.Duration{'s': time.Second, 'm': time.Minute, 'h': time.Hour}[unit])
+		return then, then, nil
 	}
 	if start, err := time.ParseInLocation(time.DateOnly, word, now.Location()); err == nil {
 		return day(start)
 	}
 	stamp := strings.Replace(strings.ToUpper(word), " ", "T", 1)
 	for _, candidate := range []string{stamp, now.Format(time.DateOnly) + "T" + stamp} {
-		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+		for _, layout := range []string{time.RFC3339, toTheSecond, "2006-01-02T15:04"} {
 			if t, err := time.ParseInLocation(layout, candidate, now.Location()); err == nil {
+				if layout == toTheSecond && t.Nanosecond() == 0 { // as a table shows it, which must include that row
+					return t, t.Add(time.Second - time.Microsecond), nil
+				}
 				return t, t, nil
 			}
 		}

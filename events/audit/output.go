@@ -18,8 +18,7 @@ type OutputCheck struct {
 	report  OutputReport
 	seq     uint64 // of the last frame read
 	ended   bool
-	after   map[string]uint64 // by open execution: where its frames begin
-	sums    map[string]*sum
+	sums    map[string]*sum // by execution
 	absent  []absence
 	removed uint64
 }
@@ -35,15 +34,14 @@ type OutputReport struct {
 type sum struct {
 	at     [2]int64
 	hashes [2]hash.Hash
-	first  uint64 // its first frame that is there
-	cut    bool   // frames are missing before that one
-	holed  bool   // frames are missing after it
+	last   uint64 // its latest frame that is there, or the number that its frames lie past
+	gap    uint64 // if not zero, a frame is missing at or past this
 }
 
-// An absence is output that lacks its start. Retention explains it if it reached that far.
+// An absence is output that lacks frames. Retention explains it if it reached that far.
 type absence struct {
-	id   string
-	from uint64 // a frame is missing at or past this
+	id  string
+	gap uint64
 }
 
 // Add takes the log's next good event.
@@ -55,12 +53,10 @@ func (c *OutputCheck) Add(env events.Envelope) error {
 	if err != nil {
 		return &events.Break{Seq: env.Seq, Reason: err.Error()}
 	}
-	if c.after == nil {
-		c.after, c.sums = map[string]uint64{}, map[string]*sum{}
-	}
 	switch data := e.Data.(type) {
 	case *events.Started:
-		c.after[e.Subject] = data.After
+		s := c.sum(e.Subject)
+		s.last = max(s.last, data.After)
 	case *events.OutputRemoved:
 		c.removed = max(c.removed, data.Before)
 	case *events.Finished:
@@ -70,10 +66,21 @@ func (c *OutputCheck) Add(env events.Envelope) error {
 		if data.LastFrame > 0 {
 			c.judge(e.Subject, data)
 		}
-		delete(c.after, e.Subject)
 		delete(c.sums, e.Subject)
 	}
 	return nil
+}
+
+func (c *OutputCheck) sum(id string) *sum {
+	if c.sums == nil {
+		c.sums = map[string]*sum{}
+	}
+	s := c.sums[id]
+	if s == nil {
+		s = &sum{hashes: [2]hash.Hash{sha256.New(), sha256.New()}}
+		c.sums[id] = s
+	}
+	return s
 }
 
 func (c *OutputCheck) readTo(last uint64) error {
@@ -86,14 +93,13 @@ func (c *OutputCheck) readTo(last uint64) error {
 		if err != nil {
 			continue // Whoever owned it is found to miss a frame.
 		}
-		s := c.sums[frame.ID()]
-		if s == nil {
-			s = &sum{at: frame.Start(), hashes: [2]hash.Hash{sha256.New(), sha256.New()}, first: seq, cut: frame.Start() != [2]int64{}}
-			c.sums[frame.ID()] = s
-		} else if frame.End() == s.at {
+		s := c.sum(frame.ID())
+		if frame.End() == s.at {
 			continue // stored twice
+		} else if frame.Start() != s.at {
+			s.gap = s.last + 1
 		}
-		s.holed, s.at = s.holed || frame.Start() != s.at, frame.End()
+		s.at, s.last = frame.End(), seq
 		for chunk := range frame.Chunks() {
 			s.hashes[chunk.Stream].Write(chunk.Data)
 		}
@@ -102,20 +108,16 @@ func (c *OutputCheck) readTo(last uint64) error {
 }
 
 func (c *OutputCheck) judge(id string, end *events.Finished) {
-	s, streams := c.sums[id], [2]events.Stream{end.Stdout, end.Stderr}
-	switch {
-	case s == nil || s.first > end.LastFrame:
-		c.absent = append(c.absent, absence{id, end.LastFrame})
-		return
-	case s.holed || s.at[0] < streams[0].Bytes || s.at[1] < streams[1].Bytes:
-		c.report.Missing = append(c.report.Missing, id)
-		return
-	case s.cut:
-		c.absent = append(c.absent, absence{id, c.after[id] + 1})
+	s, streams := c.sum(id), [2]events.Stream{end.Stdout, end.Stderr}
+	if s.last < end.LastFrame && (s.at[0] < streams[0].Bytes || s.at[1] < streams[1].Bytes) {
+		s.gap = end.LastFrame
+	}
+	if s.gap > 0 {
+		c.absent = append(c.absent, absence{id, s.gap})
 		return
 	}
 	for i, stream := range streams {
-		if stream.SHA256 != "" && stream.SHA256 != hex.EncodeToString(s.hashes[i].Sum(nil)) {
+		if s.at[i] < stream.Bytes || stream.SHA256 != "" && stream.SHA256 != hex.EncodeToString(s.hashes[i].Sum(nil)) {
 			c.report.Altered = append(c.report.Altered, id)
 			return
 		}
@@ -127,7 +129,7 @@ func (c *OutputCheck) judge(id string, end *events.Finished) {
 func (c *OutputCheck) Report() OutputReport {
 	report := c.report
 	for _, a := range c.absent {
-		if a.from < c.removed {
+		if a.gap < c.removed {
 			report.Removed++
 		} else {
 			report.Missing = append(report.Missing, a.id)

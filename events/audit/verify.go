@@ -2,11 +2,13 @@ package audit
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"strconv"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/runclerk/runclerk/events"
 )
@@ -126,12 +128,12 @@ func (v *Verifier) End(least uint64) error {
 }
 
 // Export checks a whole export: JSON Lines that end with a sealed event. No stored line has a
-// carriage return or a byte order mark, so those that an editor added are passed over.
+// carriage return or a byte order mark, so what an editor or a shell did about those is undone.
 func (v *Verifier) Export(r io.Reader) error {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(make([]byte, 256<<10), events.MaxLineBytes+len("\uFEFF\r\n"))
+	lines := bufio.NewScanner(transform.NewReader(bufio.NewReaderSize(r, 256<<10), unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(make([]byte, 256<<10), events.MaxLineBytes+len("\r\n"))
 	for lines.Scan() {
-		if line := bytes.TrimPrefix(lines.Bytes(), []byte("\uFEFF")); len(line) > 0 {
+		if line := lines.Bytes(); len(line) > 0 {
 			if _, err := v.Add(line); err != nil {
 				return err
 			}

@@ -113,7 +113,7 @@ func (a *Appender) write(ctx context.Context, commits []*Commit) (n int, err err
 				return n + 1, err
 			}
 			lines = append(append(lines, line...), '\n')
-			batch.Events = append(batch.Events, e)
+			batch.Events, batch.Lines = append(batch.Events, e), append(batch.Lines, line)
 		}
 	}
 	if len(lines) == 0 {

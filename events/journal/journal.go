@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -18,8 +19,8 @@ import (
 	"github.com/runclerk/runclerk/events/stream"
 )
 
-// One fixed subject keeps JetStream's index small however many executions there are.
-const subject = "log"
+// Subject is that of every batch. One fixed subject keeps JetStream's index small however many executions there are.
+const Subject = "log"
 
 // A Journal is the LOG stream.
 type Journal struct{ stream *stream.Stream }
@@ -30,7 +31,7 @@ func (j *Journal) Stream() *stream.Stream { return j.stream }
 // Open returns the journal, and creates an empty one if there is none.
 func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Journal, error) {
 	s, err := stream.Open(ctx, js, jetstream.StreamConfig{
-		Name: "LOG", Subjects: []string{subject}, Replicas: replicas, DenyPurge: true,
+		Name: "LOG", Subjects: []string{Subject}, Replicas: replicas, DenyPurge: true,
 		Duplicates: time.Second, // The window is read again at every start, and nothing relies on it.
 	})
 	return &Journal{s}, err
@@ -46,6 +47,7 @@ type Position struct {
 type Batch struct {
 	Position
 	Events []events.Event
+	Lines  [][]byte // the stored form of each event
 }
 
 // State describes the stream as a whole.
@@ -63,7 +65,7 @@ func (j *Journal) State(ctx context.Context) (State, error) {
 
 // Lines returns the stored lines of one batch, or none if it is missing.
 func (j *Journal) Lines(ctx context.Context, batch uint64) ([][]byte, error) {
-	msg, err := j.stream.Next(ctx, subject, batch)
+	msg, err := j.stream.Next(ctx, Subject, batch)
 	if err != nil || msg == nil || msg.Sequence != batch {
 		return nil, err
 	}
@@ -74,16 +76,25 @@ func (j *Journal) Lines(ctx context.Context, batch uint64) ([][]byte, error) {
 // yields an [*events.Break] and ends.
 func (j *Journal) Read(ctx context.Context, from Position, last uint64) iter.Seq2[Batch, error] {
 	return func(yield func(Batch, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
 		at := from
-		for msg, err := range j.stream.Range(ctx, subject, from.Batch, last) {
-			var batch Batch
-			if err == nil {
-				batch, err = decode(at, msg)
-			}
-			if !yield(batch, err) || err != nil {
+		for next := j.fetch(ctx, at.Batch, last); ; {
+			window, err := next()
+			if err != nil {
+				yield(Batch{}, err)
 				return
+			} else if len(window) == 0 {
+				break
 			}
-			at = batch.Position
+			next = j.fetch(ctx, window[len(window)-1].Sequence, last)
+			for _, msg := range window {
+				batch, err := decode(at, msg)
+				if !yield(batch, err) || err != nil {
+					return
+				}
+				at = batch.Position
+			}
 		}
 		if at.Batch < last {
 			yield(Batch{}, &events.Break{Seq: at.Seq + 1, Reason: "the store cannot read it"})
@@ -91,9 +102,17 @@ func (j *Journal) Read(ctx context.Context, from Position, last uint64) iter.Seq
 	}
 }
 
+// fetch starts to read a window, and returns a function that waits for it.
+func (j *Journal) fetch(ctx context.Context, after, last uint64) func() ([]stream.Message, error) {
+	window := sync.OnceValues(func() ([]stream.Message, error) { return j.stream.Window(ctx, Subject, after, last) })
+	go window() //nolint:errcheck // The caller gets the error.
+	return window
+}
+
 func decode(after Position, msg stream.Message) (Batch, error) {
-	batch := Batch{Position: Position{after.Head, msg.Sequence}}
-	for _, line := range split(msg.Data) {
+	batch := Batch{Position: Position{after.Head, msg.Sequence}, Lines: split(msg.Data)}
+	batch.Events = make([]events.Event, 0, len(batch.Lines))
+	for _, line := range batch.Lines {
 		env, err := events.ParseEnvelope(line)
 		var e events.Event
 		if err == nil {
@@ -122,7 +141,7 @@ func (j *Journal) Holds(ctx context.Context, p Position) (bool, error) {
 // Write stores JSON Lines as the batch that follows the one numbered after. It fails if any other
 // writer got there first, which is the fence against a stale leader.
 func (j *Journal) Write(ctx context.Context, after uint64, lines []byte) error {
-	if _, err := j.stream.Append(ctx, subject, lines, jetstream.WithExpectLastSequence(after)); err != nil {
+	if _, err := j.stream.Append(ctx, Subject, lines, jetstream.WithExpectLastSequence(after)); err != nil {
 		return fmt.Errorf("writing the log: %w", err)
 	}
 	return nil

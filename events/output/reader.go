@@ -76,7 +76,7 @@ func (r *reader) next(seq uint64) (Stored, error) {
 	if f := r.cached(seq); f != nil {
 		return *f, nil
 	}
-	msg, err := r.store.stream.Next(r.ctx, laneSubject(r.extent.Lane), seq)
+	msg, err := r.store.stream.Next(r.ctx, Subject(r.extent.Lane), seq)
 	if err != nil || msg == nil {
 		return Stored{}, err
 	}

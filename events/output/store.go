@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/runclerk/runclerk/events"
@@ -40,7 +41,8 @@ const (
 	recentBytes = 8 << 10
 )
 
-func laneSubject(lane int) string { return lanePrefix + strconv.Itoa(lane) }
+// Subject returns the subject of a lane's frames.
+func Subject(lane int) string { return lanePrefix + strconv.Itoa(lane) }
 
 // Stored is a frame with its sequence number.
 type Stored struct {
@@ -69,10 +71,10 @@ func ExtentOf(x events.Execution) Extent {
 	return e
 }
 
-// Open returns the store. If there is none it creates one, whose first frame is numbered first.
-func Open(ctx context.Context, js jetstream.JetStream, replicas int, first uint64) (*Store, error) {
+// Open returns the store, and creates an empty one if there is none.
+func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Store, error) {
 	s, err := stream.Open(ctx, js, jetstream.StreamConfig{
-		Name: "OUTPUT", Subjects: []string{allLanes}, Replicas: replicas, FirstSeq: first, Duplicates: time.Second,
+		Name: "OUTPUT", Subjects: []string{allLanes}, Replicas: replicas, Duplicates: time.Second,
 	})
 	if err != nil {
 		return nil, err
@@ -90,7 +92,7 @@ func (s *Store) State(ctx context.Context) (jetstream.StreamState, error) { retu
 
 // Append stores a frame durably.
 func (s *Store) Append(ctx context.Context, lane int, f Frame) (uint64, error) {
-	seq, err := s.stream.Append(ctx, laneSubject(lane), f)
+	seq, err := s.stream.Append(ctx, Subject(lane), f)
 	if err != nil {
 		return 0, err
 	}
@@ -103,10 +105,30 @@ func (s *Store) Append(ctx context.Context, lane int, f Frame) (uint64, error) {
 	return seq, nil
 }
 
+// Reach makes sure that every future frame lies past a sequence number. The log refers to frames by
+// number, so a stream that has lost its end must not give those numbers out again. Nobody else may
+// be appending.
+func (s *Store) Reach(ctx context.Context, seq uint64) error {
+	state, err := s.State(ctx)
+	if err == nil && state.Msgs == 0 && state.LastSeq < seq {
+		state.LastSeq, err = seq, s.stream.Purge(ctx, jetstream.WithPurgeSequence(seq+1))
+	}
+	// JetStream can skip numbers only by dropping all before them, so stand-ins take them up.
+	for err == nil && state.LastSeq < seq {
+		holes := make([]*nats.Msg, min(seq-state.LastSeq, 1000))
+		for i := range holes {
+			holes[i] = &nats.Msg{Subject: lanePrefix + "hole", Data: []byte{0}}
+		}
+		state.LastSeq, err = state.LastSeq+uint64(len(holes)), s.stream.AppendAll(ctx, holes)
+	}
+	s.last.Store(state.LastSeq)
+	return err
+}
+
 // Recover returns the extent of a running execution, from what its lane holds.
 func (s *Store) Recover(ctx context.Context, x events.Execution) (Extent, error) {
 	e := ExtentOf(x)
-	msg, err := s.stream.GetLastMsgForSubject(ctx, laneSubject(e.Lane))
+	msg, err := s.stream.GetLastMsgForSubject(ctx, Subject(e.Lane))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return e, nil
 	} else if err != nil {
@@ -118,9 +140,12 @@ func (s *Store) Recover(ctx context.Context, x events.Execution) (Extent, error)
 	return e, nil
 }
 
+// Removed takes note that the log accounts for the absence of every frame below a sequence number.
+func (s *Store) Removed(before uint64) { s.floor.Store(before) }
+
 // Remove deletes every frame below a sequence number. The log must say so first.
 func (s *Store) Remove(ctx context.Context, before uint64) error {
-	s.floor.Store(before)
+	s.Removed(before)
 	if state, err := s.State(ctx); err != nil || state.FirstSeq >= before {
 		return err
 	}
@@ -133,7 +158,7 @@ func (s *Store) Frames(ctx context.Context, e Extent, after uint64) iter.Seq2[St
 	return func(yield func(Stored, error) bool) {
 		at, known := [2]int64{}, after <= e.After
 		after = max(after, e.After)
-		for msg, err := range s.stream.Range(ctx, laneSubject(e.Lane), after, e.Last) {
+		for msg, err := range s.stream.Range(ctx, Subject(e.Lane), after, e.Last) {
 			if err != nil {
 				yield(Stored{}, err)
 				return
@@ -172,14 +197,14 @@ func (s *Store) Stream() *stream.Stream { return s.stream }
 func (s *Store) Cut(ctx context.Context, bytes uint64) (before uint64, err error) {
 	const overhead = 30 // what JetStream counts for each message beside its subject and data
 	var sum uint64
-	for msg, err := range s.stream.Range(ctx, allLanes, 0, s.Last()) {
+	last := s.Last()
+	for msg, err := range s.stream.Range(ctx, stream.All, 0, last) {
 		if err != nil {
 			return 0, err
 		}
-		before = msg.Sequence + 1
 		if sum += uint64(len(msg.Data)+len(msg.Subject)) + overhead; sum >= bytes {
-			break
+			return msg.Sequence + 1, nil
 		}
 	}
-	return before, nil
+	return last + 1, nil
 }

@@ -3,15 +3,12 @@
 package stream
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/synadia-io/orbit.go/jetstreamext"
 )
 
 // A Stream is an append-only file stream.
@@ -83,56 +80,4 @@ func (s *Stream) Next(ctx context.Context, subject string, seq uint64) (Message,
 		return nil, nil
 	}
 	return msg, err
-}
-
-// One request for a range brings at most this much.
-const (
-	windowMessages = 2000
-	windowBytes    = 2 << 20
-)
-
-// Range yields the messages on subject past after, up to last.
-func (s *Stream) Range(ctx context.Context, subject string, after, last uint64) iter.Seq2[Message, error] {
-	return func(yield func(Message, error) bool) {
-		for after < last {
-			window, err := s.Window(ctx, subject, after, last)
-			if err != nil {
-				yield(nil, err)
-			}
-			if err != nil || len(window) == 0 {
-				return
-			}
-			for _, msg := range window {
-				if after = msg.Sequence; !yield(msg, nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// Window returns the first messages of a range, or none if it has none. It collects JetStream's
-// whole reply before anyone looks at it, so that a slow reader times nothing out.
-func (s *Stream) Window(ctx context.Context, subject string, after, last uint64) (window []Message, err error) {
-	if after >= last {
-		return nil, nil
-	}
-	replies, err := jetstreamext.GetBatch(ctx, s.js, s.name, int(min(last-after, windowMessages)),
-		jetstreamext.GetBatchSeq(after+1), jetstreamext.GetBatchSubject(subject), jetstreamext.GetBatchMaxBytes(windowBytes))
-	if err != nil {
-		return nil, err
-	}
-	answered := false
-	for msg, err := range replies {
-		if answered = true; errors.Is(err, jetstreamext.ErrNoMessages) || err == nil && msg.Sequence > last {
-			break
-		} else if err != nil {
-			return nil, fmt.Errorf("reading stream %s past message %d: %w", s.name, after, err)
-		}
-		window = append(window, msg)
-	}
-	if !answered { // Silence must not pass for the end of the stream.
-		return nil, fmt.Errorf("reading stream %s past message %d: %w", s.name, after, cmp.Or(ctx.Err(), nats.ErrTimeout))
-	}
-	return window, nil
 }

@@ -1,7 +1,7 @@
 // Package backup copies a running store into one file, and makes a new data directory from that.
 //
 // A backup is a zstd-compressed tar archive. Its entries, in order: manifest.json, log.key, and then
-// pages of the log, the output and the private values, each named STREAM/SEQ and holding messages
+// pages of the output, the log and the private values, each named STREAM/SEQ and holding messages
 // in the form of [wire.Messages]. The last is an empty entry named end.
 package backup
 
@@ -66,10 +66,15 @@ func Write(ctx context.Context, c *client.Client, w io.Writer, progress client.P
 		total += span.Bytes
 	}
 	var chain chain
-	for _, stream := range []wire.StreamName{wire.LogStream, wire.OutputStream, wire.PrivateStream} {
+	// Output comes first, so that retention has the least time in which to take any of it.
+	for _, stream := range []wire.StreamName{wire.OutputStream, wire.LogStream, wire.PrivateStream} {
+		after := bounds.Streams[stream].After
 		for page, err := range c.Dump(ctx, stream, bounds.Streams[stream]) {
 			if err == nil && stream == wire.LogStream {
 				err = chain.add(page)
+			}
+			if err == nil && stream == wire.OutputStream && len(page.List) > 0 {
+				err, after = overtaken(ctx, c, bounds, after, page.List[0].Seq), page.List[len(page.List)-1].Seq
 			}
 			if err == nil && len(page.List) > 0 {
 				content, _ := page.MarshalBinary() // It cannot fail.
@@ -86,4 +91,21 @@ func Write(ctx context.Context, c *client.Client, w io.Writer, progress client.P
 		return 0, err
 	}
 	return bounds.Events, errors.Join(add(endEntry, nil), archive.Close(), compressed.Close())
+}
+
+// overtaken returns an error if frames between after and next were removed since the seal. The
+// backup's log would not account for them.
+func overtaken(ctx context.Context, c *client.Client, sealed wire.Bounds, after, next uint64) error {
+	if next == after+1 {
+		return nil
+	}
+	for line, err := range c.Notices(ctx, wire.Filter{Types: []events.Type{events.TypeOutputRemoved}, Limit: 1}) {
+		if err != nil {
+			return err
+		}
+		if env, err := events.ParseEnvelope(line); err != nil || env.Seq > sealed.Events {
+			return errors.New("old output was removed to keep within the budget while it was being copied: try again")
+		}
+	}
+	return nil
 }

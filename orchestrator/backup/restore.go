@@ -20,6 +20,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/audit"
+	"github.com/runclerk/runclerk/events/journal"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/broker"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
@@ -120,11 +121,11 @@ func unpack(ctx context.Context, dir datadir.Dir, r io.Reader) (Restored, error)
 	}
 	defer b.Close()
 	frames := about.Streams[wire.OutputStream]
-	s, err := store.OpenStreams(ctx, store.Config{Dir: dir, Connect: b.ConnectStore, Replicas: 1}, frames.After+1)
+	s, err := store.OpenStreams(ctx, store.Config{Dir: dir, Connect: b.ConnectStore, Replicas: 1})
 	if err != nil {
 		return Restored{}, err
 	}
-	f := filler{store: s, frame: frames.After}
+	f := filler{store: s, frames: frames}
 	f.Checkpoints = []string{about.Checkpoint}
 	if err := f.fill(ctx, archive); err != nil {
 		return Restored{}, err
@@ -133,7 +134,7 @@ func unpack(ctx context.Context, dir datadir.Dir, r io.Reader) (Restored, error)
 		return Restored{}, fmt.Errorf("the backup is damaged (%w)", err)
 	}
 	closing, head, err := f.closing(time.Now())
-	if err := errors.Join(err, f.End(about.Events), f.padOutput(ctx, frames.Last), f.log(ctx, closing)); err != nil {
+	if err := errors.Join(err, f.End(about.Events), s.Output.Reach(ctx, frames.Last), f.log(ctx, closing)); err != nil {
 		return Restored{}, err
 	}
 	return Restored{head.Seq, len(closing)}, errors.Join(
@@ -144,8 +145,8 @@ func unpack(ctx context.Context, dir datadir.Dir, r io.Reader) (Restored, error)
 // A filler appends a backup's pages to new streams.
 type filler struct {
 	chain
-	store *store.Store
-	frame uint64 // the last one stored
+	store  *store.Store
+	frames wire.Span // the output that is yet to come
 }
 
 func (f *filler) fill(ctx context.Context, archive reader) error {
@@ -174,13 +175,11 @@ func (f *filler) page(ctx context.Context, name wire.StreamName, page wire.Messa
 		if !strings.HasPrefix(m.Subject, string(name)) {
 			return fmt.Errorf("the backup's message %d does not belong to the stream %s", m.Seq, name)
 		}
-		if name == wire.OutputStream {
-			msgs = append(msgs, f.holes(m.Seq-1)...)
-			f.frame++
-		}
 		msgs, batches = append(msgs, &nats.Msg{Subject: m.Subject, Data: m.Data}), append(batches, m.Data)
 	}
-	if name != wire.LogStream {
+	if name == wire.OutputStream {
+		return f.output(ctx, page.List, msgs)
+	} else if name != wire.LogStream {
 		return f.store.Stream(name).AppendAll(ctx, msgs)
 	}
 	if err := f.add(page); err != nil {
@@ -197,20 +196,27 @@ func (f *filler) log(ctx context.Context, batches [][]byte) error {
 		if n := len(msgs); n > 0 && len(msgs[n-1].Data)+len(lines) <= joinedBytes {
 			msgs[n-1].Data = append(msgs[n-1].Data, lines...)
 		} else {
-			msgs = append(msgs, &nats.Msg{Subject: string(wire.LogStream), Data: slices.Clone(lines)})
+			msgs = append(msgs, &nats.Msg{Subject: journal.Subject, Data: slices.Clone(lines)})
 		}
 	}
 	return f.store.Stream(wire.LogStream).AppendAll(ctx, msgs)
 }
 
-// holes returns stand-ins for frames that the backup lacks, since the log refers to frames by number.
-func (f *filler) holes(upTo uint64) (msgs []*nats.Msg) {
-	for ; f.frame < upTo; f.frame++ {
-		msgs = append(msgs, &nats.Msg{Subject: string(wire.OutputStream) + ".hole", Data: []byte{0}})
+// output gives each frame its old number, since the log refers to frames by number.
+func (f *filler) output(ctx context.Context, list []wire.Message, msgs []*nats.Msg) error {
+	for len(list) > 0 {
+		run := 1
+		for run < len(list) && list[run].Seq == list[run-1].Seq+1 {
+			run++
+		}
+		first, last := list[0].Seq, list[run-1].Seq
+		if first <= f.frames.After || last > f.frames.Last {
+			return fmt.Errorf("the backup is damaged: its output frame %d is out of place", first)
+		}
+		if err := errors.Join(f.store.Output.Reach(ctx, first-1), f.store.Output.Stream().AppendAll(ctx, msgs[:run])); err != nil {
+			return err
+		}
+		f.frames.After, list, msgs = last, list[run:], msgs[run:]
 	}
-	return msgs
-}
-
-func (f *filler) padOutput(ctx context.Context, last uint64) error {
-	return f.store.Stream(wire.OutputStream).AppendAll(ctx, f.holes(last))
+	return nil
 }

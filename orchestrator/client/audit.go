@@ -143,6 +143,19 @@ func (c *Client) Verify(ctx context.Context, checkpoints []string, progress Prog
 			return Verified{}, err
 		}
 	}
+	// Retention may have run meanwhile. If its event is false, the next verification shows that.
+	for line, err := range c.Notices(ctx, wire.Filter{Types: []events.Type{events.TypeOutputRemoved}, Limit: 1}) {
+		var env events.Envelope
+		if err == nil {
+			env, err = events.ParseEnvelope(line)
+		}
+		if err == nil && env.Seq > bounds.Events {
+			err = check.Add(env)
+		}
+		if err != nil {
+			return Verified{}, err
+		}
+	}
 	if err = verifier.End(bounds.Events); bounds.Fault != nil && bounds.Fault.Code == wire.StoreDamaged {
 		err = bounds.Fault // It knows too how far the log once reached.
 	}

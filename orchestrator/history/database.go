@@ -3,46 +3,51 @@ package history
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
+	"database/sql/driver"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"net/url"
 	"os"
 	"slices"
 	"time"
 
+	"github.com/segmentio/encoding/json"
 	_ "modernc.org/sqlite" // the driver
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/journal"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
 // schemaVersion changes with the schema or with the shape of a stored record. There are no
 // migrations: a file of any other version is rebuilt.
-const schemaVersion = 1
+const schemaVersion = 2
 
 // Filters combine freely, and an index for each combination would slow every write. So each
 // combination of the filtered values is one facet, and a single index serves them all. Times cannot
 // be indexed in log order, since clocks step back; zones bound them for each stretch of the log.
 const schema = `
-CREATE TABLE position (json TEXT NOT NULL);
-INSERT INTO position VALUES ('{}');
+CREATE TABLE summary (id INTEGER PRIMARY KEY, json BLOB NOT NULL);
 CREATE TABLE facets (
 	id INTEGER PRIMARY KEY, project TEXT, actor TEXT, task TEXT, status TEXT,
 	UNIQUE (project, actor, task, status));
 CREATE TABLE executions (
 	seq INTEGER PRIMARY KEY, id TEXT NOT NULL, suffix TEXT NOT NULL, facet INTEGER NOT NULL, key TEXT,
 	requested_at INTEGER NOT NULL, changed_at INTEGER NOT NULL, batches TEXT NOT NULL, record BLOB NOT NULL);
-CREATE UNIQUE INDEX executions_id ON executions (id);
-CREATE INDEX executions_suffix ON executions (suffix);
-CREATE INDEX executions_facet ON executions (facet);
-CREATE INDEX executions_key ON executions (key) WHERE key IS NOT NULL;
 CREATE TABLE zones (id INTEGER PRIMARY KEY, first_at INTEGER, last_at INTEGER, changed_at INTEGER);
 CREATE TABLE notices (
-	seq INTEGER PRIMARY KEY, batch INTEGER NOT NULL, type TEXT, subject TEXT, actor TEXT, at INTEGER);
-CREATE INDEX notices_type ON notices (type);
+	seq INTEGER PRIMARY KEY, type TEXT, subject TEXT, actor TEXT, at INTEGER, line BLOB NOT NULL);
+`
+
+// Indexes are made once a rebuild has written the rows, which is several times as fast.
+const indexes = `
+CREATE INDEX IF NOT EXISTS executions_id ON executions (id);
+CREATE INDEX IF NOT EXISTS executions_suffix ON executions (suffix);
+CREATE INDEX IF NOT EXISTS executions_facet ON executions (facet);
+CREATE INDEX IF NOT EXISTS executions_key ON executions (key) WHERE key IS NOT NULL;
+CREATE INDEX IF NOT EXISTS notices_type ON notices (type);
 `
 
 const (
@@ -65,7 +70,7 @@ type facet struct {
 }
 
 func openDatabase(ctx context.Context, path string) (*database, error) {
-	dsn := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=busy_timeout(10000)"}
+	dsn := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=journal_mode(WAL)&_pragma=journal_size_limit(8388608)&_pragma=synchronous(NORMAL)&_pragma=busy_timeout(10000)"}
 	conn, err := sql.Open("sqlite", dsn.String())
 	if err != nil {
 		return nil, err
@@ -95,15 +100,35 @@ func removeDatabase(path string) error {
 	return nil
 }
 
-func (db *database) position(ctx context.Context) (at journal.Position, err error) {
-	var text []byte
-	if err := db.QueryRowContext(ctx, "SELECT json FROM position").Scan(&text); err != nil {
-		return at, errors.Join(errStale, err)
+// summary returns the zero summary for a file that has never been written.
+func (db *database) summary(ctx context.Context) (s summary, err error) {
+	var text checked
+	err = db.QueryRowContext(ctx, "SELECT json FROM summary").Scan(&text)
+	if errors.Is(err, sql.ErrNoRows) {
+		return s, nil
+	} else if err == nil && json.Unmarshal(text, &s) != nil {
+		err = errStale
 	}
-	if json.Unmarshal(text, &at) != nil {
-		return at, errStale
+	return s, err
+}
+
+// A checked value is stored with a checksum, since SQLite keeps none.
+type checked []byte
+
+// Value implements [driver.Valuer].
+func (c checked) Value() (driver.Value, error) {
+	return binary.BigEndian.AppendUint32(slices.Clip(c), crc32.ChecksumIEEE(c)), nil
+}
+
+// Scan implements [sql.Scanner].
+func (c *checked) Scan(stored any) error {
+	data, _ := stored.([]byte)
+	end := len(data) - crc32.Size
+	if end < 0 || crc32.ChecksumIEEE(data[:end]) != binary.BigEndian.Uint32(data[end:]) {
+		return errStale
 	}
-	return at, nil
+	*c = slices.Clone(data[:end])
+	return nil
 }
 
 // suffixOf returns the end of an id backwards, which an index can search by its start.
@@ -145,20 +170,22 @@ func (db *database) write(ctx context.Context, c changes) (err error) {
 			clear(db.facets)
 		}
 	}()
+	// A context that can end costs the driver a goroutine for each statement.
+	ctx = context.WithoutCancel(ctx)
 	if err := db.writeRows(ctx, tx, c.rows); err != nil {
 		return err
 	}
 	for _, n := range c.notices {
 		if _, err := tx.ExecContext(ctx, "INSERT OR REPLACE INTO notices VALUES (?,?,?,?,?,?)",
-			n.Seq, n.batch, n.Data.Type(), n.Subject, n.Actor, n.Time.UnixMicro()); err != nil {
+			n.Seq, n.Data.Type(), n.Subject, n.Actor, n.Time.UnixMicro(), checked(n.line)); err != nil {
 			return err
 		}
 	}
-	position, err := json.Marshal(c.at)
+	summary, err := json.Marshal(c.summary)
 	if err != nil {
 		return err
 	}
-	if _, err := tx.ExecContext(ctx, "UPDATE position SET json = ?", position); err != nil {
+	if _, err := tx.ExecContext(ctx, "INSERT OR REPLACE INTO summary VALUES (1, ?)", checked(summary)); err != nil {
 		return err
 	}
 	return tx.Commit()
@@ -173,9 +200,8 @@ func (db *database) writeRows(ctx context.Context, tx *sql.Tx, rows []row) error
 	defer insert.Close()
 	type zone struct{ first, last, changed int64 }
 	zones := map[uint64]zone{}
-	// A context that can end costs the driver a goroutine for each statement.
-	ctx = context.WithoutCancel(ctx)
-	for _, r := range rows {
+	for i := range rows {
+		r := &rows[i]
 		id, err := db.facetID(ctx, tx, facet{r.Requested.Project, r.Actor, r.Requested.Task, r.Status})
 		if err != nil {
 			return err
@@ -183,7 +209,7 @@ func (db *database) writeRows(ctx context.Context, tx *sql.Tx, rows []row) error
 		requested := r.RequestedAt.UnixMicro()
 		changed := slices.MaxFunc([]time.Time{r.RequestedAt, r.ApprovedAt, r.StartedAt, r.FinishedAt}, time.Time.Compare).UnixMicro()
 		key := sql.NullString{String: r.Requested.Key, Valid: r.Requested.Key != ""}
-		if _, err := insert.ExecContext(ctx, int64(r.Seq), r.ID, suffixOf(r.ID), id, key, requested, changed, r.batchList, r.record); err != nil {
+		if _, err := insert.ExecContext(ctx, int64(r.Seq), r.ID, suffixOf(r.ID), id, key, requested, changed, r.batchList, checked(r.record)); err != nil {
 			return err
 		}
 		z, seen := zones[r.Seq/zoneSeqs]

@@ -11,12 +11,41 @@ import (
 // A fold follows the log in memory, and hands out what has changed for writing. Most executions
 // are over before the next write, and so cost the database one insert.
 type fold struct {
-	at journal.Position
+	summary
 	// entries holds the open executions, and the finished ones that are not yet written.
 	entries map[string]*entry
 	dirty   map[string]*entry
 	notices []notice
 }
+
+// A summary is what the file says of the log as a whole.
+type summary struct {
+	journal.Position
+	// Frames is the highest number of an output frame that the log refers to.
+	Frames uint64 `json:"frames"`
+	// Open and Standing count what a start must find, so that a damaged index cannot hide any of it.
+	Open     int `json:"open"`
+	Standing int `json:"standing"`
+}
+
+func (s *summary) count(e events.Event) {
+	switch data := e.Data.(type) {
+	case *events.Requested:
+		s.Open++
+	case *events.Started:
+		s.Frames = max(s.Frames, data.After)
+	case *events.Finished:
+		s.Open, s.Frames = s.Open-1, max(s.Frames, data.LastFrame)
+	case *events.OutputRemoved:
+		s.Frames = max(s.Frames+1, data.Before) - 1
+	}
+	if !e.AboutExecution() && !slices.Contains(passing, e.Data.Type()) {
+		s.Standing++
+	}
+}
+
+// passing lists the notices that bear on no later decision.
+var passing = []events.Type{events.TypeRefused, events.TypeSealed}
 
 // An entry is an execution with the batches that hold its events.
 type entry struct {
@@ -27,23 +56,24 @@ type entry struct {
 // A notice is an event that belongs to no execution.
 type notice struct {
 	events.Event
-	batch uint64
+	line []byte
 }
 
 type changes struct {
-	at      journal.Position
+	summary
 	rows    []row
 	notices []notice
 }
 
-func newFold(at journal.Position) *fold {
-	return &fold{at: at, entries: map[string]*entry{}, dirty: map[string]*entry{}}
+func newFold(s summary) *fold {
+	return &fold{summary: s, entries: map[string]*entry{}, dirty: map[string]*entry{}}
 }
 
 func (f *fold) apply(batch journal.Batch) error {
-	for _, e := range batch.Events {
+	for i, e := range batch.Events {
 		if !e.AboutExecution() {
-			f.notices = append(f.notices, notice{e, batch.Batch})
+			f.notices = append(f.notices, notice{e, batch.Lines[i]})
+			f.count(e)
 			continue
 		}
 		x := f.entries[e.Subject]
@@ -57,8 +87,9 @@ func (f *fold) apply(batch journal.Batch) error {
 			x.batches = append(x.batches, batch.Batch)
 		}
 		f.entries[x.ID], f.dirty[x.ID] = x, x
+		f.count(e)
 	}
-	f.at = batch.Position
+	f.Position = batch.Position
 	return nil
 }
 
@@ -66,7 +97,7 @@ func (f *fold) pending() int { return len(f.dirty) + len(f.notices) }
 
 // changes returns what is not yet written. The fold keeps it until [fold.written].
 func (f *fold) changes() changes {
-	c := changes{at: f.at, notices: slices.Clip(f.notices), rows: make([]row, 0, len(f.dirty))}
+	c := changes{summary: f.summary, notices: slices.Clip(f.notices), rows: make([]row, 0, len(f.dirty))}
 	for _, x := range f.dirty {
 		c.rows = append(c.rows, row{entry: *x})
 	}

@@ -1,6 +1,6 @@
 // Package history is the read model: a SQLite index of the log. It is disposable, and rebuilds
-// itself when it is missing or damaged. Decisions never rest on its rows alone: it says where an
-// execution's events are, and those are then read from the log.
+// itself when it is missing or damaged. No decision about an execution rests on its row: that says
+// where the execution's events are, and those are then read from the log.
 package history
 
 import (
@@ -33,11 +33,15 @@ type History struct {
 	// Lock in this order: using, writing, mu.
 	using   sync.RWMutex // held for reading by whoever uses db, for writing to replace it
 	db      *database
+	unbuilt bool // db is closed, since a rebuild failed
 	writing sync.Mutex
 
 	mu     sync.Mutex
 	fold   *fold
 	lastID string // no stored id sorts after it
+	// broken is set once a rebuild has met damage in a log that seemed whole. The file then ends
+	// before the fold begins, so nothing more may be written to it.
+	broken error
 }
 
 // Progress is told how many batches of the log have been read, of how many.
@@ -74,10 +78,12 @@ func damaged(err error) bool {
 }
 
 // Close writes what is pending and closes the file.
-func (h *History) Close() error {
-	err := h.query(context.Background(), func(*database) error { return nil })
+func (h *History) Close() (err error) {
 	h.using.Lock()
 	defer h.using.Unlock()
+	if !h.unbuilt {
+		err = h.flush(context.Background(), h.db)
+	}
 	return errors.Join(err, h.db.Close())
 }
 
@@ -85,21 +91,32 @@ func (h *History) Close() error {
 func (h *History) Position() journal.Position {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.fold.at
+	return h.fold.Position
+}
+
+// Frames returns the highest number of an output frame that the log refers to.
+func (h *History) Frames() uint64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.fold.Frames
 }
 
 // Apply takes the next durable batch. It touches only memory.
 func (h *History) Apply(batch journal.Batch) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.signal()
+	return h.fold.apply(batch)
+}
+
+func (h *History) signal() {
 	select {
 	case h.wake <- struct{}{}:
 	default:
 	}
-	return h.fold.apply(batch)
 }
 
-// Run writes changes in the background until ctx ends.
+// Run writes changes in the background until ctx ends, or until the log turns out to be damaged.
 func (h *History) Run(ctx context.Context) error {
 	for {
 		select {
@@ -113,7 +130,9 @@ func (h *History) Run(ctx context.Context) error {
 		case <-time.After(flushInterval):
 		}
 		// The changes stay in memory after a failure, and the next write has them too.
-		if err := h.query(ctx, func(*database) error { return nil }); err != nil && ctx.Err() == nil {
+		if err := h.query(ctx, func(*database) error { return nil }); wire.Is(err, wire.StoreDamaged) {
+			return err
+		} else if err != nil && ctx.Err() == nil {
 			slog.Error("writing the read model", "error", err)
 		}
 	}
@@ -123,10 +142,10 @@ func (h *History) flush(ctx context.Context, db *database) error {
 	h.writing.Lock()
 	defer h.writing.Unlock()
 	h.mu.Lock()
-	c := h.fold.changes()
+	c, broken := h.fold.changes(), h.broken
 	h.mu.Unlock()
-	if len(c.rows)+len(c.notices) == 0 {
-		return nil
+	if broken != nil || len(c.rows)+len(c.notices) == 0 {
+		return broken
 	}
 	if err := c.encode(); err != nil {
 		return err
@@ -158,6 +177,9 @@ func (h *History) use(ctx context.Context, f func(*database) error) error {
 	try := func() (*database, error) {
 		h.using.RLock()
 		defer h.using.RUnlock()
+		if h.unbuilt {
+			return h.db, errStale
+		}
 		return h.db, f(h.db)
 	}
 	db, err := try()

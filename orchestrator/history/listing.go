@@ -84,7 +84,7 @@ func (h *History) Executions(ctx context.Context, f wire.Filter, projects []stri
 				}
 			}
 			if len(f.Statuses) == 0 || slices.Contains(f.Statuses, m.status) {
-				page.Records = append(page.Records, m.record)
+				page.Records = append(page.Records, []byte(m.record))
 			}
 			if size += len(m.record); size > pageBytes {
 				page.Next = m.seq
@@ -118,7 +118,7 @@ type match struct {
 	location
 	seq       uint64
 	changedAt int64
-	record    []byte
+	record    checked
 }
 
 // matches returns the next rows that could match. Only the status as of At is left to check.
@@ -171,8 +171,7 @@ func (db *database) search(ctx context.Context, f wire.Filter, facets conditions
 	for rows.Next() {
 		var m match
 		var batches []byte
-		if rows.Scan(&m.seq, &m.id, &m.status, &m.changedAt, &batches, &m.record) != nil ||
-			json.Unmarshal(batches, &m.batches) != nil || !json.Valid(m.record) {
+		if rows.Scan(&m.seq, &m.id, &m.status, &m.changedAt, &batches, &m.record) != nil || json.Unmarshal(batches, &m.batches) != nil {
 			return nil, errStale
 		}
 		found = append(found, m)
@@ -190,13 +189,13 @@ func (h *History) Notices(ctx context.Context, f wire.Filter, projects []string)
 	c.equal("actor", f.Actor)
 	addIn(&c, "type", f.Types)
 	err = h.query(ctx, func(db *database) error {
-		found, err := db.notices(ctx, h.reader(), fmt.Sprintf("%s ORDER BY seq DESC LIMIT %d", c.where(), pageSize(f)), c.args...)
+		found, err := db.notices(ctx, fmt.Sprintf("%s ORDER BY seq DESC LIMIT %d", c.where(), pageSize(f)), c.args...)
 		page = wire.NoticePage{Lines: []json.RawMessage{}}
 		size := 0
 		for i, n := range found {
-			page.Lines = append(page.Lines, n.line)
+			page.Lines = append(page.Lines, []byte(n.line))
 			if size += len(n.line); size > pageBytes || i+1 == pageSize(f) {
-				page.Next = n.Seq
+				page.Next = n.seq
 				break
 			}
 		}
@@ -205,27 +204,25 @@ func (h *History) Notices(ctx context.Context, f wire.Filter, projects []string)
 	return page, err
 }
 
-// notices reads from the log the notices that match a condition.
-func (db *database) notices(ctx context.Context, log *logReader, where string, args ...any) (found []storedEvent, err error) {
-	rows, err := db.QueryContext(ctx, "SELECT seq, batch FROM notices WHERE "+where, args...)
+type storedNotice struct {
+	seq  uint64
+	line checked
+}
+
+// notices returns the notices that match a condition. Their lines are copied into the file, since
+// they lie far apart in the log, and each would cost JetStream the reading of a whole block.
+func (db *database) notices(ctx context.Context, where string, args ...any) (found []storedNotice, err error) {
+	rows, err := db.QueryContext(ctx, "SELECT seq, line FROM notices WHERE "+where, args...)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
 	for rows.Next() {
-		var seq, n uint64
-		if rows.Scan(&seq, &n) != nil {
+		var n storedNotice
+		if rows.Scan(&n.seq, &n.line) != nil {
 			return nil, errStale
 		}
-		batch, err := log.batch(ctx, n)
-		if err != nil {
-			return nil, err
-		}
-		i := slices.IndexFunc(batch, func(s storedEvent) bool { return s.Seq == seq })
-		if i < 0 {
-			return nil, fmt.Errorf("%w, about event %d", errStale, seq)
-		}
-		found = append(found, batch[i])
+		found = append(found, n)
 	}
 	return found, rows.Err()
 }

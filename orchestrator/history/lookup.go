@@ -16,7 +16,7 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-const openStatuses = `('awaiting_approval', 'queued', 'running')`
+const isOpen = `e.facet IN (SELECT id FROM facets WHERE status IN ('awaiting_approval', 'queued', 'running'))`
 
 // A location says where an execution's events are, and what they should fold to.
 type location struct {
@@ -196,23 +196,31 @@ func NotFound(ref string) error {
 }
 
 // Standing returns, in order, the events that still bear on decisions: those of the open
-// executions, and every notice but the refusals and seals.
+// executions, and every notice but the refusals and seals. It is for before any batch is applied.
 func (h *History) Standing(ctx context.Context) (standing []events.Event, err error) {
 	err = h.query(ctx, func(db *database) error {
-		log := h.reader()
-		notices, err := db.notices(ctx, log, `type IN (SELECT DISTINCT type FROM notices WHERE type NOT IN (?, ?))`, events.TypeRefused, events.TypeSealed)
+		summary, err := db.summary(ctx)
 		if err != nil {
 			return err
 		}
+		var c conditions
+		addIn(&c, "type", passing)
+		notices, err := db.notices(ctx, `type IN (SELECT DISTINCT type FROM notices WHERE NOT (`+c.where()+`))`, c.args...)
+		if err != nil {
+			return err
+		} else if len(notices) != summary.Standing {
+			return errStale
+		}
 		standing = nil
 		for _, n := range notices {
-			e, err := n.Event()
+			e, err := events.Parse(n.line)
 			if err != nil {
 				return err
 			}
 			standing = append(standing, e)
 		}
-		open, err := db.locate(ctx, `e.facet IN (SELECT id FROM facets WHERE status IN `+openStatuses+`)`)
+		log := h.reader()
+		open, err := db.locate(ctx, isOpen)
 		for _, l := range open {
 			t, err := log.timeline(ctx, l)
 			if err != nil {

@@ -7,10 +7,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
 )
 
 // rebuildRows is how many changes go into one transaction while catching up.
-const rebuildRows = 8000
+const rebuildRows = 2000
 
 // Rebuild makes the file anew from the log. Events may be applied meanwhile; queries wait.
 func (h *History) Rebuild(ctx context.Context) error {
@@ -29,14 +30,22 @@ func (h *History) replace(ctx context.Context, found *database) error {
 		return nil
 	}
 	_ = h.db.Close() // Whatever it failed to write is about to be deleted.
+	h.unbuilt = true
 	if err := removeDatabase(h.path); err != nil {
 		return err
 	}
 	db, _, err := h.resume(ctx, h.Position().Batch)
-	if db != nil {
-		h.db = db
+	if db == nil {
+		return err
 	}
-	return err
+	if h.db, h.unbuilt = db, false; err != nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.broken = wire.Errorf(wire.StoreDamaged, "the log is damaged at %v: `runclerk status` says what to do", err)
+		h.signal()
+		return h.broken
+	}
+	return nil
 }
 
 // resume opens the file and catches up with the log. It returns no database after an error, unless
@@ -48,9 +57,14 @@ func (h *History) resume(ctx context.Context, last uint64) (*database, *fold, er
 	}
 	f, err := h.loadFold(ctx, db)
 	if err == nil {
-		resumed := f.at.Batch > 0
+		resumed := f.Batch > 0
 		if err = h.catchUp(ctx, db, f, last); resumed && broken(err) {
 			err = errStale // Only a reading from the start shows whether the log or the file is at fault.
+		}
+	}
+	if err == nil || broken(err) {
+		if _, failure := db.ExecContext(ctx, indexes); failure != nil {
+			err = failure
 		}
 	}
 	if err != nil && !broken(err) {
@@ -67,18 +81,20 @@ func broken(err error) bool {
 
 // loadFold reads the open executions, as they stood at the file's position.
 func (h *History) loadFold(ctx context.Context, db *database) (*fold, error) {
-	at, err := db.position(ctx)
+	at, err := db.summary(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if holds, err := h.journal.Holds(ctx, at); err != nil {
+	if holds, err := h.journal.Holds(ctx, at.Position); err != nil {
 		return nil, err
 	} else if !holds {
 		return nil, errStale
 	}
-	found, err := db.locate(ctx, `e.facet IN (SELECT id FROM facets WHERE status IN `+openStatuses+`)`)
+	found, err := db.locate(ctx, isOpen)
 	if err != nil {
 		return nil, err
+	} else if len(found) != at.Open {
+		return nil, errStale
 	}
 	f, log := newFold(at), h.reader()
 	for _, l := range found {
@@ -100,8 +116,8 @@ func (h *History) catchUp(ctx context.Context, db *database, f *fold, last uint6
 			if err := db.write(ctx, c); err != nil {
 				return err
 			}
-			h.read.Store(c.at.Batch)
-			h.progress(c.at.Batch, last)
+			h.read.Store(c.Batch)
+			h.progress(c.Batch, last)
 		}
 		return nil
 	})
@@ -119,7 +135,7 @@ func (h *History) catchUp(ctx context.Context, db *database, f *fold, last uint6
 		}
 	}
 	var readErr error
-	for batch, err := range h.journal.Read(ctx, f.at, last) {
+	for batch, err := range h.journal.Read(ctx, f.Position, last) {
 		if err == nil {
 			err = f.apply(batch)
 		}

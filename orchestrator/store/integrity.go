@@ -1,12 +1,16 @@
 package store
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 
 	"github.com/google/renameio/v2"
@@ -36,17 +40,23 @@ func openWitness(dir datadir.Dir) (*witness, error) {
 	}
 	w := &witness{file: file}
 	text, err := io.ReadAll(file)
-	if json.Unmarshal(text, &w.saw) != nil {
-		w.saw = journal.Position{} // New, or torn by a power cut.
+	var stored json.RawMessage
+	_ = json.NewDecoder(bytes.NewReader(text)).Decode(&stored) // Whatever it lacks, the comparison shows.
+	if len(text) > 0 && (json.Unmarshal(stored, &w.saw) != nil || !bytes.Equal(text, witnessText(w.saw))) {
+		slog.Warn("ignoring a damaged file, and writing it anew", "path", file.Name())
+		w.saw = journal.Position{}
 	}
 	return w, err
 }
 
+// witnessText ends with a checksum, so that damage to the witness does not pass for damage to the log.
+func witnessText(at journal.Position) []byte {
+	text, _ := json.Marshal(at) // Numbers and strings always encode.
+	return fmt.Appendf(nil, "%-*s%08x\n", witnessBytes-9, text, crc32.ChecksumIEEE(text))
+}
+
 func (w *witness) record(at journal.Position) error {
-	text, err := json.Marshal(at)
-	if err == nil {
-		_, err = w.file.WriteAt(fmt.Appendf(nil, "%-*s\n", witnessBytes-1, text), 0)
-	}
+	_, err := w.file.WriteAt(witnessText(at), 0)
 	return err
 }
 
@@ -90,7 +100,9 @@ func (s *Store) checkCheckpoint() error {
 	}
 	known, err := audit.Open(signed, s.publicKey)
 	if err != nil {
-		return &events.Break{Seq: head.Seq, Reason: fmt.Sprintf("it cannot be checked against %s: %v", s.Dir.Path(datadir.Checkpoint), err)}
+		s.Fault = cmp.Or(s.Fault, wire.Errorf(wire.StoreDamaged, "the log cannot be checked against %s: %v. Nothing runs meanwhile. "+
+			"If you know that only this file is at fault, run `runclerk stop`, delete it, and run `runclerk audit verify`", s.Dir.Path(datadir.Checkpoint), err))
+		return nil
 	}
 	if known.Seq > head.Seq || known.Seq == head.Seq && known != head {
 		return shortOf(head, known)

@@ -62,8 +62,8 @@ func (c Config) jetStream() (jetstream.JetStream, error) {
 	return jetstream.New(conn, jetstream.WithDefaultTimeout(storeTimeout), jetstream.WithPublishAsyncTimeout(storeTimeout))
 }
 
-// OpenStreams opens the streams alone, unchecked. A new OUTPUT stream numbers its frames from firstFrame.
-func OpenStreams(ctx context.Context, config Config, firstFrame uint64) (*Store, error) {
+// OpenStreams opens the streams alone, unchecked.
+func OpenStreams(ctx context.Context, config Config) (*Store, error) {
 	s := &Store{Dir: config.Dir}
 	s.signer = sync.OnceValues(s.loadSigner)
 	logs, err := config.jetStream()
@@ -77,7 +77,7 @@ func OpenStreams(ctx context.Context, config Config, firstFrame uint64) (*Store,
 	if s.Journal, err = journal.Open(ctx, logs, config.Replicas); err != nil {
 		return nil, err
 	}
-	if s.Output, err = output.Open(ctx, bulk, config.Replicas, firstFrame); err != nil {
+	if s.Output, err = output.Open(ctx, bulk, config.Replicas); err != nil {
 		return nil, err
 	}
 	s.Private, err = openPrivate(ctx, logs, config.Replicas)
@@ -86,7 +86,7 @@ func OpenStreams(ctx context.Context, config Config, firstFrame uint64) (*Store,
 
 // Open opens the store, and begins a log if there never was one.
 func Open(ctx context.Context, config Config) (*Store, error) {
-	s, err := OpenStreams(ctx, config, 0)
+	s, err := OpenStreams(ctx, config)
 	if err != nil {
 		return nil, err
 	}
@@ -147,10 +147,12 @@ func (s *Store) load(ctx context.Context) (err error) {
 			removed = data.Before
 		}
 	}
+	s.Output.Removed(removed)
 	if err := s.checkCheckpoint(); err != nil || s.Fault != nil {
 		return err
 	}
-	return s.Output.Remove(ctx, removed)
+	// The log may be a batch ahead of the witness, and from here on that batch is acted on.
+	return errors.Join(s.witness.record(s.History.Position()), s.Output.Reach(ctx, s.History.Frames()), s.Output.Remove(ctx, removed))
 }
 
 // Stream returns one of the streams, or nil.

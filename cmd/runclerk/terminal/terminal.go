@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -47,9 +48,10 @@ func Width(f *os.File) int {
 	return width
 }
 
-// Table writes rows in columns. With a width, the widest columns are cut until the table fits.
+const gap = 2
+
+// Table writes rows in columns. With a width, columns are cut until the table fits.
 func Table(w io.Writer, width int, rows [][]string) error {
-	const gap, least = 2, 4
 	var widths []int
 	for _, row := range rows {
 		for i := range row {
@@ -59,18 +61,8 @@ func Table(w io.Writer, width int, rows [][]string) error {
 			widths[i] = max(widths[i], ansi.StringWidth(row[i]))
 		}
 	}
-	for width > 0 && len(widths) > 0 {
-		total, widest := gap*(len(widths)-1), 0
-		for i := range widths {
-			widths[i] = min(widths[i], width)
-			if total += widths[i]; widths[i] >= widths[widest] {
-				widest = i
-			}
-		}
-		if total <= width || widths[widest] <= least {
-			break
-		}
-		widths[widest]--
+	if width > 0 {
+		fit(widths, width)
 	}
 	out := bufio.NewWriter(w)
 	for _, row := range rows {
@@ -82,6 +74,23 @@ func Table(w io.Writer, width int, rows [][]string) error {
 		fmt.Fprintln(out, strings.TrimRight(line, " "))
 	}
 	return out.Flush()
+}
+
+// fit cuts long text first, then the last column, and only then such things as times and ids.
+func fit(widths []int, width int) {
+	excess := gap*(len(widths)-1) - width
+	for i := range widths {
+		widths[i] = min(widths[i], width)
+		excess += widths[i]
+	}
+	cut := func(columns []int, least int) {
+		for ; excess > 0 && len(columns) > 0 && slices.Max(columns) > least; excess-- {
+			columns[slices.Index(columns, slices.Max(columns))]--
+		}
+	}
+	cut(widths, 20)
+	cut(widths[max(0, len(widths)-1):], 10)
+	cut(widths, 1)
 }
 
 // A Progress draws a bar on a terminal, once the work has proved long enough to want one.
