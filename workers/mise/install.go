@@ -147,8 +147,10 @@ func (a asker) identify(ctx context.Context, s *staging, name string) (identity,
 	if err := a.json(ctx, &tools, "--cd", "/", "ls", "--current", "--json"); err != nil {
 		return identity{}, err
 	}
+	// The host may show the scratch folder at another path.
+	ours := func(v wire.MiseVersion) bool { return strings.HasSuffix(v.Source.Path, strings.TrimPrefix(path, s.dir)) }
 	for short, versions := range tools {
-		if i := slices.IndexFunc(versions, func(v wire.MiseVersion) bool { return v.Source.Path == path }); i >= 0 {
+		if i := slices.IndexFunc(versions, ours); i >= 0 {
 			folder := filepath.Base(filepath.Dir(versions[i].InstallPath))
 			return identity{folder, manifest{short, about.Backend, strings.Contains(short, ":"), about.Options}}, nil
 		}
