@@ -101,6 +101,9 @@ func TestGrantsPerTaskAndAsDefaults(t *testing.T) {
 			s.as("other").denied(scripts...)
 		}
 
+		w.write(files{"../home/.gitconfig": "[user]\nname = Tést\nemail = test@example.com\n[http]\nextraHeader = private\n"})
+		s.prints(`git commit -q --allow-empty -m made; git log -1 --format='%an %ae'; ! git config http.extraHeader`, "Tést test@example.com")
+
 		s.policy("[tasks.step]\nsandbox = 'off'\n")
 		if on, off := s.as("other").try(`cat ~/sdk/file`), s.works(`cat ~/sdk/file`); on.Sandbox != events.SandboxFull || !on.isError || off.Sandbox != events.SandboxOff {
 			t.Errorf("got %s and %s", on.structured, off.structured)

@@ -204,6 +204,9 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	if err != nil {
 		return 0, err
 	}
+	if x.Requested.Grants.GitWrite {
+		x.lendIdentity(ctx, st.home)
+	}
 	if x.Sandbox == events.SandboxOff {
 		maps.Copy(st.env, egress.Direct(x.env))
 	}

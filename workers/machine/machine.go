@@ -1,7 +1,8 @@
 // Package machine is all that happens on a worker's own machine: it reads projects, and runs their
 // tasks and installs in the sandbox. It turns grants into a sandbox's view, and knows nothing of NATS.
 //
-// Whatever a project has a say in runs in the sandbox, git and the runners' listings included.
+// Whatever a project has a say in runs in the sandbox, the runners' listings and git's work on
+// the repository included.
 package machine
 
 import (

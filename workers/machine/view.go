@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,7 +16,6 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
-	"github.com/runclerk/runclerk/workers/toolchain"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
 
@@ -36,6 +34,7 @@ type stage struct {
 	view sandbox.View
 	env  wire.Env
 	dir  string
+	home string // the private one, on the host
 }
 
 // Where the full level shows the runners' own state, and the objects that a private copy borrows.
@@ -61,6 +60,7 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 			return st, err
 		}
 	}
+	st.home = home
 	// Only the full level can show one folder at another's path. With no sandbox, the real home will do.
 	if s.level == events.SandboxLandlock || st.env["HOME"] == "" || s.level == events.SandboxOff && s.private != "" {
 		st.env["HOME"] = home
@@ -185,19 +185,4 @@ type bounded struct {
 func (b *bounded) Write(p []byte) (int, error) {
 	b.buf.Write(p[:min(len(p), b.room-b.buf.Len())])
 	return len(p), nil
-}
-
-// gitIn returns a way to run git in the sandbox: a repository's config can name programs to run.
-func (p *project) gitIn(base string) tree.Git {
-	return func(ctx context.Context, dir string, args ...string) ([]byte, error) {
-		for _, folder := range filepath.SplitList(p.toolchains().Env["PATH"]) {
-			git, err := exec.LookPath(filepath.Join(folder, "git"))
-			if err == nil && filepath.IsAbs(git) && !toolchain.InProject(git, p.Root) {
-				argv := append([]string{git, "-C", filepath.Join(base, dir), "-c", "core.fsmonitor=false"}, args...)
-				// Tasks write the private home, so no setting is taken from there.
-				return p.ask(ctx, runner.Call{Argv: argv, Env: wire.Env{"GIT_CONFIG_GLOBAL": os.DevNull, "XDG_CONFIG_HOME": os.DevNull}})
-			}
-		}
-		return nil, wire.Errorf(wire.RunnerMissing, "git is not on PATH, and is needed to tell which files belong to %s: install it", p.Root)
-	}
 }
