@@ -238,7 +238,7 @@ func (c *Config) Mise(safe bool, args ...string) (Call, error) {
 func (c *Config) MiseStore() string { return c.mise.store }
 
 // Missing returns NAME@VERSION, as requested, for each tool that is not installed and that the
-// config, the task or one of its dependencies asks for.
+// config, the task or one of its dependencies asks for, in an order in which they can be installed.
 func (c *Config) Missing(runner, task string) []string {
 	for _, r := range c.reports {
 		if r.Name == runner {

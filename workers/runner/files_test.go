@@ -20,6 +20,7 @@ import (
 const script = "#!/bin/sh\n"
 
 func TestFiles(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		files fixture.Files
 		env   string
@@ -129,6 +130,7 @@ func TestFiles(t *testing.T) {
 }
 
 func TestMakingAFileExecutableAddsATask(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, fixture.Files{"mise.toml": "", "mise-tasks/x": "true\n"})
 	before := w.mustLoad()
 	if err := os.Chmod(filepath.Join(w.Root, "mise-tasks/x"), 0o755); err != nil {
@@ -140,6 +142,7 @@ func TestMakingAFileExecutableAddsATask(t *testing.T) {
 }
 
 func TestTasksRunTheBytesThatWereLoaded(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, fixture.Files{"real.just": "j:\n  @echo old\n", "mise-tasks/m": script + "echo old\n"})
 	w.link("justfile", "real.just")
 	config := w.mustLoad()
@@ -149,6 +152,7 @@ func TestTasksRunTheBytesThatWereLoaded(t *testing.T) {
 }
 
 func TestRemovedParentConfigLeavesNoTrace(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, fixture.Files{
 		"mise.toml": "[tasks]\nm = 'echo ${A:-none}'\n", "../mise.toml": "env.A = 'shared'", "../mise.local.toml": "env.A = 'local'",
 	})
@@ -199,6 +203,7 @@ func TestConfigOutsideTheProjectRuns(t *testing.T) {
 }
 
 func TestLinkedParentConfig(t *testing.T) {
+	t.Parallel()
 	for _, neighbour := range []string{"../.git/HEAD", "../README"} {
 		w := newWorld(t, fixture.Files{neighbour: "", "../shared.toml": "[tasks]\nm = 'echo m'"})
 		w.link("../mise.toml", "shared.toml")
@@ -207,6 +212,7 @@ func TestLinkedParentConfig(t *testing.T) {
 }
 
 func TestPrivateFilesAreNotEchoed(t *testing.T) {
+	t.Parallel()
 	const secret = "hunter2"
 	for name, tc := range map[string]struct {
 		files fixture.Files
@@ -255,6 +261,7 @@ func TestPrivateFilesAreNotEchoed(t *testing.T) {
 
 // Data files need no trust, so they must be no way out of the project.
 func TestDataFilesDoNotReachTheHome(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, fixture.Files{
 		"../../.env": "KEY=secret\n", "../../key": "KEY=secret\n",
 		"justfile":  "set dotenv-load\nj:\n  @echo ${KEY:-none}\n",
@@ -267,6 +274,7 @@ func TestDataFilesDoNotReachTheHome(t *testing.T) {
 }
 
 func TestProblems(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		files fixture.Files
 		says  string
@@ -295,6 +303,7 @@ func TestProblems(t *testing.T) {
 }
 
 func TestOneBrokenRunnerLeavesTheOther(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, fixture.Files{"justfile": "j:\n  @echo ok\n", "mise.toml": "[tasks\n"})
 	w.wantOutput(w.load(), "ok\n", "j")
 }

@@ -13,6 +13,7 @@ import (
 )
 
 func TestJustCatalog(t *testing.T) {
+	t.Parallel()
 	const markers = `# Builds it
 # [allow-agent]
 build:
@@ -43,8 +44,8 @@ grouped:
 _hidden:
 `
 	wantMarkers := []string{
-		"_hidden private", "apart unmarked", "build open doc=Builds it", "grouped open groups=allow-agent",
-		"mentioned unmarked doc=not [allow-agent]", "neighbour unmarked", "test open doc=Tests it groups=ci depends=build",
+		"_hidden private", "apart unmarked", "build marked doc=Builds it", "grouped marked groups=allow-agent",
+		"mentioned unmarked doc=not [allow-agent]", "neighbour unmarked", "test marked doc=Tests it groups=ci depends=build",
 		"trailing unmarked", "wrong unmarked groups=agent",
 	}
 	for name, tc := range map[string]struct {
@@ -55,11 +56,11 @@ _hidden:
 		"saved on Windows": {fixture.Files{"Justfile": "\ufeff" + strings.ReplaceAll(markers, "\n", "\r\n")}, wantMarkers},
 		"marker on another system's recipe": {
 			fixture.Files{".justfile": "# [allow-agent]\n[windows]\na:\n[unix]\na:\n[windows]\nb:\n# [allow-agent]\n# B\n[unix]\nb:\n"},
-			[]string{"a unmarked", "b open doc=B"},
+			[]string{"a unmarked", "b marked doc=B"},
 		},
 		"marker on a replaced recipe": {
 			fixture.Files{"justfile": "set allow-duplicate-recipes\nimport 'base.just'\na:\n", "base.just": "# [allow-agent]\na:\n# [allow-agent]\nb:\n"},
-			[]string{"a unmarked", "b open"},
+			[]string{"a unmarked", "b marked"},
 		},
 		"one file as two modules": {
 			fixture.Files{"justfile": "mod demo\nmod web 'demo/web'\n", "demo/justfile": "mod web\n", "demo/web/justfile": "a:\nb: a\n"},
@@ -74,7 +75,7 @@ _hidden:
 			},
 			[]string{
 				"all unmarked depends=web::db::drop,web::db::sure confirm", "build unmarked", "secret::build private groups=allow-agent",
-				"web::build open aliases=b,web::c", "web::db::drop unmarked depends=web::db::sure confirm", "web::db::sure unmarked confirm",
+				"web::build marked aliases=b,web::c", "web::db::drop unmarked depends=web::db::sure confirm", "web::db::sure unmarked confirm",
 			},
 		},
 	} {
@@ -92,6 +93,7 @@ _hidden:
 }
 
 func TestJustParameters(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, fixture.Files{"justfile": `
 [arg('level', long, short='l', pattern='low|high', help='How much')]
 [arg('force', long='force', value='yes')]
@@ -124,6 +126,7 @@ other:
 }
 
 func TestExplicitJustfile(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, fixture.Files{"justfile": "root:\n", "ci/tasks.just": "a:\n  @basename \"$PWD\"\n", "../shared.just": "a:\n  @basename \"$PWD\"\n"})
 	for path, want := range map[string]string{"ci/tasks.just": "ci\n", "../shared.just": "my projé\n"} {
 		w.justfile = filepath.Join(w.Root, path)

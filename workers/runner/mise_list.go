@@ -21,16 +21,11 @@ import (
 type survey struct {
 	entries []misefile.Entry
 	usage   []byte
-	configs []struct{ Path string }
-	tools   map[string][]toolVersion
-}
-
-// A toolVersion is a row of `mise ls --json`.
-type toolVersion struct {
-	Version     string
-	Requested   string `json:"requested_version"`
-	InstallPath string `json:"install_path"`
-	Installed   bool
+	configs []struct {
+		Path  string
+		Tools []string
+	}
+	tools map[string][]toolVersion
 }
 
 func (m *mise) list(ctx context.Context, program string) (listing, error) {
@@ -115,7 +110,7 @@ func (m *mise) survey(ctx context.Context, host Host, call Call) (*survey, error
 		return nil, fmt.Errorf("its config list is in a form that runclerk does not know: %w", err)
 	}
 	_ = json.Unmarshal(outputs[3], &s.tools) // with no answer, no tool counts as missing
-	return s, nil
+	return s, m.addUnresolved(ctx, host, call, s)
 }
 
 // catchUp adds the files that mise says it read and that we did not foresee: its list of names
@@ -163,71 +158,4 @@ func (m *mise) listing(s *survey) listing {
 		needs[t.Name] = append(needs[t.Name], m.subprojectTools(t.Name)...)
 	}
 	return listing{tasks: tasks, missing: s.missing(tasks, needs)}
-}
-
-// missing returns, by task, the tools that it lacks: the project's, and those that it or one of
-// its dependencies needs.
-func (s *survey) missing(tasks []wire.Task, needs map[string][]misefile.Tool) map[string][]string {
-	var common []string
-	for name, versions := range s.tools {
-		for _, v := range versions {
-			if !v.Installed && installable(v.Requested) {
-				common = append(common, misefile.Tool{Name: name, Version: v.Requested}.String())
-			}
-		}
-	}
-	own := map[string][]string{}
-	for task, tools := range needs {
-		for _, tool := range tools {
-			if s.tools != nil && installable(tool.Version) && !s.installed(tool) {
-				own[task] = append(own[task], tool.String())
-			}
-		}
-	}
-	missing := map[string][]string{}
-	for _, t := range tasks {
-		all := slices.Concat(common, own[t.Name])
-		for _, dependency := range t.Depends {
-			all = append(all, own[dependency]...)
-		}
-		slices.Sort(all)
-		missing[t.Name] = slices.Compact(all)
-	}
-	return missing
-}
-
-// subprojectTools returns the tools that a monorepo task's own folder asks for.
-func (m *mise) subprojectTools(task string) []misefile.Tool {
-	folder, _, _ := strings.Cut(task, ":")
-	if !strings.HasPrefix(folder, "//") || folder+":" == m.prefix {
-		return nil
-	}
-	rel, _ := filepath.Rel(strings.TrimSuffix(m.prefix, ":"), folder)
-	var tools []misefile.Tool
-	for _, path := range m.scopes[filepath.Join(m.Root, rel)] {
-		tools = append(tools, m.parsed[path].Tools...)
-	}
-	return tools
-}
-
-func installable(version string) bool {
-	return version != "" && version != "system" && !strings.HasPrefix(version, "path:") && !misefile.HasTemplate([]byte(version))
-}
-
-func (s *survey) installed(tool misefile.Tool) bool {
-	wanted := strings.TrimPrefix(tool.Version, "prefix:")
-	return slices.ContainsFunc(s.tools[tool.Name], func(v toolVersion) bool {
-		// mise links names such as "lts" to the version that they stand for.
-		return v.Installed && (wanted == "latest" || strings.HasPrefix(v.Version+".", wanted+".") || isDir(filepath.Join(filepath.Dir(v.InstallPath), wanted)))
-	})
-}
-
-// watchStore makes any install or removal a change.
-func (m *mise) watchStore() {
-	installs := filepath.Join(m.store, "installs")
-	visible := func(name string) bool { return name[0] != '.' }
-	tools, _ := m.watch.List(installs, visible)
-	for _, tool := range tools {
-		_, _ = m.watch.List(filepath.Join(installs, tool), visible)
-	}
 }

@@ -16,6 +16,7 @@ import (
 )
 
 func TestMiseCatalog(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		files fixture.Files
 		want  []string
@@ -174,6 +175,7 @@ run = "true"
 }
 
 func TestEvaluateIsFreeWithoutTemplates(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, fixture.Files{"justfile": "j a:\n  echo {{a}}\n", "mise.toml": "[tasks.m]\nrun = 'echo {{cwd}}'\n"})
 	config := w.mustLoad()
 	if before := w.miseStarts.Load(); w.evaluate(config) != config || w.miseStarts.Load() != before {
@@ -212,7 +214,7 @@ c = { run = "true", tools = { zig = "0.1" } }
 			t.Errorf("just misses %q; the store is %s", got, config.MiseStore())
 		}
 	}
-	check(map[string][]string{"//:a": {"node@22", "zig@0.13"}, "//web:w": {"bun@1", "node@22"}})
+	check(map[string][]string{"//:a": {"node@22", "zig@0.13"}, "//web:w": {"node@22", "bun@1"}})
 	w.write(fixture.Files{store + "node/22.1.0/bin/node": "#!/bin/sh\n", store + "zig/0.13.0/bin/zig": "#!/bin/sh\n"})
 	if w.watch.Unchanged() {
 		t.Error("an install went unnoticed")
@@ -220,7 +222,25 @@ c = { run = "true", tools = { zig = "0.1" } }
 	check(map[string][]string{"//:a": nil, "//:c": {"zig@0.1"}})
 }
 
+func TestMissingToolsThatOnlyTheNetworkResolves(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, fixture.Files{"mise.toml": `
+settings.disable_tools = ["deno"]
+tasks.a = "true"
+[tools]
+"go:example.com/tool" = "latest"
+nodejs = "latest"
+golang = "prefix:1.22"
+deno = "latest"
+bun = { version = "latest", os = ["windows"] }
+`})
+	if got, want := w.evaluate(w.mustLoad()).Missing("mise", "a"), []string{"node@latest", "go@prefix:1.22", "go:example.com/tool@latest"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestRunnersCallEachOther(t *testing.T) {
+	t.Parallel()
 	for _, level := range []events.Level{events.SandboxFull, events.SandboxLandlock, events.SandboxOff} {
 		t.Run(string(level), func(t *testing.T) {
 			t.Parallel()

@@ -90,6 +90,7 @@ var miseRules = []ruleCase{
 }
 
 func TestRules(t *testing.T) {
+	t.Parallel()
 	justfile := "set unstable\nprogram := 'printf'\nmark := '\"'\nother:\n  touch ran\nquoted a:\n  P {{quote(a)}}\nbare a:\n  P {{a}}\n" +
 		"inside a:\n  P '{{a}}'\nevaluating a:\n  eval {{quote(a)}}\n"
 	config := "[tasks.other]\nrun = 'touch ran'\n"

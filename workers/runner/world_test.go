@@ -19,9 +19,14 @@ import (
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
+// pool serves every world, since a helper with the race detector is slow to start.
+var pool *sandbox.Pool
+
 func TestMain(m *testing.M) {
 	sandbox.Main()
-	os.Exit(m.Run())
+	pool = sandbox.NewPool(4)
+	defer pool.Close()
+	m.Run()
 }
 
 // A world is a user's home with a project at work/my projé, whose runners run in the real sandbox.
@@ -29,7 +34,6 @@ type world struct {
 	testing.TB
 	runner.Host
 	home, privateHome string
-	pool              *sandbox.Pool
 	level             events.Level
 	justfile          string
 	watch             *tree.Watch // of the last load
@@ -38,12 +42,7 @@ type world struct {
 
 // newWorld writes files by their paths from the project: the home is "../..".
 func newWorld(t testing.TB, files fixture.Files) *world {
-	top, err := filepath.EvalSymlinks(t.TempDir())
-	if err != nil {
-		t.Fatal(err)
-	}
-	w := &world{TB: t, home: filepath.Join(top, "home"), privateHome: t.TempDir(), pool: sandbox.NewPool(4), level: events.SandboxFull}
-	t.Cleanup(w.pool.Close)
+	w := &world{TB: t, home: filepath.Join(tree.Real(t.TempDir()), "home"), privateHome: t.TempDir(), level: events.SandboxFull}
 	// The variable puts another just in front of the pinned one, to try the tests on it.
 	path := os.Getenv("RUNCLERK_TEST_JUST_DIR") + ":" + fixture.Tools(t) + ":/usr/bin:/bin"
 	w.Host = runner.Host{
@@ -86,7 +85,7 @@ func (w *world) start(ctx context.Context, call runner.Call, writable bool) (std
 		env["HOME"] = w.privateHome
 	}
 	maps.Copy(env, call.Env)
-	view := sandbox.View{Level: w.level, Pins: call.Pins}
+	view := sandbox.View{Level: w.level, Owner: w.Root, Pins: call.Pins}
 	view.Mounts = append([]sandbox.Mount{{Path: w.home, Source: w.privateHome, Writable: true}}, call.Mounts...)
 	if !call.ConfigOnly || w.level != events.SandboxFull {
 		view.Mounts = append(view.Mounts, sandbox.Mount{Path: w.Root, Writable: writable})
@@ -95,7 +94,7 @@ func (w *world) start(ctx context.Context, call runner.Call, writable bool) (std
 		}
 	}
 	var out, errOut bytes.Buffer
-	result, err := w.pool.Run(ctx, view, sandbox.Command{Argv: call.Argv, Env: env.List(), Dir: w.Root, Stdout: &out, Stderr: &errOut})
+	result, err := pool.Run(ctx, view, sandbox.Command{Argv: call.Argv, Env: env.List(), Dir: w.Root, Stdout: &out, Stderr: &errOut})
 	return out.String(), errOut.String(), result.ExitCode, err
 }
 
