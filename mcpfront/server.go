@@ -84,7 +84,7 @@ func (s *Server) warming() mcp.Middleware {
 	})
 	return func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-			if method == "tools/list" && s.Client != nil {
+			if method == "tools/list" {
 				defer warm()
 			}
 			return next(ctx, method, req)
