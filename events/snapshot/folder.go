@@ -1,0 +1,163 @@
+package snapshot
+
+import (
+	"errors"
+	"io/fs"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A folder is an open directory. All file I/O of this package goes through one, a single name at
+// a time and never through a symlink: os.Root would follow one that stays inside, such as to .git.
+type folder int
+
+const noFollow = unix.O_NOFOLLOW | unix.O_CLOEXEC | unix.O_NONBLOCK
+
+func openTop(path string) (folder, error) {
+	fd, err := unix.Open(path, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	return folder(fd), pathError("open", path, err)
+}
+
+func pathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}
+
+func (f folder) close() { unix.Close(int(f)) }
+
+// open returns the folder at a slash-separated path below f. With create, it makes what is missing.
+func (f folder) open(path string, create bool) (folder, error) {
+	at := f
+	for name := range strings.SplitSeq(path, "/") {
+		fd, err := unix.Openat(int(at), name, unix.O_DIRECTORY|noFollow, 0)
+		if create && errors.Is(err, unix.ENOENT) {
+			if err = unix.Mkdirat(int(at), name, 0o777); err == nil || errors.Is(err, unix.EEXIST) {
+				fd, err = unix.Openat(int(at), name, unix.O_DIRECTORY|noFollow, 0)
+			}
+		}
+		if at != f {
+			at.close()
+		}
+		if at = folder(fd); err != nil {
+			return at, pathError("open", path, err)
+		}
+	}
+	return at, nil
+}
+
+// gone reports whether an error means that a path, or a folder on the way to it, is not there.
+func gone(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+}
+
+// A stamp changes whenever a file does. It is the file's ctime, mtime and inode.
+type stamp [3]int64
+
+// settled reports whether a later write is sure to change the stamp. A file system with whole
+// seconds needs two of them, and the others one tick of the kernel's clock.
+func (s stamp) settled(now time.Time) bool {
+	window := 20 * time.Millisecond
+	if s[0]%int64(time.Second) == 0 {
+		window = 2 * time.Second
+	}
+	return now.Sub(time.Unix(0, s[0])) > window
+}
+
+// stat returns an entry with no blobs yet. Its kind is zero if nothing is there, and a folder's
+// for anything that is neither a file nor a symlink.
+func (f folder) stat(name string) (e Entry, s stamp, mode uint32, err error) {
+	var st unix.Stat_t
+	if err := unix.Fstatat(int(f), name, &st, unix.AT_SYMLINK_NOFOLLOW); gone(err) {
+		return e, s, 0, nil
+	} else if err != nil {
+		return e, s, 0, pathError("stat", name, err)
+	}
+	e = Entry{Name: name, Kind: Folder, Size: st.Size}
+	switch kind := st.Mode & unix.S_IFMT; {
+	case kind == unix.S_IFLNK:
+		e.Kind = Symlink
+	case kind == unix.S_IFREG && st.Mode&0o100 != 0:
+		e.Kind = Executable
+	case kind == unix.S_IFREG:
+		e.Kind = File
+	}
+	return e, stamp{st.Ctim.Nano(), st.Mtim.Nano(), int64(st.Ino)}, uint32(st.Mode & 0o777), nil //nolint:unconvert // Mode is 16 bits on macOS.
+}
+
+// read hands over an entry's blobs from an index on, for as long as yield wants more. Each is in
+// buf's memory, which must hold a chunk.
+func (f folder) read(e Entry, from int, buf []byte, yield func([]byte) bool) error {
+	if e.Kind == Symlink {
+		n, err := unix.Readlinkat(int(f), e.Name, buf)
+		if err == nil {
+			yield(buf[:n])
+		}
+		return pathError("readlink", e.Name, err)
+	}
+	fd, err := unix.Openat(int(f), e.Name, unix.O_RDONLY|noFollow, 0)
+	if err != nil {
+		return pathError("open", e.Name, err)
+	}
+	defer unix.Close(fd)
+	for i := from; e.BlobSize(i) > 0; i++ {
+		blob := buf[:e.BlobSize(i)]
+		for done := 0; done < len(blob); {
+			n, err := unix.Pread(fd, blob[done:], int64(i)*chunkBytes+int64(done))
+			if err != nil {
+				return pathError("read", e.Name, err)
+			} else if n == 0 {
+				return pathError("read", e.Name, errChanged)
+			}
+			done += n
+		}
+		if !yield(blob) {
+			break
+		}
+	}
+	return nil
+}
+
+var errChanged = errors.New("it changed while it was being read")
+
+// hash fills in an entry's blobs.
+func (f folder) hash(e *Entry, buf []byte) error {
+	e.Blobs = nil
+	return f.read(*e, 0, buf, func(blob []byte) bool {
+		e.Blobs = append(e.Blobs, Sum(blob))
+		return true
+	})
+}
+
+// create makes a file or a symlink under a name that is free.
+func (f folder) create(name string, e Entry, mode uint32, next func() ([]byte, error)) error {
+	if e.Kind == Symlink {
+		target, err := next()
+		if err != nil {
+			return err
+		}
+		return pathError("symlink", name, unix.Symlinkat(string(target), int(f), name))
+	}
+	fd, err := unix.Openat(int(f), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|noFollow, mode)
+	if err != nil {
+		return pathError("create", name, err)
+	}
+	for range e.Blobs {
+		var blob []byte
+		for blob, err = next(); err == nil && len(blob) > 0; {
+			var n int
+			n, err = unix.Write(fd, blob)
+			blob = blob[max(n, 0):]
+		}
+		if err != nil {
+			break
+		}
+	}
+	if err = errors.Join(err, unix.Close(fd)); err != nil {
+		_ = unix.Unlinkat(int(f), name, 0) // The first error says more.
+	}
+	return pathError("write", name, err)
+}
