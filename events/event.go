@@ -48,6 +48,10 @@ const (
 	TypeStarted       Type = "runclerk.execution.started"
 	TypeCancelling    Type = "runclerk.execution.cancelling"
 	TypeFinished      Type = "runclerk.execution.finished"
+	TypePushed        Type = "runclerk.project.pushed"
+	TypeTokenCreated  Type = "runclerk.token.created"
+	TypeTokenRevoked  Type = "runclerk.token.revoked"
+	TypeLed           Type = "runclerk.log.led"
 	TypeOutputRemoved Type = "runclerk.output.removed"
 )
 
@@ -73,6 +77,14 @@ func newData(t Type) Data {
 		return new(Cancelling)
 	case TypeFinished:
 		return new(Finished)
+	case TypePushed:
+		return new(Pushed)
+	case TypeTokenCreated:
+		return new(TokenCreated)
+	case TypeTokenRevoked:
+		return new(TokenRevoked)
+	case TypeLed:
+		return new(Led)
 	case TypeOutputRemoved:
 		return new(OutputRemoved)
 	}

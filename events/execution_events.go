@@ -40,6 +40,10 @@ type Requested struct {
 	Grants    Grants   `json:"grants"`
 	Include   []string `json:"include,omitempty"` // ignored files that count as part of the working tree
 
+	// Snapshot names the files, on a team server. Dir and Git are then as the caller stated them.
+	Snapshot string   `json:"snapshot,omitempty"`
+	Unsent   []string `json:"unsent,omitempty"` // config and dotenv files that the snapshot lacks
+
 	Approval    *Approval `json:"approval,omitempty"`
 	Needs       []string  `json:"needs,omitempty"`       // executions that must succeed first
 	Concurrency []string  `json:"concurrency,omitempty"` // keys, each held by one execution of the project at a time
@@ -82,6 +86,10 @@ type Finished struct {
 	Denials   []Denial   `json:"denials,omitempty"`
 	Hosts     []Host     `json:"hosts,omitempty"`
 	Installed *Installed `json:"installed,omitempty"`
+	// Result names the snapshot that the task left, if that differs from the one it was given.
+	Result string `json:"result,omitempty"`
+	// Withheld lists its changes to config, which are not brought back to the caller.
+	Withheld []string `json:"withheld,omitempty"`
 
 	Stdout    Stream `json:"stdout,omitzero"`
 	Stderr    Stream `json:"stderr,omitzero"`

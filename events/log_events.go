@@ -15,11 +15,12 @@ type Sealed struct {
 
 // Refused records a command that was not admitted. Its subject is the project, if one was found.
 type Refused struct {
-	Command string `json:"command"`
-	Task    string `json:"task,omitempty"`
-	Client  string `json:"client,omitempty"`
-	Code    string `json:"code"`
-	Reason  string `json:"reason"`
+	Command  string `json:"command"`
+	Task     string `json:"task,omitempty"`
+	Client   string `json:"client,omitempty"`
+	Code     string `json:"code"`
+	Reason   string `json:"reason"`
+	Snapshot string `json:"snapshot,omitempty"` // on a team server
 	// Skipped counts this actor's refusals since the last one recorded, which the rate limit left out.
 	Skipped int `json:"skipped,omitempty"`
 }

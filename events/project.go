@@ -32,9 +32,10 @@ type Git struct {
 // Trusted records that a person read a project's config and accepted it.
 // The event's subject is the project.
 type Trusted struct {
-	Dir    string `json:"dir"`
-	Config string `json:"config"` // the digest of Files
-	Files  []File `json:"files"`
+	Dir      string `json:"dir"`
+	Config   string `json:"config"` // the digest of Files
+	Files    []File `json:"files"`
+	Snapshot string `json:"snapshot,omitempty"` // that they were read from, on a team server
 }
 
 // Untrusted withdraws all trust from the project that is the event's subject.

@@ -48,7 +48,9 @@ func (c *call) logs(ctx context.Context, args logsArgs) (*mcp.CallToolResult, er
 func (c *call) recent(ctx context.Context, project string) (*mcp.CallToolResult, error) {
 	var info wire.ProjectInfo
 	source, err := c.source(ctx, project)
-	if err == nil {
+	if err == nil && c.overHTTP() {
+		info.Project = project // The token says which projects it may see.
+	} else if err == nil {
 		info, err = client.Call(ctx, c.client, wire.OpProject, source)
 	}
 	if err != nil && (project != "" || !wire.Is(err, wire.NoProject)) {

@@ -23,7 +23,9 @@ type listArgs struct {
 
 func (c *call) list(ctx context.Context, args listArgs) (_ *mcp.CallToolResult, err error) {
 	var source wire.Source
-	if args.Justfile != "" {
+	if args.Justfile != "" && c.overHTTP() {
+		source = wire.Source{Project: args.Project, Justfile: args.Justfile}
+	} else if args.Justfile != "" {
 		justfile := c.absolute(args.Justfile)
 		source = c.at(filepath.Dir(justfile))
 		source.Justfile = justfile
@@ -44,7 +46,7 @@ func (c *call) list(ctx context.Context, args listArgs) (_ *mcp.CallToolResult, 
 		result.Recipes = slices.DeleteFunc(slices.Clone(listing.Tasks), func(r wire.Recipe) bool { return !slices.Contains(r.Groups, args.Filter) })
 	}
 	if !listing.Trusted {
-		result.Next = "nothing can run until the user runs, in their own terminal: " + source.TrustCommand(listing.Workdir)
+		result.Next = "nothing can run until the user runs, in their own terminal: " + listing.TrustCommand(source)
 	}
 	return c.jsonResult(result)
 }
@@ -79,6 +81,9 @@ type initArgs struct {
 }
 
 func (c *call) init(ctx context.Context, args initArgs) (*mcp.CallToolResult, error) {
+	if c.overHTTP() {
+		return nil, wire.Errorf(wire.InvalidRequest, "over HTTP there is no folder to write a justfile in: run `runclerk init` in a checkout, then `runclerk push`")
+	}
 	source, err := c.source(ctx, args.Project)
 	if err != nil {
 		return nil, err

@@ -93,6 +93,9 @@ func prose(r wire.Record, view wire.View) string {
 	if r.DroppedBytes > 0 {
 		fmt.Fprintf(&b, "%d bytes from the middle of the output were not stored\n", r.DroppedBytes)
 	}
+	for _, note := range r.Notes {
+		b.WriteString("note: " + wire.EndLine(wire.Plain([]byte(note))))
+	}
 	for _, d := range r.Denials {
 		b.WriteString(d.String() + "\n")
 	}

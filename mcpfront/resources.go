@@ -44,7 +44,7 @@ func (s *Server) addResources() {
 func (s *Server) resource(mimeType string, read func(*call, context.Context, string) ([]byte, error)) mcp.ResourceHandler {
 	return func(ctx context.Context, req *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
 		uri := req.Params.URI
-		content, err := read(s.newCall(req), ctx, uri)
+		content, err := read(s.newCall(ctx, req), ctx, uri)
 		if wire.Is(err, wire.NotFound) {
 			return nil, mcp.ResourceNotFoundError(uri)
 		} else if err != nil {

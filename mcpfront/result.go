@@ -46,6 +46,7 @@ func (a sizeArg) shape() shape {
 
 // outcome presents work that was waited for: any end but success is a tool error.
 func (c *call) outcome(ctx context.Context, view wire.View, s shape) (*mcp.CallToolResult, error) {
+	c.client.Settle(ctx, &view)
 	result, err := c.present(ctx, view, s)
 	if status := view.Execution.Status; err == nil && status.Final() && status != events.Succeeded {
 		result.IsError = true
@@ -82,11 +83,11 @@ func (c *call) present(ctx context.Context, view wire.View, s shape) (*mcp.CallT
 		default:
 			s.look.Bytes = max(least, min(s.look.Bytes, excerptSize(view))*limit/size*9/10)
 		}
-		status := view.Execution
+		status, notes := view.Execution, view.Notes
 		if view, err = c.client.Look(ctx, s.look); err != nil {
 			return nil, err
 		}
-		if !status.Status.Final() {
+		if view.Notes = notes; !status.Status.Final() {
 			view.Execution = status // The caller has decided on that; the next call shows the end.
 		}
 	}

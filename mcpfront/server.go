@@ -26,7 +26,7 @@ If a task fails with "denials", the sandbox refused it something. Put the given 
 
 // Config describes a server.
 type Config struct {
-	Client  *client.Client
+	Client  *client.Client // nil over HTTP, where each request brings its own
 	Version string
 	Dir     string // where the session starts by itself
 	Safe    bool

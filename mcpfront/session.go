@@ -1,7 +1,9 @@
 package mcpfront
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"path/filepath"
 	"sync"
 
@@ -34,12 +36,18 @@ type call struct {
 	progress any        // the request's progress token, if it has one
 }
 
-func (s *Server) newCall(req mcp.Request) *call {
-	return &call{Server: s, client: s.Client, request: req}
+func (s *Server) newCall(ctx context.Context, req mcp.Request) *call {
+	return &call{Server: s, client: cmp.Or(client.FromContext(ctx), s.Client), request: req}
 }
+
+// overHTTP reports whether the caller has no files here, and so names projects that were pushed.
+func (s *Server) overHTTP() bool { return s.Client == nil }
 
 // at returns the source of a folder, which is taken relative to the session's.
 func (c *call) at(dir string) wire.Source {
+	if c.overHTTP() {
+		return wire.Source{Project: dir}
+	}
 	source := c.client.Source("")
 	source.Dir, source.Chosen, source.Safe = c.absolute(dir), true, source.Safe || c.Safe
 	return source
@@ -59,7 +67,7 @@ func (c *call) absolute(path string) string {
 
 // source returns the project that a call names, or else the session's, which it starts if need be.
 func (c *call) source(ctx context.Context, project string) (wire.Source, error) {
-	if project != "" {
+	if project != "" || c.overHTTP() {
 		return c.at(project), nil
 	}
 	source := c.at(c.Dir)
@@ -89,6 +97,12 @@ func (c *call) sessionStart(ctx context.Context, args sessionStartArgs) (*mcp.Ca
 	info, err := client.Call(ctx, c.client, wire.OpProject, source)
 	if err != nil {
 		return nil, err
+	}
+	if c.overHTTP() {
+		return c.jsonResult(struct {
+			wire.ProjectInfo
+			Next string `json:"next"`
+		}{info, fmt.Sprintf(`HTTP has no sessions: pass "project": %q in each call`, info.Project)})
 	}
 	c.session.mu.Lock()
 	defer c.session.mu.Unlock()

@@ -139,7 +139,10 @@ func addTaskMethod[R mcp.Result](s *Server, method string, handle func(context.C
 				Data: json.RawMessage(`{"requiredCapabilities":{"extensions":{"` + tasksExtension + `":{}}}}`),
 			}
 		}
-		c, shape := s.newCall(ctx.Value(requestKey{}).(mcp.Request)), sizeArg{}.shape()
+		c, shape := s.newCall(ctx, ctx.Value(requestKey{}).(mcp.Request)), sizeArg{}.shape()
+		if extra := c.request.GetExtra(); extra != nil && extra.Header != nil && extra.Header.Get("Mcp-Name") != params.TaskID {
+			return result, &jsonrpc.Error{Code: mcp.CodeHeaderMismatch, Message: "the header Mcp-Name must be the task's id"}
+		}
 		view, err := c.find(ctx, params.TaskID, &shape)
 		if err == nil {
 			result, err = handle(ctx, c, view, shape)

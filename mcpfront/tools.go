@@ -66,7 +66,7 @@ func addTool[Args any](s *Server, name string, annotations *mcp.ToolAnnotations,
 	}
 	tool := &mcp.Tool{Name: name, Description: description, InputSchema: schema, Annotations: annotations}
 	s.mcp.AddTool(tool, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		c := s.newCall(req)
+		c := s.newCall(ctx, req)
 		c.progress = req.Params.GetProgressToken()
 		var args Args
 		err := decodeArguments(req.Params.Arguments, schema, &args)

@@ -133,7 +133,7 @@ func (c *call) start(ctx context.Context, args startArgs, submit func(wire.Submi
 	}
 	shape.look.ID = view.Execution.ID
 	// The agent has to tell a person about an approval, so it must not be left waiting.
-	if view.Execution.Status == events.AwaitingApproval {
+	if view.Execution.Status == events.AwaitingApproval || view.Stuck {
 		return c.outcome(ctx, view, shape)
 	}
 	if view, err = c.await(ctx, view, shape.look, deadline); err != nil {

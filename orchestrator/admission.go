@@ -56,7 +56,7 @@ func (o *Orchestrator) submit(ctx context.Context, c caller, cmd command) (wire.
 		if x, err := o.Store.History.Get(ctx, cmd.ID); err != nil || x.Status != "" {
 			return x.ID, err
 		}
-		v, err := o.open(ctx, cmd.Source, true)
+		v, err := o.open(ctx, c, cmd.Source, true)
 		id := cmd.ID
 		if err == nil && cmd.Key != "" {
 			id, err = o.admitByKey(ctx, c, v, cmd)
@@ -73,7 +73,7 @@ func (o *Orchestrator) submit(ctx context.Context, c caller, cmd command) (wire.
 	}
 	cmd.Look.ID = id
 	// A caller must learn at once that it is up to a person, or it would wait with nobody told.
-	return o.lookUntil(ctx, c, cmd.Look, func(p progress) bool { return p.Status == events.AwaitingApproval })
+	return o.lookUntil(ctx, c, cmd.Look, func(p progress) bool { return p.Status == events.AwaitingApproval || o.stuck(p) })
 }
 
 // once keeps two admissions of the same thing from overlapping. They share one outcome.
@@ -144,6 +144,7 @@ func (o *Orchestrator) admit(ctx context.Context, c caller, v visit, cmd command
 // complete records in a step the inputs of the decision, and stores those that are private.
 func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s step) (inputs wire.Inputs, err error) {
 	s.Project, s.Dir, s.Client, s.Git = v.Project, v.Root, cmd.Client, v.git
+	s.Snapshot, s.Unsent = v.source.Snapshot, v.source.Unsent
 	s.Config, s.TrustSeq, s.RunnerVersion = v.Digest, v.trust, v.policy.RunnerVersion(s.Runner)
 	s.Grants, s.Concurrency, s.Pool, s.Include = s.terms.Grants, s.terms.Concurrency, s.terms.Pool, v.file.Include
 	for _, f := range v.files {
@@ -151,15 +152,17 @@ func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s ste
 			s.DataFiles = append(s.DataFiles, f)
 		}
 	}
-	inputs = wire.Inputs{Source: cmd.Source, Content: cmd.content}
+	inputs = wire.Inputs{Source: v.source, Content: cmd.content}
 	if inputs.Passed, err = passed(s.Grants.Env, cmd.Passed); err != nil {
 		return inputs, err
 	}
 	if s.terms.Approval != "" {
-		prepare := wire.Prepare{Source: cmd.Source, Include: s.Include, Secrets: s.Grants.Secrets}
+		prepare := wire.Prepare{Source: v.source, Include: s.Include, Secrets: s.Grants.Secrets}
 		s.Approval = &events.Approval{Reason: s.terms.Approval, Expires: time.Now().Add(o.ApprovalTimeout).UTC().Truncate(time.Millisecond)}
-		if s.Approval.Tree, err = askWorker(ctx, wire.OpPrepare, v.worker, prepare); err != nil {
-			return inputs, err
+		if s.Approval.Tree = s.Snapshot; s.Snapshot == "" {
+			if s.Approval.Tree, err = askWorker(ctx, wire.OpPrepare, v.worker, prepare); err != nil {
+				return inputs, err
+			}
 		}
 	}
 	if _, err := events.Encode(s.Requested); err != nil {

@@ -9,23 +9,22 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store"
 )
-
-// A caller is whoever sent a request, as the authenticated connection shows: never the payload.
-type caller struct {
-	principal string
-	actor     string
-	projects  []string // the only ones it may see; nil for all
-}
 
 type handler func(context.Context, caller, *nats.Msg)
 
 type routes map[string]handler
 
-func route[Req, Resp any](r routes, op wire.Op[Req, Resp], handle func(context.Context, caller, Req) (Resp, error)) {
+func route[Req, Resp any](r routes, op wire.Op[Req, Resp], who audience, handle func(context.Context, caller, Req) (Resp, error)) {
 	r[string(op)] = func(ctx context.Context, c caller, msg *nats.Msg) {
+		if err := who.check(c, string(op)); err != nil {
+			wire.Fail(msg, err)
+			return
+		}
 		op.Answer(msg, func(req Req) (Resp, error) {
 			resp, err := handle(ctx, c, req)
 			if err != nil && ctx.Err() != nil {
@@ -39,45 +38,59 @@ func route[Req, Resp any](r routes, op wire.Op[Req, Resp], handle func(context.C
 // routes returns the operations on the control connection and on the bulk one.
 func (o *Orchestrator) routes() (control, bulk routes) {
 	control, bulk = routes{}, routes{}
-	route(control, wire.OpHello, o.hello)
-	route(control, wire.OpStatus, o.status)
-	route(control, wire.OpStop, o.stop)
+	route(control, wire.OpHello, everyone, o.hello)
+	route(control, wire.OpStatus, agents, o.status)
+	route(control, wire.OpStop, owner, o.stop)
 
-	route(control, wire.OpProject, o.describe)
-	route(control, wire.OpList, o.list)
-	route(control, wire.OpMise, o.askMise)
-	route(control, wire.OpReview, o.review)
-	route(control, wire.OpTrust, o.trust)
-	route(control, wire.OpUntrust, o.untrust)
+	route(control, wire.OpProject, agents, o.describe)
+	route(control, wire.OpList, agents, o.list)
+	route(control, wire.OpMise, agents, o.askMise)
+	route(control, wire.OpReview, reviewers, o.review)
+	route(control, wire.OpTrust, reviewers, o.trust)
+	route(control, wire.OpUntrust, reviewers, o.untrust)
 
-	route(control, wire.OpRun, o.run)
-	route(control, wire.OpInstall, o.install)
-	route(control, wire.OpRerun, o.rerun)
-	route(control, wire.OpCancel, o.cancel)
-	route(control, wire.OpApprove, o.approve)
-	route(control, wire.OpReject, o.reject)
+	route(control, wire.OpRun, agents, o.run)
+	route(control, wire.OpInstall, agents, o.install)
+	route(control, wire.OpRerun, agents, o.rerun)
+	route(control, wire.OpCancel, agents, o.cancel)
+	route(control, wire.OpApprove, reviewers, o.approve)
+	route(control, wire.OpReject, reviewers, o.reject)
 
-	route(control, wire.OpLook, o.look)
-	route(control, wire.OpTimeline, o.timeline)
-	route(bulk, wire.OpHistory, o.history)
-	route(bulk, wire.OpNotices, o.notices)
-	route(bulk, wire.OpFrames, o.frames)
+	route(control, wire.OpLook, agents, o.look)
+	route(control, wire.OpTimeline, agents, o.timeline)
+	route(bulk, wire.OpHistory, agents, o.history)
+	route(bulk, wire.OpNotices, agents, o.notices)
+	route(bulk, wire.OpFrames, agents, o.frames)
 
-	route(control, wire.OpSeal, o.seal)
-	route(control, wire.OpBounds, o.bounds)
-	route(control, wire.OpKey, o.signingKey)
-	route(control, wire.OpRebuild, o.rebuild)
-	route(bulk, wire.OpDump, o.dump)
+	route(control, wire.OpSeal, auditors, o.seal)
+	route(control, wire.OpBounds, auditors, o.bounds)
+	route(control, wire.OpKey, admins, o.signingKey)
+	route(control, wire.OpRebuild, admins, o.rebuild)
+	route(bulk, wire.OpDump, auditors, o.dump)
 
-	route(control, wire.OpClaim, o.claim)
-	route(control, wire.OpFinish, o.finish)
-	route(bulk, wire.OpOutput, o.output)
+	route(bulk, wire.OpOffer, everyone, o.offer)
+	route(bulk, wire.OpUpload, everyone, o.upload)
+	route(bulk, wire.OpFetch, everyone, o.fetch)
+	route(control, wire.OpPush, agents, o.push)
+	route(control, wire.OpChanges, reviewers, o.changes)
+
+	route(control, wire.OpCreateToken, admins, o.createToken)
+	route(control, wire.OpRevokeToken, admins, o.revokeToken)
+	route(control, wire.OpTokens, admins, o.tokens)
+	route(control, wire.OpReady, nodes, o.accepting)
+	route(control, wire.OpIdentify, nodes, o.identify)
+
+	route(control, wire.OpNeed, workers, o.need)
+	route(control, wire.OpClaim, workers, o.claim)
+	route(control, wire.OpFinish, workers, o.finish)
+	route(bulk, wire.OpOutput, workers, o.output)
 	return control, bulk
 }
 
 // serve answers requests until ctx ends, and then those still in flight.
 func (o *Orchestrator) serve(ctx context.Context) error {
 	control, bulk := o.routes()
+	o.startedAt = time.Now()
 	for conn, routes := range map[*nats.Conn]routes{o.conn: control, o.bulk: bulk} {
 		for op, handle := range routes {
 			if _, err := conn.Subscribe(wire.API("*")+"."+op, func(msg *nats.Msg) { o.accept(ctx, msg, handle) }); err != nil {
@@ -87,6 +100,12 @@ func (o *Orchestrator) serve(ctx context.Context) error {
 		if err := conn.Flush(); err != nil {
 			return err
 		}
+	}
+	if o.Clustered { // The fence: an earlier leader's next write now fails.
+		err := o.decide(store.Outcome, func(s *schedule.State, now time.Time) error {
+			return s.Record(now, events.System, "", &events.Led{Node: o.Hello.Node})
+		})
+		logFailure("taking the lead", err)
 	}
 	close(o.ready)
 	<-ctx.Done()
@@ -104,6 +123,10 @@ func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler
 	if !strings.HasPrefix(msg.Reply, wire.Inbox(principal)+".") {
 		return
 	}
+	// A leader that has been paused past its lease must leave the answer to its successor.
+	if o.Clustered && !o.Leading() {
+		return
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.closing {
@@ -113,8 +136,13 @@ func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler
 	if op != string(wire.OpClaim) {
 		o.lastRequest = time.Now()
 	}
-	c := caller{principal: principal, actor: o.Owner}
+	c, allowance, err := o.enter(principal, time.Now())
+	if err != nil {
+		wire.Fail(msg, err)
+		return
+	}
 	o.requests.Go(func() {
+		defer o.leave(allowance)
 		defer func() {
 			if failure := recover(); failure != nil {
 				slog.Error("a request panicked", "op", op, "panic", failure, "stack", string(debug.Stack()))

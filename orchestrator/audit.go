@@ -54,7 +54,7 @@ func (o *Orchestrator) bounds(ctx context.Context, _ caller, _ wire.None) (wire.
 
 func (o *Orchestrator) boundsAt(ctx context.Context, at journal.Position, checkpoint string) (wire.Bounds, error) {
 	bounds := wire.Bounds{Events: at.Seq, Checkpoint: checkpoint, Fault: o.Store.Fault, Streams: map[wire.StreamName]wire.Span{}}
-	for _, name := range []wire.StreamName{wire.LogStream, wire.OutputStream, wire.PrivateStream} {
+	for _, name := range wire.Streams() {
 		state, err := o.Store.Stream(name).State(ctx)
 		if err != nil {
 			return bounds, err
@@ -68,7 +68,10 @@ func (o *Orchestrator) boundsAt(ctx context.Context, at journal.Position, checkp
 	return bounds, nil
 }
 
-func (o *Orchestrator) dump(ctx context.Context, _ caller, dump wire.Dump) (reply wire.Messages, err error) {
+func (o *Orchestrator) dump(ctx context.Context, c caller, dump wire.Dump) (reply wire.Messages, err error) {
+	if err := admins.check(c, "a backup"); err != nil && dump.Stream != wire.LogStream && dump.Stream != wire.OutputStream {
+		return reply, err
+	}
 	s := o.Store.Stream(dump.Stream)
 	if s == nil {
 		return reply, wire.Errorf(wire.InvalidRequest, "there is no stream %.40q", dump.Stream)

@@ -45,10 +45,9 @@ func runCommand(run wire.Run) command {
 		p.Argv, p.terms = slices.Concat(task.Argv, p.Args), v.policy.Terms(task)
 		p.terms.Grants.Limits.TimeoutMS = policy.TimeoutMS(p.terms.Grants.Limits.TimeoutMS, task, run)
 		for _, missing := range v.Missing[policy.FullName(task)] {
-			at := strings.LastIndexByte(missing, '@')
-			install := installStep(v, wire.Tool{Name: missing[:max(at, 0)], Version: missing[at+1:], Known: true})
-			install.terms.Pool = p.terms.Pool
-			p.installs = append(p.installs, install)
+			if v.source.Snapshot == "" { // A remote worker asks for what it lacks.
+				p.installs = append(p.installs, missingStep(v, missing))
+			}
 		}
 		p.Content, err = policy.CheckContent(run.Content)
 		return p, err
@@ -68,11 +67,17 @@ func installCommand(install wire.Install) command {
 	}
 }
 
+// missingStep returns the install of a configured tool, given as NAME@VERSION.
+func missingStep(v visit, tool string) step {
+	at := strings.LastIndexByte(tool, '@')
+	return installStep(v, wire.Tool{Name: tool[:max(at, 0)], Version: tool[at+1:], Known: true})
+}
+
 func installStep(v visit, tool wire.Tool) step {
 	return step{&events.Requested{Kind: events.KindInstall, Task: tool.Name, Version: tool.Version, Runner: "mise"}, v.policy.InstallTerms(tool)}
 }
 
-// rerun repeats what was asked, in the folder where it was asked, with the new caller's environment.
+// rerun repeats what was asked, in the folder or on the snapshot that it was asked for, with the new caller's environment.
 func (o *Orchestrator) rerun(ctx context.Context, c caller, rerun wire.Rerun) (r wire.Rerunning, err error) {
 	first, err := o.find(ctx, c, rerun.Of)
 	if err != nil {
@@ -86,6 +91,9 @@ func (o *Orchestrator) rerun(ctx context.Context, c caller, rerun wire.Rerun) (r
 		return r, err
 	}
 	rerun.Source.Dir, rerun.Source.Justfile = req.Dir, inputs.Source.Justfile
+	if rerun.Source.Snapshot = req.Snapshot; req.Snapshot != "" {
+		rerun.Source.Project, rerun.Source.Git, rerun.Source.Unsent, rerun.Source.Env = req.Project, req.Git, req.Unsent, inputs.Source.Env
+	}
 	cmd := installCommand(wire.Install{Submission: rerun.Submission, Tool: req.Task, Version: req.Version})
 	if req.Kind == events.KindTask {
 		cmd = runCommand(wire.Run{Submission: rerun.Submission, Task: req.Runner + ":" + req.Task, Words: req.Args, Content: inputs.Content})
@@ -96,25 +104,33 @@ func (o *Orchestrator) rerun(ctx context.Context, c caller, rerun wire.Rerun) (r
 }
 
 func (o *Orchestrator) cancel(ctx context.Context, c caller, look wire.Look) (wire.View, error) {
-	return o.steer(ctx, c, look, func(s *schedule.State, now time.Time, actor, id string) error {
-		s.Cancel(now, actor, id)
+	return o.steer(ctx, c, look, func(s *schedule.State, now time.Time, x progress) error {
+		if err := reviewers.check(c, "cancelling another actor's execution"); err != nil && x.Actor != c.actor {
+			return err
+		}
+		s.Cancel(now, c.actor, x.ID)
 		return nil
 	})
 }
 
 func (o *Orchestrator) approve(ctx context.Context, c caller, look wire.Look) (wire.View, error) {
-	return o.steer(ctx, c, look, (*schedule.State).Approve)
+	return o.steer(ctx, c, look, func(s *schedule.State, now time.Time, x progress) error {
+		if x.Actor == c.actor && !c.local() {
+			return wire.Errorf(wire.Forbidden, "%s asked for this, and a token never approves its own request: use another, or ask another reviewer", c.actor)
+		}
+		return s.Approve(now, c.actor, x.ID)
+	})
 }
 
 func (o *Orchestrator) reject(ctx context.Context, c caller, look wire.Look) (wire.View, error) {
-	return o.steer(ctx, c, look, (*schedule.State).Reject)
+	return o.steer(ctx, c, look, func(s *schedule.State, now time.Time, x progress) error { return s.Reject(now, c.actor, x.ID) })
 }
 
 // steer makes a decision about one execution, and then looks at it.
-func (o *Orchestrator) steer(ctx context.Context, c caller, look wire.Look, decision func(s *schedule.State, now time.Time, actor, id string) error) (wire.View, error) {
+func (o *Orchestrator) steer(ctx context.Context, c caller, look wire.Look, decision func(*schedule.State, time.Time, progress) error) (wire.View, error) {
 	x, err := o.find(ctx, c, look.ID)
 	if err == nil {
-		err = o.decide(store.Outcome, func(s *schedule.State, now time.Time) error { return decision(s, now, c.actor, x.ID) })
+		err = o.decide(store.Outcome, func(s *schedule.State, now time.Time) error { return decision(s, now, x) })
 	}
 	if err != nil {
 		return wire.View{}, err

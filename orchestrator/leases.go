@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"strings"
@@ -20,6 +21,9 @@ var sessionID = regexp.MustCompile(`^[0-9A-Z]{26}$`)
 func (o *Orchestrator) claim(_ context.Context, c caller, claim wire.Claim) (lease wire.Lease, err error) {
 	if !sessionID.MatchString(claim.Session) {
 		return lease, wire.Errorf(wire.InvalidRequest, "a worker's session must be a ULID")
+	}
+	if claim.Projects = c.projects; !c.local() {
+		claim.Worker = c.actor + "@" + wire.Clip(claim.Worker, 64) // The record names the token, whatever the worker calls itself.
 	}
 	commit, _ := o.propose(o.Store.Room(store.Command) == nil, func(s *schedule.State, now time.Time) error {
 		var missing []string
@@ -44,6 +48,41 @@ func (o *Orchestrator) finish(_ context.Context, c caller, report wire.Report) (
 	return wire.None{}, o.decide(store.Outcome, func(s *schedule.State, now time.Time) error {
 		return s.Finish(now, wire.Session(c.principal, report.Session), report.ID, &report.Finished)
 	})
+}
+
+// need starts an install for a remote execution. Which worker would lack which tool is not known
+// when that is admitted.
+func (o *Orchestrator) need(ctx context.Context, c caller, need wire.Need) (none wire.None, err error) {
+	session := wire.Session(c.principal, need.Session)
+	x, err := o.await(ctx, need.For, 0, nil)
+	if err != nil || x.Status != events.Running || x.Started.Session != session || !sessionID.MatchString(need.ID) {
+		return none, cmp.Or(err, error(wire.Errorf(wire.Conflict, "execution %.26q is not running on this worker", need.For)))
+	}
+	_, err = o.once("id "+need.ID, func() (string, error) {
+		if known, err := o.Store.History.Get(ctx, need.ID); err != nil || known.Status != "" {
+			return "", err
+		}
+		inputs, err := o.Store.Private.Inputs(ctx, x.Requested.Inputs)
+		if err != nil {
+			return "", err
+		}
+		v, err := o.open(ctx, caller{actor: x.Actor}, inputs.Source, false)
+		if err != nil {
+			return "", err
+		}
+		install := missingStep(v, need.Tool)
+		if install.For = x.ID; install.terms.Approval != "" || v.trust == 0 {
+			return "", wire.Errorf(wire.Untrusted, "installing %.100s needs a person: run `runclerk install %[1]s`", need.Tool)
+		}
+		install.terms.Grants.Env = nil // The caller is not here to be asked for them.
+		if _, err := o.complete(ctx, v, command{Submission: wire.Submission{Client: x.Requested.Client}}, install); err != nil {
+			return "", err
+		}
+		return "", o.decide(store.Command, func(s *schedule.State, now time.Time) error {
+			return s.StartInstall(now, session, need.ID, install.Requested, o.Store.Output.Last())
+		})
+	})
+	return none, err
 }
 
 // output stores the next frame of a running execution. A frame sent twice is stored once.

@@ -7,8 +7,8 @@ import (
 )
 
 // describe works even where runclerk.toml is broken, so that a session can start and say so.
-func (o *Orchestrator) describe(ctx context.Context, _ caller, source wire.Source) (wire.ProjectInfo, error) {
-	v, err := o.visit(ctx, source, false)
+func (o *Orchestrator) describe(ctx context.Context, c caller, source wire.Source) (wire.ProjectInfo, error) {
+	v, err := o.visit(ctx, c, source, false)
 	if err != nil {
 		return wire.ProjectInfo{}, err
 	}
@@ -18,8 +18,8 @@ func (o *Orchestrator) describe(ctx context.Context, _ caller, source wire.Sourc
 	return v.info(), nil
 }
 
-func (o *Orchestrator) list(ctx context.Context, _ caller, source wire.Source) (wire.Listing, error) {
-	v, err := o.open(ctx, source, false)
+func (o *Orchestrator) list(ctx context.Context, c caller, source wire.Source) (wire.Listing, error) {
+	v, err := o.open(ctx, c, source, false)
 	if err != nil {
 		return wire.Listing{}, err
 	}
@@ -33,21 +33,26 @@ func (o *Orchestrator) list(ctx context.Context, _ caller, source wire.Source) (
 	return listing, nil
 }
 
-func (o *Orchestrator) askMise(ctx context.Context, _ caller, query wire.MiseQuery) (wire.Bytes, error) {
+func (o *Orchestrator) askMise(ctx context.Context, c caller, query wire.MiseQuery) (wire.Bytes, error) {
 	if query.View == wire.ViewCommands || query.View == wire.ViewAllCommands { // They are about no project.
-		worker, err := o.inspector()
+		source := wire.Source{Env: query.Source.Env}
+		if !c.local() {
+			source = wire.Source{Snapshot: "any"} // Any worker will do, with its own mise.
+		}
+		worker, err := o.inspector(source)
 		if err != nil {
 			return nil, err
 		}
-		return askWorker(ctx, wire.OpAskMise, worker, wire.AskMise{MiseQuery: query})
+		return askWorker(ctx, wire.OpAskMise, worker, wire.AskMise{MiseQuery: wire.MiseQuery{Source: source, View: query.View}})
 	}
-	v, err := o.open(ctx, query.Source, false)
+	v, err := o.open(ctx, c, query.Source, false)
 	if err != nil {
 		return nil, err
 	}
 	if !query.Source.Safe && v.trust == 0 {
 		return nil, o.untrusted(v)
 	}
+	query.Source = v.source
 	ask := wire.AskMise{MiseQuery: query, Trusted: v.evaluable(), Secrets: v.file.Secrets()}
 	if query.View == wire.ViewTasks {
 		for _, t := range v.policy.Open {

@@ -55,6 +55,7 @@ func (o *Orchestrator) revive(ctx context.Context, standing []events.Event) (err
 	}
 	for _, l := range o.live {
 		if l.extent = output.ExtentOf(l.Execution); l.Status == events.Running {
+			o.entrust(l.Started.Session, l.Requested.Project)
 			if l.extent, err = o.Store.Output.Recover(ctx, l.Execution); err != nil {
 				return err
 			}
@@ -122,6 +123,7 @@ func (o *Orchestrator) worker(session string) wire.Peer {
 // shows that, and it is sent again. The caller holds the lock.
 func (o *Orchestrator) assign(l *live) {
 	x := l.Execution
+	o.entrust(x.Started.Session, x.Requested.Project)
 	send := func(inputs wire.Inputs) {
 		assignment := wire.Assignment{ID: x.ID, Requested: x.Requested, Sandbox: x.Started.Sandbox, Inputs: inputs}
 		logFailure("assigning an execution", wire.OpAssign.Send(o.worker(x.Started.Session), assignment))

@@ -31,9 +31,17 @@ type Config struct {
 	Connect func() (*nats.Conn, error)
 	Hello   wire.Hello
 	// Owner is the actor that the local principal stands for.
-	Owner           string
-	OutputBudget    uint64
-	ApprovalTimeout time.Duration
+	Owner             string
+	OutputBudget      uint64
+	ApprovalTimeout   time.Duration
+	SnapshotRetention time.Duration
+	// The limits on each actor.
+	MaxWaiting, RequestsPerSecond int
+	// Clustered is set on a node of a cluster. Leading then reports whether its lease still holds.
+	Clustered bool
+	Leading   func() bool
+	// ConsoleURL, if set, is where a person can review and approve.
+	ConsoleURL string
 	// Stop is called when a client asks the daemon to exit. It reports whether that begins now.
 	Stop func(wire.Stop) bool
 }
@@ -57,6 +65,8 @@ type Orchestrator struct {
 	state *schedule.State
 	// live has an entry for each execution from its admission until its final status is durable.
 	live        map[string]*live
+	allowances  map[string]*allowance // by principal
+	entrusted   map[entrustment]bool
 	closing     bool
 	lastRequest time.Time
 	rebuilding  *rebuild
@@ -65,6 +75,7 @@ type Orchestrator struct {
 // New returns an orchestrator that continues from the end of the store's log.
 func New(ctx context.Context, config Config) (o *Orchestrator, err error) {
 	o = &Orchestrator{Config: config, startedAt: time.Now(), lastRequest: time.Now(), live: map[string]*live{}, ready: make(chan struct{})}
+	o.allowances, o.entrusted = map[string]*allowance{}, map[entrustment]bool{}
 	o.refusals.actors = map[string]*refusalCount{}
 	if o.projects, err = lru.New[string, *project](maxProjects); err != nil {
 		return nil, err
@@ -78,6 +89,7 @@ func New(ctx context.Context, config Config) (o *Orchestrator, err error) {
 	if o.state, err = schedule.New(at.Seq, standing, time.Now()); err != nil {
 		return nil, err
 	}
+	o.state.MaxWaiting = o.MaxWaiting
 	if err := o.revive(ctx, standing); err != nil {
 		return nil, err
 	}
@@ -106,9 +118,12 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 	})
 	checkpoints := checkpointer{store: o.Store}
 	if o.Store.Fault == nil {
-		group.Go(func() error { return every(ctx, wire.ClaimInterval, "ending leases", o.newReaper().runOnce) })
+		group.Go(func() error { return every(ctx, wire.ClaimInterval/2, "ending leases", o.newReaper().runOnce) })
 		group.Go(func() error {
 			return every(ctx, time.Second, "removing old output", (&retention{Orchestrator: o}).runOnce)
+		})
+		group.Go(func() error {
+			return every(ctx, min(o.SnapshotRetention, time.Hour), "collecting snapshots", o.collectBlobs)
 		})
 		group.Go(func() error { return every(ctx, checkpointInterval, "signing a checkpoint", checkpoints.runOnce) })
 		defer func() { logFailure("signing a checkpoint", checkpoints.runOnce(ctx)) }()

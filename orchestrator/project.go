@@ -5,12 +5,15 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
@@ -30,6 +33,8 @@ type project struct {
 	files   []events.File
 	file    *policy.File
 	fileErr error // runclerk.toml is broken, so nothing may be listed or run
+
+	snapshot atomic.Value // the last one, as a string, that was found to have this config
 
 	mu       sync.Mutex
 	policies map[policy.Mode]*policy.Project
@@ -58,42 +63,82 @@ func newProject(id string, config *wire.ProjectConfig) *project {
 }
 
 // visit asks a worker how a project's config stands. Only trusted config is evaluated.
-func (o *Orchestrator) visit(ctx context.Context, source wire.Source, git bool) (v visit, err error) {
+func (o *Orchestrator) visit(ctx context.Context, c caller, source wire.Source, git bool) (v visit, err error) {
 	if o.Store.Fault != nil {
 		return v, o.Store.Fault
 	}
-	v.source = source
-	if v.worker, err = o.inspector(); err != nil {
+	if v.source, err = o.locate(ctx, c, source); err != nil {
 		return v, err
 	}
-	key := source.Key()
+	key := v.source.Key()
 	if v.project, _ = o.projects.Get(key); v.project != nil {
 		v.trust = o.trustOf(v.project)
 	}
-	// A second round is needed when the first shows trusted config that has not been evaluated.
-	for round := 0; round == 0 || round < 3 && v.trust > 0 && !source.Safe && !v.Evaluated; round++ {
-		ask := wire.Inspect{Source: source, Git: git}
-		if v.project != nil {
-			ask.Have, ask.Trusted = v.inspection, v.evaluable()
+	// A snapshot never changes, so what is known of one needs no worker to confirm it.
+	v.git = v.source.Git
+	known := v.project != nil && v.source.Snapshot != "" && v.snapshot.Load() == v.source.Snapshot
+	v.worker, err = o.inspector(v.source)
+	// A further round is needed when one shows trusted config that has not been evaluated.
+	for round := 0; round == 0 && !known || round < 3 && v.evaluable() != "" && !v.Evaluated; round++ {
+		if err == nil {
+			err = o.inspect(ctx, &v, git)
 		}
-		found, err := askWorker(ctx, wire.OpInspect, v.worker, ask)
 		if err != nil {
 			return visit{}, err
 		}
-		if v.git = found.Git; found.Config != nil {
-			v.project = newProject(found.ID, found.Config)
-			v.trust = o.trustOf(v.project)
-			o.projects.Add(key, v.project)
-		} else if v.project == nil {
-			return v, errors.New("the worker sent no config")
-		}
+		o.projects.Add(key, v.project)
 	}
 	return v, nil
 }
 
+func (o *Orchestrator) inspect(ctx context.Context, v *visit, git bool) error {
+	remote := v.source.Snapshot != ""
+	ask := wire.Inspect{Source: v.source, Git: git && !remote}
+	if v.project != nil {
+		ask.Have, ask.Trusted = v.inspection, v.evaluable()
+	}
+	found, err := askWorker(ctx, wire.OpInspect, v.worker, ask)
+	if err != nil {
+		return err
+	}
+	if !remote {
+		v.git = found.Git
+	}
+	if config := found.Config; config != nil {
+		if remote {
+			if err := adopt(config, v.source); err != nil {
+				return err
+			}
+		}
+		v.project = newProject(found.ID, config)
+		v.trust = o.trustOf(v.project)
+	} else if v.project == nil {
+		return errors.New("the worker sent no config")
+	}
+	v.snapshot.Store(v.source.Snapshot)
+	return nil
+}
+
+// adopt names a remote project as its caller knows it, and checks that the bytes that a reviewer
+// would be shown are the ones that their trust would be of.
+func adopt(config *wire.ProjectConfig, source wire.Source) error {
+	if config.Justfile != "" {
+		config.Justfile = source.Dir + strings.TrimPrefix(config.Justfile, config.Root)
+	}
+	config.Project, config.Root = source.Project, source.Dir
+	var files []events.File
+	for _, f := range config.Files {
+		if files = append(files, f.File); f.Role != events.RoleData && f.Digest != tree.Sum(f.Content) {
+			return errors.New("the worker sent config that does not match its digest")
+		}
+	}
+	config.Digest = tree.Digest(files)
+	return nil
+}
+
 // open is a visit to a project whose policy can be read.
-func (o *Orchestrator) open(ctx context.Context, source wire.Source, git bool) (visit, error) {
-	v, err := o.visit(ctx, source, git)
+func (o *Orchestrator) open(ctx context.Context, c caller, source wire.Source, git bool) (visit, error) {
+	v, err := o.visit(ctx, c, source, git)
 	if err == nil {
 		v.policy, err = v.policyFor(v.trust > 0)
 	}
@@ -126,21 +171,39 @@ func (v visit) policyFor(trusted bool) (*policy.Project, error) {
 	return v.policies[mode], nil
 }
 
-func (o *Orchestrator) inspector() (wire.Peer, error) {
+// reconnectTime is how long workers may take to claim again after an orchestrator has started.
+const reconnectTime = 3 * wire.ClaimInterval
+
+func (o *Orchestrator) inspector(source wire.Source) (wire.Peer, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	session := o.state.Inspector()
+	session := o.state.Inspector(time.Now(), source)
 	if session == "" {
-		return wire.Peer{}, wire.Errorf(wire.Unavailable, "no worker is connected that can read this project")
+		return wire.Peer{}, o.noWorker()
 	}
+	o.entrust(session, source.Project)
 	return o.worker(session), nil
 }
 
+func (o *Orchestrator) noWorker() error {
+	code := wire.NoWorker
+	if time.Since(o.startedAt) < reconnectTime {
+		code = wire.Unavailable
+	}
+	return wire.Errorf(code, "no worker is connected that can take this project: start one with `runclerk worker`")
+}
+
 func askWorker[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], worker wire.Peer, req Req) (Resp, error) {
+	if worker.Conn == nil {
+		return *new(Resp), wire.Errorf(wire.NoWorker, "no worker is connected that can take this project: start one with `runclerk worker`")
+	}
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	resp, err := op.Call(ctx, worker, req)
-	if errors.Is(err, nats.ErrNoResponders) {
+	resp, err := op.CallWatching(ctx, worker, req, func(ctx context.Context) error {
+		_, err := wire.OpPing.Call(ctx, worker, wire.None{})
+		return err
+	})
+	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, wire.ErrSilent) {
 		err = wire.Errorf(wire.Unavailable, "the worker has gone: try again")
 	}
 	return resp, err
@@ -167,7 +230,7 @@ func (o *Orchestrator) trustOf(p *project) uint64 {
 }
 
 func (v visit) info() wire.ProjectInfo {
-	info := wire.ProjectInfo{Project: v.Project, Workdir: v.Root, Mode: string(policy.AgentOnly), Trusted: v.trust > 0, Justfile: v.Justfile}
+	info := wire.ProjectInfo{Project: v.Project, Workdir: v.Root, Mode: string(policy.AgentOnly), Trusted: v.trust > 0, Justfile: v.Justfile, Snapshot: v.source.Snapshot}
 	if v.policy != nil {
 		info.Mode = string(v.policy.Mode)
 	}

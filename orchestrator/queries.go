@@ -20,7 +20,7 @@ func (o *Orchestrator) find(ctx context.Context, c caller, ref string) (progress
 		return progress{}, err
 	}
 	p, err := o.await(ctx, id, 0, nil)
-	if err == nil && (p.Status == "" || c.projects != nil && !slices.Contains(c.projects, p.Requested.Project)) {
+	if err == nil && (p.Status == "" || !c.sees(p.Requested.Project)) {
 		err = history.NotFound(ref)
 	}
 	return p, err
@@ -44,6 +44,7 @@ func (o *Orchestrator) lookUntil(ctx context.Context, c caller, look wire.Look, 
 		o.mu.Lock()
 		view.Waiting = o.state.Waiting(time.Now(), p.ID)
 		o.mu.Unlock()
+		view.Stuck = o.stuck(p)
 	}
 	if look.Bytes > 0 {
 		view.Output, view.Next, err = o.Store.Output.Excerpt(ctx, p.extent, look, p.Status.Final())
@@ -59,6 +60,13 @@ func (o *Orchestrator) lookUntil(ctx context.Context, c caller, look wire.Look, 
 		view.Content = inputs.Content
 	}
 	return view, err
+}
+
+// stuck gives workers a moment to come back after the orchestrator has started.
+func (o *Orchestrator) stuck(p progress) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return time.Since(o.startedAt) > reconnectTime && o.state.Stuck(time.Now(), p.ID)
 }
 
 func milliseconds(ms int64) time.Duration {
@@ -127,5 +135,14 @@ func (o *Orchestrator) history(ctx context.Context, c caller, filter wire.Filter
 }
 
 func (o *Orchestrator) notices(ctx context.Context, c caller, filter wire.Filter) (wire.NoticePage, error) {
+	if !auditors.admits(c) { // The rest is about the server as a whole.
+		about := []events.Type{events.TypeRefused, events.TypeTrusted, events.TypeUntrusted, events.TypePushed}
+		if len(filter.Types) > 0 {
+			about = slices.DeleteFunc(about, func(t events.Type) bool { return !slices.Contains(filter.Types, t) })
+		}
+		if filter.Types = about; len(about) == 0 {
+			return wire.NoticePage{}, auditors.check(c, "listing those events")
+		}
+	}
 	return o.Store.History.Notices(ctx, filter, c.projects)
 }

@@ -49,20 +49,20 @@ func (r *refusalLimiter) allow(actor string) (skipped int, ok bool) {
 func (o *Orchestrator) refuse(c caller, v visit, cmd command, cause error) {
 	failure := wire.AsError(cause)
 	switch failure.Code {
-	case wire.EnvNeeded, wire.Unavailable, wire.StoreFull, wire.StoreDamaged, wire.Internal:
+	case wire.EnvNeeded, wire.NoWorker, wire.Unavailable, wire.StoreFull, wire.StoreDamaged, wire.Internal:
 		return
 	}
 	skipped, ok := o.refusals.allow(c.actor)
 	if !ok {
 		return
 	}
-	var project string
+	var project, snapshot string
 	if v.project != nil {
-		project = v.Project
+		project, snapshot = v.Project, v.source.Snapshot
 	}
 	refused := &events.Refused{
 		Command: cmd.name, Task: wire.Clip(cmd.task, 200), Client: cmd.Client,
-		Code: string(failure.Code), Reason: wire.Clip(failure.Message, 1000), Skipped: skipped,
+		Code: string(failure.Code), Reason: wire.Clip(failure.Message, 1000), Skipped: skipped, Snapshot: snapshot,
 	}
 	logFailure("recording a refusal", o.decide(store.Command, func(s *schedule.State, now time.Time) error {
 		return s.Record(now, c.actor, project, refused)

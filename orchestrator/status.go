@@ -9,15 +9,33 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
-func (o *Orchestrator) hello(context.Context, caller, wire.None) (wire.Hello, error) {
-	return o.Hello, nil
+func (o *Orchestrator) hello(_ context.Context, c caller, _ wire.None) (wire.Hello, error) {
+	hello := o.Hello
+	hello.AgeMS = time.Since(o.startedAt).Milliseconds()
+	hello.You = wire.Identity{Name: c.actor, Role: c.role, Projects: c.projects}
+	return hello, nil
+}
+
+func (o *Orchestrator) accepting(context.Context, caller, wire.None) (wire.None, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch {
+	case o.Store.Fault != nil:
+		return wire.None{}, o.Store.Fault
+	case o.state.Paused():
+		return wire.None{}, wire.Errorf(wire.Conflict, "runclerk is draining")
+	}
+	return wire.None{}, o.Store.Room(store.Command)
 }
 
 func (o *Orchestrator) stop(_ context.Context, _ caller, stop wire.Stop) (bool, error) {
+	if o.Clustered && !stop.WhenIdle {
+		return false, wire.Errorf(wire.InvalidRequest, "this is a cluster: stop a node by sending its process SIGTERM")
+	}
 	return o.Stop(stop), nil
 }
 
-func (o *Orchestrator) status(ctx context.Context, _ caller, _ wire.None) (wire.Status, error) {
+func (o *Orchestrator) status(ctx context.Context, c caller, _ wire.None) (wire.Status, error) {
 	log, err := o.Store.Journal.State(ctx)
 	if err != nil {
 		return wire.Status{}, err
@@ -32,6 +50,9 @@ func (o *Orchestrator) status(ctx context.Context, _ caller, _ wire.None) (wire.
 	}
 	if err := o.Store.Room(store.Command); err != nil && status.Fault == nil {
 		status.Fault = wire.AsError(err)
+	}
+	if status.Hello, _ = o.hello(ctx, c, wire.None{}); !c.local() {
+		status.Home = ""
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

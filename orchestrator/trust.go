@@ -20,8 +20,8 @@ import (
 )
 
 // review shows the project as it would be once trusted, without running any of its code.
-func (o *Orchestrator) review(ctx context.Context, _ caller, source wire.Source) (r wire.Review, err error) {
-	v, err := o.visit(ctx, source, false)
+func (o *Orchestrator) review(ctx context.Context, c caller, source wire.Source) (r wire.Review, err error) {
+	v, err := o.visit(ctx, c, source, false)
 	if err == nil {
 		v.policy, err = v.policyFor(true)
 	}
@@ -124,11 +124,15 @@ func (o *Orchestrator) untrusted(v visit) error {
 	if len(paths) > 0 {
 		what += ". Files to review: " + strings.Join(paths, ", ")
 	}
+	if v.source.Snapshot != "" {
+		return wire.Errorf(wire.Untrusted, "the config of %s %s. Nothing was run. Ask the user to have a reviewer run: %s%s",
+			v.Project, what, v.source.TrustCommand(v.Root), o.orInConsole("/review"))
+	}
 	return wire.Errorf(wire.Untrusted, "the config of %s %s. Nothing was run. Ask the user to review it in their own terminal with: %s", v.Root, what, v.source.TrustCommand(v.Root))
 }
 
 func (o *Orchestrator) trust(ctx context.Context, c caller, cmd wire.Trust) (info wire.ProjectInfo, err error) {
-	v, err := o.open(ctx, cmd.Source, false)
+	v, err := o.open(ctx, c, cmd.Source, false)
 	if err != nil {
 		return info, err
 	}
@@ -138,7 +142,7 @@ func (o *Orchestrator) trust(ctx context.Context, c caller, cmd wire.Trust) (inf
 	if info = v.info(); info.Trusted {
 		return info, nil
 	}
-	trusted := &events.Trusted{Dir: v.Root, Config: v.Digest, Files: v.files}
+	trusted := &events.Trusted{Dir: v.Root, Config: v.Digest, Files: v.files, Snapshot: v.source.Snapshot}
 	if _, err := events.Encode(trusted); err != nil {
 		return info, wire.Errorf(wire.LimitExceeded, "%s has too many config files (%d): %v", v.Root, len(v.files), err)
 	}
@@ -156,16 +160,31 @@ func (o *Orchestrator) trust(ctx context.Context, c caller, cmd wire.Trust) (inf
 
 // untrust returns how the project stood before.
 func (o *Orchestrator) untrust(ctx context.Context, c caller, source wire.Source) (wire.ProjectInfo, error) {
-	source.Safe = true // A person who withdraws trust wants none of the project's code run.
-	v, err := o.visit(ctx, source, false)
-	if err != nil {
-		return wire.ProjectInfo{}, err
+	info := wire.ProjectInfo{Project: source.Project, Workdir: source.Project}
+	if source.Project != "" { // On a team server this must work with no worker, and with no snapshot.
+		if _, err := o.blobsOf(c, source.Project); err != nil {
+			return info, err
+		}
+	} else {
+		source.Safe = true // A person who withdraws trust wants none of the project's code run.
+		v, err := o.visit(ctx, c, source, false)
+		if err != nil {
+			return info, err
+		}
+		info = v.info()
 	}
-	info := v.info()
 	return info, o.decide(store.Outcome, func(s *schedule.State, now time.Time) error {
-		if info.Trusted = len(s.Trusts(v.Project)) > 0; info.Trusted {
-			s.Untrust(now, c.actor, v.Project)
+		if info.Trusted = len(s.Trusts(info.Project)) > 0; info.Trusted {
+			s.Untrust(now, c.actor, info.Project)
 		}
 		return nil
 	})
+}
+
+// orInConsole offers a page of the console, where there is one.
+func (o *Orchestrator) orInConsole(page string) string {
+	if o.ConsoleURL == "" {
+		return ""
+	}
+	return " (or open " + o.ConsoleURL + page + ")"
 }

@@ -6,10 +6,7 @@ package workers
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -27,84 +24,118 @@ type Config struct {
 	Principal string
 	Slots     int
 	Pool      string
-	Machine   *machine.Machine
-	// Control carries claims and reports. Bulk carries output, so that a flood delays no heartbeat.
+	Machine   machine.Config
+	// Fenced makes the worker kill what it runs when it cannot renew its lease. One that shares its
+	// process with the only orchestrator needs no fence: the two can only stall together.
+	Fenced bool
+	// Control carries claims and reports. Bulk carries output and files, so that a flood of those
+	// delays no heartbeat.
 	Control, Bulk *nats.Conn
 }
 
 // A Worker is one session: from its first claim until it stops.
 type Worker struct {
 	Config
+	machine       *machine.Machine
 	session       string
 	control, bulk wire.Peer
 	ready         chan struct{}
-	jobs          sync.WaitGroup
+	reclaim       chan struct{}
+	drained       chan struct{}
+	noteDrained   func()
 
 	mu       sync.Mutex
-	running  map[string]context.CancelCauseFunc // until the report is acknowledged
-	seen     *lru.Cache[string, struct{}]       // assignments can arrive again, even just after the report
+	running  map[string]*job              // until the report is acknowledged
+	seen     *lru.Cache[string, struct{}] // assignments can arrive again, even just after the report
+	awaited  map[string]chan events.Finished
+	renewed  time.Time // when the last accepted claim was sent
+	draining bool
 	stopping bool
 }
 
+type job struct{ halt context.CancelCauseFunc }
+
 // New returns a worker that has yet to claim anything.
-func New(config Config) (*Worker, error) {
-	seen, err := lru.New[string, struct{}](16 << 10)
-	return &Worker{
-		Config: config, session: events.NewID(), ready: make(chan struct{}),
+func New(config Config) (w *Worker, err error) {
+	w = &Worker{
+		Config: config, session: events.NewID(),
 		control: wire.Peer{Conn: config.Control, Prefix: wire.API(config.Principal)},
 		bulk:    wire.Peer{Conn: config.Bulk, Prefix: wire.API(config.Principal)},
-		running: map[string]context.CancelCauseFunc{}, seen: seen,
-	}, err
+		ready:   make(chan struct{}), reclaim: make(chan struct{}, 1), drained: make(chan struct{}),
+		running: map[string]*job{}, awaited: map[string]chan events.Finished{},
+	}
+	w.noteDrained = sync.OnceFunc(func() { close(w.drained) })
+	if w.seen, err = lru.New[string, struct{}](16 << 10); err != nil {
+		return nil, err
+	}
+	config.Machine.Server = server{w}
+	w.machine, err = machine.New(config.Machine)
+	return w, err
 }
 
 // Ready is closed once the orchestrator has accepted the worker's first claim.
 func (w *Worker) Ready() <-chan struct{} { return w.ready }
 
-// Run works until ctx ends. It then stops what is running, reports that, and returns.
+// Run works until ctx ends, or the worker's token does. It then stops what is running, reports
+// that if it can, and returns.
 func (w *Worker) Run(ctx context.Context) error {
 	// Claims and reports go on after ctx, for as long as there is something to report.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
-	sub, err := w.Control.Subscribe(wire.WorkerPrefix(wire.Session(w.Principal, w.session))+".*", func(msg *nats.Msg) { w.serve(ctx, life, msg) })
+	var jobs sync.WaitGroup
+	sub, err := w.Control.Subscribe(wire.WorkerPrefix(wire.Session(w.Principal, w.session))+".*", func(msg *nats.Msg) { w.serve(ctx, life, &jobs, msg) })
 	if err != nil {
 		return err
 	}
 	defer sub.Unsubscribe() //nolint:errcheck // It fails only if the connection is closed already.
-	var claims sync.WaitGroup
-	claims.Go(func() { w.keepClaiming(life) })
-	<-ctx.Done()
+	refused := make(chan error, 1)
+	go func() { refused <- w.keepClaiming(life) }()
+	select {
+	case <-ctx.Done():
+	case err = <-refused:
+		end()
+	}
 	w.mu.Lock()
 	w.stopping = true
-	for _, halt := range w.running {
-		halt(machine.ErrStopping)
+	for _, job := range w.running {
+		job.halt(machine.ErrStopping)
 	}
 	w.mu.Unlock()
-	giveUp := time.AfterFunc(wire.LeaseTime, end)
-	defer giveUp.Stop()
-	w.jobs.Wait()
+	select {
+	case <-w.Drain():
+	case <-life.Done():
+	case <-time.After(wire.LeaseTime):
+	}
+	w.mu.Lock()
 	end()
-	claims.Wait()
-	return nil
+	w.mu.Unlock()
+	jobs.Wait()
+	return err
 }
 
 // serve takes assignments and halts in the order they were sent, and answers questions aside.
-func (w *Worker) serve(ctx, life context.Context, msg *nats.Msg) {
+func (w *Worker) serve(ctx, life context.Context, jobs *sync.WaitGroup, msg *nats.Msg) {
 	switch _, op := wire.Split(msg.Subject); op {
 	case string(wire.OpAssign):
-		wire.OpAssign.Answer(msg, func(a wire.Assignment) (wire.None, error) { return wire.None{}, w.start(life, a) })
+		wire.OpAssign.Answer(msg, func(a wire.Assignment) (wire.None, error) {
+			w.start(life, jobs, a)
+			return wire.None{}, nil
+		})
 	case string(wire.OpHalt):
 		wire.OpHalt.Answer(msg, func(lease wire.Lease) (wire.None, error) {
 			w.halt(lease.Halt)
 			return wire.None{}, nil
 		})
+	case string(wire.OpPing):
+		wire.OpPing.Answer(msg, func(none wire.None) (wire.None, error) { return none, nil })
 	case string(wire.OpInspect):
-		go answer(ctx, wire.OpInspect, msg, w.Machine.Inspect)
+		go answer(ctx, wire.OpInspect, msg, w.machine.Inspect)
 	case string(wire.OpAskMise):
-		go answer(ctx, wire.OpAskMise, msg, w.Machine.AskMise)
+		go answer(ctx, wire.OpAskMise, msg, w.machine.AskMise)
 	case string(wire.OpResolve):
-		go answer(ctx, wire.OpResolve, msg, w.Machine.Resolve)
+		go answer(ctx, wire.OpResolve, msg, w.machine.Resolve)
 	case string(wire.OpPrepare):
-		go answer(ctx, wire.OpPrepare, msg, w.Machine.Prepare)
+		go answer(ctx, wire.OpPrepare, msg, w.machine.Prepare)
 	}
 }
 
@@ -118,74 +149,35 @@ func answer[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], msg *nats
 	})
 }
 
-func (w *Worker) keepClaiming(ctx context.Context) {
-	announce := sync.OnceFunc(func() { close(w.ready) })
-	ticker := time.NewTicker(wire.ClaimInterval)
-	defer ticker.Stop()
-	for failing := false; ctx.Err() == nil; {
-		err := w.claim(ctx)
-		if err == nil {
-			announce()
-		} else if !failing && ctx.Err() == nil {
-			slog.Warn("the orchestrator does not answer", "error", err)
-		}
-		failing = err != nil
-		select {
-		case <-ctx.Done():
-		case <-ticker.C:
-		}
-	}
-}
-
-func (w *Worker) claim(ctx context.Context) error {
-	w.mu.Lock()
-	claim := wire.Claim{
-		Worker: w.Name, Session: w.session, Slots: w.Slots, Pool: w.Pool,
-		Sandbox: w.Machine.Level, Running: slices.Collect(maps.Keys(w.running)),
-	}
-	if w.stopping {
-		claim.Slots = 0
-	}
-	w.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, 2*wire.ClaimInterval)
-	defer cancel()
-	lease, err := wire.OpClaim.Call(ctx, w.control, claim)
-	w.halt(lease.Halt)
-	return err
-}
-
-func (w *Worker) halt(ids []string) {
+// start passes over an assignment that has waited out the lease, as for a paused worker. If it
+// still stands, it is sent again after the next claim.
+func (w *Worker) start(life context.Context, jobs *sync.WaitGroup, a wire.Assignment) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, id := range ids {
-		if halt := w.running[id]; halt != nil {
-			halt(context.Canceled)
-		}
+	if life.Err() != nil || !w.leased() || w.running[a.ID] != nil || w.seen.Contains(a.ID) {
+		return
 	}
-}
-
-func (w *Worker) start(life context.Context, a wire.Assignment) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if known, _ := w.seen.ContainsOrAdd(a.ID, struct{}{}); known || w.running[a.ID] != nil {
-		return nil
-	}
-	if w.stopping {
-		return errors.New("the worker is stopping")
-	}
+	w.seen.Add(a.ID, struct{}{})
 	ctx, halt := context.WithCancelCause(life)
-	w.running[a.ID] = halt
-	w.jobs.Go(func() {
+	if w.running[a.ID] = (&job{halt}); w.stopping {
+		halt(machine.ErrStopping)
+	}
+	jobs.Go(func() {
 		defer halt(nil)
-		w.execute(ctx, life, a, halt)
+		end := w.execute(ctx, life, a, halt)
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		delete(w.running, a.ID)
+		if delete(w.running, a.ID); w.draining {
+			w.claimNow()
+		}
+		if done := w.awaited[a.ID]; done != nil {
+			done <- end
+		}
 	})
-	return nil
 }
 
-func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt context.CancelCauseFunc) {
+func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt context.CancelCauseFunc) events.Finished {
+	slog.Debug("starting", "execution", a.ID, "task", a.Requested.Task, "project", a.Requested.Project)
 	out := newRecorder(a.ID, a.Requested.Grants.Limits.OutputBytes, func(frame []byte) error {
 		_, err := persist(life, wire.OpOutput, w.bulk, frame)
 		if err != nil {
@@ -193,33 +185,9 @@ func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt cont
 		}
 		return err
 	})
-	end := w.Machine.Execute(ctx, a, out)
+	end := w.machine.Execute(ctx, a, out)
 	if _, err := persist(life, wire.OpFinish, w.control, wire.Report{ID: a.ID, Session: w.session, Finished: end}); err != nil {
 		slog.Warn("the outcome was not recorded", "execution", a.ID, "status", end.Status, "error", err)
 	}
-}
-
-// fullDiskPatience is how long output waits for a full disk, holding its task still, before the
-// task is given up. A report waits for as long as it takes.
-const fullDiskPatience = time.Minute
-
-// persist repeats a call until it gets an answer that a repetition would not change.
-func persist[Req any](ctx context.Context, op wire.Op[Req, wire.None], to wire.Peer, req Req) (wire.None, error) {
-	for began := time.Now(); ; {
-		attempt, cancel := context.WithTimeout(ctx, wire.LeaseTime/3)
-		none, err := op.Call(attempt, to, req)
-		cancel()
-		failure, answered := errors.AsType[*wire.Error](err)
-		switch {
-		case err == nil || ctx.Err() != nil || to.Conn.IsClosed():
-			return none, err
-		case answered && failure.Code == wire.StoreFull && (string(op) == string(wire.OpFinish) || time.Since(began) < fullDiskPatience):
-		case answered && failure.Code != wire.Unavailable:
-			return none, err
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
+	return end
 }

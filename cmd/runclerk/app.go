@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
+	"github.com/runclerk/runclerk/cmd/runclerk/worktree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
@@ -26,6 +28,10 @@ type app struct {
 	stdin      *bufio.Reader
 	client     *client.Client
 	home       func() string
+	// These are set where a team server is in use.
+	server    *client.Remote
+	serverErr error // it was asked for, and cannot be: nothing must then run locally instead
+	trees     *worktree.Trees
 }
 
 func newApp() *app {
@@ -38,6 +44,11 @@ func newApp() *app {
 		return ""
 	})
 	a.client = client.New(a, a.lookup)
+	if a.server, a.serverErr = a.remote(); a.server != nil {
+		dir, _ := a.dataDir() // With none, the trees' state has nowhere to go, and sending says so.
+		a.trees = &worktree.Trees{Dir: dir}
+		a.client = client.NewTeam(a.server, a.lookup, a.trees)
+	}
 	return a
 }
 
@@ -60,10 +71,21 @@ func (a *app) dataDir() (datadir.Dir, error) {
 	})
 }
 
+// ownDir creates the data directory, and reads its settings.
+func (a *app) ownDir() (dir datadir.Dir, c config, err error) {
+	if dir, err = a.dataDir(); err == nil {
+		dir, err = dir.Create()
+	}
+	if err == nil {
+		c, err = readConfig(dir)
+	}
+	return dir, c, err
+}
+
 // Dial implements [client.Dialer].
 func (a *app) Dial(ctx context.Context) (wire.Peer, error) {
 	dir, err := a.dataDir()
-	if err != nil {
+	if err = cmp.Or(a.serverErr, err); err != nil {
 		return wire.Peer{}, err
 	}
 	progress := terminal.NewProgress(os.Stderr, "reading the log")

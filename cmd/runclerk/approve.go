@@ -26,7 +26,17 @@ func (a *app) approve() *cobra.Command {
 			if x.Status != events.AwaitingApproval {
 				return fmt.Errorf("%s does not await approval: it is %s", x.ID, x.Status)
 			}
-			printFacts(narrate.Facts(t))
+			changes, err := client.Call(cmd.Context(), a.client, wire.OpChanges, wire.Look{ID: x.ID})
+			if err != nil {
+				return err
+			}
+			if printFacts(narrate.Facts(t)); len(changes) > 0 {
+				fmt.Println("\nSince the project was last trusted:")
+			}
+			for _, f := range changes {
+				printf("  %s (%s)\n", f.Path, f.Change)
+			}
+			printDiffs(changes)
 			if err := a.confirm(yes, "Run this once, if the files are still as they were when it was asked for?", "nothing was approved"); err != nil {
 				return err
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/policy"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
 )
 
 // A config is the data directory's config.toml.
@@ -20,15 +21,22 @@ type config struct {
 	IdleTimeout     policy.Duration `toml:"idle_timeout"`
 	ApprovalTimeout policy.Duration `toml:"approval_timeout"`
 	OutputBudget    policy.Size     `toml:"output_budget"`
+	// These matter on a team server.
+	SnapshotRetention policy.Duration `toml:"snapshot_retention"`
+	MaxWaiting        int             `toml:"max_waiting"`
+	RequestsPerSecond int             `toml:"requests_per_second"`
 }
 
 const maxSlots = 1024
 
+func defaultSlots() int { return max(8, runtime.NumCPU()) }
+
 func readConfig(dir datadir.Dir) (config, error) {
 	c := config{
-		Slots: max(8, runtime.NumCPU()), Sandbox: events.SandboxFull,
+		Slots: defaultSlots(), Sandbox: events.SandboxFull,
 		IdleTimeout: policy.Duration{Duration: 30 * time.Minute}, ApprovalTimeout: policy.Duration{Duration: time.Hour},
-		OutputBudget: policy.Size{Bytes: 10 << 30},
+		OutputBudget: policy.Size{Bytes: 10 << 30}, SnapshotRetention: policy.Duration{Duration: 7 * 24 * time.Hour},
+		MaxWaiting: schedule.MaxWaiting, RequestsPerSecond: 2000,
 	}
 	path := dir.Path(datadir.Config)
 	content, err := os.ReadFile(path)
@@ -42,6 +50,8 @@ func readConfig(dir datadir.Dir) (config, error) {
 		return c, err
 	case c.Sandbox != events.SandboxFull && c.Sandbox != events.SandboxLandlock && c.Sandbox != events.SandboxOff:
 		return c, fmt.Errorf(`%s: sandbox must be "full", "landlock" or "off"`, path)
+	case c.MaxWaiting < 1 || c.RequestsPerSecond < 1:
+		return c, fmt.Errorf("%s: max_waiting and requests_per_second must be at least 1", path)
 	case c.Slots < 1 || c.Slots > maxSlots:
 		return c, fmt.Errorf("%s: slots must be from 1 to %d", path, maxSlots)
 	}

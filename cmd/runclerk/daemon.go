@@ -56,7 +56,7 @@ func (a *app) beDaemon(ctx context.Context, report *os.File) error {
 	n.lockWait = time.Minute // for a daemon that is still stopping
 	n.progress = func(done, total uint64) { fmt.Fprintf(report, "%s%d %d\n", client.ReportProgress, done, total) }
 	n.stop = func(ask wire.Stop) bool {
-		if retiring.Store(true); ask.WhenIdle && !n.orchestrator.PauseIfIdle(0) {
+		if retiring.Store(true); ask.WhenIdle && !n.pauseIfIdle(0) {
 			return false
 		}
 		stop()
@@ -76,11 +76,16 @@ func (a *app) beDaemon(ctx context.Context, report *os.File) error {
 				quiet = 0
 			}
 			// With its socket deleted, nobody could reach it or stop it.
-			if _, err := os.Lstat(n.dir.Path(datadir.Socket)); err != nil || n.orchestrator.PauseIfIdle(quiet) {
+			if _, err := os.Lstat(n.dir.Path(datadir.Socket)); err != nil || n.pauseIfIdle(quiet) {
 				stop()
 			}
 		}
 	})
+}
+
+func (n *node) pauseIfIdle(quiet time.Duration) bool {
+	o := n.leader.Load()
+	return o == nil || o.PauseIfIdle(quiet)
 }
 
 // logTo sends messages, and a crash, to a file. It starts the file afresh once that is large.

@@ -103,6 +103,12 @@ func (a *app) projectKey(ctx context.Context, project string) string {
 		return project
 	}
 	source := a.source(project)
+	if a.trees != nil {
+		if name, err := a.trees.Name(source); err == nil && wire.CheckProjectName(project) != nil {
+			return name
+		}
+		return project
+	}
 	source.Safe = true
 	if info, err := client.Call(ctx, a.client, wire.OpProject, source); err == nil {
 		return info.Project

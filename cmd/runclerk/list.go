@@ -11,12 +11,13 @@ import (
 
 func (a *app) list() *cobra.Command {
 	var asJSON bool
+	var stored storedFlags
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the tasks that agents may run",
 		Args:  takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			listing, err := a.client.List(cmd.Context(), a.source())
+			listing, err := a.client.List(cmd.Context(), stored.apply(a.source()))
 			if err != nil {
 				return err
 			}
@@ -24,7 +25,7 @@ func (a *app) list() *cobra.Command {
 				say("%s", problem)
 			}
 			if !listing.Trusted {
-				say("nothing can run until you run: %s", a.source().TrustCommand(listing.Workdir))
+				say("nothing can run until you run: %s", listing.TrustCommand(a.source()))
 			}
 			if asJSON {
 				return printJSON(struct {
@@ -43,6 +44,7 @@ func (a *app) list() *cobra.Command {
 			return printTable(rows)
 		},
 	}
+	stored.addTo(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

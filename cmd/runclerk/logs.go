@@ -27,7 +27,13 @@ func (a *app) logs() *cobra.Command {
 				return err
 			}
 			if follow {
-				err = a.follow(ctx, view.Execution.ID, streams)
+				if err = a.follow(ctx, view.Execution.ID, streams); err == nil {
+					view, err = a.client.Look(ctx, wire.Look{ID: view.Execution.ID})
+				}
+				if err != nil {
+					return err
+				}
+				a.settle(ctx, view)
 			} else {
 				err = a.client.Output(ctx, view.Execution.ID, false, copyTo(streams), nil)
 			}

@@ -11,6 +11,8 @@ import (
 	"os/user"
 	"runtime/debug"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -18,41 +20,44 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/gateway"
 	"github.com/runclerk/runclerk/orchestrator"
 	"github.com/runclerk/runclerk/orchestrator/broker"
+	"github.com/runclerk/runclerk/orchestrator/cluster"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/store"
 	"github.com/runclerk/runclerk/workers"
 	"github.com/runclerk/runclerk/workers/machine"
 	"github.com/runclerk/runclerk/workers/sandbox"
-	"github.com/runclerk/runclerk/workers/secret"
-	"github.com/runclerk/runclerk/workers/workspace"
 )
 
 // A node wires together all that owns a data directory: broker, store, orchestrator and worker.
+// The daemon, a team server and a member of a cluster differ only in these settings.
 type node struct {
-	dir      datadir.Dir
-	config   config
-	build    wire.Build
-	lockWait time.Duration
-	progress func(done, total uint64)
-	stop     func(wire.Stop) bool
+	dir        datadir.Dir
+	config     config
+	build      wire.Build
+	lockWait   time.Duration
+	progress   func(done, total uint64)
+	stop       func(wire.Stop) bool
+	machine    machine.Config // of the embedded worker
+	drainTime  time.Duration  // how long its tasks get to finish when the node stops
+	cluster    *broker.Cluster
+	consoleURL string
 
-	token        string
-	broker       *broker.Broker
-	orchestrator *orchestrator.Orchestrator
+	token  string
+	broker *broker.Broker
+	gate   atomic.Pointer[gateway.Gate]              // on a team server
+	leader atomic.Pointer[orchestrator.Orchestrator] // while this node leads
 }
 
 func (a *app) newNode() (n *node, err error) {
 	n = &node{build: a.build, progress: func(uint64, uint64) {}}
-	if n.dir, err = a.dataDir(); err != nil {
+	if n.dir, n.config, err = a.ownDir(); err != nil {
 		return nil, err
 	}
-	if n.dir, err = n.dir.Create(); err != nil {
-		return nil, err
-	}
-	n.config, err = readConfig(n.dir)
-	return n, err
+	n.machine = machineConfig(n.dir, n.config)
+	return n, nil
 }
 
 // limitMemory trades memory for fewer collections, up to a limit.
@@ -69,76 +74,67 @@ func lockDir(ctx context.Context, dir datadir.Dir, wait time.Duration) (*flock.F
 	defer cancel()
 	lock := flock.New(dir.Path(datadir.Lock))
 	if _, err := lock.TryLockContext(ctx, 2*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
-		return nil, fmt.Errorf("another runclerk is using %s: run `runclerk stop`, or set another RUNCLERK_HOME", dir)
+		return nil, fmt.Errorf("another runclerk is using %s: stop that, or set another RUNCLERK_HOME", dir)
 	} else if err != nil {
 		return nil, err
 	}
 	return lock, nil
 }
 
-// run serves until ctx ends. It calls serving once the node answers; that must return when its own
-// context ends.
+// run serves until ctx ends. It calls serving once the node answers, with a context that ends when
+// the node has drained.
 func (n *node) run(ctx context.Context, serving func(context.Context) error) error {
 	lock, err := lockDir(ctx, n.dir, n.lockWait)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if n.token, err = localToken(n.dir); err != nil {
-		return err
-	}
-	pool := sandbox.NewPool(n.config.Slots + 4)
-	defer pool.Close()
-	n.broker, err = broker.Start(broker.Config{StoreDir: n.dir.Path(datadir.Store), Authenticate: func(token string) (string, bool) {
-		return wire.Local, broker.SameToken(token, n.token)
-	}})
-	if err != nil {
+	if err := n.startBroker(); err != nil {
 		return err
 	}
 	defer n.broker.Close()
-	s, err := store.Open(ctx, store.Config{Dir: n.dir, Connect: n.broker.ConnectStore, Replicas: 1, Progress: n.progress})
+	n.machine.Pool = sandbox.NewPool(n.config.Slots + 4)
+	defer n.machine.Pool.Close()
+	worker, err := n.newWorker()
 	if err != nil {
 		return err
 	}
-	defer s.Close()
-	n.orchestrator, err = orchestrator.New(ctx, orchestrator.Config{
-		Store: s, Connect: n.broker.ConnectAPI, Hello: wire.Hello{Build: n.build, PID: os.Getpid()}, Owner: owner(),
-		OutputBudget: uint64(n.config.OutputBudget.Bytes), ApprovalTimeout: n.config.ApprovalTimeout.Duration, Stop: n.stop,
-	})
-	if err != nil {
-		return err
-	}
-	worker, err := n.newWorker(pool)
-	if err != nil {
-		return err
-	}
-	slog.Info("starting", "version", n.build.Version, "pid", os.Getpid(), "events", s.History.Position().Seq)
+	slog.Info("starting", "version", n.build.Version, "pid", os.Getpid())
 	defer slog.Info("stopped", "pid", os.Getpid())
 
-	// The worker stops first, and the orchestrator stays to record how its executions ended.
+	// The parts stop in turn: the worker, then the front ends, and last the orchestrator, which has
+	// to record how the executions ended. A cluster's leader stands down first, for another to do that.
 	group, ctx := errgroup.WithContext(ctx)
 	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
-	working, stopWorking := context.WithCancel(context.WithoutCancel(ctx))
-	group.Go(func() error { return n.orchestrator.Run(recording) })
+	fronting, stopFronting := context.WithCancel(context.WithoutCancel(ctx))
+	led := make(chan struct{})
+	announce := sync.OnceFunc(func() { close(led) })
 	group.Go(func() error {
-		defer stopRecording()
-		if !reached(ctx, n.orchestrator.Ready()) {
-			return nil
+		if n.cluster == nil {
+			return n.term(recording, nil, announce)
 		}
-		return worker.Run(working)
+		announce()
+		return n.campaign(ctx)
 	})
 	group.Go(func() error {
-		defer stopWorking()
-		defer n.orchestrator.Pause()
-		if !reached(ctx, worker.Ready()) {
+		defer stopFronting()
+		if !reached(ctx, led) {
+			return nil
+		}
+		return n.work(ctx, worker)
+	})
+	group.Go(func() error {
+		defer stopRecording()
+		if !reached(ctx, led) || worker != nil && n.cluster == nil && !reached(ctx, worker.Ready()) {
+			<-fronting.Done()
 			return nil
 		}
 		listener, err := n.dir.Listen()
 		if err != nil {
 			return err
 		}
-		group.Go(func() error { return serving(ctx) })
-		return n.broker.Serve(ctx, listener)
+		group.Go(func() error { return n.broker.Serve(ctx, listener) })
+		return serving(fronting)
 	})
 	return group.Wait()
 }
@@ -152,12 +148,106 @@ func reached(ctx context.Context, ready <-chan struct{}) bool {
 	}
 }
 
-func (n *node) newWorker(pool *sandbox.Pool) (*workers.Worker, error) {
-	m, err := newMachine(n.dir, n.config, pool)
-	if err != nil {
-		return nil, err
+func (n *node) startBroker() (err error) {
+	config := broker.Config{StoreDir: n.dir.Path(datadir.Replica), Cluster: n.cluster, Authenticate: func(token string) (string, bool) {
+		if gate := n.gate.Load(); gate != nil && !broker.SameToken(token, n.token) {
+			return gate.Principal(token)
+		}
+		return wire.Local, broker.SameToken(token, n.token)
+	}}
+	if n.cluster == nil {
+		if _, err := os.Stat(config.StoreDir); err == nil {
+			return fmt.Errorf("%s belongs to a node of a cluster: start `runclerk serve` with its --node, --cluster-listen and --peers", n.dir)
+		}
+		config.StoreDir = n.dir.Path(datadir.Store)
 	}
-	config := workers.Config{Name: hostname(), Principal: wire.Local, Slots: n.config.Slots, Machine: m}
+	if n.token, err = localToken(n.dir); err == nil {
+		n.broker, err = broker.Start(config)
+	}
+	return err
+}
+
+func (n *node) storeConfig() store.Config {
+	config := store.Config{Dir: n.dir, Connect: n.broker.ConnectStore, Replicas: 1, Progress: n.progress}
+	if n.cluster != nil {
+		config.Replicas = cluster.Size
+	}
+	return config
+}
+
+func (n *node) campaign(ctx context.Context) error {
+	member, err := cluster.Join(ctx, n.cluster.Node, n.storeConfig())
+	if ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	member.Run(ctx, func(ctx context.Context, leading func() bool) error { return n.term(ctx, leading, func() {}) })
+	return nil
+}
+
+// term runs one orchestrator, and calls ready once that answers.
+func (n *node) term(ctx context.Context, leading func() bool, ready func()) error {
+	s, err := store.Open(ctx, n.storeConfig())
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	config := orchestrator.Config{
+		Store: s, Connect: n.broker.ConnectAPI, Hello: wire.Hello{Build: n.build, PID: os.Getpid()}, Owner: owner(), Stop: n.stop,
+		OutputBudget: uint64(n.config.OutputBudget.Bytes), ApprovalTimeout: n.config.ApprovalTimeout.Duration,
+		SnapshotRetention: n.config.SnapshotRetention.Duration, MaxWaiting: n.config.MaxWaiting, RequestsPerSecond: n.config.RequestsPerSecond,
+		Clustered: n.cluster != nil, Leading: leading, ConsoleURL: n.consoleURL,
+	}
+	if n.cluster != nil {
+		config.Hello.Node = n.cluster.Node
+	}
+	o, err := orchestrator.New(ctx, config)
+	if err != nil {
+		return err
+	}
+	n.leader.Store(o)
+	defer n.leader.Store(nil)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		if reached(ctx, o.Ready()) {
+			ready()
+		}
+	}()
+	return o.Run(ctx)
+}
+
+// work runs the embedded worker, if there is one, until ctx ends and it has had its time to drain.
+func (n *node) work(ctx context.Context, worker *workers.Worker) error {
+	working, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, func() {
+		defer stop()
+		if o := n.leader.Load(); o != nil {
+			o.Pause()
+		}
+		if worker != nil {
+			select {
+			case <-worker.Drain():
+			case <-time.After(n.drainTime):
+			}
+		}
+	})()
+	if worker == nil {
+		<-working.Done()
+		return nil
+	}
+	return worker.Run(working)
+}
+
+func (n *node) newWorker() (w *workers.Worker, err error) {
+	if n.config.Slots == 0 {
+		return nil, nil
+	}
+	config := workers.Config{Name: hostname(), Principal: wire.Local, Slots: n.config.Slots, Machine: n.machine}
+	if n.cluster != nil {
+		config.Name, config.Fenced = n.cluster.Node, true
+	}
 	if config.Control, err = n.broker.Connect(wire.Local, n.token); err != nil {
 		return nil, err
 	}
@@ -165,13 +255,6 @@ func (n *node) newWorker(pool *sandbox.Pool) (*workers.Worker, error) {
 		return nil, err
 	}
 	return workers.New(config)
-}
-
-func newMachine(dir datadir.Dir, c config, pool *sandbox.Pool) (*machine.Machine, error) {
-	return machine.New(machine.Config{
-		Level: c.Sandbox, Pool: pool, DataDir: string(dir), Scratch: dir.Path(datadir.Scratch),
-		Caches: workspace.Caches(dir.Path(datadir.Caches)), Secrets: secret.Store(dir.Path(datadir.Secrets)),
-	})
 }
 
 // localToken keeps the same token across restarts, so that starting needs no free space.

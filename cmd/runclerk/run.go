@@ -102,7 +102,16 @@ func (a *app) work(ctx context.Context, flags workFlags, submit func(context.Con
 	if view, err = a.client.Look(ctx, wire.Look{ID: x.ID}); err != nil {
 		return exitError{exitNotRun, err}
 	}
+	a.settle(ctx, view)
 	return conclude(view.Execution)
+}
+
+// settle brings back what a remote task changed, and says how its run differed from a local one.
+func (a *app) settle(ctx context.Context, view wire.View) {
+	a.client.Settle(ctx, &view)
+	for _, note := range view.Record().Notes {
+		say("%s", note)
+	}
 }
 
 func (a *app) cancelOnInterrupt(ctx context.Context, interrupts <-chan os.Signal, ids <-chan string) {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -18,10 +20,11 @@ import (
 
 func (a *app) secret() *cobra.Command {
 	var asJSON bool
+	var name string
 	// A value goes straight into this machine's store, and never to the daemon.
 	with := func(do func(store secret.Store, project string, args []string) error) func(*cobra.Command, []string) error {
 		return func(cmd *cobra.Command, args []string) error {
-			project, err := client.Call(cmd.Context(), a.client, wire.OpProject, a.source())
+			project, err := a.secretsOwner(cmd.Context(), name)
 			if err != nil {
 				return err
 			}
@@ -29,7 +32,7 @@ func (a *app) secret() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return do(secret.Store(dir.Path(datadir.Secrets)), project.Project, args)
+			return do(secret.Store(dir.Path(datadir.Secrets)), project, args)
 		}
 	}
 	set := &cobra.Command{
@@ -69,7 +72,21 @@ func (a *app) secret() *cobra.Command {
 		Args:  takes(1, 1),
 		RunE:  with(func(store secret.Store, project string, args []string) error { return store.Remove(project, args[0]) }),
 	}
-	return group("secret", "Manage the secrets that approved tasks are given", set, list, remove)
+	cmd := group("secret", "Manage the secrets that approved tasks are given", set, list, remove)
+	cmd.PersistentFlags().StringVar(&name, "project", "", "on a team's worker: the project of this `NAME`")
+	return cmd
+}
+
+// secretsOwner returns the project whose secrets are meant.
+func (a *app) secretsOwner(ctx context.Context, name string) (string, error) {
+	if name != "" {
+		return name, wire.CheckProjectName(name)
+	}
+	if a.server != nil {
+		return "", errors.New("a team's secrets are held by its workers and never sent: on each worker's machine, run this with --project NAME")
+	}
+	project, err := client.Call(ctx, a.client, wire.OpProject, a.source())
+	return project.Project, err
 }
 
 func (a *app) readSecret() (string, error) {

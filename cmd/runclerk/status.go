@@ -26,7 +26,10 @@ func (a *app) status() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			caches := workspace.Size(datadir.Dir(s.Home).Path(datadir.Caches))
+			var caches int64
+			if a.server == nil {
+				caches = workspace.Size(datadir.Dir(s.Home).Path(datadir.Caches))
+			}
 			if asJSON {
 				return printJSON(struct {
 					wire.Status
@@ -40,6 +43,13 @@ func (a *app) status() *cobra.Command {
 				{Label: "log", Lines: []string{narrate.Count(s.Log.Seq, "event") + ", " + narrate.Bytes(s.LogBytes)}},
 				{Label: "output", Lines: []string{narrate.Bytes(s.OutputBytes) + " of a budget of " + narrate.Bytes(s.OutputBudget)}},
 				{Label: "caches", Lines: []string{narrate.Bytes(caches)}},
+			}
+			if a.server != nil {
+				facts[0].Label, facts = "server", facts[:len(facts)-1]
+				facts[1] = narrate.Fact{Label: "you", Lines: []string{s.You.Name + ", " + string(s.You.Role)}}
+			}
+			if s.Node != "" {
+				facts = append(facts, narrate.Fact{Label: "leader", Lines: []string{s.Node}})
 			}
 			for _, w := range s.Workers {
 				facts = append(facts, narrate.Fact{Label: "worker", Lines: []string{fmt.Sprintf("%s: %d of %d slots busy, sandbox %s", w.Name, w.Busy, w.Slots, w.Sandbox)}})

@@ -18,6 +18,7 @@ import (
 
 func (a *app) trust() *cobra.Command {
 	var yes bool
+	var stored storedFlags
 	cmd := &cobra.Command{
 		Use:   "trust [DIR]",
 		Short: "Review a project's tasks and grants, and let agents run them",
@@ -25,6 +26,7 @@ func (a *app) trust() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, source := cmd.Context(), a.source(args...)
 			source.Chosen, source.Safe = len(args) > 0, true
+			source = stored.apply(source)
 			review, err := a.review(ctx, source, !yes && terminal.Is(os.Stdin))
 			if err != nil {
 				return err
@@ -48,19 +50,35 @@ func (a *app) trust() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	stored.addTo(cmd)
+	cmd.Flags().StringVar(&stored.snapshot, "snapshot", "", "with --project: review the stored snapshot of this `DIGEST`, and not the pushed one")
 	return cmd
+}
+
+// storedFlags name a project on a team server, for someone who has no checkout of it.
+type storedFlags struct{ project, snapshot string }
+
+func (f *storedFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.project, "project", "", "the project of this `NAME` on the team server, and not the one in a folder")
+}
+
+func (f *storedFlags) apply(local wire.Source) wire.Source {
+	if *f == (storedFlags{}) {
+		return local
+	}
+	return wire.Source{Project: f.project, Snapshot: f.snapshot, Justfile: local.Env["TASK_MCP_JUSTFILE"], Env: local.Env, Safe: local.Safe}
 }
 
 // review first settles with the person whatever would make the first run fail.
 func (a *app) review(ctx context.Context, source wire.Source, interactive bool) (wire.Review, error) {
 	review, err := client.Call(ctx, a.client, wire.OpReview, source)
-	if wire.Is(err, wire.NoSandbox) {
+	if wire.Is(err, wire.NoSandbox) && a.server == nil {
 		if err := a.offerLandlock(ctx, err, interactive); err != nil {
 			return review, err
 		}
 		review, err = client.Call(ctx, a.client, wire.OpReview, source)
 	}
-	if err != nil || review.Trusted || review.NetworkSet {
+	if err != nil || review.Trusted || review.NetworkSet || source.Project != "" {
 		return review, err
 	}
 	if added, err := a.offerRegistries(review.Workdir, interactive); err != nil || !added {
@@ -91,11 +109,7 @@ func printReview(r wire.Review, level events.Level) {
 			printf("  %s\n", f.Path)
 		}
 	}
-	for _, f := range r.Files {
-		if f.Diff != "" {
-			fmt.Printf("\n%s", terminal.Text(f.Diff))
-		}
-	}
+	printDiffs(r.Files)
 	printf("\nTasks that agents may run (mode %s):\n", r.Mode)
 	for _, t := range r.Tasks {
 		if printf("  %s", signature(t.Recipe)); t.Description != "" {
@@ -132,17 +146,26 @@ func printReview(r wire.Review, level events.Level) {
 	fmt.Println()
 }
 
+func printDiffs(files []wire.ReviewedFile) {
+	for _, f := range files {
+		if f.Diff != "" {
+			fmt.Printf("\n%s", terminal.Text(f.Diff))
+		}
+	}
+}
+
 func describeGrants(g events.Grants) string {
 	return cmp.Or(strings.Join(narrate.Grants(g), "; "), "none, and no network")
 }
 
 func (a *app) untrust() *cobra.Command {
-	return &cobra.Command{
+	var stored storedFlags
+	cmd := &cobra.Command{
 		Use:   "untrust [DIR]",
 		Short: "Withdraw all trust from a project, and reject its executions that have not started",
 		Args:  takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			was, err := client.Call(cmd.Context(), a.client, wire.OpUntrust, a.source(args...))
+			was, err := client.Call(cmd.Context(), a.client, wire.OpUntrust, stored.apply(a.source(args...)))
 			if err == nil && was.Trusted {
 				say("%s is no longer trusted", was.Workdir)
 			} else if err == nil {
@@ -151,4 +174,6 @@ func (a *app) untrust() *cobra.Command {
 			return err
 		},
 	}
+	stored.addTo(cmd)
+	return cmd
 }

@@ -31,7 +31,7 @@ func (j *Journal) Stream() *stream.Stream { return j.stream }
 // Open returns the journal, and creates an empty one if there is none.
 func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Journal, error) {
 	s, err := stream.Open(ctx, js, jetstream.StreamConfig{
-		Name: "LOG", Subjects: []string{Subject}, Replicas: replicas, DenyPurge: true,
+		Name: "LOG", Subjects: []string{Subject}, Replicas: replicas, DenyPurge: true, DenyDelete: true,
 		Duplicates: time.Second, // The window is read again at every start, and nothing relies on it.
 	})
 	return &Journal{s}, err

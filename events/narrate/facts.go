@@ -38,6 +38,8 @@ func Facts(t wire.Timeline) (facts []Fact) {
 		add("folder", req.Dir)
 	}
 	add("commit", Commit(req.Git))
+	add("snapshot", req.Snapshot)
+	add("notes", wire.Summarize(x).Notes...)
 	add("runner", strings.TrimSpace(req.Runner+" "+req.RunnerVersion))
 	add("command", Words(req.Argv))
 	for _, key := range req.Content {

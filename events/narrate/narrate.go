@@ -3,6 +3,7 @@
 package narrate
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -47,6 +48,12 @@ func Detail(e events.Event) string {
 		return Outcome(data)
 	case *events.OutputRemoved:
 		return fmt.Sprintf("output frames before number %d", data.Before)
+	case *events.Pushed:
+		return strings.TrimSpace(fmt.Sprintf("snapshot %.12s %s", data.Snapshot, Commit(data.Git)))
+	case *events.TokenCreated:
+		return fmt.Sprintf("role %s, for %s", data.Role, cmp.Or(strings.Join(data.Projects, ", "), "every project"))
+	case *events.Led:
+		return "node " + data.Node
 	case *events.Unknown:
 		return string(data.RawMessage)
 	}

@@ -74,7 +74,7 @@ func ExtentOf(x events.Execution) Extent {
 // Open returns the store, and creates an empty one if there is none.
 func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Store, error) {
 	s, err := stream.Open(ctx, js, jetstream.StreamConfig{
-		Name: "OUTPUT", Subjects: []string{allLanes}, Replicas: replicas, Duplicates: time.Second,
+		Name: "OUTPUT", Subjects: []string{allLanes}, Replicas: replicas, DenyDelete: true, Duplicates: time.Second,
 	})
 	if err != nil {
 		return nil, err
@@ -128,8 +128,8 @@ func (s *Store) Reach(ctx context.Context, seq uint64) error {
 // Recover returns the extent of a running execution, from what its lane holds.
 func (s *Store) Recover(ctx context.Context, x events.Execution) (Extent, error) {
 	e := ExtentOf(x)
-	msg, err := s.stream.GetLastMsgForSubject(ctx, Subject(e.Lane))
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
+	msg, err := s.stream.Last(ctx, Subject(e.Lane))
+	if err == nil && msg == nil {
 		return e, nil
 	} else if err != nil {
 		return e, fmt.Errorf("finding the output of %s: %w", x.ID, err)

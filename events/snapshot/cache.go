@@ -1,10 +1,10 @@
 package snapshot
 
 import (
-"bytes"
-"encoding/binary"
-"encoding/gob"
-"io"
+	"bytes"
+	"encoding/binary"
+	"encoding/gob"
+	"io"
 )
 
 // Cache returns what spares the next process from reading every file again.
@@ -52,4 +52,3 @@ func (files *seenFiles) GobDecode(data []byte) error {
 	}
 	return nil
 }
-

@@ -60,7 +60,9 @@ type Entry struct {
 }
 
 // Same reports whether two entries have the same kind and content.
-func (e Entry) Same(other Entry) bool { return e.Kind == other.Kind && slices.Equal(e.Blobs, other.Blobs) }
+func (e Entry) Same(other Entry) bool {
+	return e.Kind == other.Kind && slices.Equal(e.Blobs, other.Blobs)
+}
 
 // Sum returns a blob's name.
 func Sum(blob []byte) wire.Digest { return sha256.Sum256(blob) }

@@ -261,4 +261,3 @@ func (s *scan) seal() (fresh []wire.Digest) {
 	}
 	return fresh
 }
-

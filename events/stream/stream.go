@@ -23,7 +23,7 @@ type Message = *jetstream.RawStreamMsg
 
 // Open returns the stream that config names, and creates it if it does not exist.
 func Open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (*Stream, error) {
-	config.Storage, config.AllowDirect, config.DenyDelete = jetstream.FileStorage, true, true
+	config.Storage, config.AllowDirect = jetstream.FileStorage, true
 	s, err := js.Stream(ctx, config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		s, err = js.CreateStream(ctx, config)
@@ -71,13 +71,4 @@ func (s *Stream) AppendAll(ctx context.Context, msgs []*nats.Msg) error {
 		}
 	}
 	return nil
-}
-
-// Next returns the first message on subject at or past seq, or nil if there is none.
-func (s *Stream) Next(ctx context.Context, subject string, seq uint64) (Message, error) {
-	msg, err := s.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(subject))
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
-	}
-	return msg, err
 }

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -47,6 +48,12 @@ func (s *Stream) Range(ctx context.Context, subject string, after, last uint64) 
 func (s *Stream) Window(ctx context.Context, subject string, after, last uint64) ([]Message, error) {
 	for after < last {
 		window, err := s.window(ctx, subject, after, last)
+		if len(window) == 0 && s.replicated() {
+			var msg Message
+			if msg, err = s.fromLeader(ctx, leaderGet{Seq: after + 1, NextFor: subject}); msg != nil && msg.Sequence <= last {
+				window = []Message{msg}
+			}
+		}
 		if err != nil {
 			return nil, fmt.Errorf("reading stream %s past message %d: %w", s.name, after, err)
 		}
@@ -87,7 +94,8 @@ func (s *Stream) window(ctx context.Context, subject string, after, last uint64)
 		if err != nil || seq > last {
 			return window, err
 		}
-		window = append(window, &jetstream.RawStreamMsg{Subject: reply.Header.Get(jetstream.SubjectHeader), Sequence: seq, Data: reply.Data})
+		stored, _ := time.Parse(time.RFC3339Nano, reply.Header.Get(jetstream.TimeStampHeaer)) // Only the age of a pack needs it.
+		window = append(window, &jetstream.RawStreamMsg{Subject: reply.Header.Get(jetstream.SubjectHeader), Sequence: seq, Data: reply.Data, Time: stored})
 	}
 	return window, err
 }
@@ -103,7 +111,7 @@ type request struct {
 
 // get returns the messages that answer a request, and the sequence number of the last.
 func (s *Stream) get(ctx context.Context, ask request) (msgs []*nats.Msg, end uint64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, s.js.Options().DefaultTimeout)
+	ctx, cancel := s.replicaContext(ctx)
 	defer cancel()
 	conn, replies := s.js.Conn(), make(chan *nats.Msg, ask.Batch+1)
 	sub, err := conn.ChanSubscribe(conn.NewInbox(), replies)

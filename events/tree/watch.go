@@ -26,6 +26,9 @@ const racyWindow = 2 * time.Second
 // from them can be revalidated with one stat for each. It follows symlinks.
 // The zero Watch is ready, and its methods are safe for concurrent use.
 type Watch struct {
+	// Confine, if set, says which files and folders may be read. The others seem to be missing.
+	Confine func(path string) bool
+
 	mu     sync.Mutex
 	probes []probe
 	absent map[string]bool
@@ -69,6 +72,10 @@ func (s stamp) isDir() bool { return s.mode&unix.S_IFMT == unix.S_IFDIR }
 // Read returns a regular file's content and whether it is executable.
 // The error for a missing file is [fs.ErrNotExist].
 func (w *Watch) Read(path string) (content []byte, executable bool, err error) {
+	if w.Confine != nil && !w.Confine(path) {
+		w.Entry(path)
+		return nil, false, &fs.PathError{Op: "read", Path: path, Err: fs.ErrNotExist}
+	}
 	before := stampOf(path)
 	if before == (stamp{}) {
 		return nil, false, w.missing(path)
@@ -104,7 +111,7 @@ func readRegular(path string) ([]byte, error) {
 // Other names may come and go without changing the watch. A missing folder has no names.
 func (w *Watch) List(dir string, keep func(name string) bool) ([]string, error) {
 	before := stampOf(dir)
-	if !before.isDir() {
+	if !before.isDir() || w.Confine != nil && !w.Confine(dir) {
 		w.Kind(dir)
 		return nil, nil
 	}

@@ -22,7 +22,11 @@ const (
 	LogStream     StreamName = "log"
 	OutputStream  StreamName = "output"
 	PrivateStream StreamName = "private"
+	BlobStream    StreamName = "blobs"
 )
+
+// Streams returns them all.
+func Streams() []StreamName { return []StreamName{LogStream, OutputStream, PrivateStream, BlobStream} }
 
 // Bounds says how far the store reached at one moment.
 type Bounds struct {

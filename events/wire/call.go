@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding"
 	"encoding/json"
+	"errors"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	fastjson "github.com/segmentio/encoding/json"
@@ -80,6 +82,36 @@ func (op Op[Req, Resp]) Call(ctx context.Context, to Peer, req Req) (resp Resp, 
 		return resp, failure
 	}
 	return resp, decode(msg.Data, &resp)
+}
+
+// ErrSilent reports that a peer stopped answering while a call waited for it.
+var ErrSilent = errors.New("the peer has stopped answering")
+
+// probeInterval is how long a call waits before it checks on its peer, and probeTimeout how long
+// the peer then has. A reply that is lost with its sender would otherwise be waited for in vain.
+const (
+	probeInterval = time.Second
+	probeTimeout  = 3 * time.Second
+)
+
+// CallWatching is Call for a reply that may take long. It fails with [ErrSilent] once probe does.
+func (op Op[Req, Resp]) CallWatching(ctx context.Context, to Peer, req Req, probe func(context.Context) error) (Resp, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer time.AfterFunc(probeInterval, func() {
+		for ticker := time.NewTicker(probeInterval); ctx.Err() == nil; <-ticker.C {
+			attempt, stop := context.WithTimeout(ctx, probeTimeout)
+			if err := probe(attempt); err != nil && !Is(err, RateLimited) {
+				cancel(ErrSilent)
+			}
+			stop()
+		}
+	}).Stop()
+	resp, err := op.Call(ctx, to, req)
+	if err != nil && errors.Is(context.Cause(ctx), ErrSilent) {
+		err = ErrSilent
+	}
+	return resp, err
 }
 
 // Send sends the request and expects no reply.

@@ -29,11 +29,37 @@ type Source struct {
 	Justfile string `json:"justfile,omitempty"` // absolute; replaces the root's own
 	Env      Env    `json:"env,omitempty"`      // the travelling variables
 	Safe     bool   `json:"safe,omitempty"`     // run no project code at all
+
+	// On a team server the files are a snapshot of the project of this name: the one given, or else
+	// the one last pushed. Dir then only says where the caller has them, and Justfile is relative.
+	Project  string     `json:"project,omitempty"`
+	Snapshot string     `json:"snapshot,omitempty"`
+	Git      events.Git `json:"git,omitzero"`
+	Unsent   []string   `json:"unsent,omitempty"` // config and dotenv files that the snapshot lacks
+	Actor    string     `json:"actor,omitempty"`  // set by the orchestrator; workspaces are kept apart by it
 }
 
-// Key is equal for equal sources.
+// A Sourced request names a project's files. Its source is replaced by a snapshot on its way to a team server.
+type Sourced interface{ SourceField() *Source }
+
+// SourceField implements [Sourced].
+func (s *Source) SourceField() *Source { return s }
+
+// SourceField implements [Sourced].
+func (s *Submission) SourceField() *Source { return &s.Source }
+
+// SourceField implements [Sourced].
+func (t *Trust) SourceField() *Source { return &t.Source }
+
+// SourceField implements [Sourced].
+func (q *MiseQuery) SourceField() *Source { return &q.Source }
+
+// SourceField returns nil: a rerun has the files that its original had.
+func (*Rerun) SourceField() *Source { return nil }
+
+// Key is equal for sources that see one project the same way, whichever snapshot of it they have.
 func (s Source) Key() string {
-	return fmt.Sprintf("%t %t %s\x00%s\x00%s", s.Safe, s.Chosen, s.Dir, s.Justfile, strings.Join(s.Env.List(), "\x00"))
+	return fmt.Sprintf("%t %t %s %s %s\x00%s\x00%s", s.Safe, s.Chosen, s.Project, s.Actor, s.Dir, s.Justfile, strings.Join(s.Env.List(), "\x00"))
 }
 
 // A Submission is what every command that starts work carries.

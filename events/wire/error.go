@@ -23,7 +23,6 @@ const (
 	SafeMode          Code = "SafeMode"
 	UnknownTask       Code = "UnknownTask"
 	AmbiguousTask     Code = "AmbiguousTask"
-	TaskDenied        Code = "TaskDenied"
 	RunnerMissing     Code = "RunnerMissing"
 	RunnerTooOld      Code = "RunnerTooOld"
 	NoSandbox         Code = "SandboxUnavailable"
@@ -35,6 +34,10 @@ const (
 	StoreFull         Code = "StoreFull"
 	StoreDamaged      Code = "StoreDamaged"
 	OutputRemoved     Code = "OutputRemoved"
+	Unauthorized      Code = "Unauthorized"
+	Forbidden         Code = "Forbidden"
+	RateLimited       Code = "RateLimited"
+	NoWorker          Code = "NoWorker"
 	Unavailable       Code = "Unavailable"
 	Internal          Code = "Internal"
 )

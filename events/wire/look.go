@@ -61,6 +61,10 @@ type View struct {
 	Content   map[string]string `json:"content,omitempty"`
 	// Waiting says what a queued execution waits for, if that is more than a free slot.
 	Waiting string `json:"waiting,omitempty"`
+	// Stuck is set if no connected worker could ever run it, so that waiting would not help.
+	Stuck bool `json:"stuck,omitempty"`
+	// Notes says what a front end did with the files that a remote task changed.
+	Notes []string `json:"-"`
 	// OutputError says why the output cannot be read.
 	OutputError *Error `json:"output_error,omitempty"`
 }

@@ -33,6 +33,10 @@ type Build struct {
 type Hello struct {
 	Build Build `json:"build"`
 	PID   int   `json:"pid"`
+	// AgeMS is how long this orchestrator has served: it never saw a request sent before that.
+	AgeMS int64    `json:"age_ms"`
+	Node  string   `json:"node,omitempty"`
+	You   Identity `json:"you"`
 }
 
 // Status describes a running daemon.
@@ -80,6 +84,7 @@ type ProjectInfo struct {
 	Justfile string `json:"justfile"`
 	Mode     string `json:"mode"`
 	Trusted  bool   `json:"trusted"`
+	Snapshot string `json:"snapshot,omitempty"`
 }
 
 // A Listing holds the tasks that the caller may run, and no others.

@@ -41,6 +41,10 @@ type Record struct {
 	Hosts   []events.Host   `json:"hosts,omitempty"`
 	Denials []events.Denial `json:"denials,omitempty"`
 
+	// A remote execution has these too. Notes says how it differed from a local one.
+	Snapshot string   `json:"snapshot,omitempty"`
+	Notes    []string `json:"notes,omitempty"`
+
 	// An install has these too.
 	Tool        string  `json:"tool,omitempty"`
 	Version     string  `json:"version,omitempty"`
@@ -57,6 +61,9 @@ func Summarize(x events.Execution) Record {
 	r := Record{
 		ID: x.ID, Kind: req.Kind, TaskName: req.Task, Args: append([]string{}, req.Args...), Status: x.Status,
 		RequestedAt: x.RequestedAt.Unix(), Actor: x.Actor, Project: req.Project, RerunOf: req.RerunOf,
+	}
+	if r.Snapshot = req.Snapshot; len(req.Unsent) > 0 {
+		r.Notes = append(r.Notes, "git ignores these, so they were not sent, and include in runclerk.toml would send them: "+strings.Join(req.Unsent, ", "))
 	}
 	if req.Kind == events.KindInstall {
 		r.Tool = req.Task + "@" + req.Version
@@ -79,6 +86,9 @@ func Summarize(x events.Execution) Record {
 	if end.Usage != (events.Usage{}) {
 		r.Usage = &end.Usage
 	}
+	if len(end.Withheld) > 0 {
+		r.Notes = append(r.Notes, "its changes to config are not brought back: "+strings.Join(end.Withheld, ", "))
+	}
 	if end.Installed != nil {
 		r.Version, r.InstallPath = end.Installed.Version, end.Installed.Path
 	}
@@ -94,7 +104,7 @@ func (v View) Record() Record {
 		r.Stdout, r.Stderr, r.Output = nil, nil, new(stdout+stderr)
 	}
 	r.Truncated = new(v.Output[0].Skipped+v.Output[1].Skipped+r.DroppedBytes > 0 || v.OutputError != nil)
-	r.Reason = cmp.Or(r.Reason, v.Waiting)
+	r.Reason, r.Notes = cmp.Or(r.Reason, v.Waiting), append(r.Notes, v.Notes...)
 	if v.OutputError != nil {
 		r.Reason = strings.TrimPrefix(r.Reason+"; "+v.OutputError.Message, "; ")
 	}

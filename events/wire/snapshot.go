@@ -7,10 +7,10 @@ import (
 
 // The operations on snapshots, which only a team server has.
 const (
-	OpOffer   Op[Offer, Lacking]        = "offer"
-	OpUpload  Op[Upload, None]          = "upload"
-	OpFetch   Op[Fetch, Bytes]          = "fetch" // replies with a pack of the first blobs asked for
-	OpPush    Op[Source, ProjectInfo]   = "push"
+	OpOffer   Op[Offer, Lacking]       = "offer"
+	OpUpload  Op[Upload, None]         = "upload"
+	OpFetch   Op[Fetch, Bytes]         = "fetch" // replies with a pack of the first blobs asked for
+	OpPush    Op[Source, ProjectInfo]  = "push"
 	OpChanges Op[Look, []ReviewedFile] = "changes" // of an execution's snapshot, since the trusted one
 )
 

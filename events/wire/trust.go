@@ -6,6 +6,9 @@ import "cmp"
 // root. Their terminal lacks the variables that chose it.
 func (s Source) TrustCommand(root string) string {
 	command := "runclerk trust " + Quote(root)
+	if s.Snapshot != "" {
+		command = "runclerk trust --project " + s.Project + " --snapshot " + s.Snapshot
+	}
 	if justfile := cmp.Or(s.Justfile, s.Env["TASK_MCP_JUSTFILE"]); justfile != "" {
 		command = "TASK_MCP_JUSTFILE=" + Quote(justfile) + " " + command
 	}
@@ -13,4 +16,10 @@ func (s Source) TrustCommand(root string) string {
 		command = "MISE_ENV=" + Quote(env) + " " + command
 	}
 	return command
+}
+
+// TrustCommand is [Source.TrustCommand] for the project that a source turned out to mean.
+func (p ProjectInfo) TrustCommand(asked Source) string {
+	asked.Project, asked.Snapshot = p.Project, p.Snapshot
+	return asked.TrustCommand(p.Workdir)
 }

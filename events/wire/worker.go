@@ -10,12 +10,14 @@ import (
 const (
 	OpClaim  Op[Claim, Lease] = "claim"
 	OpOutput Op[Bytes, None]  = "output" // one frame
+	OpNeed   Op[Need, None]   = "need"
 	OpFinish Op[Report, None] = "finish"
 )
 
 // What the orchestrator asks of a worker.
 const (
 	OpAssign  Op[Assignment, None]    = "assign"
+	OpPing    Op[None, None]          = "ping"
 	OpHalt    Op[Lease, None]         = "halt"
 	OpInspect Op[Inspect, Inspection] = "inspect"
 	OpAskMise Op[AskMise, Bytes]      = "ask-mise"
@@ -27,24 +29,28 @@ const (
 	// ClaimInterval is how often a worker renews its claim.
 	ClaimInterval = time.Second
 	// LeaseTime is how long a claim lasts. After that the worker's executions are lost.
-	LeaseTime = 14 * time.Second
+	LeaseTime = 13 * time.Second
 )
 
 // A Claim is a worker's standing request for work, and the heartbeat of all that it runs.
 // A slot is claimed again by reporting the end of its execution, with no further message.
 type Claim struct {
-	Worker  string       `json:"worker"`
-	Session string       `json:"session"`
-	Slots   int          `json:"slots"` // zero while it drains
-	Pool    string       `json:"pool,omitempty"`
-	Sandbox events.Level `json:"sandbox"`
-	Running []string     `json:"running,omitempty"`
+	Worker   string       `json:"worker"`
+	Session  string       `json:"session"`
+	Slots    int          `json:"slots"` // zero while it drains
+	Pool     string       `json:"pool,omitempty"`
+	Sandbox  events.Level `json:"sandbox"`
+	Running  []string     `json:"running,omitempty"`
+	Ceiling  Ceiling      `json:"ceiling,omitzero"`
+	Projects []string     `json:"-"` // those of its token; set by the orchestrator
 }
 
 // A Lease answers a [Claim].
 type Lease struct {
 	// Halt lists the executions that the worker must stop: cancelled, or no longer its own.
 	Halt []string `json:"halt,omitempty"`
+	// Assigned counts the executions that the log has running on it.
+	Assigned int `json:"assigned,omitempty"`
 }
 
 // An Assignment tells a worker to start an execution. It may arrive more than once.
@@ -60,6 +66,14 @@ type Inputs struct {
 	Source  Source            `json:"source"`
 	Passed  Env               `json:"passed,omitempty"`
 	Content map[string]string `json:"content,omitempty"`
+}
+
+// A Need asks for a tool that a running execution lacks to be installed on its worker.
+type Need struct {
+	ID      string `json:"id"` // for the install; the worker chooses it, so that it can ask again
+	For     string `json:"for"`
+	Session string `json:"session"`
+	Tool    string `json:"tool"` // NAME@VERSION
 }
 
 // A Report says how an execution ended. All its output has been acknowledged by then.

@@ -67,7 +67,7 @@ func Write(ctx context.Context, c *client.Client, w io.Writer, progress client.P
 	}
 	var chain chain
 	// Output comes first, so that retention has the least time in which to take any of it.
-	for _, stream := range []wire.StreamName{wire.OutputStream, wire.LogStream, wire.PrivateStream} {
+	for _, stream := range []wire.StreamName{wire.OutputStream, wire.LogStream, wire.PrivateStream, wire.BlobStream} {
 		after := bounds.Streams[stream].After
 		for page, err := range c.Dump(ctx, stream, bounds.Streams[stream]) {
 			if err == nil && stream == wire.LogStream {

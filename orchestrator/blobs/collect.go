@@ -40,7 +40,7 @@ func (p *Project) collect(ctx context.Context, cutoff time.Time, pinned func() [
 	for root, u := range p.uses {
 		if !u.at.Before(cutoff) {
 			roots = append(roots, root)
-		} else if err := p.store.stream.Delete(ctx, u.seq); err != nil {
+		} else if err := p.store.stream.DeleteMsg(ctx, u.seq); err != nil {
 			return err
 		} else {
 			delete(p.uses, root)
@@ -51,7 +51,7 @@ func (p *Project) collect(ctx context.Context, cutoff time.Time, pinned func() [
 	}
 	p.forget(dead)
 	for seq := range dead {
-		if err := p.store.stream.Delete(ctx, seq); err != nil {
+		if err := p.store.stream.DeleteMsg(ctx, seq); err != nil {
 			return err
 		}
 	}

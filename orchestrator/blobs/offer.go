@@ -59,7 +59,7 @@ func (p *Project) use(ctx context.Context, root wire.Digest, retention time.Dura
 			return err
 		}
 		if p.uses[root] = (use{seq, now}); last.seq > 0 {
-			return p.store.stream.Delete(ctx, last.seq)
+			return p.store.stream.DeleteMsg(ctx, last.seq)
 		}
 	}
 	return nil

@@ -33,6 +33,8 @@ func (a *authenticator) Check(c server.ClientAuthentication) bool {
 		c.RegisterUser(&server.User{Account: a.store})
 	case SameToken(token, a.apiToken):
 		c.RegisterUser(&server.User{Account: a.api})
+	case a.principal == nil:
+		return false
 	default:
 		principal, ok := a.principal(token)
 		if !ok {

@@ -1,5 +1,5 @@
 // Package broker runs the embedded NATS server, and decides who may say what on it.
-// It listens on no port: connections are handed to it.
+// Outside a cluster it listens on no port: connections are handed to it.
 package broker
 
 import (
@@ -29,6 +29,7 @@ type Config struct {
 	StoreDir string
 	// Authenticate returns the principal that a token stands for.
 	Authenticate func(token string) (principal string, ok bool)
+	Cluster      *Cluster // nil for a single server
 	// Unsynced acknowledges before the fsync. It is for filling a store that nobody uses yet.
 	Unsynced bool
 }
@@ -43,7 +44,7 @@ type Broker struct {
 // JetStream takes none, and two servers on one store both win every claim.
 func Start(config Config) (*Broker, error) {
 	auth := newAuthenticator(config.Authenticate)
-	s, err := server.NewServer(&server.Options{
+	opts := &server.Options{
 		ServerName: "runclerk", DontListen: true, NoSigs: true, DisableJetStreamBanner: true,
 		JetStream: true, StoreDir: config.StoreDir, SyncAlways: !config.Unsynced,
 		// runclerk watches the disk itself. The default is a share of what was free at the start.
@@ -51,33 +52,45 @@ func Start(config Config) (*Broker, error) {
 		MaxPayload: wire.MaxMessageBytes + 4<<10, MaxPending: 8 * wire.MaxMessageBytes,
 		// A suspended or very busy client is not a dead one, and leases find the dead.
 		AuthTimeout: 30, WriteDeadline: time.Minute, MaxPingsOut: 5,
-		Accounts:                   []*server.Account{server.NewAccount(storeAccount), server.NewAccount(apiAccount)},
 		CustomClientAuthentication: auth,
-	})
+	}
+	// Only this way does an account have JetStream from the start, as a cluster needs.
+	err := opts.ProcessConfigString(fmt.Sprintf("accounts { %s { jetstream: enabled }, %s {}, SYS {} }, system_account: SYS", storeAccount, apiAccount))
+	if err == nil && config.Cluster != nil {
+		err = config.Cluster.apply(opts)
+	}
+	var s *server.Server
+	if err == nil {
+		s, err = server.NewServer(opts)
+	}
+	if err == nil {
+		auth.api, err = s.LookupAccount(apiAccount)
+	}
+	if err == nil {
+		auth.store, err = s.LookupAccount(storeAccount)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("configuring NATS: %w", err)
 	}
 	b, log := &Broker{s, auth}, new(logger)
 	s.SetLoggerV2(log, false, false, false)
-	s.Start() // With nothing to listen on it returns when ready, which polling would delay.
-	if err = log.err(); err == nil {
-		err = b.openAccounts()
+	s.Start() // It returns when ready, which polling would delay.
+	for config.Cluster != nil && log.err() == nil && !s.ReadyForConnections(50*time.Millisecond) {
+		slog.Debug("waiting for the routes' port") // That alone is opened in the background.
 	}
-	if err != nil {
+	if err := log.err(); err != nil {
 		b.Close()
-		return nil, fmt.Errorf("opening the store in %s: %w", config.StoreDir, err)
+		return nil, fmt.Errorf("starting NATS on %s: %w", config.StoreDir, err)
 	}
 	return b, nil
 }
 
-func (b *Broker) openAccounts() (err error) {
-	if b.auth.api, err = b.server.LookupAccount(apiAccount); err != nil {
-		return err
+// Healthy returns an error if this node's own JetStream has failed.
+func (b *Broker) Healthy(context.Context) error {
+	if health := b.server.Healthz(&server.HealthzOptions{JSEnabledOnly: b.server.JetStreamIsClustered()}); health.Error != "" {
+		return wire.Errorf(wire.StoreDamaged, "%s", health.Error)
 	}
-	if b.auth.store, err = b.server.LookupAccount(storeAccount); err != nil {
-		return err
-	}
-	return b.auth.store.EnableJetStream(nil, nil)
+	return nil
 }
 
 // Close stops the server and closes its store.
@@ -92,7 +105,7 @@ func (b *Broker) ConnectStore() (*nats.Conn, error) {
 }
 
 // ConnectAPI returns a connection that can hear and answer every principal.
-func (b *Broker) ConnectAPI() (*nats.Conn, error) { return b.connect(nats.Token(b.auth.apiToken)) }
+func (b *Broker) ConnectAPI() (*nats.Conn, error) { return b.Connect(wire.Node, b.auth.apiToken) }
 
 // Connect returns a connection with a principal's own rights.
 func (b *Broker) Connect(principal, token string) (*nats.Conn, error) {
@@ -132,6 +145,3 @@ func (b *Broker) Bridge(conn net.Conn) {
 	_, _ = io.Copy(conn, inner)
 	inner.Close()
 }
-
-// Connections returns how many connections are open, the daemon's own included.
-func (b *Broker) Connections() int { return b.server.NumClients() }

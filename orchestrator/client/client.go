@@ -5,12 +5,10 @@ package client
 
 import (
 	"context"
-	"errors"
 	"maps"
+	"path/filepath"
 	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
@@ -26,6 +24,8 @@ type Client struct {
 	dialer Dialer
 	lookup func(string) (string, bool)
 	env    wire.Env
+	team   bool
+	files  Files
 
 	dialing sync.Mutex
 	peer    wire.Peer
@@ -73,15 +73,14 @@ const patience = 30 * time.Second
 
 // Call sends one request, and returns its reply or a [*wire.Error].
 func Call[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], req Req) (resp Resp, err error) {
+	if err := c.send(ctx, &req); err != nil {
+		return resp, err
+	}
 	var deadline time.Time
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		var peer wire.Peer
 		if peer, err = c.Connect(ctx); err == nil {
-			resp, err = op.Call(ctx, peer, req)
-			if _, answered := errors.AsType[*wire.Error](err); err != nil && !answered && ctx.Err() == nil &&
-				(errors.Is(err, nats.ErrNoResponders) || !peer.Conn.IsConnected()) {
-				err = wire.Errorf(wire.Unavailable, "runclerk does not answer (%v): `runclerk status` says how it stands", err)
-			}
+			resp, err = attempt(ctx, c, peer, op, req)
 		}
 		if deadline.IsZero() {
 			deadline = time.Now().Add(patience)
@@ -117,13 +116,25 @@ func submit[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp]
 	if s.ID == "" {
 		s.ID = events.NewID()
 	}
+	var none Resp
+	if err := c.send(ctx, req); err != nil {
+		return none, err
+	}
+	if c.files != nil && s.Source.Snapshot != "" && filepath.IsAbs(s.Source.Dir) {
+		if err := c.files.Expect(s.ID, s.Source.Dir); err != nil {
+			return none, err
+		}
+	}
 	key := s.Source.Dir + "\x00" + task
 	c.mu.Lock()
 	s.Passed = c.passed[key]
 	c.mu.Unlock()
-	for attempt := 0; ; attempt++ {
+	for round := 0; ; round++ {
 		resp, err := Call(ctx, c, op, *req)
-		if !wire.Is(err, wire.EnvNeeded) || attempt == 3 {
+		if !wire.Is(err, wire.EnvNeeded) || round == 3 {
+			if c.files != nil && err != nil && !wire.Is(err, wire.Unavailable) && ctx.Err() == nil {
+				c.files.Forget(s.ID)
+			}
 			return resp, err
 		}
 		passed := map[string]*string{}

@@ -41,15 +41,19 @@ type Name string
 
 // The entries.
 const (
-	Config     Name = "config.toml"
-	Store      Name = "store"      // JetStream's files: the log, the output and the private values
-	History    Name = "history.db" // the read model
-	SigningKey Name = "log.key"
-	Checkpoint Name = "checkpoint" // the latest signed one
-	Witness    Name = "log.head"   // the last position acknowledged
-	Secrets    Name = "secrets"
-	Caches     Name = "caches" // each project's private home
-	Scratch    Name = "scratch"
+	Config      Name = "config.toml"
+	Store       Name = "store"      // JetStream's files: the log, the output and the private values
+	History     Name = "history.db" // the read model
+	SigningKey  Name = "log.key"
+	Checkpoint  Name = "checkpoint"   // the latest signed one
+	Witness     Name = "log.head"     // the last position acknowledged
+	Replica     Name = "replica"      // the same as Store, on a node of a cluster
+	FormerStore Name = "store.single" // what a single server had, once a cluster has copied it
+	Login       Name = "login.json"
+	Trees       Name = "trees" // what is known of the working trees that were sent to a team server
+	Secrets     Name = "secrets"
+	Caches      Name = "caches" // each project's private home
+	Scratch     Name = "scratch"
 
 	Socket    Name = "daemon.sock"
 	Token     Name = "daemon.token" // proves to the daemon that a client can read this directory

@@ -9,7 +9,7 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// MaxWaiting bounds the executions that one actor has queued or awaiting approval.
+// MaxWaiting is the default of [State.MaxWaiting].
 const MaxWaiting = 10_000
 
 // ErrStopping sends a command on to the next orchestrator.
@@ -27,19 +27,20 @@ func (s *State) Request(now time.Time, actor, id string, req *events.Requested, 
 	if s.open[id] != nil {
 		return wire.Errorf(wire.Conflict, "execution %s exists already", id)
 	}
-	if len(s.open) >= MaxWaiting && s.waiting(actor) >= MaxWaiting {
-		return wire.Errorf(wire.LimitExceeded, "%s has %d executions waiting, which is the limit: wait for some, or cancel them", actor, MaxWaiting)
+	if len(s.open) >= s.MaxWaiting && s.waiting(actor) >= s.MaxWaiting {
+		return wire.Errorf(wire.LimitExceeded, "%s has %d executions waiting, which is the limit: wait for some, or cancel them", actor, s.MaxWaiting)
 	}
 	for _, install := range installs {
 		same := s.inOrder(func(x *events.Execution) bool {
 			r := x.Requested
-			return r.For != "" && x.CancelledBy == "" && r.Project == install.Project && r.Task == install.Task && r.Version == install.Version
+			return r.For != "" && r.Snapshot == "" && x.CancelledBy == "" && r.Project == install.Project && r.Task == install.Task && r.Version == install.Version
 		})
 		need := events.NewID()
 		if len(same) > 0 {
 			need = same[0].ID
 		} else {
-			install.For = id
+			// A tool may need the one before it, as npm:x needs node.
+			install.For, install.Needs = id, slices.Clone(req.Needs)
 			s.record(now, actor, need, install)
 		}
 		req.Needs = append(req.Needs, need)

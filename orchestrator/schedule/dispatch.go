@@ -11,6 +11,9 @@ import (
 // Pause stops new executions from starting. They stay queued in the log.
 func (s *State) Pause() { s.paused = true }
 
+// Paused reports whether Pause was called.
+func (s *State) Paused() bool { return s.paused }
+
 // Dispatch starts queued executions while there are free slots. It takes actors in turn: the next
 // is the one whose last start lies furthest back. No frame of output lies past outputAfter yet.
 func (s *State) Dispatch(now time.Time, outputAfter uint64) {
@@ -33,15 +36,19 @@ func (s *State) Dispatch(now time.Time, outputAfter uint64) {
 		if next == nil {
 			return
 		}
-		started := &events.Started{Worker: on.name, Session: on.session, Sandbox: on.claim.Sandbox, After: outputAfter}
-		if next.Requested.Grants.Unconfined {
-			started.Sandbox = events.SandboxOff
-		}
-		for s.lanes[started.Lane] {
-			started.Lane++
-		}
-		s.record(now, events.System, next.ID, started)
+		s.start(now, next, on, outputAfter)
 	}
+}
+
+func (s *State) start(now time.Time, x *events.Execution, on *worker, outputAfter uint64) {
+	started := &events.Started{Worker: on.name, Session: on.session, Sandbox: on.claim.Sandbox, After: outputAfter}
+	if x.Requested.Grants.Unconfined {
+		started.Sandbox = events.SandboxOff
+	}
+	for s.lanes[started.Lane] {
+		started.Lane++
+	}
+	s.record(now, events.System, x.ID, started)
 }
 
 func (s *State) firstReady(now time.Time, queue []*events.Execution, free []*worker) (*events.Execution, *worker) {
@@ -88,8 +95,15 @@ func (s *State) Waiting(now time.Time, id string) string {
 	if key := s.heldKey(x); key != "" {
 		return fmt.Sprintf("it waits for another execution to release the concurrency key %q", key)
 	}
-	if !slices.ContainsFunc(s.liveWorkers(now), func(w *worker) bool { return w.claim.Slots > 0 && w.suits(x.Requested) }) {
-		return "no connected worker can take it"
+	if s.Stuck(now, id) {
+		return unsuited(x.Requested)
 	}
 	return ""
+}
+
+// Stuck reports whether an execution is queued, and no connected worker could ever run it.
+func (s *State) Stuck(now time.Time, id string) bool {
+	x := s.open[id]
+	return x != nil && x.Status == events.Queued && x.Requested.Snapshot != "" &&
+		!slices.ContainsFunc(s.liveWorkers(now), func(w *worker) bool { return w.claim.Slots > 0 && w.suits(x.Requested) })
 }

@@ -25,8 +25,13 @@ type State struct {
 	lanes  map[int]bool  // their output lanes
 	// workers has an entry, by session, for each running execution and each live claim.
 	workers map[string]*worker
-	trust   map[string][]Trust // by project, oldest first
+	trust   map[string][]Trust              // by project, oldest first
+	tokens  map[string]*events.TokenCreated // by name
+	pushed  map[string]*events.Pushed       // by project
 	paused  bool
+
+	// MaxWaiting bounds the executions that one actor has queued or awaiting approval.
+	MaxWaiting int
 }
 
 type lock struct{ project, key string }
@@ -43,6 +48,7 @@ func New(seq uint64, past []events.Event, now time.Time) (*State, error) {
 	s := &State{
 		open: map[string]*events.Execution{}, queues: map[string][]*events.Execution{}, served: map[string]uint64{},
 		held: map[lock]bool{}, lanes: map[int]bool{}, workers: map[string]*worker{}, trust: map[string][]Trust{},
+		tokens: map[string]*events.TokenCreated{}, pushed: map[string]*events.Pushed{}, MaxWaiting: MaxWaiting,
 	}
 	for _, e := range past {
 		if err := s.apply(e); err != nil {
@@ -86,6 +92,7 @@ func (s *State) apply(e events.Event) error {
 		delete(s.trust, e.Subject)
 	}
 	if !e.AboutExecution() {
+		s.applyTeam(e)
 		return nil
 	}
 	x := s.open[e.Subject]

@@ -33,11 +33,6 @@ func (s *State) worker(session, name string) *worker {
 
 func (w *worker) embedded() bool { return strings.HasPrefix(w.session, wire.Session(wire.Local, "")) }
 
-// suits reports whether the worker could run an execution. A laptop's worker is in every pool.
-func (w *worker) suits(req *events.Requested) bool {
-	return w.embedded() || w.claim.Pool == req.Pool
-}
-
 // Claim renews a worker's lease. It returns what the worker must stop, and what it was given but
 // has not received.
 func (s *State) Claim(now time.Time, session string, claim wire.Claim) (lease wire.Lease, missing []string) {
@@ -57,6 +52,7 @@ func (s *State) Claim(now time.Time, session string, claim wire.Claim) (lease wi
 			missing = append(missing, id)
 		}
 	}
+	lease.Assigned = len(w.running)
 	return lease, missing
 }
 
@@ -113,16 +109,6 @@ func (s *State) liveWorkers(now time.Time) (live []*worker) {
 
 func (s *State) freeWorkers(now time.Time) []*worker {
 	return slices.DeleteFunc(s.liveWorkers(now), func(w *worker) bool { return len(w.running) >= w.claim.Slots })
-}
-
-// Inspector returns the session of a worker that can look at a project, or "".
-func (s *State) Inspector() string {
-	for _, w := range s.workers {
-		if w.embedded() && w.claim.Session != "" {
-			return w.session
-		}
-	}
-	return ""
 }
 
 // Workers describes the connected workers.

@@ -79,8 +79,8 @@ func (p *Private) Config(ctx context.Context, digest string) ([]wire.ConfigFile,
 }
 
 func load[T any](ctx context.Context, p *Private, subject string) (value T, err error) {
-	msg, err := p.stream.GetLastMsgForSubject(ctx, subject)
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
+	msg, err := p.stream.Last(ctx, subject)
+	if err == nil && msg == nil {
 		return value, ErrGone
 	} else if err != nil {
 		return value, err

@@ -19,6 +19,7 @@ import (
 	"github.com/runclerk/runclerk/events/output"
 	"github.com/runclerk/runclerk/events/stream"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/blobs"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/history"
 )
@@ -29,6 +30,7 @@ type Store struct {
 	Journal *journal.Journal
 	Output  *output.Store
 	Private *Private
+	Blobs   *blobs.Store
 	History *history.History
 
 	// Standing holds the events that bore on decisions when the store was opened.
@@ -39,6 +41,7 @@ type Store struct {
 	publicKey string
 	signer    func() (*audit.Signer, error)
 	witness   *witness
+	conns     []*nats.Conn
 }
 
 // Config says how to open a store.
@@ -54,34 +57,52 @@ type Config struct {
 // storeTimeout is how long JetStream may take over one request. A full disk looks like a timeout.
 const storeTimeout = 15 * time.Second
 
-func (c Config) jetStream() (jetstream.JetStream, error) {
+// clusterTimeout is shorter, since there a timeout mostly means an election, and the lost request
+// holds up the next leader.
+const clusterTimeout = 2 * time.Second
+
+// JetStream makes a new connection, which the caller closes.
+func (c Config) JetStream() (jetstream.JetStream, error) {
 	conn, err := c.Connect()
 	if err != nil {
 		return nil, err
 	}
-	return jetstream.New(conn, jetstream.WithDefaultTimeout(storeTimeout), jetstream.WithPublishAsyncTimeout(storeTimeout))
+	timeout := storeTimeout
+	if c.Replicas > 1 {
+		timeout = clusterTimeout
+	}
+	return jetstream.New(conn, jetstream.WithDefaultTimeout(timeout), jetstream.WithPublishAsyncTimeout(storeTimeout))
 }
 
 // OpenStreams opens the streams alone, unchecked.
 func OpenStreams(ctx context.Context, config Config) (*Store, error) {
 	s := &Store{Dir: config.Dir}
 	s.signer = sync.OnceValues(s.loadSigner)
-	logs, err := config.jetStream()
-	if err != nil {
-		return nil, err
+	if err := s.openStreams(ctx, config); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
-	bulk, err := config.jetStream()
-	if err != nil {
-		return nil, err
+	return s, nil
+}
+
+func (s *Store) openStreams(ctx context.Context, config Config) (err error) {
+	var logs, bulk jetstream.JetStream
+	for _, js := range []*jetstream.JetStream{&logs, &bulk} {
+		if *js, err = config.JetStream(); err != nil {
+			return err
+		}
+		s.conns = append(s.conns, (*js).Conn())
 	}
 	if s.Journal, err = journal.Open(ctx, logs, config.Replicas); err != nil {
-		return nil, err
+		return err
 	}
 	if s.Output, err = output.Open(ctx, bulk, config.Replicas); err != nil {
-		return nil, err
+		return err
+	}
+	if s.Blobs, err = blobs.Open(ctx, bulk, config.Replicas); err != nil {
+		return err
 	}
 	s.Private, err = openPrivate(ctx, logs, config.Replicas)
-	return s, err
+	return err
 }
 
 // Open opens the store, and begins a log if there never was one.
@@ -91,14 +112,14 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 		return nil, err
 	}
 	if s.witness, err = openWitness(config.Dir); err != nil {
-		return nil, err
+		return nil, errors.Join(err, s.Close())
 	}
 	state, err := s.Journal.State(ctx)
 	if err == nil && state.Last == 0 && !s.remembersLog() {
 		state, err = s.begin(ctx)
 	}
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, s.Close())
 	}
 	s.History, err = history.Open(ctx, config.Dir.Path(datadir.History), s.Journal, state.Last, config.Progress)
 	if err == nil {
@@ -164,6 +185,8 @@ func (s *Store) Stream(name wire.StreamName) *stream.Stream {
 		return s.Output.Stream()
 	case wire.PrivateStream:
 		return s.Private.stream
+	case wire.BlobStream:
+		return s.Blobs.Stream()
 	}
 	return nil
 }
@@ -176,11 +199,16 @@ func (s *Store) Committed(batch journal.Batch) error {
 	return s.History.Apply(batch)
 }
 
-// Close closes the files. The connections close with the broker.
-func (s *Store) Close() error {
-	err := s.witness.file.Close()
+// Close closes the files and the connections.
+func (s *Store) Close() (err error) {
+	if s.witness != nil {
+		err = s.witness.file.Close()
+	}
 	if s.History != nil {
 		err = errors.Join(err, s.History.Close())
+	}
+	for _, conn := range s.conns {
+		conn.Close()
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
@@ -36,23 +37,25 @@ var errTimeout = errors.New("time limit")
 type execution struct {
 	*project
 	wire.Assignment
-	config  *runner.Config
-	setting setting
-	secrets wire.Env
-	out     [2]io.Writer
-	view    sandbox.View // of its last process
-	end     events.Finished
+	config   *runner.Config
+	checkout *workspace.Checkout // of a remote execution
+	setting  setting
+	secrets  wire.Env
+	out      [2]io.Writer
+	view     sandbox.View // of its last process
+	seenRoot string       // where that saw the project, if not at its own path
+	end      events.Finished
 }
 
 // Execute runs an assignment to its end, and closes out.
 func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output) events.Finished {
+	x := &execution{Assignment: a}
+	err := x.prepare(ctx, m)
 	if timeout := a.Requested.Grants.Limits.Timeout(); timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errTimeout)
 		defer cancel()
 	}
-	x := &execution{Assignment: a}
-	err := x.prepare(ctx, m)
 	if x.setting.private != "" {
 		defer workspace.Remove(x.setting.private) //nolint:errcheck // The next start empties the scratch folder.
 	}
@@ -78,6 +81,7 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output) ev
 	streams, storeErr := out.Close()
 	x.end.Stdout, x.end.Stderr = streams[output.Stdout], streams[output.Stderr]
 	x.conclude(err, halted, storeErr)
+	x.depart(ctx, m)
 
 	x.end.Reason = redact.String(x.end.Reason, secrets)
 	for i, host := range x.end.Hosts {
@@ -101,6 +105,8 @@ func lowered(texts []string) (lower []string) {
 func (x *execution) conclude(err, halted, storeErr error) {
 	end := &x.end
 	switch {
+	case errors.Is(halted, ErrCutOff):
+		end.Status, end.Reason = events.Lost, halted.Error()
 	case errors.Is(err, sandbox.ErrLost):
 		end.Status, end.Reason = events.Lost, err.Error()
 	case storeErr != nil:
@@ -128,11 +134,17 @@ func (x *execution) conclude(err, halted, storeErr error) {
 // prepare checks, just before the start, that the files are still those that were trusted and approved.
 func (x *execution) prepare(ctx context.Context, m *Machine) (err error) {
 	req := x.Requested
+	if err := x.arrive(ctx, m); err != nil {
+		return err
+	}
 	if x.project, x.config, err = m.trustedConfig(ctx, x.Inputs.Source, req.Config); err != nil {
 		return err
 	}
 	if x.Project != req.Project {
 		return wire.Errorf(wire.Untrusted, "%s has become another project since it was asked for, so nothing was run: ask again", req.Dir)
+	}
+	if err := x.installMissing(ctx); err != nil {
+		return err
 	}
 	if x.secrets, err = m.Secrets.Values(x.Project, req.Grants.Secrets); err != nil {
 		return err
@@ -144,7 +156,7 @@ func (x *execution) prepare(ctx context.Context, m *Machine) (err error) {
 			return err
 		}
 	}
-	if req.Approval == nil {
+	if req.Approval == nil || x.checkout != nil { // A snapshot cannot change.
 		return nil
 	}
 	exact, objects := x.exact(ctx, req.Include), borrowedObjects
@@ -210,6 +222,9 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	if x.Sandbox == events.SandboxOff {
 		maps.Copy(st.env, egress.Direct(x.env))
 	}
+	if x.relocate(&st); x.checkout != nil {
+		st.env["RUNCLERK_GIT_COMMIT"], st.env["RUNCLERK_GIT_DIRTY"] = x.Requested.Git.Commit, strconv.FormatBool(x.Requested.Git.Dirty)
+	}
 	maps.Copy(st.env, x.Inputs.Passed)
 	maps.Copy(st.env, x.secrets)
 	for key, value := range x.Inputs.Content {
@@ -221,7 +236,11 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	var proxy *egress.Proxy
 	// Landlock opens a port number on every host, so there a task with no grant gets not even the proxy's.
 	if grants := x.Requested.Grants; x.Sandbox == events.SandboxFull || x.Sandbox == events.SandboxLandlock && len(grants.Network) > 0 {
-		proxy = egress.New(egress.Config{Allow: grants.Network, Listen: grants.Listen, Env: x.env, Project: x.Root, Registries: &x.registries})
+		config := egress.Config{Allow: grants.Network, Listen: grants.Listen, Env: x.env, Project: x.Root, Registries: &x.registries}
+		if x.checkout != nil && !x.Ceiling.Ports {
+			config.Resolver = outward{grants.Network}
+		}
+		proxy = egress.New(config)
 		cmd.Network, cmd.HostPorts = proxy, proxy.HostPorts()
 	}
 	result, err := x.Pool.Run(ctx, st.view, cmd)
@@ -240,7 +259,7 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 
 func (x *execution) scene() denial.Scene {
 	scene := denial.Scene{
-		Requested: x.Requested, View: x.view, Root: x.Root, DataDir: x.DataDir, Home: x.toolchains().Env["HOME"], IsRegistry: x.isRegistry,
+		Requested: x.Requested, View: x.view, Root: cmp.Or(x.seenRoot, x.Root), DataDir: x.DataDir, Home: x.toolchains().Env["HOME"], IsRegistry: x.isRegistry,
 		GitDirs: []string{filepath.Join(cmp.Or(x.Repo.Top, x.Root), ".git"), cmp.Or(x.Repo.Common, filepath.Join(x.Root, ".git"))},
 	}
 	if len(x.own) > 0 && x.own[0].Path == wire.PolicyFile {

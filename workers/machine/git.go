@@ -13,6 +13,7 @@ import (
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/toolchain"
 )
 
@@ -27,7 +28,7 @@ func (p *project) gitProgram() (string, error) {
 }
 
 // gitIn returns a way to run git in the sandbox: a repository's config can name programs to run.
-func (p *project) gitIn(base string) tree.Git {
+func (p *project) gitIn(base string, mounts ...sandbox.Mount) tree.Git {
 	return func(ctx context.Context, dir string, args ...string) ([]byte, error) {
 		git, err := p.gitProgram()
 		if err != nil {
@@ -35,7 +36,7 @@ func (p *project) gitIn(base string) tree.Git {
 		}
 		argv := append([]string{git, "-C", filepath.Join(base, dir), "-c", "core.fsmonitor=false"}, args...)
 		// Tasks write the private home, so no setting is taken from there.
-		return p.ask(ctx, runner.Call{Argv: argv, Env: wire.Env{"GIT_CONFIG_GLOBAL": os.DevNull, "XDG_CONFIG_HOME": os.DevNull}})
+		return p.ask(ctx, runner.Call{Argv: argv, Mounts: mounts, Env: wire.Env{"GIT_CONFIG_GLOBAL": os.DevNull, "XDG_CONFIG_HOME": os.DevNull}})
 	}
 }
 

@@ -7,11 +7,14 @@ package machine
 
 import (
 	"errors"
+	"fmt"
+	"path/filepath"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/egress"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/secret"
@@ -20,6 +23,9 @@ import (
 
 // ErrStopping is the cause with which to cancel an execution because its worker is stopping.
 var ErrStopping = errors.New("runclerk was stopped while it ran")
+
+// ErrCutOff is the cause with which to kill an execution at once, because its lease is about to end.
+var ErrCutOff = fmt.Errorf("its worker was cut off from the server, and %w", sandbox.ErrKill)
 
 const maxProjects = 32
 
@@ -31,6 +37,12 @@ type Config struct {
 	Caches  workspace.Caches
 	Secrets secret.Store
 	Scratch string // for private copies; emptied at the start
+
+	// These are for projects that come as snapshots.
+	Server  Server
+	Env     wire.Env // this machine's own travelling variables
+	Ceiling wire.Ceiling
+	Remote  bool // it takes nothing else: a server must not name a folder of this machine
 }
 
 // A Machine is safe for concurrent use.
@@ -38,6 +50,8 @@ type Machine struct {
 	Config
 	projects   *lru.Cache[string, *project] // by source
 	loading    singleflight.Group
+	checkouts  workspace.Checkouts
+	readers    keyedLocks
 	registries egress.Registries
 }
 
@@ -47,5 +61,5 @@ func New(config Config) (*Machine, error) {
 		return nil, err
 	}
 	projects, err := lru.NewWithEvict(maxProjects, func(_ string, p *project) { go p.git.Close() })
-	return &Machine{Config: config, projects: projects}, err
+	return &Machine{Config: config, projects: projects, checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts")}}, err
 }

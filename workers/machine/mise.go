@@ -18,8 +18,18 @@ import (
 // AskMise returns one of mise's views of a project, as JSON.
 func (m *Machine) AskMise(ctx context.Context, ask wire.AskMise) (wire.Bytes, error) {
 	if ask.View == wire.ViewCommands || ask.View == wire.ViewAllCommands {
+		if ask.Source.Snapshot != "" || m.Remote {
+			ask.Source.Env = m.Env
+		}
 		return encoded(m.miseCommands(ctx, ask.Source.Env, ask.View == wire.ViewAllCommands))
 	}
+	return reading(ctx, m, &ask.Source, func() (wire.Bytes, error) {
+		view, err := m.askMise(ctx, ask)
+		return atWorkspace(view, ask.Source), err
+	})
+}
+
+func (m *Machine) askMise(ctx context.Context, ask wire.AskMise) (wire.Bytes, error) {
 	p, config, err := m.trustedConfig(ctx, ask.Source, ask.Trusted)
 	if err != nil {
 		return nil, err
@@ -112,11 +122,13 @@ func (m *Machine) miseCommands(ctx context.Context, env wire.Env, hidden bool) (
 
 // Resolve says which tool and version an install would get.
 func (m *Machine) Resolve(ctx context.Context, ask wire.Resolve) (wire.Tool, error) {
-	p, config, err := m.trustedConfig(ctx, ask.Source, ask.Trusted)
-	if err != nil {
-		return wire.Tool{}, err
-	}
-	return mise.Resolve(ctx, p.host(), config, ask.Tool, ask.Version)
+	return reading(ctx, m, &ask.Source, func() (wire.Tool, error) {
+		p, config, err := m.trustedConfig(ctx, ask.Source, ask.Trusted)
+		if err != nil {
+			return wire.Tool{}, err
+		}
+		return mise.Resolve(ctx, p.host(), config, ask.Tool, ask.Version)
+	})
 }
 
 func (x *execution) install(ctx context.Context) error {

@@ -51,6 +51,9 @@ type project struct {
 // project returns the project that a source means, as its files are now.
 func (m *Machine) project(ctx context.Context, source wire.Source) (*project, error) {
 	source.Safe = false // It changes what may be done with a project, not what the project is.
+	if m.Remote && source.Project == "" {
+		return nil, wire.Errorf(wire.Forbidden, "a remote worker takes only snapshots")
+	}
 	key := source.Key()
 	for range 5 {
 		p, _ := m.projects.Get(key)
@@ -82,7 +85,7 @@ func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	watch := new(tree.Watch)
-	place, err := workspace.Locate(watch, source, m.DataDir, runner.IsRoot)
+	place, err := m.locate(watch, source)
 	if err != nil {
 		return nil, err
 	}
@@ -207,7 +210,11 @@ func (p *project) toolchains() toolchain.Toolchains {
 }
 
 // Inspect says what a project's config is now.
-func (m *Machine) Inspect(ctx context.Context, ask wire.Inspect) (found wire.Inspection, err error) {
+func (m *Machine) Inspect(ctx context.Context, ask wire.Inspect) (wire.Inspection, error) {
+	return reading(ctx, m, &ask.Source, func() (wire.Inspection, error) { return m.inspect(ctx, ask) })
+}
+
+func (m *Machine) inspect(ctx context.Context, ask wire.Inspect) (found wire.Inspection, err error) {
 	p, err := m.project(ctx, ask.Source)
 	if err != nil {
 		return found, err

@@ -205,3 +205,8 @@ func (m *mise) which(ctx context.Context, name string) string {
 	}
 	return ""
 }
+
+// MiseStore returns the mise data folder of a user with these variables, free of symlinks.
+func MiseStore(env wire.Env) string {
+	return newMise(&project{Host: Host{Root: "/", Env: env}, home: tree.Real(env["HOME"])}).store
+}

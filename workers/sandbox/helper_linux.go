@@ -176,6 +176,10 @@ func (h *helper) await(ctx context.Context) (Result, error) {
 	sent := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(sent)
+		if errors.Is(context.Cause(ctx), ErrKill) {
+			h.commands.file.Close() // the helper kills its tree when it loses the worker
+			return
+		}
 		_ = h.commands.send(request{Op: opCancel}) // if the helper is gone, receive says so
 	})
 	var answer reply
@@ -183,7 +187,7 @@ func (h *helper) await(ctx context.Context) (Result, error) {
 	if !stop() {
 		<-sent // or it could cancel the next command
 	}
-	if err != nil {
+	if err != nil || errors.Is(context.Cause(ctx), ErrKill) {
 		h.broken = true
 		return Result{}, ErrLost
 	}

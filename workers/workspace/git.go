@@ -2,9 +2,13 @@ package workspace
 
 import (
 	"context"
+	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+
+	"github.com/google/renameio/v2"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
@@ -117,4 +121,19 @@ func (g *GitState) status(ctx context.Context) (s status, err error) {
 		}
 	}
 	return s, err
+}
+
+// GitStatus asks git, once, which commit a working tree is on and whether it is dirty.
+func GitStatus(ctx context.Context, git tree.Git) events.Git {
+	s, _ := (&GitState{Git: git}).status(ctx) // Where git cannot say, there is no state.
+	return s.Git
+}
+
+// EmptyRepo makes dir a git folder with nothing in it, with which git applies .gitignore to any folder.
+func EmptyRepo(dir string) error {
+	if _, err := os.Stat(filepath.Join(dir, "HEAD")); err == nil {
+		return nil
+	}
+	return errors.Join(os.MkdirAll(filepath.Join(dir, "objects"), 0o755), os.MkdirAll(filepath.Join(dir, "refs"), 0o755),
+		renameio.WriteFile(filepath.Join(dir, "HEAD"), []byte("ref: refs/heads/main\n"), 0o644, renameio.WithTempDir(dir)))
 }

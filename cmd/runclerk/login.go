@@ -1,0 +1,118 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/client"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
+)
+
+// A login is what `runclerk login` saves.
+type login struct {
+	Server string `json:"server"`
+	Token  string `json:"token"`
+}
+
+// remote returns the team server that the environment or else a saved login names, or nil for none.
+func (a *app) remote() (*client.Remote, error) {
+	chosen := login{Server: os.Getenv("RUNCLERK_SERVER")}
+	if chosen.Server == "local" {
+		return nil, nil
+	}
+	var saved login
+	if dir, err := a.dataDir(); err == nil {
+		if content, err := os.ReadFile(dir.Path(datadir.Login)); err == nil && json.Unmarshal(content, &saved) != nil {
+			return nil, fmt.Errorf("%s is damaged: run `runclerk login` again, or `runclerk logout`", dir.Path(datadir.Login))
+		}
+	}
+	if chosen.Server == "" || chosen.Server == saved.Server { // A saved token goes to no other server.
+		chosen = saved
+	}
+	if chosen.Server == "" {
+		return nil, nil
+	}
+	token, err := givenToken()
+	if err != nil {
+		return nil, err
+	}
+	return client.NewRemote(chosen.Server, cmp.Or(token, chosen.Token))
+}
+
+func givenToken() (string, error) {
+	path := os.Getenv("RUNCLERK_TOKEN_FILE")
+	if token := os.Getenv("RUNCLERK_TOKEN"); token != "" || path == "" {
+		return token, nil
+	}
+	content, err := os.ReadFile(path)
+	if err == nil {
+		content, err = wire.Text(content)
+	}
+	return string(content), err
+}
+
+func (a *app) login() *cobra.Command {
+	return &cobra.Command{
+		Use:   "login URL",
+		Short: "Save a team server's URL and your token, which is read from stdin; commands then go there",
+		Args:  takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			token, err := givenToken()
+			if err == nil && token == "" {
+				token, err = a.readSecret()
+			}
+			if err != nil {
+				return err
+			}
+			remote, err := client.NewRemote(args[0], token)
+			if err != nil {
+				return err
+			}
+			peer, err := remote.Dial(cmd.Context())
+			if err != nil {
+				return err
+			}
+			defer peer.Conn.Close()
+			hello, err := wire.OpHello.Call(cmd.Context(), peer, wire.None{})
+			if err != nil {
+				return err
+			}
+			dir, _, err := a.ownDir()
+			if err != nil {
+				return err
+			}
+			saved, _ := json.Marshal(login{args[0], remote.Token}) // Strings always encode.
+			if err := renameio.WriteFile(dir.Path(datadir.Login), saved, 0o600); err != nil {
+				return err
+			}
+			say("logged in as %s, with the role %s; RUNCLERK_SERVER=local runs a command on this machine", hello.You.Name, hello.You.Role)
+			return nil
+		},
+	}
+}
+
+func (a *app) logout() *cobra.Command {
+	return &cobra.Command{
+		Use:   "logout",
+		Short: "Forget the saved team server; commands then run on this machine",
+		Args:  takes(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			dir, err := a.dataDir()
+			if err == nil {
+				err = os.Remove(dir.Path(datadir.Login))
+			}
+			if errors.Is(err, fs.ErrNotExist) {
+				return nil
+			}
+			return err
+		},
+	}
+}

@@ -1,0 +1,229 @@
+// Package worktree connects a person's working trees to a team server: it sends each as a snapshot,
+// and brings back what a remote task changed. It keeps a little state in the data directory, all of
+// which may be deleted.
+package worktree
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/client"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/orchestrator/policy"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/workspace"
+)
+
+// Trees implements [client.Files].
+type Trees struct {
+	Dir datadir.Dir
+
+	mu    sync.Mutex // one scan or merge at a time
+	trees map[string]*snapshot.Tree
+}
+
+// A project is a working tree with its runclerk.toml.
+type project struct {
+	workspace.Place
+	file *policy.File
+}
+
+func (t *Trees) locate(source wire.Source) (p project, err error) {
+	watch := new(tree.Watch)
+	if p.Place, err = workspace.Locate(watch, source, tree.Real(string(t.Dir)), runner.IsRoot); err != nil {
+		return p, err
+	}
+	content, _, err := watch.Read(filepath.Join(p.Root, wire.PolicyFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return p, err
+	}
+	p.file, err = policy.ParseFile(content)
+	return p, err
+}
+
+// Name returns the name by which a team server knows the project that a local source means.
+func (t *Trees) Name(source wire.Source) (string, error) {
+	p, err := t.locate(source)
+	if err != nil {
+		return "", err
+	}
+	return p.name()
+}
+
+var (
+	originURL = regexp.MustCompile(`(?m)^\s*\[remote "origin"\][^\[]*?^\s*url\s*=\s*(.*?)\s*$`)
+	notInName = regexp.MustCompile(`[^A-Za-z0-9._]+`)
+)
+
+// name is the configured one, or else that of the repository, followed by the project's folder in it.
+func (p project) name() (string, error) {
+	name := p.file.Project
+	if name == "" {
+		name = filepath.Base(p.Root)
+		if p.Repo.Top != "" {
+			name = filepath.Base(strings.TrimSuffix(p.Repo.Common, "/.git"))
+			config, _ := os.ReadFile(filepath.Join(p.Repo.Common, "config")) // With none, there is no remote.
+			if m := originURL.FindSubmatch(config); m != nil {
+				name = path.Base(strings.ReplaceAll(string(m[1]), ":", "/"))
+			}
+			name = strings.TrimSuffix(name, ".git") + strings.TrimPrefix(p.Root, p.Repo.Top)
+		}
+		name = strings.Trim(notInName.ReplaceAllString(name, "-"), "-._")
+	}
+	if err := wire.CheckProjectName(name); err != nil {
+		return "", fmt.Errorf("%w: set project in %s", err, wire.PolicyFile)
+	}
+	return name, nil
+}
+
+// Send implements [client.Files].
+func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (wire.Source, error) {
+	p, err := t.locate(local)
+	if err != nil {
+		return local, err
+	}
+	remote := wire.Source{Dir: p.Root, Env: local.Env, Safe: local.Safe}
+	if remote.Project, err = p.name(); err != nil {
+		return local, err
+	}
+	if justfile := local.Env.Expand(cmp.Or(local.Justfile, local.Env["TASK_MCP_JUSTFILE"])); justfile != "" {
+		remote.Justfile = strings.TrimPrefix(filepath.Clean(justfile), p.Root+"/")
+	}
+	var background sync.WaitGroup
+	background.Go(func() { remote.Git = p.gitState(ctx) })
+	background.Go(func() { _, _ = c.Connect(ctx) }) // The first call meets the same error.
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	files := t.tree(p.Root)
+	for range 3 {
+		if err = t.scan(ctx, p, files); err == nil {
+			err = files.Send(ctx, c.Blobs(remote.Project))
+		}
+		if !snapshot.Changed(err) {
+			break
+		}
+	}
+	background.Wait()
+	remote.Snapshot, remote.Unsent = files.Root.String(), unsent(files)
+	return remote, err
+}
+
+func (t *Trees) cachePath(root string) string {
+	return filepath.Join(t.Dir.Path(datadir.Trees), tree.Sum([]byte(root))[:24])
+}
+
+func (t *Trees) tree(root string) *snapshot.Tree {
+	if t.trees[root] == nil {
+		if t.trees == nil {
+			t.trees = map[string]*snapshot.Tree{}
+		}
+		t.trees[root] = &snapshot.Tree{Path: root}
+	}
+	return t.trees[root]
+}
+
+func (t *Trees) scan(ctx context.Context, p project, files *snapshot.Tree) error {
+	first := files.Root == wire.Digest{}
+	var loading sync.WaitGroup
+	if first {
+		loading.Go(func() {
+			cache, _ := os.ReadFile(t.cachePath(p.Root)) // With none, every file is read.
+			files.UseCache(cache)
+		})
+	}
+	paths, err := p.paths(ctx)
+	if loading.Wait(); err != nil {
+		return err
+	}
+	changed, err := files.Scan(ctx, paths)
+	if err != nil || !changed || !first {
+		return err
+	}
+	// It is only a cache: it needs no fsync, and a torn one cannot be decoded.
+	if cache, err := files.Cache(); err == nil && os.MkdirAll(t.Dir.Path(datadir.Trees), 0o700) == nil {
+		beside := t.cachePath(p.Root) + "." + events.NewID()
+		if os.WriteFile(beside, cache, 0o600) != nil || os.Rename(beside, t.cachePath(p.Root)) != nil {
+			os.Remove(beside)
+		}
+	}
+	return nil
+}
+
+func (p project) paths(ctx context.Context) ([]string, error) {
+	root, err := os.OpenRoot(p.Root)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	// Outside a repository, .gitignore still says what must not leave this machine.
+	git := p.git
+	if p.Repo.Top == "" {
+		empty, err := os.MkdirTemp("", "runclerk-git")
+		if err != nil {
+			return nil, err
+		}
+		defer os.RemoveAll(empty)
+		if err := workspace.EmptyRepo(empty); err != nil {
+			return nil, err
+		}
+		git = func(ctx context.Context, dir string, args ...string) ([]byte, error) {
+			if dir == "." {
+				args = append([]string{"--git-dir", empty, "--work-tree", "."}, args...)
+			}
+			return p.git(ctx, dir, args...)
+		}
+	}
+	return tree.Paths(ctx, root, git, append([]string{wire.PolicyFile}, p.file.Include...))
+}
+
+// git runs the person's own git, so that their own ignore rules count too.
+func (p project) git(ctx context.Context, dir string, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false"}, args...)...)
+	var stderr bytes.Buffer
+	cmd.Dir, cmd.Stderr = filepath.Join(p.Root, dir), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("git is needed to tell which files of %s to send: %w %s", p.Root, err, bytes.TrimSpace(stderr.Bytes()))
+	}
+	return out, nil
+}
+
+func (p project) gitState(ctx context.Context) events.Git {
+	if p.Repo.Top == "" {
+		return events.Git{}
+	}
+	return workspace.GitStatus(ctx, p.git)
+}
+
+// settings matches the names of the files that runners and dotenv loaders read.
+var settings = regexp.MustCompile(`^(\.env(\..+)?|.+\.env|\.?mise(rc)?(\..+)?\.toml|config(\..+)?\.toml|\.tool-versions|(?i:\.?justfile)|.+\.just)$`)
+
+// unsent returns the config and dotenv files that a local run would have, and the snapshot lacks.
+func unsent(files *snapshot.Tree) (names []string) {
+	for _, dir := range []string{".", ".config", ".config/mise", ".mise", "mise"} {
+		entries, _ := os.ReadDir(filepath.Join(files.Path, dir)) // Most of these folders do not exist.
+		for _, entry := range entries {
+			if name := path.Join(dir, entry.Name()); !entry.IsDir() && settings.MatchString(entry.Name()) && !files.Has(name) {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return names
+}

@@ -1,0 +1,89 @@
+package stream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// In a cluster any replica answers a direct read. What it has is right, since a stream only grows,
+// but it may lag or be gone. So "there is none" counts only when the stream's leader says it.
+
+// replicaTimeout is how long a replica gets before the leader is asked instead.
+const replicaTimeout = time.Second
+
+func (s *Stream) replicated() bool { return s.CachedInfo().Config.Replicas > 1 }
+
+func (s *Stream) replicaContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	if s.replicated() {
+		return context.WithTimeout(ctx, replicaTimeout)
+	}
+	return context.WithTimeout(ctx, s.js.Options().DefaultTimeout)
+}
+
+type leaderGet struct {
+	Seq     uint64 `json:"seq,omitempty"`
+	NextFor string `json:"next_by_subj,omitempty"`
+	LastFor string `json:"last_by_subj,omitempty"`
+}
+
+// fromLeader returns a message, or nil if there is none.
+func (s *Stream) fromLeader(ctx context.Context, ask leaderGet) (Message, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.js.Options().DefaultTimeout)
+	defer cancel()
+	body, _ := json.Marshal(ask) // Numbers and strings always encode.
+	reply, err := s.js.Conn().RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.GET."+s.name, body)
+	var answer struct {
+		Error   *jetstream.APIError `json:"error"`
+		Message struct {
+			Subject string    `json:"subject"`
+			Seq     uint64    `json:"seq"`
+			Data    []byte    `json:"data"`
+			Time    time.Time `json:"time"`
+		} `json:"message"`
+	}
+	if err == nil {
+		err = json.Unmarshal(reply.Data, &answer)
+	}
+	switch m := answer.Message; {
+	case err != nil:
+	case answer.Error == nil:
+		return &jetstream.RawStreamMsg{Subject: m.Subject, Sequence: m.Seq, Data: m.Data, Time: m.Time}, nil
+	case answer.Error.ErrorCode == jetstream.JSErrCodeMessageNotFound:
+		return nil, nil
+	default:
+		err = answer.Error
+	}
+	return nil, fmt.Errorf("reading stream %s: %w", s.name, err)
+}
+
+// Next returns the first message on subject at or past seq, or nil if there is none.
+func (s *Stream) Next(ctx context.Context, subject string, seq uint64) (Message, error) {
+	direct, cancel := s.replicaContext(ctx)
+	defer cancel()
+	msg, err := s.GetMsg(direct, seq, jetstream.WithGetMsgSubject(subject))
+	if err != nil && s.replicated() {
+		return s.fromLeader(ctx, leaderGet{Seq: seq, NextFor: subject})
+	} else if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	}
+	return msg, err
+}
+
+// Last returns the last message on subject, or nil if there is none.
+func (s *Stream) Last(ctx context.Context, subject string) (Message, error) {
+	return s.fromLeader(ctx, leaderGet{LastFor: subject})
+}
+
+// Subjects returns how many messages each subject that matches has.
+func (s *Stream) Subjects(ctx context.Context, filter string) (map[string]uint64, error) {
+	info, err := s.Info(ctx, jetstream.WithSubjectFilter(filter))
+	if err != nil {
+		return nil, err
+	}
+	return info.State.Subjects, nil
+}

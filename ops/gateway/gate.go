@@ -1,0 +1,153 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/client"
+)
+
+// A Gate knows whose each token is, by asking the orchestrator. It remembers the answer for as long
+// as that holds, so that a node can serve those it knows while its cluster elects a leader.
+type Gate struct {
+	node    wire.Peer
+	connect func(principal, token string) (*nats.Conn, error)
+
+	mu     sync.Mutex
+	passes map[string]*Pass // by the token's hash
+}
+
+// A Pass is a token that is good.
+type Pass struct {
+	wire.Identity
+	// Client has the token's own rights, and no others.
+	Client *client.Client
+	// Life ends when the token is revoked or expires.
+	Life context.Context
+	end  context.CancelFunc
+}
+
+// NewGate returns a gate. node is a connection of the principal [wire.Node], and connect makes one
+// for a token.
+func NewGate(node *nats.Conn, connect func(principal, token string) (*nats.Conn, error)) *Gate {
+	return &Gate{node: wire.Peer{Conn: node, Prefix: wire.API(wire.Node)}, connect: connect, passes: map[string]*Pass{}}
+}
+
+const askTimeout = 2 * time.Second
+
+func ask[Req, Resp any](ctx context.Context, g *Gate, op wire.Op[Req, Resp], req Req) (Resp, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	resp, err := op.Call(ctx, g.node, req)
+	if _, answered := errors.AsType[*wire.Error](err); err != nil && !answered {
+		err = errNoLeader
+	}
+	return resp, err
+}
+
+// Ready returns why a command sent through this node would not be accepted.
+func (g *Gate) Ready(ctx context.Context) error {
+	_, err := ask(ctx, g, wire.OpReady, wire.None{})
+	return err
+}
+
+var errNoLeader = wire.Errorf(wire.Unavailable, "this node has no leader: the server is starting, or its cluster has lost its quorum")
+
+// Admit returns a token's pass, or an Unauthorized or Unavailable error.
+func (g *Gate) Admit(ctx context.Context, token string) (*Pass, error) {
+	hash := tree.Sum([]byte(token))
+	g.mu.Lock()
+	pass := g.passes[hash]
+	g.mu.Unlock()
+	if pass != nil && pass.Life.Err() == nil {
+		return pass, nil
+	}
+	id, err := ask(ctx, g, wire.OpIdentify, hash)
+	if err != nil {
+		return nil, err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if known := g.passes[hash]; known != nil && known != pass {
+		return known, nil
+	}
+	pass = &Pass{Identity: id}
+	if pass.Life, pass.end = context.WithCancel(context.Background()); !id.Expires.IsZero() {
+		expiry := time.AfterFunc(time.Until(id.Expires), pass.end)
+		context.AfterFunc(pass.Life, func() { expiry.Stop() })
+	}
+	pass.Client = client.NewTeam(dialer{g, pass, token}, func(string) (string, bool) { return "", false }, nil)
+	context.AfterFunc(pass.Life, pass.Client.Close)
+	g.passes[hash] = pass
+	return pass, nil
+}
+
+type dialer struct {
+	gate  *Gate
+	pass  *Pass
+	token string
+}
+
+func (d dialer) Dial(context.Context) (peer wire.Peer, err error) {
+	if d.pass.Life.Err() != nil {
+		return peer, wire.Errorf(wire.Unauthorized, "the token has expired or been revoked")
+	}
+	peer.Prefix = wire.API(d.pass.Name)
+	peer.Conn, err = d.gate.connect(d.pass.Name, d.token)
+	return peer, err
+}
+
+// Principal is how the broker authenticates a connection. Each has come through [Gate.Admit] first.
+func (g *Gate) Principal(token string) (string, bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if pass := g.passes[tree.Sum([]byte(token))]; pass != nil && pass.Life.Err() == nil {
+		return pass.Name, true
+	}
+	return "", false
+}
+
+// recheckInterval bounds how long a node that missed word of a revocation keeps the connections open.
+// The orchestrator refuses their every request meanwhile.
+const recheckInterval = 10 * time.Second
+
+// Run ends the passes of revoked tokens, until ctx ends.
+func (g *Gate) Run(ctx context.Context) error {
+	revoked := make(chan *nats.Msg, 1)
+	if _, err := g.node.Conn.ChanSubscribe(wire.RevokedSubject, revoked); err != nil {
+		return err
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-revoked:
+		case <-time.After(recheckInterval):
+		}
+		g.runOnce(ctx)
+	}
+}
+
+func (g *Gate) runOnce(ctx context.Context) {
+	g.mu.Lock()
+	passes := maps.Clone(g.passes)
+	g.mu.Unlock()
+	for hash, pass := range passes {
+		_, err := ask(ctx, g, wire.OpIdentify, hash)
+		if wire.Is(err, wire.Unauthorized) {
+			pass.end()
+			g.mu.Lock()
+			delete(g.passes, hash)
+			g.mu.Unlock()
+		} else if err != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// Files is the caller's working trees, for a client of a team server.
+type Files interface {
+	// Send uploads the project that a local source means, and returns the source that names its snapshot.
+	Send(ctx context.Context, c *Client, local wire.Source) (wire.Source, error)
+	// Expect notes that an execution's changes belong in the folder that its source was sent from.
+	Expect(id, dir string) error
+	// Forget undoes Expect, for a command that was refused.
+	Forget(id string)
+	// Receive brings back what a finished execution changed, if that is expected, and says what it did.
+	Receive(ctx context.Context, c *Client, view wire.View) []string
+}
+
+// NewTeam returns a client of a team server. With no files it can name only pushed projects.
+func NewTeam(dialer Dialer, lookup func(string) (string, bool), files Files) *Client {
+	c := New(dialer, lookup)
+	c.team, c.files = true, files
+	return c
+}
+
+// send replaces a request's local source by its snapshot. Nothing of the caller's environment
+// goes with that but the two settings that choose tasks.
+func (c *Client) send(ctx context.Context, req any) (err error) {
+	sourced, ok := req.(wire.Sourced)
+	if !c.team || !ok || sourced.SourceField() == nil {
+		return nil
+	}
+	source := sourced.SourceField()
+	if query, ok := req.(*wire.MiseQuery); ok && (query.View == wire.ViewCommands || query.View == wire.ViewAllCommands) {
+		*source = wire.Source{}
+	}
+	if source.Project == "" && source.Dir != "" && c.files != nil {
+		*source, err = c.files.Send(ctx, c, *source)
+	}
+	source.Env = wire.Env{"MISE_ENV": source.Env["MISE_ENV"], "TASK_MCP_MODE": source.Env["TASK_MCP_MODE"]}
+	return err
+}
+
+// Settle brings back the files that a finished remote execution changed, and notes that in the view.
+func (c *Client) Settle(ctx context.Context, view *wire.View) {
+	if c.files != nil && view.Execution.Status.Final() {
+		view.Notes = append(view.Notes, c.files.Receive(ctx, c, *view)...)
+	}
+}
+
+// Blobs returns a project's blobs on the server.
+func (c *Client) Blobs(project string) snapshot.Server {
+	return snapshot.Server{Project: project, Offer: calling(c, wire.OpOffer), Upload: calling(c, wire.OpUpload), Get: calling(c, wire.OpFetch)}
+}
+
+// calling paces itself where a large transfer meets the limit on requests.
+func calling[Req, Resp any](c *Client, op wire.Op[Req, Resp]) func(context.Context, Req) (Resp, error) {
+	return func(ctx context.Context, req Req) (Resp, error) {
+		for {
+			resp, err := Call(ctx, c, op, req)
+			if !wire.Is(err, wire.RateLimited) {
+				return resp, err
+			}
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+}
+
+// attempt sends a request once. It turns a broken connection into an Unavailable error.
+func attempt[Req, Resp any](ctx context.Context, c *Client, peer wire.Peer, op wire.Op[Req, Resp], req Req) (resp Resp, err error) {
+	if !c.team {
+		resp, err = op.Call(ctx, peer, req)
+	} else {
+		// In a cluster the connection outlives the leader that has the request.
+		sent := time.Now()
+		resp, err = op.CallWatching(ctx, peer, req, func(ctx context.Context) error {
+			waited := time.Since(sent)
+			hello, err := wire.OpHello.Call(ctx, peer, wire.None{})
+			if err == nil && hello.AgeMS < waited.Milliseconds() {
+				err = wire.ErrSilent
+			}
+			return err
+		})
+	}
+	if _, answered := errors.AsType[*wire.Error](err); err == nil || answered || ctx.Err() != nil {
+		return resp, err
+	}
+	if !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, wire.ErrSilent) && peer.Conn.IsConnected() {
+		return resp, err
+	}
+	if !c.team {
+		return resp, wire.Errorf(wire.Unavailable, "runclerk does not answer (%v): `runclerk status` says how it stands", err)
+	}
+	peer.Conn.Close() // The next dial tries another node, in case this one is cut off from the rest.
+	return resp, wire.Errorf(wire.Unavailable, "the team server has no leader: it is restarting, or its cluster has lost its quorum")
+}
+
+type contextKey struct{}
+
+// NewContext returns a context that carries the client of whoever made an HTTP request.
+func NewContext(ctx context.Context, c *Client) context.Context {
+	return context.WithValue(ctx, contextKey{}, c)
+}
+
+// FromContext returns what NewContext put in, or nil.
+func FromContext(ctx context.Context) *Client {
+	c, _ := ctx.Value(contextKey{}).(*Client)
+	return c
+}

@@ -1,0 +1,213 @@
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/blobs"
+	"github.com/runclerk/runclerk/orchestrator/policy"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store"
+)
+
+var (
+	miseEnvs = regexp.MustCompile(`^[\w,-]{0,200}$`)
+	commitID = regexp.MustCompile(`^[0-9a-f]{0,64}$`)
+)
+
+const maxUnsent = 20
+
+// locate returns the source as a worker may be given it. Only the owner of the data directory can
+// name a folder of this machine. Anyone else names a snapshot, or a project that has been pushed,
+// and has no say in the worker's environment.
+func (o *Orchestrator) locate(ctx context.Context, c caller, s wire.Source) (wire.Source, error) {
+	if s.Project == "" && s.Snapshot == "" && s.Dir != "" {
+		if !c.local() || o.Clustered {
+			return s, wire.Errorf(wire.Forbidden, "a team server runs snapshots, and never a folder of its own: set RUNCLERK_SERVER, or name a pushed project")
+		}
+		return s, nil
+	}
+	if s.Snapshot == "" {
+		if err := o.usePushed(c, &s); err != nil {
+			return s, err
+		}
+	}
+	project, err := o.blobsOf(c, s.Project)
+	if err != nil {
+		return s, err
+	}
+	root, err := wire.ParseDigest(s.Snapshot)
+	if err != nil {
+		return s, err
+	}
+	if !miseEnvs.MatchString(s.Env["MISE_ENV"]) || s.Justfile != "" && !filepath.IsLocal(s.Justfile) || !commitID.MatchString(s.Git.Commit) {
+		return s, wire.Errorf(wire.InvalidRequest, "on a team server, MISE_ENV must be plain names, and a justfile must lie inside the project")
+	}
+	env := wire.Env{"MISE_ENV": s.Env["MISE_ENV"]}
+	if mode, _ := policy.ParseMode(s.Env["TASK_MCP_MODE"]); mode == policy.AgentOnly { // It may narrow the mode, and never widen it.
+		env["TASK_MCP_MODE"] = s.Env["TASK_MCP_MODE"]
+	}
+	s.Env, s.Actor, s.Snapshot, s.Dir, s.Chosen = env, c.actor, root.String(), wire.Clip(cmp.Or(s.Dir, s.Project), 1000), false
+	s.Unsent = slices.Clone(s.Unsent[:min(len(s.Unsent), maxUnsent)])
+	for i, name := range s.Unsent {
+		s.Unsent[i] = wire.Clip(name, 200)
+	}
+	return s, project.Keep(ctx, root, o.SnapshotRetention)
+}
+
+func (o *Orchestrator) usePushed(c caller, s *wire.Source) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	all := o.state.Pushed()
+	visible := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return !c.sees(name) })
+	if s.Project == "" && len(visible) == 1 {
+		s.Project = visible[0]
+	}
+	if !slices.Contains(visible, s.Project) {
+		what := "name a project"
+		if s.Project != "" {
+			what = "nothing has been pushed as " + wire.Clip(s.Project, 100)
+		}
+		return wire.Errorf(wire.NoProject, "%s; those that %s can use: %s. `runclerk push` in a checkout adds one",
+			what, c.actor, cmp.Or(wire.Clip(strings.Join(visible, ", "), 1000), "none"))
+	}
+	s.Snapshot, s.Git, s.Unsent, s.Dir = all[s.Project].Snapshot, all[s.Project].Git, all[s.Project].Unsent, ""
+	return nil
+}
+
+// blobsOf returns a project's blobs, if the caller may use them. A worker may once it has been
+// given something to do in that project.
+func (o *Orchestrator) blobsOf(c caller, project string) (*blobs.Project, error) {
+	if err := wire.CheckProjectName(project); err != nil {
+		return nil, err
+	}
+	o.mu.Lock()
+	entrusted := o.entrusted[entrustment{c.principal, project}]
+	o.mu.Unlock()
+	if !c.sees(project) || c.role == events.Worker && !entrusted {
+		return nil, wire.Errorf(wire.Forbidden, "the token %s is not for the project %s: ask the server's admin, or set project in %s to the right name", c.actor, project, wire.PolicyFile)
+	}
+	return o.Store.Blobs.Project(project), nil
+}
+
+type entrustment struct{ principal, project string }
+
+// entrust lets a worker use a project's blobs. The caller holds the lock.
+func (o *Orchestrator) entrust(session, project string) {
+	principal, _, _ := strings.Cut(session, ".")
+	o.entrusted[entrustment{principal, project}] = true
+}
+
+func (o *Orchestrator) offer(ctx context.Context, c caller, offer wire.Offer) (lacking wire.Lacking, err error) {
+	project, err := o.blobsOf(c, offer.Project)
+	if err = cmp.Or(err, o.Store.Room(store.Command)); err == nil {
+		lacking.Blobs, err = project.Offer(ctx, offer.Root, offer.Fresh, o.SnapshotRetention)
+	}
+	return lacking, err
+}
+
+func (o *Orchestrator) upload(ctx context.Context, c caller, upload wire.Upload) (wire.None, error) {
+	project, err := o.blobsOf(c, upload.Project)
+	if err = cmp.Or(err, o.Store.Room(store.Output)); err == nil {
+		err = project.Upload(ctx, upload.Pack)
+	}
+	return wire.None{}, err
+}
+
+func (o *Orchestrator) fetch(ctx context.Context, c caller, fetch wire.Fetch) (wire.Bytes, error) {
+	project, err := o.blobsOf(c, fetch.Project)
+	if err != nil {
+		return nil, err
+	}
+	found, err := project.Fetch(ctx, fetch.Blobs)
+	return snapshot.Pack(found), err
+}
+
+func (o *Orchestrator) push(ctx context.Context, c caller, source wire.Source) (wire.ProjectInfo, error) {
+	source, err := o.locate(ctx, c, source)
+	if err == nil && source.Snapshot == "" {
+		err = wire.Errorf(wire.InvalidRequest, "push needs a team server: run `runclerk login URL`, or set RUNCLERK_SERVER")
+	}
+	if err == nil {
+		err = o.decide(store.Command, func(s *schedule.State, now time.Time) error {
+			return s.Record(now, c.actor, source.Project, &events.Pushed{Snapshot: source.Snapshot, Git: source.Git, Unsent: source.Unsent})
+		})
+	}
+	if err != nil {
+		return wire.ProjectInfo{}, err
+	}
+	source.Safe = true
+	info, _ := o.describe(ctx, c, source) // With no worker to say that it is trusted, it is pushed all the same.
+	info.Project, info.Snapshot = source.Project, source.Snapshot
+	return info, nil
+}
+
+// The most that a list of changes shows.
+const (
+	changeFiles     = 2000
+	changeDiffBytes = 1 << 20
+)
+
+// changes compares an execution's snapshot with the last that a reviewer trusted. It would be no use
+// to compare with a pushed one, which any agent can replace.
+func (o *Orchestrator) changes(ctx context.Context, c caller, look wire.Look) (files []wire.ReviewedFile, err error) {
+	x, err := o.find(ctx, c, look.ID)
+	if err != nil || x.Requested.Snapshot == "" {
+		return nil, err
+	}
+	var from wire.Digest
+	if trusts := o.trusts(x.Requested.Project); len(trusts) > 0 {
+		from, _ = wire.ParseDigest(trusts[len(trusts)-1].Snapshot) // With none, every file is new.
+	}
+	to, err := wire.ParseDigest(x.Requested.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	project := o.Store.Blobs.Project(x.Requested.Project)
+	changes, err := snapshot.Diff(ctx, project, from, to)
+	room := int64(changeDiffBytes)
+	for _, change := range changes[:min(len(changes), changeFiles)] {
+		f := wire.ReviewedFile{Change: "edited", Diff: "(too large to show)\n", File: events.File{
+			Path: change.Path(), Executable: change.To.Kind == snapshot.Executable, Symlink: change.To.Kind == snapshot.Symlink,
+		}}
+		if change.From.Kind == 0 {
+			f.Change = "added"
+		} else if change.To.Kind == 0 {
+			f.Change = "removed"
+		}
+		if change.From.Size+change.To.Size <= room {
+			before, beforeErr := snapshot.Content(ctx, project, change.From)
+			after, afterErr := snapshot.Content(ctx, project, change.To)
+			f.Diff, err = diff(f.Path, before, after), cmp.Or(err, beforeErr, afterErr)
+			room -= int64(len(f.Diff))
+		}
+		files = append(files, f)
+	}
+	if len(changes) > changeFiles {
+		files = append(files, wire.ReviewedFile{File: events.File{Path: fmt.Sprintf("… and %d more files", len(changes)-changeFiles)}, Change: "not shown"})
+	}
+	return files, err
+}
+
+func (o *Orchestrator) collectBlobs(ctx context.Context) error {
+	return o.Store.Blobs.Collect(ctx, o.SnapshotRetention, func(project string) (roots []wire.Digest) {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		for _, pinned := range o.state.Pinned(project) {
+			if root, err := wire.ParseDigest(pinned); err == nil {
+				roots = append(roots, root)
+			}
+		}
+		return roots
+	})
+}

@@ -1,0 +1,120 @@
+package workers
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/machine"
+)
+
+// fenceTime is how long after sending its last accepted claim a worker kills what it runs. That is
+// before the orchestrator, which counts from receiving it, gives the work up as lost.
+const fenceTime = wire.LeaseTime - 500*time.Millisecond
+
+// retryInterval is how soon a claim that failed is sent again.
+const retryInterval = 200 * time.Millisecond
+
+// keepClaiming renews the lease until ctx ends or the orchestrator refuses this worker for good.
+func (w *Worker) keepClaiming(ctx context.Context) error {
+	announce := sync.OnceFunc(func() { close(w.ready) })
+	fence := time.AfterFunc(fenceTime, w.fence)
+	defer fence.Stop()
+	for failing := false; ctx.Err() == nil; {
+		sent, pause := time.Now(), wire.ClaimInterval
+		err := w.claim(ctx)
+		switch {
+		case err == nil:
+			fence.Reset(time.Until(sent.Add(fenceTime)))
+			w.mu.Lock()
+			w.renewed = sent
+			w.mu.Unlock()
+			if announce(); failing {
+				slog.Info("the orchestrator answers again")
+			}
+		case wire.Is(err, wire.Unauthorized) || wire.Is(err, wire.Forbidden):
+			return err
+		case !failing && ctx.Err() == nil:
+			slog.Warn("the orchestrator does not answer", "error", err)
+		}
+		if failing = err != nil; failing {
+			pause = retryInterval
+		}
+		select {
+		case <-ctx.Done():
+		case <-w.reclaim:
+		case <-time.After(pause):
+		}
+	}
+	return nil
+}
+
+func (w *Worker) claim(ctx context.Context) error {
+	w.mu.Lock()
+	claim := wire.Claim{
+		Worker: w.Name, Session: w.session, Slots: w.Slots, Pool: w.Pool, Ceiling: w.machine.Ceiling,
+		Sandbox: w.machine.Level, Running: slices.Collect(maps.Keys(w.running)),
+	}
+	draining := w.draining
+	if draining {
+		claim.Slots = 0
+	}
+	w.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, wire.ClaimInterval)
+	defer cancel()
+	lease, err := wire.OpClaim.Call(ctx, w.control, claim)
+	w.halt(lease.Halt)
+	// It is drained once the orchestrator knows not to send more, and agrees that nothing is left.
+	if draining && len(claim.Running) == 0 && (err != nil || lease.Assigned == 0) {
+		w.noteDrained()
+	}
+	return err
+}
+
+// claimNow tells the orchestrator of a change without waiting for the next claim.
+func (w *Worker) claimNow() {
+	select {
+	case w.reclaim <- struct{}{}:
+	default:
+	}
+}
+
+// Drain takes no more work. The channel is closed once all that the worker has is over and reported.
+func (w *Worker) Drain() <-chan struct{} {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.draining = true
+	w.claimNow()
+	return w.drained
+}
+
+// leased reports whether the worker may start something. The caller holds the lock.
+func (w *Worker) leased() bool {
+	return !w.Fenced || w.renewed.IsZero() || time.Since(w.renewed) < fenceTime
+}
+
+func (w *Worker) fence() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.Fenced {
+		return
+	}
+	for id, job := range w.running {
+		slog.Warn("killing an execution, since the lease could not be renewed", "execution", id)
+		job.halt(machine.ErrCutOff)
+	}
+}
+
+func (w *Worker) halt(ids []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, id := range ids {
+		if job := w.running[id]; job != nil {
+			job.halt(context.Canceled)
+		}
+	}
+}

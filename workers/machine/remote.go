@@ -1,0 +1,217 @@
+package machine
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/sandbox"
+	"github.com/runclerk/runclerk/workers/workspace"
+)
+
+// A Server is what a machine asks of the orchestrator, for projects that come as snapshots.
+type Server interface {
+	Blobs(project string) snapshot.Server
+	// Install has a tool installed here, as an execution of its own, for a running one.
+	Install(ctx context.Context, execution, tool string) error
+}
+
+// workspaceFolder is where a task sees its project's checkout, on every worker alike: build caches
+// are keyed by path.
+const workspaceFolder = "/workspace"
+
+// checkout lends a folder that holds a source's snapshot, and returns the source as a local one
+// with this machine's own environment.
+func (m *Machine) checkout(ctx context.Context, source wire.Source, fresh bool) (wire.Source, *workspace.Checkout, error) {
+	if err := wire.CheckProjectName(source.Project); err != nil {
+		return source, nil, err
+	}
+	checkout, err := m.checkouts.Take(ctx, m.Server.Blobs(source.Project), source, fresh)
+	if err != nil {
+		return source, nil, err
+	}
+	local := wire.Source{Dir: checkout.Path, Project: source.Project, Env: maps.Clone(m.Env)}
+	if local.Env["MISE_ENV"] = source.Env["MISE_ENV"]; filepath.IsLocal(source.Justfile) {
+		local.Justfile = filepath.Join(checkout.Path, source.Justfile)
+	}
+	return local, checkout, nil
+}
+
+// reading answers a question about a source, which may be a snapshot. It takes one question at a
+// time for each actor and project, so that a burst of them needs one checkout.
+func reading[T any](ctx context.Context, m *Machine, source *wire.Source, answer func() (T, error)) (none T, err error) {
+	if source.Snapshot == "" {
+		return answer()
+	}
+	defer m.readers.lock(source.Project + "\x00" + source.Actor)()
+	var checkout *workspace.Checkout
+	if *source, checkout, err = m.checkout(ctx, *source, false); err != nil {
+		return none, err
+	}
+	defer m.checkouts.Return(checkout)
+	return answer()
+}
+
+// locate finds a source's project. To a snapshot's config, which its sender wrote, all of this
+// machine but the checkout looks empty. The tool store stays, since tasks see that too.
+func (m *Machine) locate(watch *tree.Watch, source wire.Source) (workspace.Place, error) {
+	if source.Project == "" {
+		return workspace.Locate(watch, source, m.DataDir, runner.IsRoot)
+	}
+	if !tree.Within(m.checkouts.Dir, source.Dir) {
+		return workspace.Place{}, wire.Errorf(wire.Forbidden, "a project of a team server needs a snapshot")
+	}
+	store := runner.MiseStore(m.Env)
+	watch.Confine = func(path string) bool {
+		path = tree.Real(path)
+		return tree.Within(source.Dir, path) || tree.Within(store, path)
+	}
+	return workspace.Place{Root: source.Dir, Project: source.Project}, nil
+}
+
+// arrive checks out an execution's snapshot, if it has one.
+func (x *execution) arrive(ctx context.Context, m *Machine) (err error) {
+	req := x.Requested
+	if req.Snapshot == "" {
+		return nil
+	}
+	if need := m.Ceiling.Exceeded(req.Grants); need != "" || x.Sandbox != m.Level && !req.Grants.Unconfined {
+		return fmt.Errorf("this worker does not allow what it is granted (--allow %s)", need)
+	}
+	x.Inputs.Source, x.checkout, err = m.checkout(ctx, x.Inputs.Source, len(req.Grants.Secrets) > 0)
+	return err
+}
+
+// installMissing has the tools installed that a remote task needs, and reads the config again.
+func (x *execution) installMissing(ctx context.Context) (err error) {
+	missing := x.config.Missing(x.Requested.Runner, x.Requested.Task)
+	if x.checkout == nil || x.Requested.Kind != events.KindTask || len(missing) == 0 {
+		return nil
+	}
+	for _, tool := range missing {
+		if err := x.Server.Install(ctx, x.ID, tool); err != nil {
+			return fmt.Errorf("it needs %s: %w", tool, err)
+		}
+	}
+	x.project, x.config, err = x.trustedConfig(ctx, x.Inputs.Source, x.Requested.Config)
+	return err
+}
+
+// relocate shows a task its checkout at [workspaceFolder].
+func (x *execution) relocate(st *stage) {
+	if x.checkout == nil || x.Sandbox != events.SandboxFull {
+		return
+	}
+	from, to := filepath.Dir(x.Root), workspaceFolder
+	st.move(from, to)
+	st.dir = to + strings.TrimPrefix(st.dir, from)
+	x.seenRoot = st.dir
+	for i, pin := range st.view.Pins {
+		if tree.Within(from, pin.Path) {
+			st.view.Pins[i].Path = to + pin.Path[len(from):]
+		}
+	}
+	for name, value := range st.env {
+		st.env[name] = strings.ReplaceAll(value, from+"/", to+"/")
+	}
+}
+
+// returnTimeout bounds sending back what a task changed.
+const returnTimeout = 10 * time.Minute
+
+// depart sends what a remote task changed, and gives the checkout back. What a task with secrets
+// wrote could hold them, and is never sent.
+func (x *execution) depart(ctx context.Context, m *Machine) {
+	if x.checkout == nil {
+		return
+	}
+	if x.view.Level == "" || x.Requested.Kind != events.KindTask || len(x.secrets) > 0 {
+		m.checkouts.Return(x.checkout)
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), returnTimeout)
+	defer cancel()
+	if err := x.sendChanges(ctx); err != nil {
+		slog.Warn("a task's changes were not sent", "execution", x.ID, "error", err)
+		x.end.Reason = strings.TrimPrefix(x.end.Reason+"; the files that it changed could not be brought back: "+err.Error(), "; ")
+		m.checkouts.Discard(x.checkout)
+		return
+	}
+	m.checkouts.Return(x.checkout)
+}
+
+func (x *execution) sendChanges(ctx context.Context) error {
+	given := x.checkout.Root
+	paths, err := x.unignored(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := x.checkout.Scan(ctx, append(paths, x.checkout.Paths()...)); err != nil || x.checkout.Root == given {
+		return err
+	}
+	blobs := x.Server.Blobs(x.Project)
+	if err := x.checkout.Send(ctx, blobs); err != nil {
+		return err
+	}
+	// A task cannot change config, but it can add some: a local override, or a file task.
+	after, err := x.Machine.project(ctx, x.Inputs.Source)
+	if err != nil {
+		return err
+	}
+	for _, f := range after.files {
+		if f.Role != events.RoleData && !slices.Contains(x.files, f) && len(x.end.Withheld) < 1000 {
+			x.end.Withheld = append(x.end.Withheld, f.Path)
+		}
+	}
+	x.end.Result = x.checkout.Root.String()
+	return nil
+}
+
+// unignored lists the checkout's files that its .gitignore files let through. git is lent an empty
+// repository for that. Tasks are not: they would take it for one with no files.
+func (p *project) unignored(ctx context.Context) ([]string, error) {
+	repo := filepath.Join(p.Scratch, "empty.git")
+	if err := workspace.EmptyRepo(repo); err != nil {
+		return nil, err
+	}
+	out, err := p.gitIn(p.Root, sandbox.Mount{Path: repo})(ctx, ".", "--git-dir", repo, "--work-tree", ".", "ls-files", "-z", "--others", "--exclude-standard")
+	paths := strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })
+	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "/") }), err
+}
+
+// atWorkspace returns JSON with a checkout's path as tasks see it.
+func atWorkspace(view wire.Bytes, source wire.Source) wire.Bytes {
+	if source.Project == "" {
+		return view
+	}
+	return bytes.ReplaceAll(view, []byte(filepath.Dir(source.Dir)), []byte(workspaceFolder))
+}
+
+// outward resolves the hosts that a project's grants name, and keeps them from this machine's own
+// and link-local addresses. The ceiling sees only the names.
+type outward struct{ granted []string }
+
+func (o outward) LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error) {
+	addresses, err := net.DefaultResolver.LookupNetIP(ctx, network, host)
+	named := slices.ContainsFunc(o.granted, func(entry string) bool {
+		d, _ := wire.ParseDestination(entry) // A malformed entry names nothing.
+		return d.Host == host
+	})
+	if named && slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !a.Unmap().IsGlobalUnicast() }) {
+		return nil, fmt.Errorf("%s is an address of the worker itself, which needs --allow ports", host)
+	}
+	return addresses, err
+}

@@ -1,0 +1,94 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// Checkouts holds a worker's copies of snapshots. A copy is kept between executions, with whatever
+// they built in it, and is brought to the next snapshot by its differences. Each belongs to one
+// actor in one project, and is lent to one user at a time.
+type Checkouts struct {
+	Dir string
+
+	mu   sync.Mutex
+	idle []*Checkout // the longest unused first
+}
+
+const maxIdleCheckouts = 32
+
+// A Checkout is a folder that holds a snapshot.
+type Checkout struct {
+	snapshot.Tree
+	owner string // empty for one that is used once
+}
+
+// Take lends a checkout of a snapshot. With fresh, it is one that nothing has run in, and that
+// nothing else ever will.
+func (c *Checkouts) Take(ctx context.Context, blobs snapshot.Source, source wire.Source, fresh bool) (*Checkout, error) {
+	root, err := wire.ParseDigest(source.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	owner := source.Project + "\x00" + source.Actor
+	if fresh {
+		owner = ""
+	} else if warm := c.warm(owner); warm != nil {
+		if warm.Checkout(ctx, blobs, root) == nil {
+			return warm, nil
+		}
+		c.Discard(warm) // Something that a task left may be in the way.
+	}
+	cold := &Checkout{owner: owner, Tree: snapshot.Tree{Path: filepath.Join(c.Dir, events.NewID(), source.Project)}}
+	if err = os.MkdirAll(cold.Path, 0o755); err == nil {
+		err = cold.Checkout(ctx, blobs, root)
+	}
+	if err != nil {
+		c.Discard(cold)
+		if _, coded := errors.AsType[*wire.Error](err); !coded {
+			err = fmt.Errorf("checking out the snapshot on the worker: %w", err)
+		}
+		return nil, err
+	}
+	return cold, nil
+}
+
+func (c *Checkouts) warm(owner string) *Checkout {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, checkout := range slices.Backward(c.idle) {
+		if checkout.owner == owner {
+			c.idle = slices.Delete(c.idle, i, i+1)
+			return checkout
+		}
+	}
+	return nil
+}
+
+// Return takes back a checkout whose folder is as its tree says.
+func (c *Checkouts) Return(checkout *Checkout) {
+	if checkout.owner == "" {
+		c.Discard(checkout)
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.idle = append(c.idle, checkout); len(c.idle) > maxIdleCheckouts {
+		go c.Discard(c.idle[0])
+		c.idle = slices.Delete(c.idle, 0, 1)
+	}
+}
+
+// Discard deletes a checkout.
+func (c *Checkouts) Discard(checkout *Checkout) {
+	_ = Remove(filepath.Dir(checkout.Path)) // The worker's next start empties the folder.
+}
