@@ -2,7 +2,7 @@
 TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/bin/golangci-lint
 
-.PHONY: build tools test lint demo bench
+.PHONY: build tools test lint demo bench crash
 
 build:
 	CGO_ENABLED=0 go build -o bin/runclerk ./cmd/runclerk
@@ -30,3 +30,6 @@ demo: build tools
 
 bench: build tools
 	go run ./e2e/bench $(ARGS)
+
+crash: tools
+	go test ./e2e -v -timeout 30m -run TestKillingTheDaemon -crash.rounds 200 $(ARGS)

@@ -46,7 +46,7 @@ func ParseEnvelope(line []byte) (Envelope, error) {
 // Event decodes the payload.
 func (env Envelope) Event() (Event, error) {
 	data := newData(env.Type)
-	if err := fastjson.Unmarshal(env.Data, data); err != nil {
+	if _, err := fastjson.Parse(env.Data, data, fastjson.DontMatchCaseInsensitiveStructFields); err != nil {
 		return Event{}, fmt.Errorf("event %d has unreadable data: %w", env.Seq, err)
 	}
 	return Event{Seq: env.Seq, Time: env.Time, Actor: env.Actor, Subject: env.Subject, Data: data}, nil

@@ -83,6 +83,7 @@ func (a *app) auditVerify() *cobra.Command {
 		Short: "Check an export, with no daemon, or else the live log and its output",
 		Args:  takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			limitMemory(256 << 20)
 			var checkpoints []string
 			for _, path := range paths {
 				content, _, err := new(tree.Watch).Read(a.path(path))

@@ -2,10 +2,12 @@ package audit
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"strconv"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -55,14 +57,14 @@ func (v *Verifier) Add(line []byte) (events.Envelope, error) {
 		}
 		return events.Envelope{}, err
 	}
-	if err := v.checkSignatures(env, before); err != nil {
+	if err := v.checkSignatures(line, env, before); err != nil {
 		v.head = before
 		return events.Envelope{}, err
 	}
 	return env, nil
 }
 
-func (v *Verifier) checkSignatures(env events.Envelope, before events.Head) error {
+func (v *Verifier) checkSignatures(line []byte, env events.Envelope, before events.Head) error {
 	if v.sealed = env.Type == events.TypeSealed; v.sealed || env.Seq == 1 {
 		e, err := env.Event()
 		if err != nil {
@@ -72,7 +74,7 @@ func (v *Verifier) checkSignatures(env events.Envelope, before events.Head) erro
 		case *events.Opened:
 			err = v.pin(data.PublicKey)
 		case *events.Sealed:
-			err = v.checkSeal(env, data, before)
+			err = v.checkSeal(line, env, data, before)
 		}
 		if err != nil {
 			return err
@@ -98,7 +100,7 @@ func (v *Verifier) pin(publicKey string) error {
 	return nil
 }
 
-func (v *Verifier) checkSeal(env events.Envelope, seal *events.Sealed, before events.Head) error {
+func (v *Verifier) checkSeal(line []byte, env events.Envelope, seal *events.Sealed, before events.Head) error {
 	head, more, err := open(seal.Checkpoint, v.publicKey)
 	switch {
 	case err != nil:
@@ -106,7 +108,8 @@ func (v *Verifier) checkSeal(env events.Envelope, seal *events.Sealed, before ev
 	case head != before:
 		return &events.Break{Seq: before.Seq, Reason: fmt.Sprintf("it is not the event that the seal in event %d signs, so it or the chain before it was rewritten", env.Seq)}
 	case more != sealLine(env.Time, env.Actor), env.ID != strconv.FormatUint(env.Seq, 10),
-		env.SpecVersion != "1.0", env.Source != before.Source(), env.Subject != "":
+		env.SpecVersion != "1.0", env.Source != before.Source(), env.Subject != "",
+		!bytes.Contains(line, []byte(`"time":"`+env.Time.Format(time.RFC3339Nano))): // The parser overlooks a wrong separator.
 		return &events.Break{Seq: env.Seq, Reason: "it was altered"}
 	}
 	return nil

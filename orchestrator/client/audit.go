@@ -114,6 +114,9 @@ func (c *Client) Verify(ctx context.Context, checkpoints []string, progress Prog
 	if err != nil {
 		return Verified{}, err
 	}
+	if bounds.Fault != nil && bounds.Fault.Code == wire.StoreDamaged {
+		return Verified{}, bounds.Fault // It names the event, and knows too how far the log once reached.
+	}
 	verifier := audit.Verifier{Checkpoints: checkpoints}
 	if bounds.Checkpoint != "" {
 		verifier.Checkpoints = append(checkpoints, bounds.Checkpoint)
@@ -156,8 +159,5 @@ func (c *Client) Verify(ctx context.Context, checkpoints []string, progress Prog
 			return Verified{}, err
 		}
 	}
-	if err = verifier.End(bounds.Events); bounds.Fault != nil && bounds.Fault.Code == wire.StoreDamaged {
-		err = bounds.Fault // It knows too how far the log once reached.
-	}
-	return Verified{verifier.Head(), verifier.PublicKey(), check.Report()}, err
+	return Verified{verifier.Head(), verifier.PublicKey(), check.Report()}, verifier.End(bounds.Events)
 }

@@ -59,7 +59,7 @@ func Open(ctx context.Context, path string, j *journal.Journal, last uint64, pro
 		}
 	}
 	if h.db == nil {
-		return nil, fmt.Errorf("opening %s: %w", path, err)
+		return nil, fmt.Errorf("opening %s: %w", path, h.explain(err))
 	}
 	return h, errors.Join(err, h.use(ctx, func(db *database) error {
 		return db.QueryRowContext(ctx, "SELECT coalesce(max(id), '') FROM executions").Scan(&h.lastID)
@@ -189,6 +189,10 @@ func (h *History) use(ctx context.Context, f func(*database) error) error {
 			_, err = try()
 		}
 	}
+	return h.explain(err)
+}
+
+func (h *History) explain(err error) error {
 	if failure, ok := errors.AsType[*sqlite.Error](err); ok && failure.Code()&0xff == sqlite3.SQLITE_FULL {
 		return wire.Errorf(wire.StoreFull, "the disk that holds %s is full: free some space and try again", h.path)
 	}

@@ -132,10 +132,7 @@ func (s *Store) SavedCheckpoint() (string, error) {
 // SigningKey returns the log's private key.
 func (s *Store) SigningKey() (string, error) {
 	key, err := os.ReadFile(s.Dir.Path(datadir.SigningKey))
-	if err != nil {
-		return "", fmt.Errorf("the log cannot be signed without its key, so put that back from a backup: %w", err)
-	}
-	return string(key), nil
+	return string(key), err
 }
 
 // Signer returns what signs this log's checkpoints.
@@ -156,7 +153,7 @@ func (s *Store) loadSigner() (*audit.Signer, error) {
 		return nil, err
 	}
 	if _, err := audit.Open(signer.Sign(s.History.Position().Head), s.publicKey); err != nil {
-		return nil, fmt.Errorf("%s is not this log's key, so put that back from a backup", s.Dir.Path(datadir.SigningKey))
+		return nil, errors.New("it is not this log's key")
 	}
 	return signer, nil
 }

@@ -107,6 +107,10 @@ func (s *Store) openStreams(ctx context.Context, config Config) (err error) {
 
 // Open opens the store, and begins a log if there never was one.
 func Open(ctx context.Context, config Config) (*Store, error) {
+	// A start may have to record that executions were lost.
+	if err := (&Store{Dir: config.Dir}).Room(Outcome); err != nil {
+		return nil, err
+	}
 	s, err := OpenStreams(ctx, config)
 	if err != nil {
 		return nil, err
@@ -171,6 +175,11 @@ func (s *Store) load(ctx context.Context) (err error) {
 	s.Output.Removed(removed)
 	if err := s.checkCheckpoint(); err != nil || s.Fault != nil {
 		return err
+	}
+	if _, err := s.signer(); err != nil {
+		s.Fault = wire.Errorf(wire.StoreDamaged, "the signing key is damaged or gone (%v). Nothing runs meanwhile. "+
+			"Run `runclerk stop` and put %s back from a backup, or move the folder aside and start afresh", err, s.Dir.Path(datadir.SigningKey))
+		return nil
 	}
 	// The log may be a batch ahead of the witness, and from here on that batch is acted on.
 	return errors.Join(s.witness.record(s.History.Position()), s.Output.Reach(ctx, s.History.Frames()), s.Output.Remove(ctx, removed))

@@ -1,0 +1,96 @@
+package e2e
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// onSmallDisk puts the data directory on a tmpfs in a mount namespace of the test's own, where the
+// world's commands then run. It returns a function that takes all but so many bytes of that disk.
+func (w *world) onSmallDisk() (leave func(bytes int64)) {
+	t := w.t
+	check(t, os.Mkdir(w.data, 0o700))
+	holder := exec.Command("unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=32m tmpfs "$0" && echo mounted && cat`, w.data)
+	holder.Stderr = os.Stderr
+	stdin, inErr := holder.StdinPipe()
+	stdout, outErr := holder.StdoutPipe()
+	check(t, errors.Join(inErr, outErr, holder.Start()))
+	if !bufio.NewScanner(stdout).Scan() {
+		t.Fatal("this test needs util-linux and unprivileged user namespaces")
+	}
+	inside, outside := fmt.Sprintf("/proc/%d/root%s", holder.Process.Pid, w.data), w.binary
+	w.write(files{"../enter": fmt.Sprintf("#!/bin/sh\nexec nsenter -t %d -U -m --preserve-credentials %s -C \"$PWD\" \"$@\"\n", holder.Process.Pid, outside)})
+	w.binary = filepath.Join(w.root, "enter")
+	t.Cleanup(func() {
+		if w.cli("stop"); t.Failed() {
+			t.Log(w.read(inside + "/daemon.log"))
+		}
+		w.binary = outside
+		check(t, errors.Join(stdin.Close(), holder.Wait()))
+	})
+	return func(bytes int64) {
+		err := os.WriteFile(inside+"/filler", make([]byte, 32<<20), 0o600)
+		info, statErr := os.Stat(inside + "/filler")
+		if !errors.Is(err, syscall.ENOSPC) || statErr != nil {
+			t.Fatal(err, statErr)
+		}
+		check(t, os.Truncate(inside+"/filler", max(0, info.Size()-bytes)))
+	}
+}
+
+func TestAFullDiskRefusesLosesNothingAndRecovers(t *testing.T) {
+	const all = 1 << 30
+	for name, free := range map[string]int64{"nearly full": 1 << 20, "full to the last byte": 0} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, files{
+				"justfile":      recipes("mark word:\n@echo {{word}} >> ran; while [ ! -e go ]; do sleep 0.02; done; echo marked {{word}}; touch done"),
+				"runclerk.toml": "[tasks.mark]\nconcurrency = 'one'\n",
+			})
+			leave := w.onSmallDisk()
+			w.trust()
+			running, queued := w.detach("mark", "running"), w.detach("mark", "queued")
+			w.await(running, events.Running)
+			leave(free)
+			w.fails("is full", "run", "mark", "refused")
+			w.agent().refused(wire.StoreFull, "run_task", args{"task": "mark", "args": []string{"refused"}})
+			w.fails("free some space", "status")
+			w.write(files{"go": ""})
+			eventually(t, "the task has ended", func() bool { return w.exists("done") })
+			leave(all)
+			if r := w.await(running, events.Succeeded); *r.Stdout != "marked running\n" {
+				t.Errorf("its output is %q", *r.Stdout)
+			}
+			w.await(queued, events.Succeeded)
+
+			// A daemon that starts on the full disk, after a stop and then after a crash.
+			for _, crash := range []bool{false, true} {
+				if pid := w.status().PID; crash {
+					check(t, syscall.Kill(pid, syscall.SIGKILL))
+					eventually(t, "the daemon is gone", func() bool { return strings.Contains(w.cli("stop").stderr, "not running") })
+				}
+				w.must("stop")
+				leave(free)
+				w.fails("is full", "run", "mark", "refused")
+				if free > 0 {
+					contains(t, w.must("history"), "mark queued")
+				}
+				leave(all)
+				w.must("run", "mark", "later")
+			}
+			if ran := w.read("ran"); ran != "running\nqueued\nlater\nlater\n" {
+				t.Errorf("these ran: %q", ran)
+			}
+			contains(t, w.must("audit", "verify"), "4 intact")
+		})
+	}
+}
