@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -9,12 +8,19 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/runclerk/runclerk/events/wire"
 )
 
 // The types of runclerk.toml's values check themselves as they are read, so that an error has a
 // line. Each is a struct because the decoder would fill a string or a number without asking.
+
+// invalidValue returns an error that the decoder can find a line for. It does so by itself only for
+// a string, and `timeout = 10` is a common mistake.
+func invalidValue(value []byte, format string, args ...any) error {
+	return unstable.NewParserError(value, format, args...)
+}
 
 type text struct{ value string }
 
@@ -33,8 +39,10 @@ type destination struct{ text }
 
 func (d *destination) UnmarshalText(value []byte) error {
 	d.value = string(value)
-	_, err := wire.ParseDestination(d.value)
-	return err
+	if _, err := wire.ParseDestination(d.value); err != nil {
+		return invalidValue(value, "%v", err)
+	}
+	return nil
 }
 
 type path struct{ text }
@@ -43,9 +51,9 @@ func (p *path) UnmarshalText(value []byte) error {
 	p.value = string(value)
 	switch {
 	case p.value == "" || strings.ContainsAny(p.value, "\x00\n\r"):
-		return fmt.Errorf("%q is not a path", p.value)
+		return invalidValue(value, "%q is not a path", p.value)
 	case strings.HasPrefix(p.value, "$"), p.value[0] == '~' && p.value != "~" && !strings.HasPrefix(p.value, "~/"):
-		return fmt.Errorf("%q is not expanded: write an absolute path, one under ~/, or one relative to the project", p.value)
+		return invalidValue(value, "%q is not expanded: write an absolute path, one under ~/, or one relative to the project", p.value)
 	}
 	return nil
 }
@@ -58,9 +66,9 @@ func (v *variable) UnmarshalText(value []byte) error {
 	v.value = string(value)
 	switch name := v.value; {
 	case !variableName.MatchString(name):
-		return fmt.Errorf("%q is not the name of a variable: give names only, such as \"RUST_LOG\"", name)
+		return invalidValue(value, "%q is not the name of a variable: give names only, such as \"RUST_LOG\"", name)
 	case name == "CI", strings.HasPrefix(name, "JUST_"), strings.HasPrefix(name, "MISE_") && !strings.HasSuffix(name, "_TOKEN"):
-		return fmt.Errorf("%s changes what just or mise trusts and runs, so it cannot be passed in: set it inside the task", name)
+		return invalidValue(value, "%s changes what just or mise trusts and runs, so it cannot be passed in: set it inside the task", name)
 	}
 	return nil
 }
@@ -69,7 +77,7 @@ type gitAccess struct{ write bool }
 
 func (g *gitAccess) UnmarshalText(value []byte) error {
 	if g.write = string(value) == "write"; !g.write && string(value) != "read" {
-		return errors.New(`git must be "read" or "write"`)
+		return invalidValue(value, `git must be "read" or "write"`)
 	}
 	return nil
 }
@@ -78,7 +86,7 @@ type sandboxSwitch struct{ off bool }
 
 func (s *sandboxSwitch) UnmarshalText(value []byte) error {
 	if s.off = string(value) == "off"; !s.off && string(value) != "on" {
-		return errors.New(`sandbox must be "on" or "off"; a weaker level for the whole machine is set in runclerk's own config.toml`)
+		return invalidValue(value, `sandbox must be "on" or "off"; a weaker level for the whole machine is set in runclerk's own config.toml`)
 	}
 	return nil
 }
@@ -89,7 +97,7 @@ type Duration struct{ time.Duration }
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (d *Duration) UnmarshalText(value []byte) (err error) {
 	if d.Duration, err = time.ParseDuration(string(value)); err != nil || d.Duration < time.Millisecond {
-		return fmt.Errorf(`%q is not a length of time: write one such as "90s", "10m" or "2h"`, value)
+		return invalidValue(value, `%q is not a length of time: write one such as "90s", "10m" or "2h"`, value)
 	}
 	return nil
 }
@@ -102,7 +110,7 @@ func (s *Size) UnmarshalText(value []byte) error {
 	n, err := humanize.ParseBytes(string(value))
 	// The parser drops commas, which would read 1,5GiB as 15GiB.
 	if err != nil || n < 1000 || n > math.MaxInt64 || strings.Contains(string(value), ",") {
-		return fmt.Errorf(`%q is not a size of at least 1KB: write one such as "512MiB" or "1.5GiB"`, value)
+		return invalidValue(value, `%q is not a size of at least 1KB: write one such as "512MiB" or "1.5GiB"`, value)
 	}
 	s.Bytes = int64(n)
 	return nil
