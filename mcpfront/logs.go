@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -71,11 +72,11 @@ func (c *call) recent(ctx context.Context, project string) (*mcp.CallToolResult,
 	result, err := c.jsonResult(listing{append([]wire.Record{}, records...)})
 	if encoded, _ := json.Marshal(result); err == nil && len(encoded) > resultBytes-frameBytes {
 		// Twice the JSON does not fit, so the text gets a line for each.
-		var lines string
+		var lines strings.Builder
 		for _, r := range records {
-			lines += wire.Clip(r.ID+" "+string(r.Status)+" "+r.TaskName, 100) + "\n"
+			lines.WriteString(wire.Clip(r.ID+" "+string(r.Status)+" "+r.TaskName, 100) + "\n")
 		}
-		result.Content = []mcp.Content{&mcp.TextContent{Text: c.startNote() + lines}}
+		result.Content = []mcp.Content{&mcp.TextContent{Text: c.startNote() + lines.String()}}
 	}
 	return result, err
 }

@@ -148,7 +148,9 @@ func (a asker) identify(ctx context.Context, s *staging, name string) (identity,
 		return identity{}, err
 	}
 	// The host may show the scratch folder at another path.
-	ours := func(v wire.MiseVersion) bool { return strings.HasSuffix(v.Source.Path, strings.TrimPrefix(path, s.dir)) }
+	ours := func(v wire.MiseVersion) bool {
+		return strings.HasSuffix(v.Source.Path, strings.TrimPrefix(path, s.dir))
+	}
 	for short, versions := range tools {
 		if i := slices.IndexFunc(versions, ours); i >= 0 {
 			folder := filepath.Base(filepath.Dir(versions[i].InstallPath))
