@@ -7,9 +7,12 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/events"
 )
 
 func TestOnlyTheProjectIsWritable(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		w.outside(`mkdir ../sibling ../tools; echo tool > ../tools/go; echo x > ../sibling/file`)
 		w.mount(Mount{Path: w.path("tools")}, Mount{Path: w.path("absent")})
@@ -22,6 +25,7 @@ func TestOnlyTheProjectIsWritable(t *testing.T) {
 }
 
 func TestHomeAndDataAreUnreadable(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		w.outside(`mkdir -p ../home ../shown/data; echo key | tee ../home/key ../shown/data/log ../shown/token ../shown/open; ln -s $W/home/key link`)
 		w.mount(Mount{Path: w.path("shown")})
@@ -35,13 +39,15 @@ func TestHomeAndDataAreUnreadable(t *testing.T) {
 }
 
 func TestRootsPrivateSystemFilesAreUnreadable(t *testing.T) {
+	t.Parallel()
 	if !nested(t) {
 		return
 	}
 	if err := unix.Mount("tmpfs", "/etc", "tmpfs", 0, "mode=755"); err != nil {
 		t.Fatal(err)
 	}
-	atLevels(t, func(w *world) {
+	for _, level := range []events.Level{full, landlock} { // in turn, since they share /etc
+		w := newWorld(t, level)
 		w.outside(`cd /etc; rm -rf ./mock; mkdir -p mock/keys; cd mock; echo x | tee open secret keys/key; chmod 600 secret; chmod 700 keys`)
 		w.prints(`cat /etc/mock/open`, "x")
 		w.denied(`cat /etc/mock/secret`, `cat /etc/mock/keys/key`, `touch /etc/mock/new`)
@@ -49,10 +55,11 @@ func TestRootsPrivateSystemFilesAreUnreadable(t *testing.T) {
 		w.denied(`cat /etc/mock/secret`)
 		w.mount(Mount{Path: "/etc/mock/keys"})
 		w.prints(`cat /etc/mock/keys/key`, "x")
-	}, full, landlock)
+	}
 }
 
 func TestProjectOwnerDoesNotMatter(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		w.outside(`echo old > file; chmod 700 .; [ $(id -u) != 0 ] || chown -R 4242:4242 .`)
 		w.prints(`echo new >> file; chmod +x file; touch made; echo $(id -u) $(id -g)`, fmt.Sprint(os.Geteuid(), os.Getegid()))
@@ -68,6 +75,7 @@ func pinned(t *testing.T) *world {
 }
 
 func TestPinHolds(t *testing.T) {
+	t.Parallel()
 	for _, script := range []string{
 		`echo x > a/b/justfile`, `mv a/b/justfile a/b/old`, `touch new; mv new a/b/justfile`, `rm -f a/b/justfile`,
 		`ln a/b/justfile link`, `chmod 777 a/b/justfile`, `mv a/b a/c`, `mv a c`,
@@ -78,6 +86,7 @@ func TestPinHolds(t *testing.T) {
 }
 
 func TestPinSurvivesTheHostsEdits(t *testing.T) {
+	t.Parallel()
 	for _, neighbours := range []int{0, 2 * crowdedFolder} {
 		w := pinned(t)
 		for i := range neighbours {
@@ -107,6 +116,7 @@ func TestPinSurvivesTheHostsEdits(t *testing.T) {
 }
 
 func TestPinOutsideAnyMount(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	w.view.Pins = []Pin{{Path: w.path("tasks/hello"), Content: []byte("#!/bin/sh\necho hello"), Executable: true}}
 	w.prints(`../tasks/hello`, "hello")
@@ -116,6 +126,7 @@ func TestPinOutsideAnyMount(t *testing.T) {
 }
 
 func TestGitIsReadOnly(t *testing.T) {
+	t.Parallel()
 	const commit = `git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m x`
 	t.Run("repository", func(t *testing.T) {
 		w := newWorld(t, full)
@@ -141,6 +152,7 @@ func TestGitIsReadOnly(t *testing.T) {
 }
 
 func TestPrivateHome(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	w.outside(`mkdir -p ../homes/a ../homes/b ../victim ../.cargo/bin; echo tool > ../.cargo/bin/cargo; touch ../.cargo/credentials`)
 	w.mount(Mount{Path: w.path(".cargo/bin")}, Mount{Path: w.dir, Source: w.path("homes/a"), Writable: true})
@@ -163,6 +175,7 @@ func TestPrivateHome(t *testing.T) {
 }
 
 func TestStagingStore(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	w.outside(`mkdir ../staging; for i in $(seq 300); do echo ../store/installs/tool$i/1.0; done | xargs mkdir -p`)
 	w.mount(Mount{Path: w.path("store"), Source: w.path("staging"), Writable: true})
@@ -175,6 +188,7 @@ func TestStagingStore(t *testing.T) {
 }
 
 func TestSetUpErrorNeverRuns(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	w.outside(`mkdir ../victim ../cache; ln -s $W/victim link`)
 	good := w.view
@@ -200,6 +214,7 @@ func TestSetUpErrorNeverRuns(t *testing.T) {
 }
 
 func TestWorkingFolderCannotLeadOut(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	w.outside(`touch ../marker`)
 	for fd := range 20 {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -34,48 +35,52 @@ func TestMain(m *testing.M) {
 		}
 		syscall.Exit(0)
 	}
-	code := m.Run()
-	if code == 0 && os.Geteuid() == 0 && os.Getenv(nestedVariable) == "" {
-		if err := runAsNobody(); err != nil {
-			fmt.Println("FAIL as an ordinary user:", err)
-			code = 1
-		}
+	if os.Geteuid() != 0 || os.Getenv(nestedVariable) != "" {
+		os.Exit(m.Run())
+	}
+	code, err := runAsBothUsers(m)
+	if err != nil {
+		fmt.Println("FAIL as an ordinary user:", err)
+		code = 1
 	}
 	os.Exit(code)
 }
 
-// runAsNobody runs the suite again from a copy, since only root may enter the build folder.
-func runAsNobody() error {
+// runAsBothUsers also runs the suite as nobody, from a copy, since only root may enter the build folder.
+func runAsBothUsers(m *testing.M) (int, error) {
 	dir, err := os.MkdirTemp("/tmp", "sandbox-suite-")
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer os.RemoveAll(dir)
-	binary, err := os.ReadFile("/proc/self/exe")
-	if err != nil {
-		return err
-	}
 	cmd := exec.Command(filepath.Join(dir, "sandbox.test"))
-	if err := os.WriteFile(cmd.Path, binary, 0o755); err != nil {
-		return err
-	}
-	if err := os.Chmod(dir, 0o755); err != nil {
-		return err
+	binary, err := os.ReadFile("/proc/self/exe")
+	if err := errors.Join(err, os.WriteFile(cmd.Path, binary, 0o755), os.Chmod(dir, 0o755)); err != nil {
+		return 0, err
 	}
 	for _, arg := range os.Args[1:] {
 		switch name, _, _ := strings.Cut(arg, "="); name {
-		case "-test.run", "-test.v", "-test.count", "-test.timeout", "-test.bench", "-test.benchtime":
+		case "-test.run", "-test.v", "-test.count", "-test.timeout":
 			cmd.Args = append(cmd.Args, arg)
 		}
 	}
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, []string{systemPath}, os.Stdout, os.Stderr
+	var output bytes.Buffer
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, []string{systemPath, promptExit}, &output, &output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
-	return cmd.Run()
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	code := m.Run()
+	if err := cmd.Wait(); err != nil {
+		return code, fmt.Errorf("%w\n%s", err, &output)
+	}
+	return code, nil
 }
 
 const (
 	systemPath     = "PATH=/usr/local/bin:/usr/bin:/bin"
 	nestedVariable = "SANDBOX_TEST_NESTED"
+	promptExit     = "GORACE=atexit_sleep_ms=0"
 )
 
 // nested runs the calling test again as root of new user and mount namespaces, where it may change
@@ -88,7 +93,7 @@ func nested(t *testing.T) bool {
 		return true
 	}
 	cmd := exec.Command("/proc/self/exe", "-test.run=^"+t.Name()+"$", "-test.v")
-	cmd.Env = []string{systemPath, nestedVariable + "=1"}
+	cmd.Env = []string{systemPath, promptExit, nestedVariable + "=1"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
@@ -126,7 +131,10 @@ func newWorld(tb testing.TB, level events.Level) *world {
 
 func atLevels(t *testing.T, test func(*world), levels ...events.Level) {
 	for _, level := range levels {
-		t.Run(string(level), func(t *testing.T) { test(newWorld(t, level)) })
+		t.Run(string(level), func(t *testing.T) {
+			t.Parallel()
+			test(newWorld(t, level))
+		})
 	}
 }
 

@@ -19,10 +19,11 @@ func (w *world) listen(network, address string) string {
 }
 
 func TestHostSocketsAreUnreachable(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		w.outside(`mkdir ../tools`)
 		w.mount(Mount{Path: w.path("tools")})
-		addresses := []string{w.path("daemon"), fmt.Sprint("@sandbox-test-", os.Getpid())}
+		addresses := []string{w.path("daemon"), fmt.Sprint("@sandbox-test-", w.view.Level, os.Getpid())}
 		if w.view.Level == landlock || landlockABI() >= abiUnixSockets {
 			addresses = append(addresses, w.path("tools/s"), w.path("project/s"))
 		}
@@ -40,6 +41,7 @@ func TestHostSocketsAreUnreachable(t *testing.T) {
 }
 
 func TestHostServersReceiveNothing(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		for _, address := range []string{"127.0.0.1:0", "[::1]:0"} {
 			w.denied("probe send tcp " + w.listen("tcp", address))
@@ -62,6 +64,7 @@ func TestHostServersReceiveNothing(t *testing.T) {
 }
 
 func TestOwnServersWork(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	w.start(`probe self tcp 127.0.0.1:8080`)
 	w.inside(`probe self tcp 127.0.0.1:8080; probe self tcp localhost:80; probe self tcp [::1]:8080`)
@@ -73,6 +76,7 @@ type attachFunc func(Loopback) ([]string, func(), error)
 func (f attachFunc) Attach(lo Loopback) ([]string, func(), error) { return f(lo) }
 
 func TestLoopbackListen(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		var port uint16 // whichever is free at first, and then that one again
 		var received []byte
@@ -84,7 +88,9 @@ func TestLoopbackListen(t *testing.T) {
 			if err != nil {
 				return nil, nil, err
 			}
-			port = listener.Addr().(*net.TCPAddr).AddrPort().Port()
+			if lo.Private() { // on the host's, anyone may take it meanwhile
+				port = listener.Addr().(*net.TCPAddr).AddrPort().Port()
+			}
 			return []string{"PROXY=" + listener.Addr().String()}, func() {
 				_ = listener.(*net.TCPListener).SetDeadline(time.Now().Add(20 * time.Second))
 				if conn, err := listener.Accept(); err == nil {
@@ -110,6 +116,7 @@ func TestLoopbackListen(t *testing.T) {
 }
 
 func TestLoopbackDial(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	loopbacks := make(chan Loopback, 1)
 	w.network = attachFunc(func(lo Loopback) ([]string, func(), error) {
@@ -136,6 +143,7 @@ func TestLoopbackDial(t *testing.T) {
 }
 
 func TestLandlockLevelListensOnlyOnGrantedPorts(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, landlock)
 	w.denied(`probe self tcp 127.0.0.1:0`)
 	taken := netip.MustParseAddrPort(w.listen("tcp", "127.0.0.1:0"))

@@ -19,6 +19,7 @@ import (
 type writeOnly struct{ io.Writer }
 
 func TestStreams(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		input := make([]byte, 5<<20)
 		rand.Read(input)
@@ -37,6 +38,7 @@ func TestStreams(t *testing.T) {
 }
 
 func TestBlockedWriterLosesNothing(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	reader, writer := io.Pipe()
 	c := w.command(strays + `head -c 50000 /dev/zero; touch done`)
@@ -52,6 +54,7 @@ func TestBlockedWriterLosesNothing(t *testing.T) {
 }
 
 func TestLargeEnvironmentArrivesWhole(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	var output strings.Builder
 	c := Command{Argv: []string{"/usr/bin/env"}, Stdout: &output}
@@ -63,6 +66,7 @@ func TestLargeEnvironmentArrivesWhole(t *testing.T) {
 	}
 }
 
+// This test runs alone, since it counts the descriptors of the whole process.
 func TestThousandTasksLeakNothing(t *testing.T) {
 	w := newWorld(t, full)
 	count := func(folder string) int {
@@ -93,6 +97,7 @@ func TestThousandTasksLeakNothing(t *testing.T) {
 }
 
 func TestConcurrentCommands(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	w.pool.Warm()
 	var running sync.WaitGroup
@@ -120,6 +125,7 @@ func TestConcurrentCommands(t *testing.T) {
 }
 
 func TestReplacedBinary(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	if got := w.outside(`cp $SELF old; exec 7<old; rm old; /proc/self/fd/7 probe worker full $PWD 'echo ran'`); got != "ran" {
 		t.Errorf("got %q", got)
@@ -127,10 +133,12 @@ func TestReplacedBinary(t *testing.T) {
 }
 
 func TestCheck(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) { w.must(w.pool.Check(w.Context(), w.view.Level)) }, full, landlock, off)
 }
 
 func TestBlockedNamespaces(t *testing.T) {
+	t.Parallel()
 	if !nested(t) {
 		return
 	}
@@ -151,6 +159,7 @@ func TestBlockedNamespaces(t *testing.T) {
 }
 
 func TestKernelWithoutLandlock(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	w.outside(`probe without-landlock $SELF probe worker full $PWD 'touch made; ! touch ../escaped'; test -e made`)
 	if got := w.outside(`probe without-landlock $SELF probe worker landlock $PWD 'touch ran' || test ! -e ran`); !strings.Contains(got, "no Landlock") {
@@ -159,6 +168,7 @@ func TestKernelWithoutLandlock(t *testing.T) {
 }
 
 func TestOlderLandlockVersions(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, landlock)
 	script := fmt.Sprintf(`touch made; for try in "touch ../escaped" "$SELF probe send unix %s" "$SELF probe send tcp %s"; `+
 		`do if $try; then exit 1; fi; done`, w.listen("unix", w.path("s")), w.listen("tcp", "127.0.0.1:0"))
@@ -171,6 +181,7 @@ func TestOlderLandlockVersions(t *testing.T) {
 }
 
 func TestAppArmorProfileQuotesThePath(t *testing.T) {
+	t.Parallel()
 	if got := AppArmorProfile(`/my "bin"/*`); !strings.Contains(got, `"/my \042bin\042/\*" flags=(unconfined)`) {
 		t.Errorf("got %s", got)
 	}

@@ -17,6 +17,7 @@ import (
 )
 
 func TestNothingIsInherited(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		const report = `umask; ls /proc/self/fd | xargs; grep -E '^Sig(Ign|Blk)' /proc/self/status | cut -f2; ` +
 			`env | grep -c CANARY || true`
@@ -33,6 +34,7 @@ func TestNothingIsInherited(t *testing.T) {
 }
 
 func TestOtherProcessesAreOutOfReach(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		other := exec.CommandContext(w.Context(), "/bin/sleep", "600")
 		other.Env = []string{"CANARY=tweet"}
@@ -53,6 +55,7 @@ func TestOtherProcessesAreOutOfReach(t *testing.T) {
 }
 
 func TestHelperResistsItsTask(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	const state = `readlink /proc/self/ns/net; nice; nproc; ulimit -n`
 	before, helper := w.inside(state), w.helperPID()
@@ -69,10 +72,12 @@ func (w *world) straysLive() bool {
 	file, err := os.Open(w.path("project/lock"))
 	w.must(err)
 	defer file.Close()
-	return unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil
+	// Shared, since another test's fork may keep this descriptor open until the next look.
+	return unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB) != nil
 }
 
 func TestTreeDies(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		for want, end := range map[int]func(background){
 			3:   func(b background) { b.stdin.Close() },
@@ -103,6 +108,7 @@ func TestTreeDies(t *testing.T) {
 }
 
 func TestHelperDeath(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	w.inside(`true`)
 	helper := w.helperPID()
@@ -120,6 +126,7 @@ func TestHelperDeath(t *testing.T) {
 }
 
 func TestCancelGivesTheWholeTreeItsGrace(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		task := w.start(`sh -c 'trap "sleep 0.1; touch tidied; exit" TERM; echo started; while :; do sleep 0.01; done' & wait`)
 		task.cancel()
@@ -145,6 +152,7 @@ func TestCancelEndsInKill(t *testing.T) {
 }
 
 func TestNextTaskFindsNoLeftovers(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	leftovers := map[string]string{
 		`touch /tmp/f`:                      `test -e /tmp/f`,
@@ -170,6 +178,7 @@ func TestNextTaskFindsNoLeftovers(t *testing.T) {
 }
 
 func TestRoomIsKeptOnlyForAnEqualView(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, full)
 	const room = `touch /tmp/f; stat -c %z /`
 	first := w.inside(room)
@@ -182,10 +191,11 @@ func TestRoomIsKeptOnlyForAnEqualView(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		loops := map[events.Limit]string{
 			events.LimitProcesses: `for i in $(seq 40); do sleep $NAP & done; wait`,
-			events.LimitMemory:    `for i in 1 2 3; do sleep $NAP | probe hold 100 & done; wait`,
+			events.LimitMemory:    `for i in 1 2 3; do sleep $NAP | probe hold 40 & done; wait`,
 			events.LimitTemp:      `head -c 4000000 /dev/zero > ${TMPDIR:-/tmp}/big; sleep $NAP`,
 		}
 		if w.view.Level == off {
@@ -194,7 +204,7 @@ func TestLimits(t *testing.T) {
 		for limit, loop := range loops {
 			w.view.Limits = events.Limits{}
 			w.inside(`NAP=0.1; ` + loop)
-			w.view.Limits = events.Limits{Processes: 20, MemoryBytes: 250 << 20, TempBytes: 1 << 20}
+			w.view.Limits = events.Limits{Processes: 20, MemoryBytes: 100 << 20, TempBytes: 1 << 20}
 			if result, output := w.run(`NAP=20; ` + loop); result.Limit != limit || result.ExitCode == 0 {
 				w.Errorf("got %+v, want the limit %s: %s", result, limit, output)
 			}
@@ -206,6 +216,7 @@ func TestLimits(t *testing.T) {
 }
 
 func TestUsage(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world) {
 		result, _ := w.run(`probe hold 128`)
 		if result.ExitCode != 0 || result.Usage.CPUMS == 0 || result.Usage.PeakMemoryBytes < 128<<20 {
