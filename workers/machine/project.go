@@ -125,7 +125,7 @@ func (p *project) readOwnFiles(source wire.Source) (justfile string, err error) 
 		content, err := p.readOwn(name)
 		if err == nil && name == wire.SettingsFile {
 			if content, err = wire.Text(content); err == nil {
-				settings, err = godotenv.UnmarshalBytes(content)
+				settings, err = godotenv.Unmarshal(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content)))
 			}
 		}
 		if err != nil {
