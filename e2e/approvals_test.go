@@ -38,7 +38,7 @@ func TestSecretsReachOnlyTheirTask(t *testing.T) {
 		w.storeSecret("TOKEN", token)
 		w.storeSecret("PEM", pem)
 		w.fails("standard input", "secret", "set", "TOKEN="+token)
-		s.as("other").prints(`echo "[$TOKEN]"`, "[]")
+		s.other().prints(`echo "[$TOKEN]"`, "[]")
 
 		id := s.try(`
 			test ${#TOKEN} = 32
@@ -97,7 +97,7 @@ func TestSecretsRunOnAPrivateCopy(t *testing.T) {
 		w.git("tag", "-a", "-m", "one", "v1")
 		s := w.scripter()
 		w.storeSecret("TOKEN", "a-value-to-mask")
-		s.as("other").works(`touch ~/planted`)
+		s.other().works(`touch ~/planted`)
 		id := s.try(`
 			test ! -e ~/planted; test ! -e ignored; test -e wanted
 			touch made ~/made ../signal/started; until test -e ../signal/go; do sleep 0.02; done

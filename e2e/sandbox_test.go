@@ -91,27 +91,28 @@ func TestGrantsPerTaskAndAsDefaults(t *testing.T) {
 		scripts := []string{`probe tcp ` + server, `cat ~/sdk/file`, `touch ../out/new`, `test "$COLOUR" = red`, `probe unix ` + socket, `git config a.b c`}
 		for _, policy := range []string{"[tasks.step]\n" + keys, "[defaults]\n" + keys + "[tasks.other]\n" + nothing} {
 			w.write(files{"runclerk.toml": policy})
-			contains(t, w.must("trust", "--yes"), "+"+policy[:strings.Index(policy, "\n")], "network "+server, "read ~/sdk", "write ../out",
+			header, _, _ := strings.Cut(policy, "\n")
+			contains(t, w.must("trust", "--yes"), "+"+header, "network "+server, "read ~/sdk", "write ../out",
 				"env COLOUR", "sockets "+socket, "write .git", "a way out of the sandbox")
 			r := s.works(strings.Join(scripts, "\n") + "\nprobe get http://" + server)
 			if host := hostIn(r.Record, server); !host.Allowed || host.Connections != 2 {
 				t.Errorf("the hosts are %+v", r.Hosts)
 			}
 			s.denied(`touch ~/sdk/new`)
-			s.as("other").denied(scripts...)
+			s.other().denied(scripts...)
 		}
 
 		w.write(files{"../home/.gitconfig": "[user]\nname = Tést\nemail = test@example.com\n[http]\nextraHeader = private\n"})
 		s.prints(`git commit -q --allow-empty -m made; git log -1 --format='%an %ae'; ! git config http.extraHeader`, "Tést test@example.com")
 
 		s.policy("[tasks.step]\nsandbox = 'off'\n")
-		if on, off := s.as("other").try(`cat ~/sdk/file`), s.works(`cat ~/sdk/file`); on.Sandbox != events.SandboxFull || !on.isError || off.Sandbox != events.SandboxOff {
+		if on, off := s.other().try(`cat ~/sdk/file`), s.works(`cat ~/sdk/file`); on.Sandbox != events.SandboxFull || !on.isError || off.Sandbox != events.SandboxOff {
 			t.Errorf("got %s and %s", on.structured, off.structured)
 		}
 		s.policy("[defaults]\nsandbox = 'off'\n[tasks.other]\nsandbox = 'on'\n")
 		contains(t, w.must("trust"), "runs with no sandbox")
 		s.works(`cat ~/sdk/file`)
-		s.as("other").denied(`cat ~/sdk/file`)
+		s.other().denied(`cat ~/sdk/file`)
 	})
 }
 

@@ -47,8 +47,9 @@ func (w *world) scripter() scripter {
 	return scripter{w, w.agent(), "step"}
 }
 
-func (s scripter) as(task string) scripter {
-	s.task = task
+// other runs the project's second task.
+func (s scripter) other() scripter {
+	s.task = "other"
 	return s
 }
 

@@ -1,7 +1,6 @@
 package egress_test
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"os"
@@ -19,21 +18,20 @@ import (
 // caller returns the config of a user with the machine's real tools and a home of these files.
 func caller(t *testing.T, files fixture.Files, programs ...string) egress.Config {
 	t.Helper()
+	path := filepath.Join(fixture.Checkout(), ".tools/rust/bin") + ":" + os.Getenv("PATH")
 	for _, name := range programs {
-		if _, err := exec.LookPath(name); err != nil {
-			t.Fatalf("%s is missing: install it with your system's package manager", name)
+		if exec.Command("/bin/sh", "-c", `PATH=$0 command -v "$1"`, path, name).Run() != nil {
+			t.Fatalf("%s is missing: `make tools` installs cargo, and your system's package manager the others", name)
 		}
 	}
 	home := t.TempDir()
 	fixture.Write(t, home, files)
-	realHome, _ := os.UserHomeDir()
 	return egress.Config{
 		Allow:      []string{wire.Registries},
 		Project:    filepath.Join(home, "project"),
 		Registries: &egress.Registries{},
 		Env: wire.Env{
-			"HOME": home, "PATH": os.Getenv("PATH"), "GOENV": filepath.Join(home, "go.env"),
-			"RUSTUP_HOME": cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(realHome, ".rustup")),
+			"HOME": home, "PATH": path, "GOENV": filepath.Join(home, "go.env"),
 			// The go command's background telemetry would outlive the test's home.
 			"XDG_CONFIG_HOME": os.DevNull,
 		},
