@@ -108,3 +108,11 @@ func Fold(timeline []Event) (Execution, error) {
 	}
 	return x, nil
 }
+
+// QueuedAt returns when the execution joined the queue: once it was approved, if it had to be.
+func (x Execution) QueuedAt() time.Time {
+	if x.ApprovedAt.IsZero() {
+		return x.RequestedAt
+	}
+	return x.ApprovedAt
+}

@@ -31,6 +31,8 @@ type Config struct {
 	Dir     string // where the session starts by itself
 	Safe    bool
 	Guide   string // the execution-model page, in Markdown
+	// Called, if set, is told of each tool call that is over.
+	Called func(tool string, failed bool)
 	// Template is the person's own template for init, if they have set one.
 	Template string
 }

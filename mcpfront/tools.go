@@ -75,7 +75,10 @@ func addTool[Args any](s *Server, name string, annotations *mcp.ToolAnnotations,
 			result, err = handle(c, ctx, args)
 		}
 		if err != nil {
-			return c.errorResult(err), nil
+			result = c.errorResult(err)
+		}
+		if s.Called != nil {
+			s.Called(name, result.IsError)
 		}
 		return result, nil
 	})

@@ -138,6 +138,7 @@ func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler
 	}
 	c, allowance, err := o.enter(principal, time.Now())
 	if err != nil {
+		o.Observer.Refused(wire.AsError(err).Code)
 		wire.Fail(msg, err)
 		return
 	}

@@ -117,7 +117,9 @@ func (o *Orchestrator) output(ctx context.Context, c caller, data wire.Bytes) (n
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !l.sealed && l.extent.Size == frame.Start() {
-		l.extent.Last, l.extent.Size = seq, frame.End()
+		end := frame.End()
+		o.Observer.Stored(end[output.Stdout] + end[output.Stderr] - extent.Size[output.Stdout] - extent.Size[output.Stderr])
+		l.extent.Last, l.extent.Size = seq, end
 		l.signal()
 	}
 	return none, nil

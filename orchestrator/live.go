@@ -87,6 +87,13 @@ func (o *Orchestrator) committed(batch journal.Batch) error {
 	if err := o.Store.Committed(batch); err != nil {
 		return err
 	}
+	var changed []events.Execution
+	defer func() { // Outside the lock: stderr may be a pipe that nobody is reading.
+		for _, x := range changed {
+			slog.Log(context.Background(), slog.LevelInfo, "execution", "execution", x.ID, "status", x.Status,
+				"task", x.Requested.Task, "project", x.Requested.Project, "actor", x.Actor)
+		}
+	}()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, e := range batch.Events {
@@ -97,7 +104,8 @@ func (o *Orchestrator) committed(batch journal.Batch) error {
 		if err := l.Apply(e); err != nil {
 			return err
 		}
-		slog.Debug("event", "execution", l.ID, "type", e.Data.Type(), "actor", e.Actor, "status", l.Status)
+		o.Observer.Changed(e, l.Execution)
+		changed = append(changed, l.Execution)
 		switch e.Data.(type) {
 		case *events.Requested:
 			l.extent = output.ExtentOf(l.Execution)

@@ -40,6 +40,7 @@ type Config struct {
 	// Clustered is set on a node of a cluster. Leading then reports whether its lease still holds.
 	Clustered bool
 	Leading   func() bool
+	Observer  Observer
 	// ConsoleURL, if set, is where a person can review and approve.
 	ConsoleURL string
 	// Stop is called when a client asks the daemon to exit. It reports whether that begins now.
@@ -49,15 +50,16 @@ type Config struct {
 // An Orchestrator serves one term: from reading the log's end until it stops or a write fails.
 type Orchestrator struct {
 	Config
-	conn      *nats.Conn // commands, queries and leases
-	bulk      *nats.Conn // output, so that a flood delays no heartbeat
-	appender  *journal.Appender
-	startedAt time.Time
-	projects  *lru.Cache[string, *project]
-	admitting singleflight.Group
-	refusals  refusalLimiter
-	requests  sync.WaitGroup
-	ready     chan struct{}
+	conn        *nats.Conn // commands, queries and leases
+	bulk        *nats.Conn // output, so that a flood delays no heartbeat
+	appender    *journal.Appender
+	startedAt   time.Time
+	projects    *lru.Cache[string, *project]
+	admitting   singleflight.Group
+	checkpoints checkpointer
+	refusals    refusalLimiter
+	requests    sync.WaitGroup
+	ready       chan struct{}
 
 	mu sync.Mutex
 	// state is ahead of the log by the events in flight, so nothing outside may learn of it
@@ -76,6 +78,8 @@ type Orchestrator struct {
 func New(ctx context.Context, config Config) (o *Orchestrator, err error) {
 	o = &Orchestrator{Config: config, startedAt: time.Now(), lastRequest: time.Now(), live: map[string]*live{}, ready: make(chan struct{})}
 	o.allowances, o.entrusted = map[string]*allowance{}, map[entrustment]bool{}
+	o.checkpoints.store = o.Store
+	o.checkpoints.current.Store(time.Now().UnixNano())
 	o.refusals.actors = map[string]*refusalCount{}
 	if o.projects, err = lru.New[string, *project](maxProjects); err != nil {
 		return nil, err
@@ -116,7 +120,7 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 		defer closeLog()
 		return o.serve(ctx)
 	})
-	checkpoints := checkpointer{store: o.Store}
+	checkpoints := &o.checkpoints
 	if o.Store.Fault == nil {
 		group.Go(func() error { return every(ctx, wire.ClaimInterval/2, "ending leases", o.newReaper().runOnce) })
 		group.Go(func() error {
@@ -167,7 +171,9 @@ func (o *Orchestrator) decide(kind store.Write, decision func(s *schedule.State,
 	if commit == nil {
 		return refusal
 	}
-	if err := commit.Wait(); errors.Is(err, journal.ErrStopped) {
+	began := time.Now()
+	err := commit.Wait()
+	if o.Observer.Appended(time.Since(began)); errors.Is(err, journal.ErrStopped) {
 		return schedule.ErrStopping
 	} else if err != nil {
 		return wire.Errorf(wire.Unavailable, "%v", err)

@@ -48,8 +48,11 @@ func (r *refusalLimiter) allow(actor string) (skipped int, ok bool) {
 // refuse records why a command was not admitted, unless that was no decision at all.
 func (o *Orchestrator) refuse(c caller, v visit, cmd command, cause error) {
 	failure := wire.AsError(cause)
-	switch failure.Code {
-	case wire.EnvNeeded, wire.NoWorker, wire.Unavailable, wire.StoreFull, wire.StoreDamaged, wire.Internal:
+	if failure.Code == wire.EnvNeeded {
+		return
+	}
+	switch o.Observer.Refused(failure.Code); failure.Code {
+	case wire.NoWorker, wire.Unavailable, wire.StoreFull, wire.StoreDamaged, wire.Internal:
 		return
 	}
 	skipped, ok := o.refusals.allow(c.actor)

@@ -35,6 +35,11 @@ func (o *Orchestrator) stop(_ context.Context, _ caller, stop wire.Stop) (bool, 
 	return o.Stop(stop), nil
 }
 
+// Status is for this process's own metrics.
+func (o *Orchestrator) Status(ctx context.Context) (wire.Status, error) {
+	return o.status(ctx, caller{principal: wire.Local}, wire.None{})
+}
+
 func (o *Orchestrator) status(ctx context.Context, c caller, _ wire.None) (wire.Status, error) {
 	log, err := o.Store.Journal.State(ctx)
 	if err != nil {
@@ -44,8 +49,14 @@ func (o *Orchestrator) status(ctx context.Context, c caller, _ wire.None) (wire.
 	if err != nil {
 		return wire.Status{}, err
 	}
+	blobs, err := o.Store.Blobs.Stream().State(ctx)
+	if err != nil {
+		return wire.Status{}, err
+	}
 	status := wire.Status{
-		Hello: o.Hello, Home: string(o.Store.Dir), StartedAt: o.startedAt, Log: o.Store.History.Position().Head,
+		SnapshotBytes: blobs.Bytes, Unindexed: o.Store.History.Pending(),
+		CheckpointAgeMS: time.Since(time.Unix(0, o.checkpoints.current.Load())).Milliseconds(),
+		Hello:           o.Hello, Home: string(o.Store.Dir), StartedAt: o.startedAt, Log: o.Store.History.Position().Head,
 		LogBytes: log.Bytes, OutputBytes: out.Bytes, OutputBudget: o.OutputBudget, Fault: o.Store.Fault,
 	}
 	if err := o.Store.Room(store.Command); err != nil && status.Fault == nil {
@@ -58,6 +69,6 @@ func (o *Orchestrator) status(ctx context.Context, c caller, _ wire.None) (wire.
 	defer o.mu.Unlock()
 	counts := o.state.Count()
 	status.Awaiting, status.Queued, status.Running = counts[events.AwaitingApproval], counts[events.Queued], counts[events.Running]
-	status.Workers = o.state.Workers(time.Now())
+	status.Workers, status.OldestWaitMS = o.state.Workers(time.Now()), o.state.OldestWait(time.Now()).Milliseconds()
 	return status, nil
 }

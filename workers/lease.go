@@ -27,7 +27,7 @@ func (w *Worker) keepClaiming(ctx context.Context) error {
 	for failing := false; ctx.Err() == nil; {
 		sent, pause := time.Now(), wire.ClaimInterval
 		err := w.claim(ctx)
-		switch {
+		switch w.Observer.Claimed(err == nil); {
 		case err == nil:
 			fence.Reset(time.Until(sent.Add(fenceTime)))
 			w.mu.Lock()

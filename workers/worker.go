@@ -25,12 +25,20 @@ type Config struct {
 	Slots     int
 	Pool      string
 	Machine   machine.Config
+	Observer  Observer
 	// Fenced makes the worker kill what it runs when it cannot renew its lease. One that shares its
 	// process with the only orchestrator needs no fence: the two can only stall together.
 	Fenced bool
 	// Control carries claims and reports. Bulk carries output and files, so that a flood of those
 	// delays no heartbeat.
 	Control, Bulk *nats.Conn
+}
+
+// An Observer is told what a worker does. Its methods must be quick.
+type Observer interface {
+	Claimed(accepted bool)
+	Started()
+	Finished(events.Status)
 }
 
 // A Worker is one session: from its first claim until it stops.
@@ -185,7 +193,10 @@ func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt cont
 		}
 		return err
 	})
+	w.Observer.Started()
 	end := w.machine.Execute(ctx, a, out)
+	w.Observer.Finished(end.Status)
+	slog.Info("ran", "execution", a.ID, "status", end.Status, "task", a.Requested.Task, "project", a.Requested.Project)
 	if _, err := persist(life, wire.OpFinish, w.control, wire.Report{ID: a.ID, Session: w.session, Finished: end}); err != nil {
 		slog.Warn("the outcome was not recorded", "execution", a.ID, "status", end.Status, "error", err)
 	}

@@ -21,6 +21,7 @@ type config struct {
 	IdleTimeout     policy.Duration `toml:"idle_timeout"`
 	ApprovalTimeout policy.Duration `toml:"approval_timeout"`
 	OutputBudget    policy.Size     `toml:"output_budget"`
+	MetricsListen   string          `toml:"metrics_listen"`
 	// These matter on a team server.
 	SnapshotRetention policy.Duration `toml:"snapshot_retention"`
 	MaxWaiting        int             `toml:"max_waiting"`

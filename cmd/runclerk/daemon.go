@@ -63,6 +63,11 @@ func (a *app) beDaemon(ctx context.Context, report *os.File) error {
 		return true
 	}
 	return n.run(ctx, func(ctx context.Context) error {
+		stopMetrics, err := n.serveMetrics(n.config.MetricsListen)
+		if err != nil {
+			return err
+		}
+		defer stopMetrics()
 		fmt.Fprintln(report, client.ReportReady)
 		report.Close()
 		for ticker := time.NewTicker(time.Second); ; {
@@ -99,6 +104,6 @@ func logTo(path string) error {
 		return err
 	}
 	defer file.Close()
-	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
 	return unix.Dup2(int(file.Fd()), unix.Stderr)
 }

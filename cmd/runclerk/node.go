@@ -21,6 +21,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/gateway"
+	"github.com/runclerk/runclerk/ops/metrics"
 	"github.com/runclerk/runclerk/orchestrator"
 	"github.com/runclerk/runclerk/orchestrator/broker"
 	"github.com/runclerk/runclerk/orchestrator/cluster"
@@ -44,6 +45,7 @@ type node struct {
 	drainTime  time.Duration  // how long its tasks get to finish when the node stops
 	cluster    *broker.Cluster
 	consoleURL string
+	metrics    *metrics.Metrics
 
 	token  string
 	broker *broker.Broker
@@ -52,7 +54,7 @@ type node struct {
 }
 
 func (a *app) newNode() (n *node, err error) {
-	n = &node{build: a.build, progress: func(uint64, uint64) {}}
+	n = &node{build: a.build, progress: func(uint64, uint64) {}, metrics: metrics.New(a.build)}
 	if n.dir, n.config, err = a.ownDir(); err != nil {
 		return nil, err
 	}
@@ -197,7 +199,7 @@ func (n *node) term(ctx context.Context, leading func() bool, ready func()) erro
 		Store: s, Connect: n.broker.ConnectAPI, Hello: wire.Hello{Build: n.build, PID: os.Getpid()}, Owner: owner(), Stop: n.stop,
 		OutputBudget: uint64(n.config.OutputBudget.Bytes), ApprovalTimeout: n.config.ApprovalTimeout.Duration,
 		SnapshotRetention: n.config.SnapshotRetention.Duration, MaxWaiting: n.config.MaxWaiting, RequestsPerSecond: n.config.RequestsPerSecond,
-		Clustered: n.cluster != nil, Leading: leading, ConsoleURL: n.consoleURL,
+		Clustered: n.cluster != nil, Leading: leading, ConsoleURL: n.consoleURL, Observer: n.metrics,
 	}
 	if n.cluster != nil {
 		config.Hello.Node = n.cluster.Node
@@ -248,6 +250,7 @@ func (n *node) newWorker() (w *workers.Worker, err error) {
 	if n.cluster != nil {
 		config.Name, config.Fenced = n.cluster.Node, true
 	}
+	config.Observer = n.metrics.Worker(config.Slots)
 	if config.Control, err = n.broker.Connect(wire.Local, n.token); err != nil {
 		return nil, err
 	}

@@ -27,7 +27,7 @@ const serverMemory = 230 << 20
 func (a *app) serve() *cobra.Command {
 	var port portFlags
 	var flags workerFlags
-	var logging logFlags
+	var service serviceFlags
 	var drainTime time.Duration
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -43,7 +43,7 @@ func (a *app) serve() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := cmp.Or(logging.apply(), flags.apply(a, cmd, &n.config, &n.machine), port.load()); err != nil {
+			if err := cmp.Or(service.apply(), flags.apply(a, cmd, &n.config, &n.machine), port.load()); err != nil {
 				return err
 			}
 			if n.cluster, err = port.cluster(); err != nil {
@@ -71,12 +71,17 @@ func (a *app) serve() *cobra.Command {
 				}
 				return !ask.WhenIdle
 			}
+			stopMetrics, err := n.serveMetrics(cmp.Or(service.metrics, n.config.MetricsListen))
+			if err != nil {
+				return err
+			}
+			defer stopMetrics()
 			return n.run(ctx, func(ctx context.Context) error { return n.serveHTTP(ctx, listener, &port) })
 		},
 	}
 	port.addTo(cmd)
 	flags.addTo(cmd)
-	logging.addTo(cmd)
+	service.addTo(cmd)
 	cmd.Flags().DurationVar(&drainTime, "drain", time.Minute, "on SIGTERM, give this process's tasks this long to finish")
 	return cmd
 }
@@ -88,7 +93,7 @@ func (n *node) serveHTTP(ctx context.Context, listener net.Listener, port *portF
 	}
 	gate := gateway.NewGate(conn, n.broker.Connect)
 	n.gate.Store(gate)
-	front, err := mcpfront.New(mcpfront.Config{Version: n.build.Version, Guide: docs.ExecutionModel})
+	front, err := mcpfront.New(mcpfront.Config{Version: n.build.Version, Guide: docs.ExecutionModel, Called: n.metrics.Called})
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/metrics"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/workers"
@@ -76,7 +77,7 @@ func (a *app) checkLevel(ctx context.Context, dir datadir.Dir, c config) error {
 
 func (a *app) worker() *cobra.Command {
 	var flags workerFlags
-	var logging logFlags
+	var service serviceFlags
 	config := workers.Config{Fenced: true}
 	cmd := &cobra.Command{
 		Use:   "worker",
@@ -90,7 +91,7 @@ func (a *app) worker() *cobra.Command {
 				return err
 			}
 			config.Machine = machineConfig(dir, settings)
-			if err := cmp.Or(logging.apply(), flags.apply(a, cmd, &settings, &config.Machine)); err != nil {
+			if err := cmp.Or(service.apply(), flags.apply(a, cmd, &settings, &config.Machine)); err != nil {
 				return err
 			}
 			if config.Slots = settings.Slots; config.Slots == 0 {
@@ -99,11 +100,18 @@ func (a *app) worker() *cobra.Command {
 			if err := a.checkLevel(cmd.Context(), dir, settings); err != nil {
 				return err
 			}
+			m := metrics.New(a.build)
+			config.Observer = m.Worker(config.Slots)
+			stopMetrics, err := listenForScrapes(service.metrics, m.Handler())
+			if err != nil {
+				return err
+			}
+			defer stopMetrics()
 			return a.beWorker(cmd.Context(), dir, config)
 		},
 	}
 	flags.addTo(cmd)
-	logging.addTo(cmd)
+	service.addTo(cmd)
 	cmd.Flags().StringVar(&config.Pool, "pool", "", "take only the tasks that ask for the pool of this `NAME`")
 	cmd.Flags().StringVar(&config.Name, "name", hostname(), "the `NAME` that the history shows, after the token's")
 	return cmd

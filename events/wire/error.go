@@ -42,6 +42,16 @@ const (
 	Internal          Code = "Internal"
 )
 
+// Codes returns them all.
+func Codes() []Code {
+	return []Code{
+		InvalidRequest, InvalidArgument, UnsafeArgument, InvalidContentKey, InvalidContent, InvalidConfig, InvalidTool, NoProject,
+		OutsideAllowed, Untrusted, SafeMode, UnknownTask, AmbiguousTask, RunnerMissing, RunnerTooOld, NoSandbox,
+		MissingSecret, NotFound, Conflict, LimitExceeded, EnvNeeded, StoreFull, StoreDamaged, OutputRemoved,
+		Unauthorized, Forbidden, RateLimited, NoWorker, Unavailable, Internal,
+	}
+}
+
 // An Error says what failed, on what, and what to do next.
 type Error struct {
 	Code    Code   `json:"code"`

@@ -53,6 +53,13 @@ type Status struct {
 	LogBytes     uint64 `json:"log_bytes"`
 	OutputBytes  uint64 `json:"output_bytes"`
 	OutputBudget uint64 `json:"output_budget"`
+	// OldestWaitMS is how long the longest-queued execution has been ready to start.
+	OldestWaitMS  int64  `json:"oldest_wait_ms"`
+	SnapshotBytes uint64 `json:"snapshot_bytes"`
+	// Unindexed counts the changes that the read model holds only in memory.
+	Unindexed int `json:"unindexed"`
+	// CheckpointAgeMS is how long ago a signed checkpoint last covered the whole log.
+	CheckpointAgeMS int64 `json:"checkpoint_age_ms"`
 	// Fault says why commands are refused, if they are.
 	Fault *Error `json:"fault,omitempty"`
 }
