@@ -67,7 +67,7 @@ func (a *app) root() *cobra.Command {
 		{"Run", []*cobra.Command{a.list(), a.run(), a.install(), a.cancel(), a.approve(), a.reject(), a.rerun()}},
 		{"Look back", []*cobra.Command{a.history(), a.show(), a.logs(), a.replay(), a.audit()}},
 		{"Team", []*cobra.Command{a.serve(), a.worker(), a.token(), a.login(), a.logout(), a.push()}},
-		{"Maintain", []*cobra.Command{a.status(), a.stop(), a.cache(), a.backup(), a.restore(), a.version(), a.daemon()}},
+		{"Maintain", []*cobra.Command{a.status(), a.stop(), a.cache(), a.backup(), a.restore(), a.version(), a.manPages(), a.daemon()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, cmd := range group.commands {
