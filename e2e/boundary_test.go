@@ -210,7 +210,9 @@ func TestBoundaryOfMiseConfig(t *testing.T) {
 		t.Errorf("untrusted config must be listed and not evaluated: %s", list.text)
 	}
 	w.trust()
-	contains(t, a.must("list", nil).text, "EVALUATED")
+	tasks, err := a.read("mise://tasks")
+	check(t, err)
+	contains(t, tasks, "EVALUATED", "//api:test")
 	for task, want := range map[string]string{"//:top": "parent\n", "//:included": "included\n", "//api:test": "api\n"} {
 		a.wantStdout(want, "run_task", args{"task": task})
 	}

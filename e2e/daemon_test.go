@@ -32,8 +32,14 @@ func TestDaemonIsOneForRacingClientsAndHasNoPort(t *testing.T) {
 			t.Errorf("the daemon is %d, and a client got %+v", pid, got)
 		}
 	}
-	if log := w.read(filepath.Join(w.data, "daemon.log")); strings.Count(log, "msg=starting") != 1 {
-		t.Errorf("the log should have one start:\n%s", log)
+	// A second daemon would be waiting for the store, with the log as its stderr.
+	logging, _ := filepath.Glob("/proc/[0-9]*/fd/2")
+	logging = slices.DeleteFunc(logging, func(path string) bool {
+		target, _ := os.Readlink(path)
+		return target != filepath.Join(w.data, "daemon.log")
+	})
+	if len(logging) != 1 {
+		t.Errorf("the daemons are %q", logging)
 	}
 
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))

@@ -113,6 +113,9 @@ func TestSessionSettings(t *testing.T) {
 	}
 	other.wantStdout("third\n", "run_task", args{"task": "third"})
 	other.wantStdout("ci\n", "run_task", args{"task": "ci"})
+
+	w.write(files{"../global/config.toml": "env.WHO = 'global'\ntasks.who.run = 'echo $WHO; ls $MISE_CONFIG_DIR'\n", "../global/age.txt": "key"})
+	w.with("TASK_MCP_JUSTFILE=third.just", "MISE_ENV=ci", "MISE_CONFIG_DIR="+w.path("../global")).agent().wantStdout("global\nconfig.toml\n", "run_task", args{"task": "who"})
 }
 
 func TestSessionInAFileAsPeopleSaveIt(t *testing.T) {

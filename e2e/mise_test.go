@@ -91,8 +91,8 @@ func TestMiseInstallsEndWithNoChildLeft(t *testing.T) {
 	w, sleep := newWorld(t, nil), newSleeper()
 	store := filepath.Join(w.root, "own store")
 	w = w.with("MISE_DATA_DIR=" + store)
-	w.write(files{"mise.toml": fmt.Sprintf("[tools]\n'http:hello' = { version = '1.2', %s, postinstall = 'echo installing; setsid %s & %[2]s' }\n"+
-		"'http:absent' = { version = '7.0.0', %[1]s }\n[tasks.greet]\nrun = 'touch ran'\n", w.publishHello(), sleep)})
+	options := w.publishHello()
+	w.write(files{"mise.toml": fmt.Sprintf("[tools]\n'http:hello' = { version = '1.2', %s, postinstall = 'echo installing; setsid %s & %[2]s' }\n", options, sleep)})
 	w.trust()
 	a := w.agent()
 	for _, end := range [][]string{{"cancel", "last"}, {"stop"}} {
@@ -106,6 +106,8 @@ func TestMiseInstallsEndWithNoChildLeft(t *testing.T) {
 	}
 
 	// A task whose tool cannot be installed does not run, and says which install to read.
+	w.write(files{"mise.toml": fmt.Sprintf("[tools]\n'http:absent' = { version = '7.0.0', %s }\n[tasks.greet]\nrun = 'touch ran'\n", options)})
+	w.trust()
 	got := a.call("run_task", args{"task": "greet"})
 	if contains(t, got.text, "http:absent"); !got.isError || w.exists("ran") {
 		t.Errorf("got %s", got.text)
