@@ -2,7 +2,7 @@
 TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/bin/golangci-lint
 
-.PHONY: build tools test lint demo bench crash
+.PHONY: build dist soak temporal test-tools tools test lint demo bench crash
 
 build:
 	CGO_ENABLED=0 go build -o bin/runclerk ./cmd/runclerk
@@ -22,7 +22,15 @@ lint: $(LINT)
 	go vet ./...
 	$(LINT) run
 
-test: tools $(TOOLS)/typescript/node_modules lint
+$(TOOLS)/bin/promtool: | tools
+	ops/scripts/get-prometheus.sh $(TOOLS)
+
+$(TOOLS)/docker-compose: | tools
+	ops/scripts/get-conda.sh $(TOOLS) docker-compose 5.5.1
+
+test-tools: tools $(TOOLS)/typescript/node_modules $(TOOLS)/bin/promtool $(TOOLS)/docker-compose
+
+test: test-tools lint
 	go test -race -timeout 14m ./...
 
 demo: build tools
@@ -33,3 +41,15 @@ bench: build tools
 
 crash: tools
 	go test ./e2e -v -timeout 30m -run TestKillingTheDaemon -crash.rounds 200 $(ARGS)
+
+soak: build tools
+	go run ./e2e/bench --soak 10m
+
+# The benchmark includes Temporal once this has been run.
+temporal: tools
+	ops/scripts/get-conda.sh $(TOOLS) temporalio-cli latest
+
+VERSION ?= $(shell git describe --tags --always --dirty)
+
+dist:
+	ops/scripts/dist.sh $(VERSION)

@@ -1,17 +1,18 @@
 // Command bench times the built runclerk beside its floors and its peers, with fsync and the
 // sandbox on. Absolute times drift, so each target is a ratio between things timed in turn, in one run.
 //
-//	go run ./e2e/bench [-only REGEXP] [-executions N,N]
+//	go run ./e2e/bench [--only REGEXP] [--executions N,N] [--slow-fsync 2ms] [--soak 10m]
 package main
 
 import (
-	"flag"
 	"fmt"
 	"log"
 	"os"
 	"regexp"
 	"runtime"
 	"time"
+
+	flag "github.com/spf13/pflag"
 
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
@@ -21,21 +22,37 @@ type section struct {
 	run  func(*lab)
 }
 
+var executions = flag.IntSlice("executions", []int{100_000, 1_000_000}, "the lengths of history to measure at")
+
 func main() {
 	sandbox.Main()
 	log.SetFlags(0)
 	only := flag.String("only", "", "run only the sections that match this `REGEXP`")
+	soakTime := flag.Duration("soak", 0, "run nothing but mixed work for this long, and see that the daemon stays flat")
+	slowFsync := flag.Duration("slow-fsync", 0, "add this much to every fsync")
 	flag.Parse()
+	if *slowFsync > 0 {
+		fmt.Printf("Every fsync takes %s more.\n", *slowFsync)
+		if err := withSlowFsync(*slowFsync, append(os.Args[1:], "--slow-fsync=0")); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	wanted, err := regexp.Compile(*only)
 	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Printf("%s/%s, %d cores, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), time.Now().Format(time.DateOnly))
 	failed := false
-	for _, s := range []section{
+	sections := []section{
 		{"tasks", tasks}, {"launch", launch}, {"output", largeOutput}, {"repository", largeRepository},
 		{"listing", listing}, {"sandbox", sandboxCost}, {"masking", masking},
-	} {
+		{"temporal", temporal}, {"scale", longHistory},
+	}
+	if *soakTime > 0 {
+		sections = []section{{"soak", soak(*soakTime)}}
+	}
+	for _, s := range sections {
 		if wanted.MatchString(s.name) {
 			fmt.Printf("\n## %s\n\n| What | Measured | Target | Met |\n|---|---|---|---|\n", s.name)
 			if err := inLab(s.run); err != nil {

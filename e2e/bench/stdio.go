@@ -22,13 +22,18 @@ type server struct {
 	waiting map[int]chan []byte
 }
 
-func (l *lab) serve(program string, args ...string) *server {
+func (l *lab) start(program string, args ...string) *server {
 	s := &server{cmd: l.command(program, args...), waiting: map[int]chan []byte{}}
 	s.stdin = got(s.cmd.StdinPipe())
 	stdout := got(s.cmd.StdoutPipe())
 	must(s.cmd.Start())
 	l.later(s.close)
 	go s.read(stdout)
+	return s
+}
+
+func (l *lab) serve(program string, args ...string) *server {
+	s := l.start(program, args...)
 	s.request("initialize", `{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}`)
 	got(io.WriteString(s.stdin, `{"jsonrpc":"2.0","method":"notifications/initialized"}`+"\n"))
 	return s
@@ -64,7 +69,10 @@ func (s *server) read(stdout io.Reader) {
 	}
 }
 
-func (s *server) request(method, params string) []byte {
+func (s *server) request(method, params string) []byte { return checked(s.exchange(method, params)) }
+
+// exchange returns the reply, whatever it says.
+func (s *server) exchange(method, params string) []byte {
 	reply := make(chan []byte, 1)
 	s.mu.Lock()
 	s.lastID++
@@ -72,7 +80,7 @@ func (s *server) request(method, params string) []byte {
 	message := fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":%s}`+"\n", s.lastID, method, params)
 	s.mu.Unlock()
 	got(io.WriteString(s.stdin, message))
-	return checked(<-reply)
+	return <-reply
 }
 
 func checked(reply []byte) []byte {

@@ -134,6 +134,9 @@ func (s *State) finish(now time.Time, actor string, x *events.Execution, end *ev
 	if x.Requested.For != "" && end.Status != events.Succeeded {
 		reason := fmt.Sprintf("it needs %s@%s, and installing that ended as %s: see the output of execution %s",
 			x.Requested.Task, x.Requested.Version, end.Status, x.ID)
+		if x.Started == nil && end.Status == events.Errored {
+			reason = end.Reason // It only waited for the install that is to blame.
+		}
 		s.finishAll(now, events.System, events.Finished{Status: events.Errored, Reason: reason}, needs(x.ID))
 	}
 	for _, id := range x.Requested.Needs {
