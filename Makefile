@@ -2,7 +2,7 @@
 TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/bin/golangci-lint
 
-.PHONY: build dist soak temporal test-tools tools test lint demo bench crash
+.PHONY: build dist dist-check soak temporal test-tools tools test lint demo bench crash
 
 build:
 	CGO_ENABLED=0 go build -o bin/runclerk ./cmd/runclerk
@@ -53,3 +53,6 @@ VERSION ?= $(shell git describe --tags --always --dirty)
 
 dist:
 	ops/scripts/dist.sh $(VERSION)
+
+dist-check: dist tools
+	ops/scripts/dist-check.sh $(VERSION)
