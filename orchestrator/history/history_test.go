@@ -62,7 +62,7 @@ func newPast(t *testing.T, batches int) *past {
 	p.journal, err = journal.Open(t.Context(), p.js, 1)
 	must(t, err)
 	p.open()
-	t.Cleanup(func() { p.History.Close() })
+	t.Cleanup(func() { p.Close() })
 	p.commit(events.Event{Data: &events.Opened{Log: "L"}, Time: epoch})
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(from []string) string { return from[random.IntN(len(from))] }

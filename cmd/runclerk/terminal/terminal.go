@@ -66,12 +66,12 @@ func Table(w io.Writer, width int, rows [][]string) error {
 	}
 	out := bufio.NewWriter(w)
 	for _, row := range rows {
-		var line string
+		var line strings.Builder
 		for i, cell := range row {
 			cell = ansi.Truncate(cell, widths[i], "…")
-			line += cell + strings.Repeat(" ", max(0, widths[i]-ansi.StringWidth(cell))+gap)
+			line.WriteString(cell + strings.Repeat(" ", max(0, widths[i]-ansi.StringWidth(cell))+gap))
 		}
-		fmt.Fprintln(out, strings.TrimRight(line, " "))
+		fmt.Fprintln(out, strings.TrimRight(line.String(), " "))
 	}
 	return out.Flush()
 }

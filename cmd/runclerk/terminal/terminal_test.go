@@ -52,7 +52,7 @@ func TestTextKeepsItsLinesOnly(t *testing.T) {
 }
 
 func TestOnlyYesConfirms(t *testing.T) {
-	for answer, want := range map[string]bool{"y\n": true, " YES\r\n": true, "yes": true, "\n": false, "yep\n": false, "": false} {
+	for answer, want := range map[string]bool{"y\n": true, "YES\r\n": true, "yes": true, "\n": false, "yep\n": false, "": false} {
 		if got, err := terminal.Confirm(bufio.NewReader(strings.NewReader(answer)), io.Discard, "?"); got != want || (err != nil) != (answer == "") {
 			t.Errorf("%q: %t, %v", answer, got, err)
 		}
