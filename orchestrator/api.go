@@ -2,6 +2,7 @@ package orchestrator
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"runtime/debug"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/stream"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -29,6 +31,8 @@ func route[Req, Resp any](r routes, op wire.Op[Req, Resp], who audience, handle 
 			resp, err := handle(ctx, c, req)
 			if err != nil && ctx.Err() != nil {
 				err = schedule.ErrStopping
+			} else if errors.Is(err, stream.ErrNoLeader) {
+				err = wire.Errorf(wire.Unavailable, "%v", err)
 			}
 			return resp, err
 		})
@@ -90,25 +94,36 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 // serve answers requests until ctx ends, and then those still in flight.
 func (o *Orchestrator) serve(ctx context.Context) error {
 	control, bulk := o.routes()
+	if o.Clustered && o.Store.Fault == nil {
+		// The fence: once this is stored, the state misses nothing, and an earlier leader's writes fail.
+		err := o.decide(store.Outcome, func(s *schedule.State, now time.Time) error {
+			return s.Record(now, events.System, "", &events.Led{Node: o.Hello.Node})
+		})
+		if err != nil {
+			return err
+		}
+	}
 	o.startedAt = time.Now()
+	var subscriptions []*nats.Subscription
 	for conn, routes := range map[*nats.Conn]routes{o.conn: control, o.bulk: bulk} {
 		for op, handle := range routes {
-			if _, err := conn.Subscribe(wire.API("*")+"."+op, func(msg *nats.Msg) { o.accept(ctx, msg, handle) }); err != nil {
+			sub, err := conn.Subscribe(wire.API("*")+"."+op, func(msg *nats.Msg) { o.accept(ctx, msg, handle) })
+			if err != nil {
 				return err
 			}
+			subscriptions = append(subscriptions, sub)
 		}
 		if err := conn.Flush(); err != nil {
 			return err
 		}
 	}
-	if o.Clustered { // The fence: an earlier leader's next write now fails.
-		err := o.decide(store.Outcome, func(s *schedule.State, now time.Time) error {
-			return s.Record(now, events.System, "", &events.Led{Node: o.Hello.Node})
-		})
-		logFailure("taking the lead", err)
-	}
 	close(o.ready)
 	<-ctx.Done()
+	if o.Clustered { // Winding up can take seconds, and callers learn at once that nobody listens.
+		for _, sub := range subscriptions {
+			_ = sub.Drain() // It fails only if the connection is closed already.
+		}
+	}
 	o.mu.Lock()
 	o.closing = true
 	o.mu.Unlock()

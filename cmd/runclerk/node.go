@@ -51,6 +51,8 @@ type node struct {
 	broker *broker.Broker
 	gate   atomic.Pointer[gateway.Gate]              // on a team server
 	leader atomic.Pointer[orchestrator.Orchestrator] // while this node leads
+	// caughtUp is set once a node of a cluster has all that the others had.
+	caughtUp atomic.Bool
 }
 
 func (a *app) newNode() (n *node, err error) {
@@ -178,14 +180,24 @@ func (n *node) storeConfig() store.Config {
 }
 
 func (n *node) campaign(ctx context.Context) error {
-	member, err := cluster.Join(ctx, n.cluster.Node, n.storeConfig())
+	member, err := cluster.Join(ctx, n.cluster.Node, n.broker, n.storeConfig())
 	if ctx.Err() != nil {
 		return nil
 	} else if err != nil {
 		return err
 	}
+	member.CatchUp(ctx)
+	n.caughtUp.Store(true)
 	member.Run(ctx, func(ctx context.Context, leading func() bool) error { return n.term(ctx, leading, func() {}) })
 	return nil
+}
+
+// ready returns why this node should not be sent commands, nor be counted on while another restarts.
+func (n *node) ready(ctx context.Context) error {
+	if err := n.gate.Load().Ready(ctx); err != nil || n.cluster == nil || n.caughtUp.Load() {
+		return err
+	}
+	return wire.Errorf(wire.Unavailable, "this node is still catching up with the others")
 }
 
 // term runs one orchestrator, and calls ready once that answers.

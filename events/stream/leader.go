@@ -13,13 +13,38 @@ import (
 // In a cluster any replica answers a direct read. What it has is right, since a stream only grows,
 // but it may lag or be gone. So "there is none" counts only when the stream's leader says it.
 
-// replicaTimeout is how long a replica gets before the leader is asked instead.
-const replicaTimeout = time.Second
+const (
+	// replicaTimeout is how long a replica gets before the leader is asked instead.
+	replicaTimeout = time.Second
+	// electionPatience outlasts an election, and retryInterval is short beside one.
+	electionPatience = 6 * time.Second
+	retryInterval    = 50 * time.Millisecond
+)
 
-func (s *Stream) replicated() bool { return s.CachedInfo().Config.Replicas > 1 }
+// ErrNoLeader marks the failures of a replicated stream. They say nothing of what it holds, and
+// asking again later may well succeed.
+var ErrNoLeader = errors.New("the cluster is electing a leader, or has lost its quorum")
+
+func (s *Stream) explain(err error) error {
+	if err == nil || !s.replicated || errors.Is(err, ErrNoLeader) {
+		return err
+	}
+	return fmt.Errorf("%w (%w)", ErrNoLeader, err)
+}
+
+// patiently makes a request, and in a cluster repeats it for as long as an election may take.
+func (s *Stream) patiently(ctx context.Context, request func(context.Context) error) error {
+	for began := time.Now(); ; time.Sleep(retryInterval) {
+		attempt, cancel := context.WithTimeout(ctx, s.js.Options().DefaultTimeout)
+		err := request(attempt)
+		if cancel(); err == nil || !s.replicated || ctx.Err() != nil || time.Since(began) > electionPatience {
+			return s.explain(err)
+		}
+	}
+}
 
 func (s *Stream) replicaContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	if s.replicated() {
+	if s.replicated {
 		return context.WithTimeout(ctx, replicaTimeout)
 	}
 	return context.WithTimeout(ctx, s.js.Options().DefaultTimeout)
@@ -32,9 +57,15 @@ type leaderGet struct {
 }
 
 // fromLeader returns a message, or nil if there is none.
-func (s *Stream) fromLeader(ctx context.Context, ask leaderGet) (Message, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.js.Options().DefaultTimeout)
-	defer cancel()
+func (s *Stream) fromLeader(ctx context.Context, ask leaderGet) (msg Message, err error) {
+	err = s.patiently(ctx, func(ctx context.Context) (err error) {
+		msg, err = s.askLeader(ctx, ask)
+		return err
+	})
+	return msg, err
+}
+
+func (s *Stream) askLeader(ctx context.Context, ask leaderGet) (Message, error) {
 	body, _ := json.Marshal(ask) // Numbers and strings always encode.
 	reply, err := s.js.Conn().RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.GET."+s.name, body)
 	var answer struct {
@@ -66,7 +97,7 @@ func (s *Stream) Next(ctx context.Context, subject string, seq uint64) (Message,
 	direct, cancel := s.replicaContext(ctx)
 	defer cancel()
 	msg, err := s.GetMsg(direct, seq, jetstream.WithGetMsgSubject(subject))
-	if err != nil && s.replicated() {
+	if err != nil && s.replicated {
 		return s.fromLeader(ctx, leaderGet{Seq: seq, NextFor: subject})
 	} else if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil
@@ -81,9 +112,6 @@ func (s *Stream) Last(ctx context.Context, subject string) (Message, error) {
 
 // Subjects returns how many messages each subject that matches has.
 func (s *Stream) Subjects(ctx context.Context, filter string) (map[string]uint64, error) {
-	info, err := s.Info(ctx, jetstream.WithSubjectFilter(filter))
-	if err != nil {
-		return nil, err
-	}
-	return info.State.Subjects, nil
+	state, err := s.State(ctx, jetstream.WithSubjectFilter(filter))
+	return state.Subjects, err
 }

@@ -3,6 +3,7 @@
 package stream
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +15,9 @@ import (
 // A Stream is an append-only file stream.
 type Stream struct {
 	jetstream.Stream
-	js   jetstream.JetStream
-	name string
+	js         jetstream.JetStream
+	name       string
+	replicated bool
 }
 
 // A Message is one stored message.
@@ -24,32 +26,72 @@ type Message = *jetstream.RawStreamMsg
 // Open returns the stream that config names, and creates it if it does not exist.
 func Open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (*Stream, error) {
 	config.Storage, config.AllowDirect = jetstream.FileStorage, true
-	s, err := js.Stream(ctx, config.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		s, err = js.CreateStream(ctx, config)
-	}
+	s := &Stream{js: js, name: config.Name, replicated: config.Replicas > 1}
+	err := s.patiently(ctx, func(ctx context.Context) (err error) {
+		if s.Stream, err = js.Stream(ctx, s.name); errors.Is(err, jetstream.ErrStreamNotFound) {
+			s.Stream, err = js.CreateStream(ctx, config)
+		}
+		return err
+	})
 	if err != nil {
-		return nil, fmt.Errorf("opening stream %s: %w", config.Name, err)
+		return nil, fmt.Errorf("opening stream %s: %w", s.name, err)
 	}
-	return &Stream{s, js, config.Name}, nil
+	return s, nil
 }
 
 // State asks the stream's leader how it stands.
-func (s *Stream) State(ctx context.Context) (jetstream.StreamState, error) {
-	info, err := s.Info(ctx)
+func (s *Stream) State(ctx context.Context, opts ...jetstream.StreamInfoOpt) (state jetstream.StreamState, err error) {
+	err = s.patiently(ctx, func(ctx context.Context) error {
+		info, err := s.Info(ctx, opts...)
+		if err != nil {
+			return err
+		}
+		// During an election, and soon after a restart, other replicas answer too.
+		if s.replicated && (info.Cluster == nil || info.Cluster.LeaderSince == nil) {
+			return errors.New("only a follower answered")
+		}
+		state = info.State
+		return nil
+	})
 	if err != nil {
-		return jetstream.StreamState{}, fmt.Errorf("reading the state of stream %s: %w", s.name, err)
+		return state, fmt.Errorf("reading the state of stream %s: %w", s.name, err)
 	}
-	return info.State, nil
+	return state, nil
 }
 
-// Append stores a message, and returns its sequence number once it is on disk.
+// Append stores a message, and returns its sequence number once it is on disk. It tries only once:
+// nothing fences this write, so a deposed orchestrator must not keep at it.
 func (s *Stream) Append(ctx context.Context, subject string, data []byte, opts ...jetstream.PublishOpt) (uint64, error) {
+	if s.replicated {
+		opts = append(opts, jetstream.WithRetryAttempts(0))
+	}
 	ack, err := s.js.PublishMsg(ctx, &nats.Msg{Subject: subject, Data: data}, opts...)
 	if err != nil {
-		return 0, fmt.Errorf("appending to stream %s: %w", s.name, err)
+		return 0, fmt.Errorf("appending to stream %s: %w", s.name, s.explain(err))
 	}
 	return ack.Sequence, nil
+}
+
+// ErrOvertaken reports that another writer stored the message that was to be ours.
+var ErrOvertaken = errors.New("another writer got there first")
+
+// AppendAfter stores a message only as the successor of the one numbered after. That makes it safe
+// to repeat through an election, where an attempt may land without being acknowledged.
+func (s *Stream) AppendAfter(ctx context.Context, after uint64, subject string, data []byte) error {
+	var stored Message
+	err := s.patiently(ctx, func(ctx context.Context) error {
+		_, err := s.Append(ctx, subject, data, jetstream.WithExpectLastSequence(after))
+		if _, refused := errors.AsType[*jetstream.APIError](err); refused && s.replicated {
+			if stored, _ = s.askLeader(ctx, leaderGet{Seq: after + 1}); stored != nil { // Otherwise the next attempt asks again.
+				return nil
+			}
+		}
+		return err
+	})
+	if stored != nil && !bytes.Equal(stored.Data, data) {
+		return fmt.Errorf("appending to stream %s: %w", s.name, ErrOvertaken)
+	}
+	return err
 }
 
 // AppendAll stores messages in order, without waiting for each. Nobody else may be appending.

@@ -48,7 +48,7 @@ func (s *Stream) Range(ctx context.Context, subject string, after, last uint64) 
 func (s *Stream) Window(ctx context.Context, subject string, after, last uint64) ([]Message, error) {
 	for after < last {
 		window, err := s.window(ctx, subject, after, last)
-		if len(window) == 0 && s.replicated() {
+		if len(window) == 0 && s.replicated {
 			var msg Message
 			if msg, err = s.fromLeader(ctx, leaderGet{Seq: after + 1, NextFor: subject}); msg != nil && msg.Sequence <= last {
 				window = []Message{msg}

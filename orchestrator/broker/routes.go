@@ -46,3 +46,13 @@ func (c *Cluster) apply(opts *server.Options) error {
 	}
 	return nil
 }
+
+// Leads reports whether this node leads a stream's replicas.
+func (b *Broker) Leads(stream string) bool {
+	return b.server.JetStreamIsStreamLeader(storeAccount, stream)
+}
+
+// Current reports whether this node's replica of a stream hears from a leader, and keeps up with it.
+func (b *Broker) Current(stream string) bool {
+	return b.server.JetStreamIsStreamCurrent(storeAccount, stream)
+}

@@ -9,14 +9,14 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/renameio/v2"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/orchestrator/broker"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -24,48 +24,122 @@ import (
 // Size is the number of nodes, and of copies of everything.
 const Size = 3
 
-// The keys of the cluster's bucket.
+// The cluster's bucket and its keys. Any replica answers a read, perhaps with an old value, so
+// whatever matters is decided by a write that names the revision it replaces.
 const (
+	bucketName = "CLUSTER"
 	leaseKey   = "lease"
-	signingKey = "signing-key" // set last of all, so it also says that the cluster is founded
+	signingKey = "signing-key" // filled last of all, so it also says that the cluster is founded
 	founderKey = "founder"
 	nodePrefix = "node." // one for each node, saying whether it came with a log
 )
 
-const pollInterval = 250 * time.Millisecond
+const pollInterval = 100 * time.Millisecond
 
 // A Member is one node of a cluster.
 type Member struct {
 	name   string
 	life   string // differs each time the node starts
+	broker *broker.Broker
 	store  store.Config
+	conn   *nats.Conn
 	bucket jetstream.KeyValue
 }
 
-// errMismatch marks what trying again would not cure.
-var errMismatch = errors.New("the nodes cannot form a cluster")
+var (
+	// errMismatch marks what trying again would not cure.
+	errMismatch  = errors.New("the nodes cannot form a cluster")
+	errUnfounded = errors.New("the cluster is not founded yet, which takes all three nodes")
+)
 
 // Join returns once the cluster is founded and this node has its signing key. The first time, that
 // takes all three nodes. If one of them has a single server's log, the cluster continues it.
-func Join(ctx context.Context, name string, config store.Config) (*Member, error) {
-	m := &Member{name: name, life: events.NewID(), store: config}
+func Join(ctx context.Context, name string, b *broker.Broker, config store.Config) (*Member, error) {
 	js, err := config.JetStream()
 	if err != nil {
 		return nil, err
 	}
-	for told := time.Now(); ; {
+	m := &Member{name: name, life: events.NewID(), broker: b, store: config, conn: js.Conn()}
+	for waiting := newWaiting("waiting for the other nodes"); ctx.Err() == nil; {
 		err := m.join(ctx, js)
 		if err == nil || errors.Is(err, errMismatch) {
 			return m, err
 		}
-		if time.Since(told) > 10*time.Second {
-			told = time.Now()
-			slog.Warn("waiting for the other nodes", "cause", err)
-		}
-		if !pause(ctx, pollInterval) {
-			return nil, ctx.Err()
+		waiting.pause(ctx, err)
+	}
+	return nil, ctx.Err()
+}
+
+func (m *Member) join(ctx context.Context, js jetstream.JetStream) (err error) {
+	if m.bucket == nil {
+		if m.bucket, err = openBucket(ctx, js); err != nil {
+			return fmt.Errorf("too few of them answer, so check --peers and RUNCLERK_CLUSTER_SECRET: %w", err)
 		}
 	}
+	key, err := m.bucket.Get(ctx, signingKey)
+	switch {
+	case errors.Is(err, jetstream.ErrKeyNotFound):
+		return m.foundIfChosen(ctx, 0)
+	case err != nil:
+		return err
+	case len(key.Value()) == 0:
+		return m.foundIfChosen(ctx, key.Revision())
+	}
+	if err := m.checkOwnLog(ctx, key.Value()); err != nil {
+		return err
+	}
+	return renameio.WriteFile(m.store.Dir.Path(datadir.SigningKey), key.Value(), 0o600)
+}
+
+func openBucket(ctx context.Context, js jetstream.JetStream) (jetstream.KeyValue, error) {
+	attempt, cancel := context.WithTimeout(ctx, time.Second) // Until there is a leader, nobody answers.
+	defer cancel()
+	bucket, err := js.KeyValue(attempt, bucketName)
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		return js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucketName, Replicas: Size})
+	}
+	return bucket, err
+}
+
+func (m *Member) has(name datadir.Name) bool {
+	_, err := os.Stat(m.store.Dir.Path(name))
+	return err == nil
+}
+
+// checkOwnLog refuses a data directory that knows of another log than the cluster's, and sets aside
+// the single server's store that the cluster was founded from.
+func (m *Member) checkOwnLog(ctx context.Context, clusterKey []byte) error {
+	other := fmt.Errorf("%w: %s has a log of its own, and the cluster has another. Give this node an empty data directory", errMismatch, m.store.Dir)
+	if own, err := os.ReadFile(m.store.Dir.Path(datadir.SigningKey)); err == nil && string(own) != string(clusterKey) && m.has(datadir.Checkpoint) {
+		return other
+	}
+	if !m.has(datadir.Store) {
+		return nil
+	}
+	founder, err := m.bucket.Get(ctx, founderKey)
+	if err != nil {
+		return err
+	}
+	if string(founder.Value()) != m.name || m.has(datadir.FormerStore) {
+		return other
+	}
+	return os.Rename(m.store.Dir.Path(datadir.Store), m.store.Dir.Path(datadir.FormerStore))
+}
+
+// waiting says now and then why a node is not getting on.
+type waiting struct {
+	message string
+	told    time.Time
+}
+
+func newWaiting(message string) *waiting { return &waiting{message, time.Now()} }
+
+func (w *waiting) pause(ctx context.Context, cause error) {
+	if time.Since(w.told) > 10*time.Second && ctx.Err() == nil {
+		w.told = time.Now()
+		slog.Warn(w.message, "cause", cause)
+	}
+	pause(ctx, pollInterval)
 }
 
 func pause(ctx context.Context, d time.Duration) bool {
@@ -75,80 +149,4 @@ func pause(ctx context.Context, d time.Duration) bool {
 	case <-time.After(d):
 		return true
 	}
-}
-
-func (m *Member) join(ctx context.Context, js jetstream.JetStream) (err error) {
-	if m.bucket == nil {
-		attempt, cancel := context.WithTimeout(ctx, time.Second) // Until there is a leader, nobody answers.
-		defer cancel()
-		bucket, err := js.KeyValue(attempt, "CLUSTER")
-		if errors.Is(err, jetstream.ErrBucketNotFound) {
-			bucket, err = js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: "CLUSTER", Replicas: Size})
-		}
-		if err != nil {
-			return err
-		}
-		m.bucket = bucket
-	}
-	_, statErr := os.Stat(m.store.Dir.Path(datadir.Store))
-	hasLog := statErr == nil
-	key, err := m.bucket.Get(ctx, signingKey)
-	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		return errors.Join(m.foundIfChosen(ctx, hasLog), errors.New("the cluster is not founded yet"))
-	} else if err != nil {
-		return err
-	}
-	if hasLog {
-		founder, err := m.bucket.Get(ctx, founderKey)
-		if err != nil {
-			return err
-		}
-		if string(founder.Value()) != m.name {
-			return fmt.Errorf("%w: %s has a log of its own, and the cluster has another. Give this node an empty data directory", errMismatch, m.store.Dir)
-		}
-		if err := os.Rename(m.store.Dir.Path(datadir.Store), m.store.Dir.Path(datadir.FormerStore)); err != nil {
-			return err
-		}
-	}
-	return renameio.WriteFile(m.store.Dir.Path(datadir.SigningKey), key.Value(), 0o600)
-}
-
-// foundIfChosen founds the cluster if this node is the one with a log, or else the first by name.
-func (m *Member) foundIfChosen(ctx context.Context, hasLog bool) error {
-	if _, err := m.bucket.PutString(ctx, nodePrefix+m.name, fmt.Sprint(hasLog)); err != nil {
-		return err
-	}
-	keys, err := m.bucket.Keys(ctx)
-	if err != nil {
-		return err
-	}
-	var all, withLog []string
-	for _, key := range keys {
-		if name, isNode := strings.CutPrefix(key, nodePrefix); isNode {
-			entry, err := m.bucket.Get(ctx, key)
-			if err != nil {
-				return err
-			}
-			if all = append(all, name); string(entry.Value()) == "true" {
-				withLog = append(withLog, name)
-			}
-		}
-	}
-	switch slices.Sort(all); {
-	case len(withLog) > 1 && hasLog:
-		return fmt.Errorf("%w: the nodes %v each have a log, and a cluster continues only one. Give the others empty data directories", errMismatch, withLog)
-	case len(all) < Size || len(withLog) > 1 || append(withLog, all...)[0] != m.name:
-		return nil
-	}
-	// Creating the key settles it, should two nodes see the list differently.
-	if _, err := m.bucket.Create(ctx, founderKey, []byte(m.name)); err != nil {
-		if founder, getErr := m.bucket.Get(ctx, founderKey); getErr != nil || string(founder.Value()) != m.name {
-			return err
-		}
-	}
-	key, err := m.found(ctx, hasLog)
-	if err == nil {
-		_, err = m.bucket.PutString(ctx, signingKey, key)
-	}
-	return err
 }

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
@@ -26,86 +26,122 @@ const (
 // while leading reports true.
 type Term func(ctx context.Context, leading func() bool) error
 
+// CatchUp returns once this node's replicas and read model have reached the others', or ctx ends.
+// A node that led before that would keep everyone waiting.
+func (m *Member) CatchUp(ctx context.Context) {
+	waiting := newWaiting("catching up with the other nodes")
+	for ctx.Err() == nil {
+		err := errors.New("a stream has no leader, or this node's copy is behind")
+		if m.current() {
+			err = store.Follow(ctx, m.store)
+		}
+		if _, damaged := errors.AsType[*events.Break](err); err == nil || damaged { // It takes a leader to report damage.
+			return
+		}
+		waiting.pause(ctx, err)
+	}
+}
+
 // Run serves a term whenever this node wins the lease, until ctx ends.
 func (m *Member) Run(ctx context.Context, term Term) {
 	for {
-		revision, won := m.campaign(ctx)
-		if !won {
+		held := alongside(ctx, m.follow, func() *lease { return m.campaign(ctx) })
+		if held == nil {
 			return
 		}
 		slog.Info("leading")
-		err := m.lead(ctx, revision, term)
+		err := held.serve(ctx, m.gathering(term))
 		if slog.Info("no longer leading"); err != nil && ctx.Err() == nil {
 			slog.Warn("the term ended", "cause", err)
-			pause(ctx, 2*pollInterval) // Another node gets the first try.
+			pause(ctx, renewInterval) // Another node gets the first try.
 		}
 	}
 }
 
-// campaign follows the log until it holds the lease.
-func (m *Member) campaign(ctx context.Context) (revision uint64, won bool) {
-	following, stop := context.WithCancel(ctx)
-	var follower sync.WaitGroup
-	defer follower.Wait()
-	defer stop()
-	follower.Go(func() {
-		for pause(following, followInterval) {
-			if err := store.Follow(following, m.store); err != nil && following.Err() == nil {
-				slog.Debug("following the log", "error", err)
-			}
+func (m *Member) follow(ctx context.Context) {
+	for pause(ctx, followInterval) {
+		if err := store.Follow(ctx, m.store); err != nil && ctx.Err() == nil {
+			slog.Debug("following the log", "error", err)
 		}
-	})
-	var seen uint64
+	}
+}
+
+// campaign returns the lease once it holds it, or nil if ctx ends first.
+func (m *Member) campaign(ctx context.Context) *lease {
+	l := &lease{bucket: m.bucket, holder: m.life}
 	for changed := time.Now(); ctx.Err() == nil; pause(ctx, pollInterval) {
-		attempt, cancel := context.WithTimeout(ctx, renewInterval)
-		lease, err := m.bucket.Get(attempt, leaseKey)
+		entry, err := l.read(ctx)
 		free := errors.Is(err, jetstream.ErrKeyNotFound)
-		if err == nil && lease.Revision() >= seen { // A replica that lags may answer with an older one.
-			if lease.Revision() > seen {
-				seen, changed = lease.Revision(), time.Now()
+		if err == nil && entry.Revision() >= l.revision { // A replica that lags may answer with an older one.
+			if entry.Revision() > l.revision {
+				l.revision, changed = entry.Revision(), time.Now()
 			}
-			free = len(lease.Value()) == 0 || string(lease.Value()) == m.life
+			free = len(entry.Value()) == 0 || string(entry.Value()) == l.holder
 		}
-		if free || seen > 0 && time.Since(changed) > leaseTime {
-			revision, err = m.bucket.Update(attempt, leaseKey, []byte(m.life), seen)
-			won = err == nil
-		}
-		if cancel(); won {
-			return revision, true
+		if (free || time.Since(changed) > leaseTime) && m.current() && l.renew(ctx) == nil {
+			return l
 		}
 	}
-	return 0, false
+	return nil
 }
 
-func (m *Member) lead(ctx context.Context, revision uint64, term Term) error {
-	var renewed atomic.Pointer[time.Time] // when the last renewal that succeeded was sent
-	renewed.Store(new(time.Now().Add(-renewInterval)))
-	leading := func() bool { return time.Since(*renewed.Load()) < leaseTime }
+// A lease is one node's view of the key.
+type lease struct {
+	bucket   jetstream.KeyValue
+	holder   string
+	revision uint64
+	renewed  atomic.Pointer[time.Time] // when the last renewal that succeeded was sent
+}
+
+func (l *lease) held() bool { return time.Since(*l.renewed.Load()) < leaseTime }
+
+func (l *lease) read(ctx context.Context) (jetstream.KeyValueEntry, error) {
+	ctx, cancel := context.WithTimeout(ctx, renewInterval)
+	defer cancel()
+	return l.bucket.Get(ctx, leaseKey)
+}
+
+func (l *lease) write(ctx context.Context, holder string) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*renewInterval)
+	defer cancel()
+	revision, err := l.bucket.Update(ctx, leaseKey, []byte(holder), l.revision)
+	if err == nil {
+		l.revision = revision
+	}
+	return err
+}
+
+func (l *lease) renew(ctx context.Context) error {
+	sent := time.Now()
+	err := l.write(ctx, l.holder)
+	if err == nil {
+		l.renewed.Store(&sent)
+	}
+	return err
+}
+
+// serve runs a term, and ends it if the lease cannot be renewed in time.
+func (l *lease) serve(ctx context.Context, term Term) error {
+	life := context.WithoutCancel(ctx) // The lease is kept until the term has wound up.
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	over := make(chan error, 1)
-	go func() { over <- term(ctx, leading) }()
-	write := func(value string) error {
-		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*renewInterval)
-		defer cancel()
-		next, err := m.bucket.Update(attempt, leaseKey, []byte(value), revision)
-		if err == nil {
-			revision = next
-		}
-		return err
-	}
-	for {
+	go func() { over <- term(ctx, l.held) }()
+	for wait := renewInterval; ; {
 		select {
 		case err := <-over:
-			_ = write("") // Otherwise it lapses.
+			_ = l.write(life, "") // Otherwise it lapses.
 			return err
-		case <-time.After(renewInterval):
+		case <-time.After(wait):
 		}
-		sent := time.Now()
-		if !leading() { // Requests have gone unanswered, so their senders must see a new term.
+		if wait = renewInterval; !l.held() { // Requests have gone unanswered, so their senders must see a new term.
 			end()
-		} else if write(m.life) == nil {
-			renewed.Store(&sent)
+		} else if l.renew(life) != nil {
+			wait = pollInterval
+			// A renewal can land without being acknowledged.
+			if entry, err := l.read(life); err == nil && string(entry.Value()) == l.holder {
+				l.revision = max(l.revision, entry.Revision())
+			}
 		}
 	}
 }

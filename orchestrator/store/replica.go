@@ -28,6 +28,14 @@ func Follow(ctx context.Context, config Config) error {
 	return err
 }
 
+// StreamNames returns JetStream's names for the streams.
+func StreamNames() (names []string) {
+	for _, name := range wire.Streams() {
+		names = append(names, strings.ToUpper(string(name)))
+	}
+	return names
+}
+
 // DeleteStreams deletes the streams of a cluster that was never founded.
 func DeleteStreams(ctx context.Context, config Config) error {
 	js, err := config.JetStream()
@@ -35,8 +43,8 @@ func DeleteStreams(ctx context.Context, config Config) error {
 		return err
 	}
 	defer js.Conn().Close()
-	for _, name := range wire.Streams() {
-		if err := js.DeleteStream(ctx, strings.ToUpper(string(name))); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+	for _, name := range StreamNames() {
+		if err := js.DeleteStream(ctx, name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return err
 		}
 	}

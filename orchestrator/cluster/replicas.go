@@ -1,0 +1,72 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/runclerk/runclerk/orchestrator/store"
+)
+
+// streams returns the names of all that is replicated. JetStream elects a leader for each.
+func streams() []string { return append(store.StreamNames(), "KV_"+bucketName) }
+
+// current reports whether this node's replicas all keep up with a leader.
+func (m *Member) current() bool {
+	return !slices.ContainsFunc(streams(), func(name string) bool { return !m.broker.Current(name) })
+}
+
+// gather asks that this node lead every stream, and reports whether it did already. With all the
+// leaders beside the orchestrator, a write saves a hop, and losing a follower costs no election.
+func (m *Member) gather(ctx context.Context) (gathered bool) {
+	ctx, cancel := context.WithTimeout(ctx, renewInterval)
+	defer cancel()
+	elsewhere := slices.DeleteFunc(streams(), m.broker.Leads)
+	var asking sync.WaitGroup
+	for _, name := range elsewhere {
+		if !m.broker.Current(name) {
+			continue // An election is under way, or this node would lose one.
+		}
+		asking.Go(func() {
+			ask := fmt.Appendf(nil, `{"placement":{"preferred":%q}}`, m.name)
+			// Whatever the answer, the next look shows where the leader is.
+			_, _ = m.conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.LEADER.STEPDOWN."+name, ask)
+		})
+	}
+	asking.Wait()
+	return len(elsewhere) == 0
+}
+
+// gatherPatience bounds how long a term waits for the streams' leaders. It can do without them.
+const gatherPatience = 1500 * time.Millisecond
+
+// gathering gathers before a term, since moving a leader drops the writes in flight, and then
+// whenever an election has taken one away.
+func (m *Member) gathering(term Term) Term {
+	return func(ctx context.Context, leading func() bool) error {
+		for began := time.Now(); !m.gather(ctx) && time.Since(began) < gatherPatience; {
+			if !pause(ctx, pollInterval) {
+				return nil
+			}
+		}
+		return alongside(ctx, func(ctx context.Context) {
+			for pause(ctx, 2*time.Second) {
+				m.gather(ctx)
+			}
+		}, func() error { return term(ctx, leading) })
+	}
+}
+
+// alongside runs a duty for as long as work takes.
+func alongside[T any](ctx context.Context, duty func(context.Context), work func() T) T {
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { duty(ctx) })
+	return work()
+}
