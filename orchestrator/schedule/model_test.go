@@ -75,6 +75,7 @@ func (w *world) request() {
 	project := draw(w, "project", projects...)
 	req := &events.Requested{
 		Kind: events.KindTask, Project: project, Task: "test", Pool: draw(w, "pool", "", "", "large"),
+		Snapshot:    draw(w, "snapshot", "", "sent"),
 		Concurrency: draw(w, "keys", nil, []string{"db"}, []string{"db", "port"}, []string{"port"}),
 	}
 	if trusts := w.state.Trusts(project); len(trusts) > 0 {
@@ -223,7 +224,7 @@ func (w *world) checkPromises() {
 			require(!startedEver[id], "nothing starts twice")
 			require(trusted[req.Project] == req.TrustSeq, "only what is still trusted starts")
 			require(req.Approval == nil || approved[id] && !e.Time.After(req.Approval.Expires), "an approval comes first, and is still valid")
-			require(worker.principal == wire.Local || worker.pool == req.Pool, "it runs in its pool")
+			require(req.Snapshot == "" && worker.principal == wire.Local || req.Snapshot != "" && worker.pool == req.Pool, "it runs beside its files, or in its pool")
 			for _, need := range req.Needs {
 				require(status[need] == events.Succeeded, "its installs have succeeded")
 			}
@@ -260,7 +261,7 @@ func TestActorsAreTakenInTurn(t *testing.T) {
 		queues, owner := map[string][]string{}, map[string]string{}
 		for _, actor := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "a", "a", "b", "c"}), 1, 40).Draw(t, "actors") {
 			id := events.NewID()
-			w.must(s.Request(epoch, actor, id, &events.Requested{Project: "shop", TrustSeq: 1}, nil))
+			w.must(s.Request(epoch, actor, id, &events.Requested{Project: "shop", TrustSeq: 1, Snapshot: "sent"}, nil))
 			queues[actor], owner[id] = append(queues[actor], id), actor
 		}
 		s.Claim(epoch, "w.1", wire.Claim{Worker: "w", Session: "1", Slots: 1})
@@ -287,7 +288,7 @@ func TestActorsAreTakenInTurn(t *testing.T) {
 func TestALeaseLastsItsTimeAndALateReportChangesNothing(t *testing.T) {
 	s, _ := schedule.New(0, nil, epoch)
 	_ = s.Record(epoch, "admin", "shop", &events.Trusted{})
-	_ = s.Request(epoch, "a", "X", &events.Requested{Project: "shop", TrustSeq: 1}, nil)
+	_ = s.Request(epoch, "a", "X", &events.Requested{Project: "shop", TrustSeq: 1, Snapshot: "sent"}, nil)
 	claim := wire.Claim{Worker: "w", Session: "1", Slots: 1, Running: []string{"X"}}
 	s.Claim(epoch, "w.1", claim)
 	s.Dispatch(epoch, 0)

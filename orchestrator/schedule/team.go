@@ -3,6 +3,7 @@ package schedule
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/runclerk/runclerk/events"
@@ -124,16 +125,16 @@ func (w *worker) suits(req *events.Requested) bool {
 
 // unsuited says what a worker would need, to run an execution that none can.
 func unsuited(req *events.Requested) string {
-	command := "runclerk worker"
+	command := []string{"runclerk", "worker"}
 	if req.Pool != "" {
-		command += " --pool " + wire.Quote(req.Pool)
+		command = append(command, "--pool", wire.Quote(req.Pool))
 	}
 	var ceiling wire.Ceiling
 	for need := ceiling.Exceeded(req.Grants); need != ""; need = ceiling.Exceeded(req.Grants) {
-		command += " --allow " + need
+		command = append(command, "--allow", need)
 		_ = ceiling.Allow(need) // It has just named that value.
 	}
-	return "no connected worker can take it: it needs one started as `" + command + "`, with a token for this project"
+	return "no connected worker can take it: it needs one started as `" + strings.Join(command, " ") + "`, with a token for this project"
 }
 
 // StartInstall records an install that a running execution has found it needs, and starts it on the
