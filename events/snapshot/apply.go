@@ -41,6 +41,7 @@ func (t *Tree) Checkout(ctx context.Context, source Source, root wire.Digest) er
 			l = new(listing)
 			t.seen[c.Dir] = l
 		}
+		l.blob = nil
 		i, known := slices.BinarySearchFunc(l.Files, c.Name(), byName)
 		if known {
 			l.Files = slices.Delete(l.Files, i, i+1)

@@ -89,7 +89,7 @@ func (f folder) stat(name string) (e Entry, s stamp, mode uint32, err error) {
 }
 
 // read hands over an entry's blobs from an index on, for as long as yield wants more. Each is in
-// buf's memory, which must hold a chunk.
+// buf's memory, which must be as large as [bufferFor] makes it.
 func (f folder) read(e Entry, from int, buf []byte, yield func([]byte) bool) error {
 	if e.Kind == Symlink {
 		n, err := unix.Readlinkat(int(f), e.Name, buf)
@@ -120,6 +120,9 @@ func (f folder) read(e Entry, from int, buf []byte, yield func([]byte) bool) err
 	}
 	return nil
 }
+
+// bufferFor has a byte to spare, so that a symlink that has grown is not taken for the old one.
+func bufferFor(size int64) []byte { return make([]byte, min(size, chunkBytes)+1) }
 
 var errChanged = errors.New("it changed while it was being read")
 

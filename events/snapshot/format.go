@@ -16,7 +16,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
-
 	"slices"
 	"strconv"
 	"strings"
@@ -118,7 +117,7 @@ func parseEntry(line []byte) (e Entry, ok bool) {
 // validName also refuses what macOS and Windows file systems would take for .git.
 func validName(name string) bool {
 	visible := strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.Cf, r) {
+		if r > unicode.MaxASCII && unicode.Is(unicode.Cf, r) {
 			return -1
 		}
 		return r

@@ -25,13 +25,22 @@ type Tree struct {
 
 	seen  map[string]*listing // by folder
 	fresh []wire.Digest       // the blobs that the last scan had not seen before
+	survey
 }
 
 // A listing is one folder of a tree. The fields are exported for the cache file.
 type listing struct {
 	Files  seenFiles
 	Digest wire.Digest
-	blob   []byte
+	blob   []byte  // nil unless a scan has made it of these files
+	below  []Entry // its folders
+}
+
+// holds reports whether a listing's blob is that of another too.
+func (l *listing) holds(other *listing) bool {
+	same := func(a, b Entry) bool { return a.Name == b.Name && a.Same(b) }
+	return l != nil && l.blob != nil && slices.EqualFunc(l.below, other.below, same) &&
+		slices.EqualFunc(l.Files, other.Files, func(a, b seenFile) bool { return same(a.Entry, b.Entry) })
 }
 
 type seenFile struct {
@@ -92,7 +101,7 @@ func (t *Tree) Scan(ctx context.Context, paths []string) (changed bool, err erro
 		return false, err
 	}
 	defer top.close()
-	s := scan{top: top, began: time.Now(), before: t.seen, now: map[string]*listing{".": {}}}
+	s := scan{began: time.Now(), before: t.seen, now: map[string]*listing{".": {}}}
 	for _, file := range paths {
 		dir, name := split(file)
 		if s.now[dir] == nil {
@@ -100,7 +109,7 @@ func (t *Tree) Scan(ctx context.Context, paths []string) (changed bool, err erro
 		}
 		s.now[dir].Files = append(s.now[dir].Files, seenFile{Entry: Entry{Name: name}})
 	}
-	if err := s.eachFolder(ctx, slices.Collect(maps.Keys(s.now)), s.stat); err != nil {
+	if err := eachFolder(ctx, top, slices.Collect(maps.Keys(s.now)), s.absent, s.stat); err != nil {
 		return false, err
 	}
 	if err := s.checkSize(t.Path); err != nil {
@@ -112,7 +121,7 @@ func (t *Tree) Scan(ctx context.Context, paths []string) (changed bool, err erro
 			stale = append(stale, dir)
 		}
 	}
-	if err := s.eachFolder(ctx, stale, s.hash); err != nil {
+	if err := eachFolder(ctx, top, stale, s.absent, s.hash); err != nil {
 		return false, err
 	}
 	t.fresh = s.seal()
@@ -121,40 +130,44 @@ func (t *Tree) Scan(ctx context.Context, paths []string) (changed bool, err erro
 }
 
 type scan struct {
-	top         folder
 	began       time.Time
 	before, now map[string]*listing
 }
 
 func unread(f seenFile) bool { return f.Blobs == nil && f.Size > 0 }
 
-// eachFolder works on several folders at once. One that is gone has no files.
-func (s *scan) eachFolder(ctx context.Context, dirs []string, work func(folder, string, []byte) error) error {
+// eachFolder works on several folders at once. It calls absent for one that is gone.
+func eachFolder(ctx context.Context, top folder, dirs []string, absent func(string) error, work func(folder, string) error) error {
 	var next atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
-	for range min(runtime.GOMAXPROCS(0), 8, len(dirs)) {
-		group.Go(func() error {
-			buf := make([]byte, chunkBytes)
-			for i := int(next.Add(1)) - 1; i < len(dirs) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
-				f, err := s.top.open(dirs[i], false)
-				if gone(err) {
-					s.now[dirs[i]].Files = nil
-					continue
-				} else if err == nil {
-					err = work(f, dirs[i], buf)
-					f.close()
-				}
-				if err != nil {
-					return fmt.Errorf("in %s: %w", dirs[i], err)
-				}
+	run := func() error {
+		for i := int(next.Add(1)) - 1; i < len(dirs) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+			f, err := top.open(dirs[i], false)
+			if gone(err) {
+				err = absent(dirs[i])
+			} else if err == nil {
+				err = work(f, dirs[i])
+				f.close()
 			}
-			return ctx.Err()
-		})
+			if err != nil {
+				return fmt.Errorf("in %s: %w", dirs[i], err)
+			}
+		}
+		return ctx.Err()
 	}
-	return group.Wait()
+	for range min(runtime.GOMAXPROCS(0), 8, len(dirs)) - 1 {
+		group.Go(run)
+	}
+	err := run()
+	return cmp.Or(group.Wait(), err)
 }
 
-func (s *scan) stat(f folder, dir string, _ []byte) error {
+func (s *scan) absent(dir string) error {
+	s.now[dir].Files = nil
+	return nil
+}
+
+func (s *scan) stat(f folder, dir string) error {
 	l := s.now[dir]
 	slices.SortFunc(l.Files, func(a, b seenFile) int { return byName(a, b.Name) })
 	listed := slices.CompactFunc(l.Files, func(a, b seenFile) bool { return a.Name == b.Name })
@@ -178,9 +191,13 @@ func (s *scan) stat(f folder, dir string, _ []byte) error {
 	return nil
 }
 
-func (s *scan) hash(f folder, dir string, buf []byte) error {
+func (s *scan) hash(f folder, dir string) error {
+	var buf []byte
 	for i := range s.now[dir].Files {
 		if file := &s.now[dir].Files[i]; unread(*file) {
+			if int64(len(buf)) <= min(file.Size, chunkBytes) {
+				buf = bufferFor(file.Size)
+			}
 			if err := f.hash(&file.Entry, buf); err != nil {
 				return err
 			}
@@ -237,16 +254,21 @@ func (s *scan) seal() (fresh []wire.Digest) {
 	dirs = slices.Insert(slices.DeleteFunc(dirs, func(dir string) bool { return dir == "." }), 0, ".")
 	below := map[string][]Entry{}
 	for _, dir := range slices.Backward(dirs) {
-		l, old, entries := s.now[dir], s.before[dir], below[dir]
-		for _, f := range l.Files {
-			entries = append(entries, f.Entry)
-		}
-		if len(entries) == 0 && dir != "." {
+		l, old := s.now[dir], s.before[dir]
+		if len(l.Files)+len(below[dir]) == 0 && dir != "." {
 			delete(s.now, dir)
 			continue
 		}
-		l.blob = FormatFolder(entries)
-		l.Digest = Sum(l.blob)
+		if l.below = below[dir]; old.holds(l) {
+			l.blob, l.Digest = old.blob, old.Digest
+		} else {
+			entries := slices.Grow(slices.Clone(l.below), len(l.Files))
+			for _, f := range l.Files {
+				entries = append(entries, f.Entry)
+			}
+			l.blob = FormatFolder(entries)
+			l.Digest = Sum(l.blob)
+		}
 		parent, name := split(dir)
 		below[parent] = append(below[parent], Entry{Name: name, Kind: Folder, Blobs: []wire.Digest{l.Digest}})
 		if old != nil && old.Digest == l.Digest {

@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -126,7 +125,7 @@ func (t *Tree) upload(ctx context.Context, to Server, digests []wire.Digest) err
 	defer top.close()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(3)
-	u := uploader{top: top, wanted: map[wire.Digest]bool{}, buf: make([]byte, chunkBytes), send: func(blobs [][]byte) {
+	u := uploader{top: top, wanted: map[wire.Digest]bool{}, send: func(blobs [][]byte) {
 		group.Go(func() error {
 			_, err := to.Upload(ctx, wire.Upload{Project: to.Project, Pack: Pack(blobs)})
 			return err
@@ -152,7 +151,6 @@ type uploader struct {
 	top    folder
 	wanted map[wire.Digest]bool
 	send   func([][]byte)
-	buf    []byte
 	pack   [][]byte
 	size   int
 }
@@ -160,7 +158,7 @@ type uploader struct {
 func (u *uploader) add(d wire.Digest, blob []byte) {
 	if u.wanted[d] {
 		delete(u.wanted, d)
-		if u.pack, u.size = append(u.pack, bytes.Clone(blob)), u.size+len(blob); u.size >= PackBytes || len(u.pack) == MaxPackBlobs {
+		if u.pack, u.size = append(u.pack, blob), u.size+len(blob); u.size >= PackBytes || len(u.pack) == MaxPackBlobs {
 			u.flush()
 		}
 	}
@@ -188,7 +186,7 @@ func (u *uploader) files(dir string, files []seenFile) error {
 			if !wanted(d) {
 				continue
 			}
-			err := f.read(file.Entry, i, u.buf, func(blob []byte) bool {
+			err := f.read(file.Entry, i, bufferFor(file.BlobSize(i)), func(blob []byte) bool {
 				if Sum(blob) == d {
 					u.add(d, blob)
 				}

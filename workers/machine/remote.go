@@ -144,52 +144,58 @@ func (x *execution) depart(ctx context.Context, m *Machine) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), returnTimeout)
 	defer cancel()
-	if err := x.sendChanges(ctx); err != nil {
+	err := x.sendChanges(ctx)
+	if err != nil {
 		slog.Warn("a task's changes were not sent", "execution", x.ID, "error", err)
 		x.end.Reason = strings.TrimPrefix(x.end.Reason+"; the files that it changed could not be brought back: "+err.Error(), "; ")
-		m.checkouts.Discard(x.checkout)
-		return
 	}
-	m.checkouts.Return(x.checkout)
+	// Config that git ignores would stay in the checkout, and be taken for part of the next snapshot.
+	if err != nil || len(x.end.Withheld) > 0 {
+		m.checkouts.Discard(x.checkout)
+	} else {
+		m.checkouts.Return(x.checkout)
+	}
 }
 
 func (x *execution) sendChanges(ctx context.Context) error {
-	given := x.checkout.Root
-	paths, err := x.unignored(ctx)
-	if err != nil {
-		return err
-	}
-	if _, err := x.checkout.Scan(ctx, append(paths, x.checkout.Paths()...)); err != nil || x.checkout.Root == given {
-		return err
-	}
-	blobs := x.Server.Blobs(x.Project)
-	if err := x.checkout.Send(ctx, blobs); err != nil {
-		return err
-	}
 	// A task cannot change config, but it can add some: a local override, or a file task.
 	after, err := x.Machine.project(ctx, x.Inputs.Source)
 	if err != nil {
 		return err
 	}
 	for _, f := range after.files {
-		if f.Role != events.RoleData && !slices.Contains(x.files, f) && len(x.end.Withheld) < 1000 {
+		if after != x.project && f.Role != events.RoleData && !slices.Contains(x.files, f) {
 			x.end.Withheld = append(x.end.Withheld, f.Path)
 		}
+	}
+	given := x.checkout.Root
+	if err := x.checkout.Rescan(ctx, x.listFiles); err != nil || x.checkout.Root == given {
+		return err
+	}
+	if err := x.checkout.Send(ctx, x.Server.Blobs(x.Project)); err != nil {
+		return err
 	}
 	x.end.Result = x.checkout.Root.String()
 	return nil
 }
 
-// unignored lists the checkout's files that its .gitignore files let through. git is lent an empty
-// repository for that. Tasks are not: they would take it for one with no files.
-func (p *project) unignored(ctx context.Context) ([]string, error) {
+// listFiles is the checkout's [snapshot.Lister]. git is lent an empty repository for that. Tasks are
+// not: they would take it for one with no files.
+func (p *project) listFiles(ctx context.Context) (unignored, ignored []string, err error) {
 	repo := filepath.Join(p.Scratch, "empty.git")
 	if err := workspace.EmptyRepo(repo); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	out, err := p.gitIn(p.Root, sandbox.Mount{Path: repo})(ctx, ".", "--git-dir", repo, "--work-tree", ".", "ls-files", "-z", "--others", "--exclude-standard")
-	paths := strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })
-	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "/") }), err
+	out, err := p.gitIn(p.Root, sandbox.Mount{Path: repo})(ctx, ".", "--git-dir", repo, "--work-tree", ".", "--no-optional-locks",
+		"status", "--porcelain", "-z", "--untracked-files=all", "--ignored=matching")
+	for line := range strings.SplitSeq(string(out), "\x00") {
+		if path, ok := strings.CutPrefix(line, "!! "); ok {
+			ignored = append(ignored, path)
+		} else if path, ok := strings.CutPrefix(line, "?? "); ok && !strings.HasSuffix(path, "/") { // That is a repository of its own.
+			unignored = append(unignored, path)
+		}
+	}
+	return unignored, ignored, err
 }
 
 // atWorkspace returns JSON with a checkout's path as tasks see it.

@@ -35,7 +35,13 @@ type Trees struct {
 	Dir datadir.Dir
 
 	mu    sync.Mutex // one scan or merge at a time
-	trees map[string]*snapshot.Tree
+	trees map[string]*sent
+}
+
+// A sent is what is remembered of a working tree.
+type sent struct {
+	snapshot.Tree
+	git *workspace.GitState // nil until it is sent again
 }
 
 // A project is a working tree with its runclerk.toml.
@@ -105,12 +111,13 @@ func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (
 	if justfile := local.Env.Expand(cmp.Or(local.Justfile, local.Env["TASK_MCP_JUSTFILE"])); justfile != "" {
 		remote.Justfile = strings.TrimPrefix(filepath.Clean(justfile), p.Root+"/")
 	}
-	var background sync.WaitGroup
-	background.Go(func() { remote.Git = p.gitState(ctx) })
-	background.Go(func() { _, _ = c.Connect(ctx) }) // The first call meets the same error.
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	files := t.tree(p.Root)
+	known := t.tree(p)
+	files := &known.Tree
+	var background sync.WaitGroup
+	background.Go(func() { remote.Git = p.gitState(ctx, known.git) })
+	background.Go(func() { _, _ = c.Connect(ctx) }) // The first call meets the same error.
 	for range 3 {
 		if err = t.scan(ctx, p, files); err == nil {
 			err = files.Send(ctx, c.Blobs(remote.Project))
@@ -128,14 +135,21 @@ func (t *Trees) cachePath(root string) string {
 	return filepath.Join(t.Dir.Path(datadir.Trees), tree.Sum([]byte(root))[:24])
 }
 
-func (t *Trees) tree(root string) *snapshot.Tree {
-	if t.trees[root] == nil {
+// tree watches git's state only from the second time on: that costs more than asking once, as a command does.
+func (t *Trees) tree(p project) *sent {
+	known := t.trees[p.Root]
+	if known == nil {
 		if t.trees == nil {
-			t.trees = map[string]*snapshot.Tree{}
+			t.trees = map[string]*sent{}
 		}
-		t.trees[root] = &snapshot.Tree{Path: root}
+		known = &sent{Tree: snapshot.Tree{Path: p.Root}}
+		t.trees[p.Root] = known
+	} else if known.git == nil || known.git.Repo != p.Repo {
+		top := p
+		top.Root = p.Repo.Top
+		known.git = &workspace.GitState{Repo: p.Repo, Git: top.git}
 	}
-	return t.trees[root]
+	return known
 }
 
 func (t *Trees) scan(ctx context.Context, p project, files *snapshot.Tree) error {
@@ -204,9 +218,12 @@ func (p project) git(ctx context.Context, dir string, args ...string) ([]byte, e
 	return out, nil
 }
 
-func (p project) gitState(ctx context.Context) events.Git {
-	if p.Repo.Top == "" {
+func (p project) gitState(ctx context.Context, watched *workspace.GitState) events.Git {
+	switch {
+	case p.Repo.Top == "":
 		return events.Git{}
+	case watched != nil:
+		return watched.Get(ctx)
 	}
 	return workspace.GitStatus(ctx, p.git)
 }

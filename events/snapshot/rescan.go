@@ -1,0 +1,145 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// A Lister returns the files of a tree that its .gitignore files let through, and whatever they
+// match. A folder that is ignored as a whole ends in a slash.
+type Lister func(context.Context) (unignored, ignored []string, err error)
+
+const ignoreFile = ".gitignore"
+
+// A survey is what is known of a checkout beyond its snapshot.
+type survey struct {
+	ignored map[string]bool
+	rules   map[string]stamp    // by folder: the .gitignore that ignored rests on
+	folders map[string]surveyed // those found to hold no name that is new
+}
+
+type surveyed struct {
+	stamp stamp
+	below []string // its folders that are not ignored
+}
+
+// Rescan makes the snapshot of a checkout that a task has run in: the files that it had, and the new
+// ones that are not ignored. Listing costs more than a short task, so it does that only if there is
+// a name that it has not met, or a .gitignore has changed.
+func (t *Tree) Rescan(ctx context.Context, list Lister) error {
+	top, err := openTop(t.Path)
+	if err != nil {
+		return err
+	}
+	defer top.close()
+	var paths []string
+	if now := time.Now(); !t.explains(top, ".", now) {
+		var ignored []string
+		if paths, ignored, err = list(ctx); err != nil {
+			return err
+		}
+		t.survey = newSurvey(top, paths, ignored, now)
+	} else if t.verify(ctx, top, now) == nil {
+		return nil
+	}
+	_, err = t.Scan(ctx, append(paths, t.Paths()...))
+	return err
+}
+
+func newSurvey(top folder, unignored, ignored []string, now time.Time) survey {
+	s := survey{ignored: map[string]bool{}, rules: map[string]stamp{}}
+	for _, path := range ignored {
+		s.ignored[path] = true
+	}
+	for _, path := range slices.Concat(unignored, ignored) {
+		if dir, name := split(path); name == ignoreFile {
+			s.rules[dir] = stamp{-1} // No file has this one, so the next rescan lists again.
+			if f, err := top.open(dir, false); err == nil {
+				if _, found, _, err := f.stat(name); err == nil && found.settled(now) {
+					s.rules[dir] = found
+				}
+				f.close()
+			}
+		}
+	}
+	return s
+}
+
+// explains reports whether all that lies in a folder and below it is in the snapshot, or ignored.
+func (t *Tree) explains(f folder, dir string, now time.Time) bool {
+	if len(t.ignored) > 0 {
+		if _, rules, _, err := f.stat(ignoreFile); err != nil || rules != t.rules[dir] {
+			return false
+		}
+	}
+	_, current, _, err := f.stat(".")
+	was, ok := t.folders[dir]
+	if err != nil || !ok || was.stamp != current {
+		if was.below, ok = t.explainNames(f, dir); !ok {
+			return false
+		}
+		if t.folders == nil {
+			t.folders = map[string]surveyed{}
+		}
+		if current.settled(now) {
+			t.folders[dir] = surveyed{current, was.below}
+		}
+	}
+	return !slices.ContainsFunc(was.below, func(name string) bool {
+		below, err := f.open(name, false)
+		if err != nil {
+			return true
+		}
+		defer below.close()
+		return !t.explains(below, join(dir, name), now)
+	})
+}
+
+func (t *Tree) explainNames(f folder, dir string) (below []string, ok bool) {
+	own, err := f.open(".", false)
+	if err != nil {
+		return nil, false
+	}
+	file := os.NewFile(uintptr(own), filepath.Join(t.Path, dir))
+	defer file.Close()
+	entries, err := file.ReadDir(0)
+	for _, e := range entries {
+		if e.IsDir() {
+			if !t.ignored[join(dir, e.Name())+"/"] {
+				below = append(below, e.Name())
+			}
+		} else if _, held := t.seen[dir].find(e.Name()); !held && !t.ignored[join(dir, e.Name())] {
+			return nil, false
+		}
+	}
+	return below, err == nil
+}
+
+// verify returns an error unless each file of the snapshot is as it was.
+func (t *Tree) verify(ctx context.Context, top folder, now time.Time) error {
+	dirs := slices.DeleteFunc(slices.Collect(maps.Keys(t.seen)), func(dir string) bool { return len(t.seen[dir].Files) == 0 })
+	return eachFolder(ctx, top, dirs, func(string) error { return errChanged }, func(f folder, dir string) error {
+		for i := range t.seen[dir].Files {
+			was := &t.seen[dir].Files[i]
+			found, current, _, err := f.stat(was.Name)
+			if err != nil || found.Kind != was.Kind || found.Size != was.Size {
+				return errors.Join(err, errChanged)
+			}
+			if current == was.Stamp {
+				continue
+			}
+			if err := f.hash(&found, bufferFor(found.Size)); err != nil || !found.Same(was.Entry) {
+				return errors.Join(err, errChanged)
+			}
+			if current.settled(now) {
+				was.Stamp = current
+			}
+		}
+		return nil
+	})
+}
