@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
@@ -20,6 +22,27 @@ import (
 type login struct {
 	Server string `json:"server"`
 	Token  string `json:"token"`
+	CAFile string `json:"ca_file,omitempty"`
+}
+
+func (l login) remote() (*client.Remote, error) {
+	remote, err := client.NewRemote(l.Server, l.Token)
+	if err == nil {
+		remote.Roots, err = client.Roots(l.CAFile)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return remote, nil
+}
+
+// caFile is absolute, so that a saved login works from any folder.
+func caFile() string {
+	path := os.Getenv("RUNCLERK_CA_FILE")
+	if abs, err := filepath.Abs(path); err == nil && path != "" {
+		return abs
+	}
+	return path
 }
 
 // remote returns the team server that the environment or else a saved login names, or nil for none.
@@ -44,7 +67,7 @@ func (a *app) remote() (*client.Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.NewRemote(chosen.Server, cmp.Or(token, chosen.Token))
+	return login{chosen.Server, cmp.Or(token, chosen.Token), cmp.Or(caFile(), chosen.CAFile)}.remote()
 }
 
 func givenToken() (string, error) {
@@ -72,7 +95,8 @@ func (a *app) login() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			remote, err := client.NewRemote(args[0], token)
+			given := login{args[0], strings.TrimSpace(token), caFile()}
+			remote, err := given.remote()
 			if err != nil {
 				return err
 			}
@@ -89,7 +113,7 @@ func (a *app) login() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			saved, _ := json.Marshal(login{args[0], remote.Token}) // Strings always encode.
+			saved, _ := json.Marshal(given) // Strings always encode.
 			if err := renameio.WriteFile(dir.Path(datadir.Login), saved, 0o600); err != nil {
 				return err
 			}

@@ -65,7 +65,8 @@ func (f *portFlags) load() error {
 		return fmt.Errorf("reading --tls-cert and --tls-key: %w", err)
 	}
 	f.tls = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
-	return nil
+	f.tls.RootCAs, err = client.Roots(caFile()) // A node dials the others.
+	return err
 }
 
 func (f *portFlags) open() (net.Listener, error) {

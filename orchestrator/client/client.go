@@ -69,7 +69,10 @@ func (c *Client) Close() {
 }
 
 // patience is how long a request is repeated while there is no orchestrator to answer it.
-const patience = 30 * time.Second
+const (
+	patience     = 30 * time.Second
+	teamPatience = 15 * time.Second // It outlasts a cluster's election.
+)
 
 // Call sends one request, and returns its reply or a [*wire.Error].
 func Call[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], req Req) (resp Resp, err error) {
@@ -82,7 +85,9 @@ func Call[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], 
 		if peer, err = c.Connect(ctx); err == nil {
 			resp, err = attempt(ctx, c, peer, op, req)
 		}
-		if deadline.IsZero() {
+		if deadline.IsZero() && c.team {
+			deadline = time.Now().Add(teamPatience)
+		} else if deadline.IsZero() {
 			deadline = time.Now().Add(patience)
 		}
 		if !wire.Is(err, wire.Unavailable) || time.Now().After(deadline) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"os"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -34,7 +36,25 @@ const (
 type Remote struct {
 	URLs  []*url.URL
 	Token string
+	Roots *x509.CertPool // nil for the system's
 	next  atomic.Int64
+}
+
+// Roots returns the system's authorities with those of a PEM file added. With no path it returns nil,
+// which stands for the system's alone.
+func Roots(path string) (*x509.CertPool, error) {
+	if path == "" {
+		return nil, nil
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading RUNCLERK_CA_FILE: %w", err)
+	}
+	roots, err := x509.SystemCertPool()
+	if err == nil && !roots.AppendCertsFromPEM(content) {
+		err = fmt.Errorf("RUNCLERK_CA_FILE is %s, which holds no certificate in PEM form", path)
+	}
+	return roots, err
 }
 
 // NewRemote reads URLs that are separated by commas.
@@ -76,7 +96,9 @@ func (r *Remote) DialForGood(ctx context.Context, refused func(error)) (conn *na
 	if err != nil {
 		return nil, "", err
 	}
-	link.refused.Store(&refused)
+	if link.refused.Store(&refused); len(r.URLs) > 1 {
+		go link.watch(peer)
+	}
 	return peer.Conn, link.principal, nil
 }
 
@@ -84,19 +106,34 @@ func (r *Remote) DialForGood(ctx context.Context, refused func(error)) (conn *na
 type link struct {
 	remote    *Remote
 	first     net.Conn
+	current   atomic.Pointer[net.Conn]
 	principal string
 	refused   atomic.Pointer[func(error)]
 }
 
 func (l *link) InProcessConn() (conn net.Conn, err error) {
-	if conn, l.first = l.first, nil; conn != nil {
-		return conn, nil
+	if conn, l.first = l.first, nil; conn == nil {
+		conn, _, err = l.remote.socket(context.Background())
 	}
-	conn, _, err = l.remote.socket(context.Background())
-	if refused := l.refused.Load(); refused != nil && wire.Is(err, wire.Unauthorized) {
+	if err == nil {
+		l.current.Store(new(conn))
+	} else if refused := l.refused.Load(); refused != nil && wire.Is(err, wire.Unauthorized) {
 		(*refused)(err)
 	}
 	return conn, err
+}
+
+// watch hangs up on a node through which no leader answers, so that the connection moves to another.
+func (l *link) watch(peer wire.Peer) {
+	for err := error(nil); !errors.Is(err, nats.ErrConnectionClosed); time.Sleep(wire.ClaimInterval) {
+		transport := *l.current.Load()
+		ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+		spare := context.AfterFunc(ctx, func() { transport.Close() }) // A stalled write holds up the call itself.
+		if _, err = wire.OpHello.Call(ctx, peer, wire.None{}); ctx.Err() == nil && !errors.Is(err, nats.ErrNoResponders) {
+			spare()
+		}
+		cancel()
+	}
 }
 
 func (r *Remote) connect(ctx context.Context, options ...nats.Option) (peer wire.Peer, l *link, err error) {
@@ -127,17 +164,20 @@ func (r *Remote) socket(ctx context.Context) (conn net.Conn, principal string, e
 }
 
 func (r *Remote) socketTo(ctx context.Context, u *url.URL) (net.Conn, string, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	// A paused node costs this in every round of reconnecting, out of a worker's lease.
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout/time.Duration(min(len(r.URLs), 2)))
 	defer cancel()
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: r.Roots, MinVersion: tls.VersionTLS12}}
+	defer transport.CloseIdleConnections()
 	ws, resp, err := websocket.Dial(ctx, u.JoinPath(ConnectPath).String(), &websocket.DialOptions{ //nolint:bodyclose // Dial does.
 		HTTPHeader: http.Header{"Authorization": {"Bearer " + r.Token}},
-		HTTPClient: &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		HTTPClient: &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 	})
 	if err == nil {
 		return WebSocket(ws), resp.Header.Get(PrincipalHeader), nil
 	}
 	if bad := new(tls.CertificateVerificationError); errors.As(err, &bad) {
-		return nil, "", fmt.Errorf("the certificate of %s is not trusted (%w): for a private authority, point SSL_CERT_FILE at its certificate", u, bad.Err)
+		return nil, "", fmt.Errorf("the certificate of %s is not trusted (%w): for a private authority, point RUNCLERK_CA_FILE at its certificate", u, bad.Err)
 	}
 	if resp == nil {
 		return nil, "", wire.Errorf(wire.Unavailable, "cannot reach %s: %v", u, cmp.Or(errors.Unwrap(errors.Unwrap(err)), err))

@@ -75,7 +75,8 @@ func calling[Req, Resp any](c *Client, op wire.Op[Req, Resp]) func(context.Conte
 
 // attempt sends a request once. It turns a broken connection into an Unavailable error.
 func attempt[Req, Resp any](ctx context.Context, c *Client, peer wire.Peer, op wire.Op[Req, Resp], req Req) (resp Resp, err error) {
-	if !c.team {
+	single := !c.team && peer.Conn.ConnectedClusterName() == ""
+	if single {
 		resp, err = op.Call(ctx, peer, req)
 	} else {
 		// In a cluster the connection outlives the leader that has the request.
@@ -83,6 +84,9 @@ func attempt[Req, Resp any](ctx context.Context, c *Client, peer wire.Peer, op w
 		resp, err = op.CallWatching(ctx, peer, req, func(ctx context.Context) error {
 			waited := time.Since(sent)
 			hello, err := wire.OpHello.Call(ctx, peer, wire.None{})
+			if wire.Is(err, wire.LimitExceeded) { // It has too many requests open, and so it is there.
+				return nil
+			}
 			if err == nil && hello.AgeMS < waited.Milliseconds() {
 				err = wire.ErrSilent
 			}
@@ -95,7 +99,7 @@ func attempt[Req, Resp any](ctx context.Context, c *Client, peer wire.Peer, op w
 	if !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, wire.ErrSilent) && peer.Conn.IsConnected() {
 		return resp, err
 	}
-	if !c.team {
+	if single {
 		return resp, wire.Errorf(wire.Unavailable, "runclerk does not answer (%v): `runclerk status` says how it stands", err)
 	}
 	peer.Conn.Close() // The next dial tries another node, in case this one is cut off from the rest.
