@@ -56,6 +56,9 @@ func (s shape) next(view wire.View, truncated bool) string {
 	switch {
 	case x.Status == events.AwaitingApproval:
 		before = fmt.Sprintf("ask the user to run `runclerk approve %s` in their own terminal, then call ", x.ID)
+		if view.ReviewURL != "" {
+			before = fmt.Sprintf("ask the user to have a reviewer run `runclerk approve %s` (or open %s), then call ", x.ID, view.ReviewURL)
+		}
 	case truncated && (s.look.Page || s.look.Grep != ""):
 		tool, args.Grep = "logs", s.look.Grep
 	case !x.Status.Final():

@@ -52,8 +52,10 @@ func (o *Orchestrator) submit(ctx context.Context, c caller, cmd command) (wire.
 		return wire.View{}, wire.Errorf(wire.LimitExceeded, "the idempotency key is %d bytes, and the limit is %d: use a shorter one", len(cmd.Key), maxKeyBytes)
 	}
 	cmd.Client = wire.Clip(cmd.Client, maxClientBytes)
-	id, err := o.once("id "+cmd.ID, func() (string, error) {
-		if x, err := o.Store.History.Get(ctx, cmd.ID); err != nil || x.Status != "" {
+	id, err := o.once("id "+c.actor+" "+cmd.ID, func() (string, error) {
+		if x, err := o.Store.History.Get(ctx, cmd.ID); x.Status != "" && x.Actor != c.actor {
+			return "", wire.Errorf(wire.Conflict, "that id is taken: a command needs a new ULID")
+		} else if err != nil || x.Status != "" {
 			return x.ID, err
 		}
 		v, err := o.open(ctx, c, cmd.Source, true)

@@ -40,6 +40,9 @@ func (o *Orchestrator) lookUntil(ctx context.Context, c caller, look wire.Look, 
 		return view, err
 	}
 	view = wire.View{Execution: p.Execution, Size: p.extent.Size, Next: look.From}
+	if p.Status == events.AwaitingApproval && o.ConsoleURL != "" {
+		view.ReviewURL = o.ConsoleURL + reviewPage
+	}
 	if p.Status == events.Queued {
 		o.mu.Lock()
 		view.Waiting = o.state.Waiting(time.Now(), p.ID)
@@ -121,6 +124,11 @@ func (o *Orchestrator) timeline(ctx context.Context, c caller, look wire.Look) (
 	t, err := o.Store.History.Timeline(ctx, reply.Execution.ID)
 	if err != nil {
 		return reply, err
+	}
+	// The lines were read later, and must not tell of more than the view does. Only a few changes can come between.
+	if after, err := o.await(ctx, reply.Execution.ID, 0, nil); err == nil && after.Status != reply.Execution.Status {
+		look.ID, look.WaitMS = after.ID, 0
+		return o.timeline(ctx, c, look)
 	}
 	reply.Lines = t.Lines
 	trust, err := o.Store.History.Notices(ctx, wire.Filter{Before: reply.Execution.Requested.TrustSeq + 1, Limit: 1}, nil)

@@ -126,7 +126,7 @@ func (o *Orchestrator) untrusted(v visit) error {
 	}
 	if v.source.Snapshot != "" {
 		return wire.Errorf(wire.Untrusted, "the config of %s %s. Nothing was run. Ask the user to have a reviewer run: %s%s",
-			v.Project, what, v.source.TrustCommand(v.Root), o.orInConsole("/review"))
+			v.Project, what, v.source.TrustCommand(v.Root), o.orInConsole())
 	}
 	return wire.Errorf(wire.Untrusted, "the config of %s %s. Nothing was run. Ask the user to review it in their own terminal with: %s", v.Root, what, v.source.TrustCommand(v.Root))
 }
@@ -181,10 +181,12 @@ func (o *Orchestrator) untrust(ctx context.Context, c caller, source wire.Source
 	})
 }
 
-// orInConsole offers a page of the console, where there is one.
-func (o *Orchestrator) orInConsole(page string) string {
+// reviewPage is where the console lists what waits for a person.
+const reviewPage = "/review"
+
+func (o *Orchestrator) orInConsole() string {
 	if o.ConsoleURL == "" {
 		return ""
 	}
-	return " (or open " + o.ConsoleURL + page + ")"
+	return " (or open " + o.ConsoleURL + reviewPage + ")"
 }

@@ -162,7 +162,7 @@ func answer[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], msg *nats
 func (w *Worker) start(life context.Context, jobs *sync.WaitGroup, a wire.Assignment) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if life.Err() != nil || !w.leased() || w.running[a.ID] != nil || w.seen.Contains(a.ID) {
+	if _, seen := w.seen.Get(a.ID); seen || life.Err() != nil || !w.leased() || w.running[a.ID] != nil {
 		return
 	}
 	w.seen.Add(a.ID, struct{}{})
@@ -197,7 +197,16 @@ func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt cont
 	end := w.machine.Execute(ctx, a, out)
 	w.Observer.Finished(end.Status)
 	slog.Info("ran", "execution", a.ID, "status", end.Status, "task", a.Requested.Task, "project", a.Requested.Project)
-	if _, err := persist(life, wire.OpFinish, w.control, wire.Report{ID: a.ID, Session: w.session, Finished: end}); err != nil {
+	report := wire.Report{ID: a.ID, Session: w.session, Finished: end}
+	_, err := persist(life, wire.OpFinish, w.control, report)
+	if wire.Is(err, wire.LimitExceeded) { // With no report at all, it would stay running for as long as this worker does.
+		report.Finished = events.Finished{
+			Status: end.Status, ExitCode: end.ExitCode, Stdout: end.Stdout, Stderr: end.Stderr,
+			Reason: "only its status is recorded, and no changed file is brought back: " + err.Error(),
+		}
+		_, err = persist(life, wire.OpFinish, w.control, report)
+	}
+	if err != nil {
 		slog.Warn("the outcome was not recorded", "execution", a.ID, "status", end.Status, "error", err)
 	}
 	return end

@@ -63,6 +63,8 @@ type View struct {
 	Waiting string `json:"waiting,omitempty"`
 	// Stuck is set if no connected worker could ever run it, so that waiting would not help.
 	Stuck bool `json:"stuck,omitempty"`
+	// ReviewURL is the page on which a person can approve it, if it awaits that and there is a console.
+	ReviewURL string `json:"review_url,omitempty"`
 	// Notes says what a front end did with the files that a remote task changed.
 	Notes []string `json:"-"`
 	// OutputError says why the output cannot be read.
