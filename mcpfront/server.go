@@ -86,7 +86,7 @@ func (s *Server) warming() mcp.Middleware {
 	})
 	return func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-			if method == "tools/list" {
+			if method == "tools/list" && !s.overHTTP() {
 				defer warm()
 			}
 			return next(ctx, method, req)
