@@ -25,7 +25,7 @@ func (a *app) rerun() *cobra.Command {
 				was, now := r.Original.Requested, r.Execution.Requested
 				if was.Git != now.Git {
 					say("the commit differs: it was %s, and is %s", cmp.Or(narrate.Commit(was.Git), "none"), cmp.Or(narrate.Commit(now.Git), "none"))
-				} else if now.Git.Dirty {
+				} else if now.Git.Dirty && now.Snapshot == "" {
 					say("the commit is the same, but both runs have uncommitted changes, which may differ")
 				}
 				if was.Config != now.Config {

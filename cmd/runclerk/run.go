@@ -84,6 +84,9 @@ func (a *app) work(ctx context.Context, flags workFlags, submit func(context.Con
 	ids <- x.ID
 	if x.Status == events.AwaitingApproval {
 		say("%s, so it waits for: runclerk approve %s", x.Requested.Approval.Reason, x.ID)
+		if view.ReviewURL != "" {
+			say("a reviewer can also open %s", view.ReviewURL)
+		}
 	}
 	if flags.detach {
 		fmt.Println(x.ID)
