@@ -21,6 +21,7 @@ type Refused struct {
 	Code     string `json:"code"`
 	Reason   string `json:"reason"`
 	Snapshot string `json:"snapshot,omitempty"` // on a team server
+	Dir      string `json:"dir,omitempty"`      // or else the project's folder
 	// Skipped counts this actor's refusals since the last one recorded, which the rate limit left out.
 	Skipped int `json:"skipped,omitempty"`
 }

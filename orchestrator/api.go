@@ -65,6 +65,7 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(bulk, wire.OpHistory, agents, o.history)
 	route(bulk, wire.OpNotices, agents, o.notices)
 	route(bulk, wire.OpFrames, agents, o.frames)
+	route(bulk, wire.OpPassage, agents, o.passage)
 
 	route(control, wire.OpSeal, auditors, o.seal)
 	route(control, wire.OpBounds, auditors, o.bounds)

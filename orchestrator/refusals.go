@@ -67,6 +67,9 @@ func (o *Orchestrator) refuse(c caller, v visit, cmd command, cause error) {
 		Command: cmd.name, Task: wire.Clip(cmd.task, 200), Client: cmd.Client,
 		Code: string(failure.Code), Reason: wire.Clip(failure.Message, 1000), Skipped: skipped, Snapshot: snapshot,
 	}
+	if v.project != nil && snapshot == "" {
+		refused.Dir = v.Root
+	}
 	logFailure("recording a refusal", o.decide(store.Command, func(s *schedule.State, now time.Time) error {
 		return s.Record(now, c.actor, project, refused)
 	}))

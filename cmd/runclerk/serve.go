@@ -17,6 +17,7 @@ import (
 	"github.com/runclerk/runclerk/docs"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/mcpfront"
+	"github.com/runclerk/runclerk/ops/console"
 	"github.com/runclerk/runclerk/ops/gateway"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
@@ -99,7 +100,7 @@ func (n *node) serveHTTP(ctx context.Context, listener net.Listener, port *portF
 	}
 	handler := gateway.New(gateway.Config{
 		Gate: gate, Bridge: n.broker.Bridge, MCP: front.Handler(), KnowsHost: port.knowsHost,
-		Healthy: n.broker.Healthy, Ready: gate.Ready,
+		Console: console.ForTeam(consoleConfig(ctx), gate), Healthy: n.broker.Healthy, Ready: n.ready,
 	})
 	slog.Info("serving", "url", n.consoleURL, "listen", listener.Addr().String())
 	group, ctx := errgroup.WithContext(ctx)

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"html"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/console"
+	"github.com/runclerk/runclerk/orchestrator/client"
+)
+
+func (a *app) console() *cobra.Command {
+	var port uint16
+	var noOpen bool
+	cmd := &cobra.Command{
+		Use:   "console",
+		Short: "Open the web console on loopback, with a one-time link",
+		Long: "Open the web console on loopback, with a one-time link. It shows what the other commands would: this machine's\n" +
+			"executions, or those of the team server in use. It runs until it is interrupted; Enter prints a new link.",
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT)
+			defer stop()
+			if _, err := client.Call(ctx, a.client, wire.OpStatus, wire.None{}); err != nil {
+				return err
+			}
+			listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+			if err != nil {
+				return fmt.Errorf("%w: choose another --port, or leave it out", err)
+			}
+			defer listener.Close()
+			laptop := console.ForLaptop(consoleConfig(ctx), a.client)
+			newLink := func() string {
+				link := "http://" + listener.Addr().String() + laptop.NewLink()
+				fmt.Println(link)
+				return link
+			}
+			say("the console is at this link, which works once; Enter prints a new one, and Ctrl-C stops")
+			if link := newLink(); !noOpen && terminal.Is(os.Stdout) {
+				defer openBrowser(link)()
+			}
+			go func() {
+				for _, err := a.stdin.ReadString('\n'); err == nil; _, err = a.stdin.ReadString('\n') {
+					newLink()
+				}
+			}()
+			return serveUntil(ctx, listener, laptop, func() {})
+		},
+	}
+	cmd.Flags().Uint16Var(&port, "port", 0, "listen on this `PORT`, and not on any free one")
+	cmd.Flags().BoolVar(&noOpen, "no-open", false, "only print the link")
+	return cmd
+}
+
+func consoleConfig(stopping context.Context) console.Config {
+	return console.Config{Stopping: stopping, ParseTime: parseTime}
+}
+
+// openBrowser hands the link over in a private file, since every user can read a command line.
+// Where that fails, the person has the printed link.
+func openBrowser(link string) (cleanUp func()) {
+	file, err := os.CreateTemp("", "runclerk-console-*.html")
+	if err != nil {
+		return func() {}
+	}
+	fmt.Fprintf(file, `<!doctype html><meta http-equiv="refresh" content="0; url=%s">`, html.EscapeString(link))
+	file.Close()
+	opener := "xdg-open"
+	if runtime.GOOS == "darwin" {
+		opener = "open"
+	}
+	open := exec.Command(opener, file.Name())
+	open.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // Ctrl-C must not reach the browser.
+	go func() { _ = open.Run() }()
+	return func() { os.Remove(file.Name()) }
+}

@@ -1,0 +1,166 @@
+package console
+
+import (
+	"bytes"
+	"fmt"
+	"html/template"
+	"image/color"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// longestLine is where a line that never ends is broken.
+const longestLine = 16 << 10
+
+// A painter turns output into HTML, a line at a time. It obeys colours and emphasis, and writes any
+// other escape sequence out, so that output cannot erase or hide what came before it. For the same
+// reason a carriage return starts a new line.
+type painter [2]struct {
+	pen
+	rest []byte // of a line that has not ended
+}
+
+func (p *painter) paint(passage wire.Passage) screen {
+	var lines, rests strings.Builder
+	for _, piece := range passage.Pieces {
+		s := &p[piece.Stream]
+		for s.rest = append(s.rest, piece.Data...); ; {
+			line, rest, whole := cutLine(s.rest)
+			if !whole {
+				break
+			}
+			s.rest = rest
+			s.draw(&lines, piece.Stream, line)
+		}
+	}
+	for stream, s := range p { // A copy, whose pen may change.
+		if rest := bytes.Trim(s.rest, "\r"); len(rest) > 0 {
+			s.draw(&rests, stream, rest)
+		}
+	}
+	return screen{Start: passage.Start, Lines: template.HTML(lines.String()), Rest: template.HTML(rests.String())}
+}
+
+func cutLine(data []byte) (line, rest []byte, whole bool) {
+	data = bytes.TrimLeft(data, "\r")
+	end := bytes.IndexAny(data[:min(len(data), longestLine)], "\r\n")
+	if end < 0 && len(data) > longestLine {
+		end = longestLine - wire.PartialRune(data[:longestLine])
+		return data[:end], data[end:], true
+	} else if end < 0 {
+		return nil, data, false
+	}
+	rest = bytes.TrimLeft(data[end:], "\r") // A newline may be yet to come after it.
+	return data[:end], bytes.TrimPrefix(rest, []byte("\n")), len(rest) > 0
+}
+
+// A pen is the state that Select Graphic Rendition sequences set. Colours count from 1; zero is none.
+type pen struct {
+	ink, paper                   int
+	bold, dim, italic, underline bool
+}
+
+// styling also matches Erase in Line, which many programs send after each colour.
+var styling = regexp.MustCompile(`\x1b\[([0-9;:]*)([mK])`)
+
+func (p *pen) draw(out *strings.Builder, stream int, line []byte) {
+	if stream == output.Stderr {
+		out.WriteString(`<span class="stderr">`)
+		defer out.WriteString("</span>")
+	}
+	done := 0
+	for _, at := range styling.FindAllSubmatchIndex(line, -1) {
+		p.write(out, line[done:at[0]])
+		if done = at[1]; line[at[4]] == 'm' {
+			p.set(strings.Split(string(line[at[2]:at[3]]), ";"))
+		}
+	}
+	p.write(out, line[done:])
+	out.WriteByte('\n')
+}
+
+func (p *pen) write(out *strings.Builder, data []byte) {
+	text := template.HTMLEscapeString(narrate.Visible(string(data), "\t"))
+	if *p == (pen{}) || text == "" {
+		out.WriteString(text)
+		return
+	}
+	var classes []string
+	if p.paper > 0 { // The style sheet then picks the ink, so that the two always differ.
+		classes = append(classes, fmt.Sprint("paper c", p.paper-1))
+	} else if p.ink > 0 {
+		classes = append(classes, fmt.Sprint("ink c", p.ink-1))
+	}
+	for i, on := range []bool{p.bold, p.dim, p.italic, p.underline} {
+		if on {
+			classes = append(classes, [...]string{"bold", "dim", "italic", "underline"}[i])
+		}
+	}
+	fmt.Fprintf(out, `<span class="%s">%s</span>`, strings.Join(classes, " "), text)
+}
+
+func (p *pen) set(codes []string) {
+	for len(codes) > 0 {
+		first, parts, joined := strings.Cut(codes[0], ":")
+		codes = codes[1:]
+		switch n := int(octet(first)); {
+		case n == 0:
+			*p = pen{}
+		case n <= 4:
+			*[...]*bool{&p.bold, &p.dim, &p.italic, &p.underline}[n-1] = true
+		case n == 22:
+			p.bold, p.dim = false, false
+		case n == 23:
+			p.italic = false
+		case n == 24:
+			p.underline = false
+		case n == 38 || n == 48 || n == 58:
+			colour, rest := extended(codes)
+			if joined {
+				colour, _ = extended(strings.Split(strings.Replace(parts, "::", ":", 1), ":"))
+			} else {
+				codes = rest
+			}
+			p.colour(n/10, colour)
+		case n == 39 || n == 49:
+			p.colour(n/10, 0)
+		case n < 50:
+			p.colour(n/10, n%10+1)
+		case n >= 90 && n%10 < 8:
+			p.colour(n/10-6, n%10+9)
+		}
+	}
+}
+
+// colour sets the ink for the codes in the thirties, and the paper for those in the forties.
+func (p *pen) colour(tens, colour int) {
+	switch tens {
+	case 3:
+		p.ink = colour
+	case 4:
+		p.paper = colour
+	}
+}
+
+// extended returns the nearest of the sixteen colours: the content policy allows no inline styles.
+func extended(codes []string) (colour int, rest []string) {
+	switch {
+	case len(codes) >= 2 && codes[0] == "5":
+		return int(ansi.Convert16(ansi.IndexedColor(octet(codes[1])))) + 1, codes[2:]
+	case len(codes) >= 4 && codes[0] == "2":
+		return int(ansi.Convert16(color.RGBA{octet(codes[1]), octet(codes[2]), octet(codes[3]), 255})) + 1, codes[4:]
+	}
+	return 0, nil
+}
+
+func octet(digits string) uint8 {
+	n, _ := strconv.ParseUint(digits, 10, 8) // No digits mean zero, and too many 255.
+	return uint8(n)
+}
