@@ -141,7 +141,7 @@ func (j *Journal) Holds(ctx context.Context, p Position) (bool, error) {
 // Write stores JSON Lines as the batch that follows the one numbered after. It fails if any other
 // writer got there first, which is the fence against a stale leader.
 func (j *Journal) Write(ctx context.Context, after uint64, lines []byte) error {
-	if _, err := j.stream.Append(ctx, Subject, lines, jetstream.WithExpectLastSequence(after)); err != nil {
+	if err := j.stream.AppendAfter(ctx, after, Subject, lines); err != nil {
 		return fmt.Errorf("writing the log: %w", err)
 	}
 	return nil
