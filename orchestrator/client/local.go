@@ -109,12 +109,20 @@ func (l Local) connect(ctx context.Context) (peer wire.Peer, hello wire.Hello, e
 	peer.Prefix = wire.API(wire.Local)
 	peer.Conn, err = nats.Connect("", nats.InProcessServer(socket{conn}), nats.Token(string(token)), nats.NoReconnect(),
 		nats.CustomInboxPrefix(wire.Inbox(wire.Local)), nats.Timeout(patience), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+	clustered := err == nil && peer.Conn.ConnectedClusterName() != ""
+	if clustered { // The leader may be on another machine, and die without closing this connection.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+	}
 	if err == nil {
 		if hello, err = wire.OpHello.Call(ctx, peer, wire.None{}); err != nil {
 			peer.Conn.Close()
 		}
 	}
-	if err != nil {
+	if err != nil && clustered {
+		return peer, hello, wire.Errorf(wire.Unavailable, "this node has no leader: its cluster is starting, or has lost its quorum")
+	} else if err != nil {
 		conn.Close()
 		return peer, hello, wire.Errorf(wire.Unavailable, "the daemon of %s does not answer (%v): see %s", l.Dir, err, l.Dir.Path(datadir.Log))
 	}
