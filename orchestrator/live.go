@@ -124,7 +124,7 @@ func (o *Orchestrator) committed(batch journal.Batch) error {
 }
 
 func (o *Orchestrator) worker(session string) wire.Peer {
-	return wire.Peer{Conn: o.conn, Prefix: wire.WorkerPrefix(session)}
+	return wire.Peer{Conn: o.conn, Prefix: wire.WorkerPrefix(session), Shortcuts: o.Shortcuts}
 }
 
 // assign hands a started execution to its worker. If the message is lost, the worker's next claim

@@ -41,6 +41,8 @@ type Config struct {
 	Clustered bool
 	Leading   func() bool
 	Observer  Observer
+	// Shortcuts is shared with the embedded worker, if that has this orchestrator for life.
+	Shortcuts *wire.Shortcuts
 	// ConsoleURL, if set, is where a person can review and approve.
 	ConsoleURL string
 	// Stop is called when a client asks the daemon to exit. It reports whether that begins now.
@@ -115,6 +117,12 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 	logCtx, closeLog := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return o.appender.Run(logCtx) })
+	wire.OpOutput.Shorten(o.Shortcuts, wire.API(wire.Local), func(_ context.Context, frame wire.Bytes) (wire.None, error) {
+		return o.output(ctx, caller{principal: wire.Local}, frame)
+	})
+	wire.OpFinish.Shorten(o.Shortcuts, wire.API(wire.Local), func(_ context.Context, report wire.Report) (wire.None, error) {
+		return o.finish(ctx, caller{principal: wire.Local}, report)
+	})
 	group.Go(func() error { return o.Store.History.Run(ctx) })
 	group.Go(func() error {
 		defer closeLog()

@@ -32,6 +32,7 @@ type Config struct {
 	// Control carries claims and reports. Bulk carries output and files, so that a flood of those
 	// delays no heartbeat.
 	Control, Bulk *nats.Conn
+	Shortcuts     *wire.Shortcuts // to an orchestrator in this process
 }
 
 // An Observer is told what a worker does. Its methods must be quick.
@@ -67,8 +68,8 @@ type job struct{ halt context.CancelCauseFunc }
 func New(config Config) (w *Worker, err error) {
 	w = &Worker{
 		Config: config, session: events.NewID(),
-		control: wire.Peer{Conn: config.Control, Prefix: wire.API(config.Principal)},
-		bulk:    wire.Peer{Conn: config.Bulk, Prefix: wire.API(config.Principal)},
+		control: wire.Peer{Conn: config.Control, Prefix: wire.API(config.Principal), Shortcuts: config.Shortcuts},
+		bulk:    wire.Peer{Conn: config.Bulk, Prefix: wire.API(config.Principal), Shortcuts: config.Shortcuts},
 		ready:   make(chan struct{}), reclaim: make(chan struct{}, 1), drained: make(chan struct{}),
 		running: map[string]*job{}, awaited: map[string]chan events.Finished{},
 	}
@@ -91,7 +92,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	var jobs sync.WaitGroup
-	sub, err := w.Control.Subscribe(wire.WorkerPrefix(wire.Session(w.Principal, w.session))+".*", func(msg *nats.Msg) { w.serve(ctx, life, &jobs, msg) })
+	prefix := wire.WorkerPrefix(wire.Session(w.Principal, w.session))
+	wire.OpInspect.Shorten(w.Shortcuts, prefix, w.machine.Inspect)
+	sub, err := w.Control.Subscribe(prefix+".*", func(msg *nats.Msg) { w.serve(ctx, life, &jobs, msg) })
 	if err != nil {
 		return err
 	}

@@ -52,7 +52,8 @@ type node struct {
 	gate   atomic.Pointer[gateway.Gate]              // on a team server
 	leader atomic.Pointer[orchestrator.Orchestrator] // while this node leads
 	// caughtUp is set once a node of a cluster has all that the others had.
-	caughtUp atomic.Bool
+	caughtUp  atomic.Bool
+	shortcuts *wire.Shortcuts // nil in a cluster, where the leader may be any node
 }
 
 func (a *app) newNode() (n *node, err error) {
@@ -163,7 +164,7 @@ func (n *node) startBroker() (err error) {
 		if _, err := os.Stat(config.StoreDir); err == nil {
 			return fmt.Errorf("%s belongs to a node of a cluster: start `runclerk serve` with its --node, --cluster-listen and --peers", n.dir)
 		}
-		config.StoreDir = n.dir.Path(datadir.Store)
+		config.StoreDir, n.shortcuts = n.dir.Path(datadir.Store), new(wire.Shortcuts)
 	}
 	if n.token, err = localToken(n.dir); err == nil {
 		n.broker, err = broker.Start(config)
@@ -211,7 +212,7 @@ func (n *node) term(ctx context.Context, leading func() bool, ready func()) erro
 		Store: s, Connect: n.broker.ConnectAPI, Hello: wire.Hello{Build: n.build, PID: os.Getpid()}, Owner: owner(), Stop: n.stop,
 		OutputBudget: uint64(n.config.OutputBudget.Bytes), ApprovalTimeout: n.config.ApprovalTimeout.Duration,
 		SnapshotRetention: n.config.SnapshotRetention.Duration, MaxWaiting: n.config.MaxWaiting, RequestsPerSecond: n.config.RequestsPerSecond,
-		Clustered: n.cluster != nil, Leading: leading, ConsoleURL: n.consoleURL, Observer: n.metrics,
+		Clustered: n.cluster != nil, Leading: leading, ConsoleURL: n.consoleURL, Observer: n.metrics, Shortcuts: n.shortcuts,
 	}
 	if n.cluster != nil {
 		config.Hello.Node = n.cluster.Node
@@ -258,7 +259,7 @@ func (n *node) newWorker() (w *workers.Worker, err error) {
 	if n.config.Slots == 0 {
 		return nil, nil
 	}
-	config := workers.Config{Name: hostname(), Principal: wire.Local, Slots: n.config.Slots, Machine: n.machine}
+	config := workers.Config{Name: hostname(), Principal: wire.Local, Slots: n.config.Slots, Machine: n.machine, Shortcuts: n.shortcuts}
 	if n.cluster != nil {
 		config.Name, config.Fenced = n.cluster.Node, true
 	}

@@ -116,11 +116,7 @@ func (l *lab) commit() {
 	l.exec("git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "commit", "-qm", "files")
 }
 
-// trust also lets the files age: one changed within two seconds is read again at every check.
-func (l *lab) trust() {
-	l.cli("trust", "--yes")
-	time.Sleep(2100 * time.Millisecond)
-}
+func (l *lab) trust() { l.cli("trust", "--yes") }
 
 func (l *lab) status() (status wire.Status) {
 	must(json.Unmarshal([]byte(l.cli("status", "--json")), &status))

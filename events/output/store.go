@@ -1,6 +1,7 @@
 package output
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -100,7 +101,7 @@ func (s *Store) Append(ctx context.Context, lane int, f Frame) (uint64, error) {
 		last = s.last.Load()
 	}
 	if len(f) <= recentBytes {
-		s.recent[seq%uint64(len(s.recent))].Store(&Stored{seq, f})
+		s.recent[seq%uint64(len(s.recent))].Store(&Stored{seq, bytes.Clone(f)})
 	}
 	return seq, nil
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/events/tree"
 )
 
 // A folder is an open directory. All file I/O of this package goes through one, a single name at
@@ -57,15 +59,8 @@ func gone(err error) bool {
 // A stamp changes whenever a file does. It is the file's ctime, mtime and inode.
 type stamp [3]int64
 
-// settled reports whether a later write is sure to change the stamp. A file system with whole
-// seconds needs two of them, and the others one tick of the kernel's clock.
-func (s stamp) settled(now time.Time) bool {
-	window := 20 * time.Millisecond
-	if s[0]%int64(time.Second) == 0 {
-		window = 2 * time.Second
-	}
-	return now.Sub(time.Unix(0, s[0])) > window
-}
+// settled reports whether a later write is sure to change the stamp.
+func (s stamp) settled(now time.Time) bool { return !tree.Racy(s[0], now) }
 
 // stat returns an entry with no blobs yet. Its kind is zero if nothing is there, and a folder's
 // for anything that is neither a file nor a symlink.

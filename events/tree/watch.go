@@ -2,6 +2,7 @@ package tree
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,10 +19,6 @@ import (
 // MaxFileBytes bounds a file read through a [Watch].
 const MaxFileBytes = 16 << 20
 
-// racyWindow is longer than the coarsest timestamp of a file system that people build on. A file
-// changed this recently could change again and keep its times, so its content is compared too.
-const racyWindow = 2 * time.Second
-
 // A Watch reads files and remembers each answer, absences included, so that whatever was derived
 // from them can be revalidated with one stat for each. It follows symlinks.
 // The zero Watch is ready, and its methods are safe for concurrent use.
@@ -31,7 +28,7 @@ type Watch struct {
 
 	mu     sync.Mutex
 	probes []probe
-	absent map[string]bool
+	absent map[string]*absences // by folder
 }
 
 type probe struct {
@@ -41,6 +38,32 @@ type probe struct {
 	link  bool // a symlink at path is not followed
 	// same repeats the question, when the stamp cannot settle it. Nil means the stamp is the answer.
 	same func() bool
+}
+
+// absences are the names that a folder lacks. While the folder's stamp stands, none has appeared.
+type absences struct {
+	paths []string
+	stamp stamp // zero if it cannot be relied on
+}
+
+func (a *absences) hold(dir string) bool {
+	now := stampOf(dir)
+	if now == a.stamp && now != (stamp{}) {
+		return true
+	}
+	// A symlink that leads nowhere can come to lead somewhere, with no change to its folder.
+	reliable := !now.racy()
+	for _, path := range a.paths {
+		if stampAt(path, true) != (stamp{}) {
+			if reliable = false; stampOf(path) != (stamp{}) {
+				return false
+			}
+		}
+	}
+	if a.stamp = (stamp{}); reliable {
+		a.stamp = now
+	}
+	return true
 }
 
 // A stamp is a file's identity and version. The zero stamp is a missing file.
@@ -65,7 +88,17 @@ func stampAt(path string, link bool) stamp {
 	return stamp{st.Ino, uint32(st.Mode), st.Size, st.Mtim.Nano(), st.Ctim.Nano()} //nolint:unconvert // Mode is 16 bits on macOS.
 }
 
-func (s stamp) racy() bool { return time.Since(time.Unix(0, s.ctime)) < racyWindow }
+func (s stamp) racy() bool { return Racy(s.ctime, time.Now()) }
+
+// Racy reports whether a file with this ctime, in Unix nanoseconds, could change again and keep it.
+// That lasts for a tick of the kernel's clock, or two seconds where times are whole seconds.
+func Racy(ctime int64, now time.Time) bool {
+	window := 20 * time.Millisecond
+	if ctime%int64(time.Second) == 0 {
+		window = 2 * time.Second
+	}
+	return now.Sub(time.Unix(0, ctime)) < window
+}
 
 func (s stamp) isDir() bool { return s.mode&unix.S_IFMT == unix.S_IFDIR }
 
@@ -173,12 +206,11 @@ func (w *Watch) missing(path string) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.absent[top] {
-		if w.absent == nil {
-			w.absent = map[string]bool{}
-		}
-		w.absent[top] = true
-		w.probes = append(w.probes, probe{path: top})
+	if w.absent == nil {
+		w.absent = map[string]*absences{}
+	}
+	if a := cmp.Or(w.absent[filepath.Dir(top)], new(absences)); !slices.Contains(a.paths, top) {
+		w.absent[filepath.Dir(top)] = &absences{paths: append(a.paths, top)}
 	}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrPermission) {
 		return err
@@ -197,6 +229,11 @@ func (w *Watch) add(p probe) {
 func (w *Watch) Unchanged() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	for dir, a := range w.absent {
+		if !a.hold(dir) {
+			return false
+		}
+	}
 	for i := range w.probes {
 		p := &w.probes[i]
 		now := stampAt(p.path, p.link)

@@ -51,8 +51,9 @@ func Split(subject string) (principal, op string) {
 
 // A Peer is the other end of a call.
 type Peer struct {
-	Conn   *nats.Conn
-	Prefix string
+	Conn      *nats.Conn
+	Prefix    string
+	Shortcuts *Shortcuts
 }
 
 // An Op names an operation, and fixes the types of its request and its reply.
@@ -66,6 +67,12 @@ const errorHeader = "Error"
 
 // Call sends the request and waits for the reply. An error that the peer returned is an [*Error].
 func (op Op[Req, Resp]) Call(ctx context.Context, to Peer, req Req) (resp Resp, err error) {
+	if handle := op.shortcut(to); handle != nil {
+		if resp, err = handle(ctx, req); err != nil {
+			err = AsError(err)
+		}
+		return resp, err
+	}
 	body, err := encode(req)
 	if err != nil {
 		return resp, err
@@ -96,6 +103,9 @@ const (
 
 // CallWatching is Call for a reply that may take long. It fails with [ErrSilent] once probe does.
 func (op Op[Req, Resp]) CallWatching(ctx context.Context, to Peer, req Req, probe func(context.Context) error) (Resp, error) {
+	if op.shortcut(to) != nil {
+		return op.Call(ctx, to, req)
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer time.AfterFunc(probeInterval, func() {
