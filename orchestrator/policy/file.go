@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/pelletier/go-toml/v2"
@@ -109,10 +111,27 @@ func DecodeTOML[T any](name string, content []byte, into *T) error {
 		return wire.Errorf(wire.InvalidConfig, "%s, line %d: unknown key %q; %s", name, line, key, nearest)
 	}
 	if located, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := located.Position()
+		line, column := located.Position()
 		name = fmt.Sprintf("%s, line %d", name, line)
+		if hint := lookalike(text, line, column); hint != "" {
+			return wire.Errorf(wire.InvalidConfig, "%s: %s", name, hint)
+		}
 	}
 	return wire.Errorf(wire.InvalidConfig, "%s: %s", name, plainly(strings.TrimPrefix(err.Error(), "toml: ")))
+}
+
+// lookalike names the character at a position if it only looks like TOML, as text pasted from a
+// web page or a chat often does. The decoder would name its first byte, or nothing.
+func lookalike(text []byte, line, column int) string {
+	rest := bytes.SplitAfterN(text, []byte("\n"), line)
+	last := rest[len(rest)-1]
+	switch r, _ := utf8.DecodeRune(last[min(column-1, len(last)):]); {
+	case r != ' ' && unicode.In(r, unicode.Zs, unicode.Cf):
+		return fmt.Sprintf("it has a no-break space or another invisible character (%U): type the line again with plain spaces", r)
+	case unicode.In(r, unicode.Pi, unicode.Pf):
+		return fmt.Sprintf(`it has the curly quote %c: use a straight one (")`, r)
+	}
+	return ""
 }
 
 var wrongType = regexp.MustCompile(`^cannot (?:decode|store) (?:TOML |an? )?([a-z ]+?) in(?:to)? .*?(\[\]|bool|string|uint|$)`)
