@@ -4,6 +4,7 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,9 @@ const (
 	founderKey = "founder"
 	nodePrefix = "node." // one for each node, saying whether it came with a log
 )
+
+// copiedMark is a file that says that the cluster has all of a single server's store.
+const copiedMark = datadir.Store + "/copied"
 
 const pollInterval = 100 * time.Millisecond
 
@@ -85,7 +89,7 @@ func (m *Member) join(ctx context.Context, js jetstream.JetStream) (err error) {
 	case len(key.Value()) == 0:
 		return m.foundIfChosen(ctx, key.Revision())
 	}
-	if err := m.checkOwnLog(ctx, key.Value()); err != nil {
+	if err := m.checkOwnLog(key.Value()); err != nil {
 		return err
 	}
 	return renameio.WriteFile(m.store.Dir.Path(datadir.SigningKey), key.Value(), 0o600)
@@ -108,22 +112,15 @@ func (m *Member) has(name datadir.Name) bool {
 
 // checkOwnLog refuses a data directory that knows of another log than the cluster's, and sets aside
 // the single server's store that the cluster was founded from.
-func (m *Member) checkOwnLog(ctx context.Context, clusterKey []byte) error {
-	other := fmt.Errorf("%w: %s has a log of its own, and the cluster has another. Give this node an empty data directory", errMismatch, m.store.Dir)
-	if own, err := os.ReadFile(m.store.Dir.Path(datadir.SigningKey)); err == nil && string(own) != string(clusterKey) && m.has(datadir.Checkpoint) {
-		return other
+func (m *Member) checkOwnLog(clusterKey []byte) error {
+	if m.has(copiedMark) {
+		return os.Rename(m.store.Dir.Path(datadir.Store), m.store.Dir.Path(datadir.FormerStore))
 	}
-	if !m.has(datadir.Store) {
-		return nil
+	own, _ := os.ReadFile(m.store.Dir.Path(datadir.SigningKey)) // If it is gone, the cluster has it.
+	if m.has(datadir.Store) || m.has(datadir.Checkpoint) && len(own) > 0 && !bytes.Equal(own, clusterKey) {
+		return fmt.Errorf("%w: %s has a log of its own, and the cluster has another. Give this node an empty data directory", errMismatch, m.store.Dir)
 	}
-	founder, err := m.bucket.Get(ctx, founderKey)
-	if err != nil {
-		return err
-	}
-	if string(founder.Value()) != m.name || m.has(datadir.FormerStore) {
-		return other
-	}
-	return os.Rename(m.store.Dir.Path(datadir.Store), m.store.Dir.Path(datadir.FormerStore))
+	return nil
 }
 
 // waiting says now and then why a node is not getting on.

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/renameio/v2"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/runclerk/runclerk/orchestrator/broker"
@@ -129,5 +130,8 @@ func (m *Member) copySingle(ctx context.Context) error {
 		return err
 	}
 	defer to.Close()
-	return from.CopyTo(ctx, to)
+	if err := from.CopyTo(ctx, to); err != nil {
+		return err
+	}
+	return renameio.WriteFile(m.store.Dir.Path(copiedMark), nil, 0o600)
 }
