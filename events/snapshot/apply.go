@@ -21,7 +21,7 @@ var ErrObstructed = errors.New("something else is in the way")
 // snapshot, such as build products, stay. After an error the tree is of no further use.
 func (t *Tree) Checkout(ctx context.Context, source Source, root wire.Digest) error {
 	changes, err := Diff(ctx, source, t.Root, root)
-	if err != nil || len(changes) == 0 {
+	if t.Root = root; err != nil || len(changes) == 0 {
 		return err
 	}
 	if t.seen == nil {
@@ -62,7 +62,6 @@ func (t *Tree) Checkout(ctx context.Context, source Source, root wire.Digest) er
 			}
 		}
 	}
-	t.Root = root
 	return err
 }
 
