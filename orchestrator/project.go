@@ -185,17 +185,19 @@ func (o *Orchestrator) inspector(source wire.Source) (wire.Peer, error) {
 	return o.worker(session), nil
 }
 
+const noWorker = "no worker is connected that can take this project: start one with `runclerk worker`"
+
 func (o *Orchestrator) noWorker() error {
 	code := wire.NoWorker
-	if time.Since(o.startedAt) < reconnectTime {
+	if o.Clustered || time.Since(o.startedAt) < reconnectTime { // In a cluster one may be moving to another node.
 		code = wire.Unavailable
 	}
-	return wire.Errorf(code, "no worker is connected that can take this project: start one with `runclerk worker`")
+	return wire.Errorf(code, noWorker)
 }
 
 func askWorker[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], worker wire.Peer, req Req) (Resp, error) {
 	if worker.Conn == nil {
-		return *new(Resp), wire.Errorf(wire.NoWorker, "no worker is connected that can take this project: start one with `runclerk worker`")
+		return *new(Resp), wire.Errorf(wire.NoWorker, noWorker)
 	}
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()

@@ -92,13 +92,15 @@ func (f *portFlags) url(listener net.Listener) string {
 		return strings.TrimSuffix(f.urls[0], "/")
 	}
 	addr := listener.Addr().(*net.TCPAddr)
-	scheme, host := "http://", addr.IP.String()
+	scheme := "http://"
+	host, _, _ := net.SplitHostPort(f.listen) // It has been listened on.
 	if addr.IP.IsUnspecified() {
 		host = "localhost"
 	}
 	if f.tls != nil {
-		if scheme = "https://"; addr.IP.IsUnspecified() && len(f.tls.Certificates[0].Leaf.DNSNames) > 0 {
-			host = f.tls.Certificates[0].Leaf.DNSNames[0]
+		cert := f.tls.Certificates[0].Leaf
+		if scheme = "https://"; len(cert.DNSNames) > 0 && (addr.IP.IsUnspecified() || cert.VerifyHostname(host) != nil) {
+			host = cert.DNSNames[0]
 		}
 	}
 	return scheme + net.JoinHostPort(host, fmt.Sprint(addr.Port))
