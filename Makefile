@@ -2,7 +2,7 @@
 TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/bin/golangci-lint
 
-.PHONY: build dist dist-check soak temporal test-tools tools test lint demo bench crash
+.PHONY: build chromium dist dist-check soak temporal test-tools tools test lint demo bench crash conformance
 
 build:
 	CGO_ENABLED=0 go build -o bin/runclerk ./cmd/runclerk
@@ -12,8 +12,11 @@ tools: $(TOOLS)/bin/just
 $(TOOLS)/bin/just: ops/scripts/get-tools.sh
 	ops/scripts/get-tools.sh $(TOOLS)
 
-$(TOOLS)/typescript/node_modules: e2e/testdata/typescript/package-lock.json
+$(TOOLS)/%/node_modules: e2e/testdata/%/package-lock.json
 	mkdir -p $(@D) && cp $(<D)/package*.json $(@D) && cd $(@D) && npm ci --silent --ignore-scripts && touch node_modules
+
+chromium:
+	ops/scripts/get-chromium.sh
 
 $(LINT):
 	GOBIN=$(TOOLS)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -28,7 +31,11 @@ $(TOOLS)/bin/promtool: | tools
 $(TOOLS)/docker-compose: | tools
 	ops/scripts/get-conda.sh $(TOOLS) docker-compose 5.5.1
 
-test-tools: tools $(TOOLS)/typescript/node_modules $(TOOLS)/bin/promtool $(TOOLS)/docker-compose
+$(TOOLS)/rust $(TOOLS)/pip: | tools
+	ops/scripts/get-toolchain.sh $(TOOLS) $(@F)
+
+test-tools: $(TOOLS)/rust $(TOOLS)/pip
+test-tools: tools chromium $(TOOLS)/typescript/node_modules $(TOOLS)/bin/promtool $(TOOLS)/docker-compose
 
 test: test-tools lint
 	go test -race -timeout 14m ./...
@@ -41,6 +48,12 @@ bench: build tools
 
 crash: tools
 	go test ./e2e -v -timeout 30m -run TestKillingTheDaemon -crash.rounds 200 $(ARGS)
+
+$(TOOLS)/nodejs: | tools
+	ops/scripts/get-conda.sh $(TOOLS) nodejs 22.22.3
+
+conformance: tools $(TOOLS)/nodejs $(TOOLS)/conformance/node_modules
+	go test ./e2e -v -count 1 -tags conformance -run TestConformance
 
 soak: build tools
 	go run ./e2e/bench --soak 10m
