@@ -45,7 +45,9 @@ func (c *call) list(ctx context.Context, args listArgs) (_ *mcp.CallToolResult, 
 	if args.Filter != "" {
 		result.Recipes = slices.DeleteFunc(slices.Clone(listing.Tasks), func(r wire.Recipe) bool { return !slices.Contains(r.Groups, args.Filter) })
 	}
-	if !listing.Trusted {
+	if len(listing.Tasks) == 0 && len(listing.Problems) == 0 {
+		result.Next = "tell the user that " + wire.NoOpenTasks
+	} else if !listing.Trusted {
 		result.Next = "nothing can run until the user runs, in their own terminal: " + listing.TrustCommand(source)
 	}
 	return c.jsonResult(result)

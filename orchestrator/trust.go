@@ -35,8 +35,10 @@ func (o *Orchestrator) review(ctx context.Context, c caller, source wire.Source)
 	}
 	for i, recipe := range v.policy.Recipes() {
 		t := v.policy.Open[i]
-		grants := v.policy.Terms(t).Grants
-		r.Tasks = append(r.Tasks, wire.ReviewedTask{Recipe: recipe, Grants: grants, Warnings: policy.Warnings(t, grants)})
+		terms := v.policy.Terms(t)
+		r.Tasks = append(r.Tasks, wire.ReviewedTask{
+			Recipe: recipe, Grants: terms.Grants, Concurrency: terms.Concurrency, Pool: terms.Pool, Warnings: policy.Warnings(t, terms.Grants),
+		})
 	}
 	last := o.lastTrust(v)
 	r.Changed, r.Files = last != nil, compare(last, v.files)

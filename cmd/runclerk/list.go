@@ -1,11 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/runclerk/runclerk/events/narrate"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -34,12 +34,12 @@ func (a *app) list() *cobra.Command {
 				}{listing.Tasks, listing.Trusted})
 			}
 			if len(listing.Tasks) == 0 {
-				say("%s", noOpenTasks)
+				say("%s", wire.NoOpenTasks)
 				return nil
 			}
 			rows := [][]string{{"TASK", "RUNNER", "DESCRIPTION"}}
 			for _, t := range listing.Tasks {
-				rows = append(rows, []string{signature(t), t.Runner, firstLine(t.Description)})
+				rows = append(rows, []string{narrate.Signature(t), t.Runner, firstLine(t.Description)})
 			}
 			return printTable(rows)
 		},
@@ -49,30 +49,7 @@ func (a *app) list() *cobra.Command {
 	return cmd
 }
 
-const noOpenTasks = "no task is open to agents: put [group('allow-agent')] above a recipe, add a mise task, or run `runclerk init`"
-
 func firstLine(text string) string {
 	line, _, _ := strings.Cut(text, "\n")
 	return line
-}
-
-// signature returns a task's name with its parameters, as a usage line has them.
-func signature(t wire.Recipe) string {
-	words := []string{t.Name}
-	for _, p := range t.Parameters {
-		word := cmp.Or(p.Flag, p.Name)
-		if p.Default != nil && !p.Switch {
-			word += "=" + wire.Quote(*p.Default)
-		} else if p.Flag != "" && !p.Switch {
-			word += "=" + strings.ToUpper(p.Name)
-		}
-		if p.Variadic {
-			word += "..."
-		}
-		if !p.Required {
-			word = "[" + word + "]"
-		}
-		words = append(words, word)
-	}
-	return strings.Join(words, " ")
 }

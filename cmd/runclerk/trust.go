@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -87,17 +86,6 @@ func (a *app) review(ctx context.Context, source wire.Source, interactive bool) 
 	return client.Call(ctx, a.client, wire.OpReview, source)
 }
 
-// confinement says what any task can do at a level, before its grants.
-func confinement(level events.Level) string {
-	switch level {
-	case events.SandboxLandlock:
-		return "WARNING: the sandbox level is landlock. A task can write all of the project, .git too. It cannot read your home."
-	case events.SandboxOff:
-		return "WARNING: the sandbox is off. A task can do all that you can, whatever its grants."
-	}
-	return "A task can write the project, but not .git or the files above. It cannot read your home."
-}
-
 func printReview(r wire.Review, level events.Level) {
 	printf("Project %s\n\nFiles that define its tasks:\n", r.Workdir)
 	for _, f := range r.Files {
@@ -112,15 +100,21 @@ func printReview(r wire.Review, level events.Level) {
 	printDiffs(r.Files)
 	printf("\nTasks that agents may run (mode %s):\n", r.Mode)
 	for _, t := range r.Tasks {
-		if printf("  %s", signature(t.Recipe)); t.Description != "" {
+		if printf("  %s", narrate.Signature(t.Recipe)); t.Description != "" {
 			printf("  # %s", wire.Clip(firstLine(t.Description), 100))
 		}
 		fmt.Println()
-		if grants := describeGrants(t.Grants); grants != describeGrants(r.Defaults) {
+		if grants := narrate.Granted(t.Grants); grants != narrate.Granted(r.Defaults) {
 			printf("      grants: %s\n", grants)
 		}
 		if t.Grants.Limits != r.Defaults.Limits {
 			printf("      limits: %s\n", narrate.Limits(t.Grants.Limits))
+		}
+		if len(t.Concurrency) > 0 {
+			printf("      concurrency: %s\n", strings.Join(t.Concurrency, ", "))
+		}
+		if t.Pool != "" {
+			printf("      pool: %s\n", t.Pool)
 		}
 		if t.Approval {
 			fmt.Println("      waits for your approval each time")
@@ -130,15 +124,15 @@ func printReview(r wire.Review, level events.Level) {
 		}
 	}
 	if len(r.Tasks) == 0 {
-		printf("  %s\n", noOpenTasks)
+		printf("  %s\n", wire.NoOpenTasks)
 	}
 	if r.Hidden > 0 {
 		printf("  (closed to agents: %s)\n", narrate.Count(r.Hidden, "other task"))
 	}
-	fmt.Println("\n" + confinement(level))
-	printf("Default grants: %s\nDefault limits: %s\n", describeGrants(r.Defaults), narrate.Limits(r.Defaults.Limits))
+	fmt.Println("\n" + narrate.Confinement(level))
+	printf("Default grants: %s\nDefault limits: %s\n", narrate.Granted(r.Defaults), narrate.Limits(r.Defaults.Limits))
 	if len(narrate.Grants(r.Install)) > 0 {
-		printf("Installs, beyond any public host: %s\n", describeGrants(r.Install))
+		printf("Installs, beyond any public host: %s\n", narrate.Granted(r.Install))
 	}
 	for _, problem := range r.Problems {
 		fmt.Printf("\nWARNING: %s\n", terminal.Text(problem))
@@ -152,10 +146,6 @@ func printDiffs(files []wire.ReviewedFile) {
 			fmt.Printf("\n%s", terminal.Text(f.Diff))
 		}
 	}
-}
-
-func describeGrants(g events.Grants) string {
-	return cmp.Or(strings.Join(narrate.Grants(g), "; "), "none, and no network")
 }
 
 func (a *app) untrust() *cobra.Command {

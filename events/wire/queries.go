@@ -124,6 +124,10 @@ type Input struct {
 	Switch   bool     `json:"switch,omitempty"`
 }
 
+// NoOpenTasks is said in place of an empty list of tasks.
+const NoOpenTasks = `no task is open to agents: put a line such as allow = ["build", "test"] at the top of ` + PolicyFile +
+	", or [group('allow-agent')] above a recipe; then run `runclerk trust`"
+
 // A Review is what a person reads before they trust a project.
 type Review struct {
 	ProjectInfo
@@ -151,8 +155,10 @@ type ReviewedFile struct {
 // A ReviewedTask is one task that trust would open to agents.
 type ReviewedTask struct {
 	Recipe
-	Grants   events.Grants `json:"grants"`
-	Warnings []string      `json:"warnings,omitempty"`
+	Grants      events.Grants `json:"grants"`
+	Concurrency []string      `json:"concurrency,omitempty"`
+	Pool        string        `json:"pool,omitempty"`
+	Warnings    []string      `json:"warnings,omitempty"`
 }
 
 // A MiseView is one of the things that mise can be asked about a project.
