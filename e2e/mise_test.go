@@ -104,14 +104,32 @@ func TestMiseInstallsEndWithNoChildLeft(t *testing.T) {
 			t.Errorf("%s left %d processes: %+v", end[0], sleep.count(), w.show(id))
 		}
 	}
+}
 
-	// A task whose tool cannot be installed does not run, and says which install to read.
-	w.write(files{"mise.toml": fmt.Sprintf("[tools]\n'http:absent' = { version = '7.0.0', %s }\n[tasks.greet]\nrun = 'touch ran'\n", options)})
+func TestMiseBlamesTheInstallThatFailed(t *testing.T) {
+	w := newWorld(t, nil)
+	w.write(files{"mise.toml": fmt.Sprintf(`[tools]
+'http:absent' = { version = '7.0.0', %s }
+'http:hello' = { version = '1.2', %[1]s }
+'http:later' = { version = '1.2', %[1]s }
+[tasks.greet]
+run = 'touch ran'
+`, w.publishHello())})
 	w.trust()
-	got := a.call("run_task", args{"task": "greet"})
-	if contains(t, got.text, "http:absent"); !got.isError || w.exists("ran") {
+	said := w.fails("it needs http:absent@7.0.0", "run", "greet").stderr
+	failed := w.history("--status", "failed")
+	if len(failed) != 1 || w.exists("ran") || strings.Contains(said, "installing http:hello") {
+		t.Fatalf("the failed installs are %+v, after %s", failed, said)
+	}
+	contains(t, said, "installing http:absent@7.0.0 first", "404", "see the output of execution "+failed[0].ID)
+	if got := w.agent().call("run_task", args{"task": "greet"}); !got.isError || !strings.Contains(got.text, "it needs http:absent") {
 		t.Errorf("got %s", got.text)
 	}
+
+	// The way past a tool that the task can do without.
+	w.write(files{"mise.local.toml": "[settings]\ndisable_tools = ['http:absent', 'http:hello', 'http:later']\n"})
+	w.trust()
+	w.must("run", "greet")
 }
 
 func TestMiseResourcesAgreeWithMiseMCP(t *testing.T) {

@@ -92,21 +92,29 @@ func (a *app) work(ctx context.Context, flags workFlags, submit func(context.Con
 		fmt.Println(x.ID)
 		return nil
 	}
-	for _, id := range append(x.Requested.Needs, x.ID) {
-		streams := [2]*os.File{os.Stdout, os.Stderr}
-		if id != x.ID {
-			say("installing a missing tool first, as execution %s", id)
-			streams[output.Stdout] = os.Stderr
-		}
-		if err := a.follow(ctx, id, streams); err != nil {
+	for _, id := range x.Requested.Needs {
+		if err := a.followInstall(ctx, id); err != nil {
 			return exitError{exitNotRun, fmt.Errorf("following execution %s: %w", id, err)}
 		}
+	}
+	if err := a.follow(ctx, x.ID, [2]*os.File{os.Stdout, os.Stderr}); err != nil {
+		return exitError{exitNotRun, fmt.Errorf("following execution %s: %w", x.ID, err)}
 	}
 	if view, err = a.client.Look(ctx, wire.Look{ID: x.ID}); err != nil {
 		return exitError{exitNotRun, err}
 	}
 	a.settle(ctx, view)
 	return conclude(view.Execution)
+}
+
+// followInstall shows an install that a task waits for, unless an earlier one has failed and ended it.
+func (a *app) followInstall(ctx context.Context, id string) error {
+	view, err := a.client.Look(ctx, wire.Look{ID: id})
+	if err != nil || view.Execution.Status.Final() && view.Execution.Started == nil {
+		return err
+	}
+	say("installing %s first, as execution %s", view.Record().Tool, id)
+	return a.follow(ctx, id, [2]*os.File{os.Stderr, os.Stderr})
 }
 
 // settle brings back what a remote task changed, and says how its run differed from a local one.
