@@ -22,7 +22,7 @@ type GitState struct {
 	Git  tree.Git // runs in the top of the working tree
 
 	mu    sync.Mutex
-	state events.Git
+	state status
 	refs  *tree.Watch
 	files *tree.Watch
 	quiet *tree.Sentry // spares a large clean tree its stats
@@ -38,8 +38,8 @@ func (g *GitState) Get(ctx context.Context) events.Git {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.refs != nil && g.refs.Unchanged() && (g.quiet.Quiet() || g.files.Unchanged()) {
-		return g.state
+	if g.refs != nil && g.refs.Unchanged() && (g.quiet.Quiet() || g.files.Unchanged() || g.stillDirty(ctx)) {
+		return g.state.Git
 	}
 	g.quiet.Close()
 	g.refs, g.files, g.quiet = new(tree.Watch), new(tree.Watch), nil
@@ -47,14 +47,25 @@ func (g *GitState) Get(ctx context.Context) events.Git {
 	if !g.refresh(ctx) {
 		g.refs = nil
 	}
-	return g.state
+	return g.state.Git
+}
+
+// stillDirty asks git about the one modified file alone, which is the usual one to be edited again.
+func (g *GitState) stillDirty(ctx context.Context) bool {
+	files := new(tree.Watch)
+	if g.state.witness == "" || files.Entry(filepath.Join(g.Repo.Top, g.state.witness)) {
+		return false
+	}
+	now, err := g.status(ctx, "--", ":(literal)"+g.state.witness)
+	g.files = files
+	return err == nil && now == g.state
 }
 
 // refresh asks git, and reports whether the watches cover its answer. Files are watched before
 // the status that rests on them, so that no edit falls in between: hence it asks twice.
 func (g *GitState) refresh(ctx context.Context) bool {
 	first, err := g.status(ctx)
-	if g.state = first.Git; err != nil || first.Commit == "" || first.Dirty && first.witness == "" {
+	if g.state = first; err != nil || first.Commit == "" || first.Dirty && first.witness == "" {
 		return err == nil
 	}
 	names := []string{first.witness}
@@ -74,7 +85,7 @@ func (g *GitState) refresh(ctx context.Context) bool {
 		}
 	}
 	second, err := g.status(ctx)
-	g.state = second.Git
+	g.state = second
 	return err == nil && second == first
 }
 
@@ -105,9 +116,10 @@ type status struct {
 	witness string // the first changed file, unless that change is in the index alone
 }
 
-func (g *GitState) status(ctx context.Context) (s status, err error) {
-	out, err := g.Git(ctx, ".", "--no-optional-locks", "status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind",
-		"--untracked-files=no", "--no-renames", "--ignore-submodules=dirty")
+func (g *GitState) status(ctx context.Context, only ...string) (s status, err error) {
+	out, err := g.Git(ctx, ".", append([]string{
+		"--no-optional-locks", "status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--untracked-files=no", "--no-renames", "--ignore-submodules=dirty",
+	}, only...)...)
 	for line := range strings.SplitSeq(string(out), "\x00") {
 		if commit, ok := strings.CutPrefix(line, "# branch.oid "); ok && commit != "(initial)" {
 			s.Commit = commit
