@@ -18,10 +18,11 @@ import (
 // caller returns the config of a user with the machine's real tools and a home of these files.
 func caller(t *testing.T, files fixture.Files, programs ...string) egress.Config {
 	t.Helper()
-	path := filepath.Join(fixture.Checkout(), ".tools/rust/bin") + ":" + os.Getenv("PATH")
+	tools := filepath.Join(fixture.Checkout(), ".tools")
+	path := tools + "/pip/bin:" + tools + "/rust/bin:" + os.Getenv("PATH")
 	for _, name := range programs {
 		if exec.Command("/bin/sh", "-c", `PATH=$0 command -v "$1"`, path, name).Run() != nil {
-			t.Fatalf("%s is missing: `make tools` installs cargo, and your system's package manager the others", name)
+			t.Fatalf("%s is missing: run `make test-tools`", name)
 		}
 	}
 	home := t.TempDir()
