@@ -50,6 +50,7 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(control, wire.OpList, agents, o.list)
 	route(control, wire.OpMise, agents, o.askMise)
 	route(control, wire.OpReview, reviewers, o.review)
+	route(control, wire.OpReviewWhole, reviewers, o.reviewWhole)
 	route(control, wire.OpTrust, reviewers, o.trust)
 	route(control, wire.OpUntrust, reviewers, o.untrust)
 

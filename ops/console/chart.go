@@ -21,7 +21,7 @@ type chart struct {
 	From, To         time.Time
 	Total            int
 	Legend           []tally
-	Bars             [chartBars]bar
+	Bars             []bar
 	Median, Greatest time.Duration
 }
 
@@ -55,8 +55,9 @@ func newChart(records []wire.Record, link func(from, to time.Time) string) *char
 		first, last = min(first, records[i].RequestedAt), max(last, records[i].RequestedAt)
 	}
 	step := (last-first)/chartBars + 1
-	first = last + 1 - step*chartBars
-	c := &chart{From: time.Unix(first, 0), To: time.Unix(last, 0), Total: len(records), Legend: []tally{
+	bars := max((last-first)/step+1, chartBars/3)
+	first = last + 1 - step*bars
+	c := &chart{From: time.Unix(first, 0), To: time.Unix(last, 0), Total: len(records), Bars: make([]bar, bars), Legend: []tally{
 		{Tone: "good", Name: "succeeded"}, {Tone: "bad", Name: "failed"}, {Tone: "idle", Name: "called off"},
 		{Tone: "wait", Name: "waiting"}, {Tone: "busy", Name: "under way"},
 	}}

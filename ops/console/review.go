@@ -175,7 +175,7 @@ func (v *visit) config() error {
 	if err != nil {
 		return err
 	}
-	review, err := call(v, wire.OpReview, p.source)
+	review, err := call(v, wire.OpReviewWhole, p.source)
 	if err != nil {
 		return err
 	}
