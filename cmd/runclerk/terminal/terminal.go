@@ -11,30 +11,19 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/runclerk/runclerk/events/narrate"
 )
 
 // Line returns text as one line, with control and direction characters written out as escapes.
-func Line(text string) string { return escape(text, "") }
+func Line(text string) string { return narrate.Visible(text, "") }
 
 // Text is [Line] for text whose newlines and tabs belong to it.
-func Text(text string) string { return escape(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") }
-
-func escape(text, keep string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) && !strings.ContainsRune(keep, r) {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
-}
+func Text(text string) string { return narrate.Visible(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") }
 
 // Is reports whether a file is a terminal.
 func Is(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
