@@ -49,8 +49,10 @@ func runCommand(run wire.Run) command {
 				p.installs = append(p.installs, missingStep(v, missing))
 			}
 		}
-		p.Content, err = policy.CheckContent(run.Content)
-		return p, err
+		if p.Content, err = policy.CheckContent(run.Content); err != nil {
+			return p, err
+		}
+		return p, v.policy.CheckPasted(task, run.Content)
 	}
 	return cmd
 }

@@ -59,7 +59,7 @@ func (f *workerFlags) apply(a *app, cmd *cobra.Command, c *config, m *machine.Co
 
 func machineConfig(dir datadir.Dir, c config) machine.Config {
 	return machine.Config{
-		Level: c.Sandbox, DataDir: string(dir), Scratch: dir.Path(datadir.Scratch),
+		Level: c.Sandbox, DataDir: string(dir), Scratch: dir.Path(datadir.Scratch), Written: &workspace.Written{Dir: dir.Path(datadir.Written)},
 		Caches: workspace.Caches(dir.Path(datadir.Caches)), Secrets: secret.Store(dir.Path(datadir.Secrets)),
 	}
 }

@@ -50,6 +50,11 @@ func Facts(t wire.Timeline) (facts []Fact) {
 	if trust, err := events.Parse(t.Trust); err == nil {
 		add("trust", fmt.Sprintf("config %.12s, by %s on %s (event %d)", req.Config, trust.Actor, Time(trust.Time), trust.Seq))
 	}
+	var data []string
+	for _, f := range req.DataFiles {
+		data = append(data, fmt.Sprintf("%s %.12s", f.Path, f.Digest))
+	}
+	add("data files", data...)
 	if a := req.Approval; a != nil {
 		state := "expires " + Time(a.Expires)
 		if x.ApprovedBy != "" {

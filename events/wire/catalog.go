@@ -12,6 +12,8 @@ type Runner struct {
 	Name    string `json:"name"` // "just" or "mise"
 	Version string `json:"version,omitempty"`
 	File    string `json:"file,omitempty"` // its main config file, relative to the project
+	// PastedContent lists the content keys, in upper case, that its templates may paste into a script.
+	PastedContent []string `json:"pasted_content,omitempty"`
 	// Problem says why its tasks cannot be listed: the program is missing or too old, or the
 	// config is broken. The other runners' tasks still work.
 	Problem *Error `json:"problem,omitempty"`

@@ -3,6 +3,7 @@
 package starter
 
 import (
+	"bytes"
 	"embed"
 	"errors"
 	"io/fs"
@@ -65,6 +66,10 @@ func template(dir string, opts Options) ([]byte, error) {
 		content, _, err := new(tree.Watch).Read(name)
 		if err != nil {
 			return nil, wire.Errorf(wire.InvalidRequest, "the template cannot be read: %v", err)
+		}
+		// Listing the result would quote it, so this must not be a way to read the project's other files.
+		if i == 0 && !strings.Contains(strings.ToLower(filepath.Base(name)), "just") && !bytes.Contains(content, []byte("allow-agent")) {
+			return nil, wire.Errorf(wire.InvalidRequest, "the template %s does not look like a justfile: give it a name that ends in .just", opts.TemplateFile)
 		}
 		return content, nil
 	}

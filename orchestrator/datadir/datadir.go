@@ -54,6 +54,7 @@ const (
 	Secrets     Name = "secrets"
 	Caches      Name = "caches" // each project's private home
 	Scratch     Name = "scratch"
+	Written     Name = "written" // the folders that tasks have been let write
 
 	Socket    Name = "daemon.sock"
 	Token     Name = "daemon.token" // proves to the daemon that a client can read this directory

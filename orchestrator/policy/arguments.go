@@ -218,8 +218,16 @@ func (b *binding) check(p wire.Parameter, values []string) error {
 		case p.Long == "" && p.Short != "" && strings.HasPrefix(value, "-"):
 			return b.invalid("the value of -%s cannot start with a dash", p.Short)
 		}
-		if at := strings.IndexFunc(value, func(r rune) bool { return !ruleAdmits(p.Rule, r) }); at >= 0 {
-			r, _ := utf8.DecodeRuneInString(value[at:])
+		if err := b.checkText(p, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *binding) checkText(p wire.Parameter, value string) error {
+	for _, r := range value {
+		if !ruleAdmits(p.Rule, r) {
 			return b.unsafe(p, r)
 		}
 	}

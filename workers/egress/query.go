@@ -13,13 +13,12 @@ import (
 
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/workers/toolchain"
 )
 
 // A query asks one of the caller's tools about its registries, and collects the answer.
 type query struct {
 	env     wire.Env
-	project string
+	tainted func(path string) bool
 	watch   *tree.Watch
 	program string
 
@@ -32,7 +31,7 @@ func (q *query) find(name string) bool {
 	for _, dir := range filepath.SplitList(q.env["PATH"]) {
 		q.program = filepath.Join(dir, name)
 		q.watch.Kind(q.program)
-		if _, err := exec.LookPath(q.program); err == nil && !toolchain.InProject(q.program, q.project) {
+		if _, err := exec.LookPath(q.program); err == nil && !q.tainted(q.program) {
 			return true
 		}
 	}

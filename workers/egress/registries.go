@@ -26,6 +26,9 @@ const (
 // Registries remembers which package registries callers' tools are set up to use, until their
 // user-level config changes. The zero value is ready, and safe for concurrent use.
 type Registries struct {
+	// Written, if set, reports whether a task of any project may have written a path.
+	Written func(path string) bool
+
 	mu     sync.Mutex
 	cached map[string]*cacheEntry // by environment
 }
@@ -63,9 +66,12 @@ func Direct(env wire.Env) wire.Env {
 }
 
 func (r *Registries) settings(env wire.Env, project string) *settings {
-	env = outside(env, project)
+	tainted := func(path string) bool {
+		return toolchain.InProject(path, project) || r != nil && r.Written != nil && r.Written(path)
+	}
+	env = outside(env, tainted)
 	if r == nil {
-		return learn(env, project)
+		return learn(env, tainted)
 	}
 	key := strings.Join(env.List(), "\x00")
 	r.mu.Lock()
@@ -82,26 +88,26 @@ func (r *Registries) settings(env wire.Env, project string) *settings {
 	entry.mu.Lock()
 	defer entry.mu.Unlock()
 	if s := entry.settings; s == nil || !s.watch.Unchanged() || !s.expires.IsZero() && time.Now().After(s.expires) {
-		entry.settings = learn(env, project)
+		entry.settings = learn(env, tainted)
 	}
 	return entry.settings
 }
 
-// outside removes whatever points into the project: the tools run unconfined, and what they
+// outside removes whatever points to what a task can write: the tools run unconfined, and what they
 // answer is granted.
-func outside(env wire.Env, project string) wire.Env {
+func outside(env wire.Env, tainted func(path string) bool) wire.Env {
 	out := wire.Env{}
 	maps.Copy(out, env)
-	maps.DeleteFunc(out, func(_, value string) bool { return toolchain.InProject(value, project) })
+	maps.DeleteFunc(out, func(_, value string) bool { return tainted(value) })
 	out["PATH"] = strings.Join(slices.DeleteFunc(filepath.SplitList(env["PATH"]), func(dir string) bool {
-		return !filepath.IsAbs(dir) || toolchain.InProject(dir, project)
+		return !filepath.IsAbs(dir) || tainted(dir)
 	}), string(filepath.ListSeparator))
 	return out
 }
 
 // learn asks all the tools at once. One that is missing or fails contributes nothing, and the
 // hosts that a task then misses are in its record.
-func learn(env wire.Env, project string) *settings {
+func learn(env wire.Env, tainted func(path string) bool) *settings {
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
 	s := &settings{}
@@ -109,7 +115,7 @@ func learn(env wire.Env, project string) *settings {
 	var wg sync.WaitGroup
 	for _, t := range tools {
 		wg.Go(func() {
-			q := &query{env: env, project: project, watch: &s.watch}
+			q := &query{env: env, tainted: tainted, watch: &s.watch}
 			if !q.find(t.program) {
 				return
 			}

@@ -44,7 +44,7 @@ func (p *project) gitIn(base string, mounts ...sandbox.Mount) tree.Git {
 // without them. The rest of their config may hold credentials. If this fails, git says what it lacks.
 func (p *project) lendIdentity(ctx context.Context, home string) {
 	git, err := p.gitProgram()
-	if err != nil {
+	if err != nil || p.Written.Holds(git) {
 		return
 	}
 	// This reads the caller's own file. The folder only decides which of its includes apply.

@@ -33,9 +33,10 @@ const maxProjects = 32
 type Config struct {
 	Level   events.Level
 	Pool    *sandbox.Pool
-	DataDir string // never shown to a task; it holds the three below
+	DataDir string // never shown to a task; it holds the four below
 	Caches  workspace.Caches
 	Secrets secret.Store
+	Written *workspace.Written
 	Scratch string // for private copies; emptied at the start
 
 	// These are for projects that come as snapshots.
@@ -61,5 +62,8 @@ func New(config Config) (*Machine, error) {
 		return nil, err
 	}
 	projects, err := lru.NewWithEvict(maxProjects, func(_ string, p *project) { go p.git.Close() })
-	return &Machine{Config: config, projects: projects, checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts")}}, err
+	return &Machine{
+		Config: config, projects: projects, checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts")},
+		registries: egress.Registries{Written: config.Written.Holds},
+	}, err
 }

@@ -96,7 +96,19 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 		st.move(p.host().Scratch, runnerFolder)
 		st.closeTemp(p.Root)
 	}
-	return st, nil
+	return st, p.noteWritable(st)
+}
+
+// noteWritable must come before a sandbox starts. Nothing in the data directory is on a caller's PATH.
+func (p *project) noteWritable(st stage) error {
+	for _, m := range st.view.Mounts {
+		if source := cmp.Or(m.Source, m.Path); m.Writable && st.view.Level != events.SandboxOff && !tree.Within(p.DataDir, source) {
+			if err := p.Written.Add(source); err != nil {
+				return fmt.Errorf("noting that tasks write %s: %w", source, err)
+			}
+		}
+	}
+	return nil
 }
 
 // move shows a folder at another path, so that not even the name of the data directory exists.

@@ -102,6 +102,7 @@ func (c *Config) load(ctx context.Context, r runner) error {
 	for _, f := range p.files {
 		rep.foreign = rep.foreign || f.Foreign && f.Role != events.RoleData
 	}
+	rep.PastedContent = p.pastedContent(a.name)
 	if err := rep.fail(err); err != nil {
 		return err
 	}
@@ -184,11 +185,26 @@ func (c *Config) Evaluate(ctx context.Context, host Host) (*Config, error) {
 		// Config that needs the network, or a tool yet to be installed, fails here and may well
 		// work in a task. The unevaluated listing errs on the strict side, so it can stand.
 		if evaluated.Problem == nil || r.Problem != nil {
+			evaluated.keepLimits(r.tasks)
 			out.reports[i] = evaluated
 		}
 	}
 	out.Catalog = out.catalog()
 	return &out, nil
+}
+
+// keepLimits adds what the unevaluated tasks may run. A template can read what a task has written,
+// and so give another answer when mise runs the task than when it lists it.
+func (r *report) keepLimits(unevaluated []wire.Task) {
+	before := make(map[string]wire.Task, len(unevaluated))
+	for _, t := range unevaluated {
+		before[t.Name] = t
+	}
+	for i := range r.tasks {
+		t := &r.tasks[i]
+		t.Depends = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Depends, before[t.Name].Depends))))
+		t.Confirm = t.Confirm || before[t.Name].Confirm
+	}
 }
 
 // Command returns the call that runs a task's Argv with its bound arguments. It does no I/O.

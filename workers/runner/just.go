@@ -185,7 +185,7 @@ func (j *just) list(ctx context.Context, program string) (listing, error) {
 	}
 	for _, candidates := range found.Dotenv {
 		for _, path := range candidates {
-			if f, _ := j.add(path, claim{runner: "just", role: events.RoleData}); f != nil {
+			if f, _ := j.add(path, claim{runner: "just", role: events.RoleData, dotenv: true}); f != nil {
 				break
 			}
 		}

@@ -277,6 +277,7 @@ func (m *mise) findIn(f folder) error {
 	main := ""
 	for _, path := range m.configsIn(f) {
 		c := usual(path)
+		c.referred = slices.ContainsFunc(m.rc.Names, func(name string) bool { return filepath.Join(f.dir, name) == path })
 		if err = cmp.Or(err, m.readConfig(path, f.dir, c)); m.parsed[path] != nil && !slices.Contains(m.scopes[f.dir], path) {
 			m.scopes[f.dir] = append(m.scopes[f.dir], path)
 		}

@@ -50,7 +50,7 @@ func (m *mise) follow(from *file, config *misefile.Config, base string, c claim)
 		return err
 	})
 	each(config.Dotenv, false, func(path string) error {
-		_, err := m.add(path, claim{runner: "mise", role: events.RoleData})
+		_, err := m.add(path, claim{runner: "mise", role: events.RoleData, dotenv: true})
 		return err
 	})
 	return err

@@ -54,11 +54,15 @@ type claim struct {
 	// referred is set if config named the file; otherwise it lies in one of the runner's usual places.
 	referred bool
 	supplied bool
+	dotenv   bool // the runner loads variables from it
 }
 
 // add records a file. It returns nil for one that does not exist, and watches for it.
 func (p *project) add(path string, c claim) (*file, error) {
 	if f := p.files[path]; f != nil {
+		if c.dotenv {
+			c.role = dotenvRole(f.Content)
+		}
 		if c.role == events.RoleDefinition || f.Role == events.RoleData {
 			f.Role = c.role
 		}
@@ -84,6 +88,9 @@ func (p *project) add(path string, c claim) (*file, error) {
 	}
 	if tree.Real(path) != target {
 		return nil, fmt.Errorf("%s was replaced while it was read: try again", p.name(path))
+	}
+	if c.dotenv {
+		c.role = dotenvRole(content)
 	}
 	f := &file{path: path, runner: c.runner, supplied: c.supplied, File: File{
 		File:    events.File{Path: p.name(path), Digest: tree.Sum(content), Executable: executable, Role: c.role},

@@ -57,7 +57,7 @@ var justRules = []ruleCase{
 	{strict, "[script('perl')]\nR a:\n  print '{{a}}'"},
 	{strict, "R $a:\n  #!/bin/bash\n  n=$a\n  echo $((n + 1))"},
 	{strict, "R a:\n  #!/bin/sh\n  cat <<END\n  {{quote(a)}}\n  END"},
-	{strict, "R a:\n  just bare {{quote(a)}}"},
+	{runs, "R a:\n  just bare {{quote(a)}}"},
 	{runs, "R *a:\n  {{just_executable()}} bare {{a}}"},
 	{runs, "R +a:\n  @{{a}}"},
 	{runs, "R a:\n  sh -c {{quote(a)}}"},

@@ -106,9 +106,10 @@ func linkedRepo(w *tree.Watch, top string) Repo {
 	if dir == "" {
 		return Repo{}
 	}
-	// A worktree's git folder lies in its repository's, at worktrees/NAME.
-	if common := filepath.Dir(filepath.Dir(dir)); follow(dir, "commondir", strings.TrimSpace) == common &&
-		follow(dir, "gitdir", strings.TrimSpace) == filepath.Join(top, ".git") && !tree.Within(top, common) {
+	// A worktree's git folder lies in its repository's, at worktrees/NAME, and out of a task's reach.
+	if common := filepath.Dir(filepath.Dir(dir)); filepath.Base(filepath.Dir(dir)) == "worktrees" && !tree.Within(top, dir) &&
+		follow(dir, "commondir", strings.TrimSpace) == common && follow(dir, "gitdir", strings.TrimSpace) == filepath.Join(top, ".git") &&
+		follow(common, "HEAD", strings.TrimSpace) != "" {
 		return Repo{top, dir, common}
 	}
 	submodule := follow(dir, "config", func(s string) string {

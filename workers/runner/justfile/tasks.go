@@ -179,7 +179,7 @@ func (n *node) task() wire.Task {
 		param := p.describe(use)
 		t.Parameters = append(t.Parameters, param)
 		t.EndOptions = t.EndOptions || p.Long != "" || p.Short != ""
-		t.RunsArguments = t.RunsArguments || !param.Switch && len(param.Choices) == 0 && use.Executes(param.Variadic)
+		t.RunsArguments = t.RunsArguments || !param.Switch && len(param.Choices) == 0 && use.Executes()
 	}
 	return t
 }

@@ -213,14 +213,14 @@ func setParameters(t *wire.Task, s spec, b body, appended, strict bool) {
 	}
 	if s.opaque || !s.declared() && takes {
 		t.Extra = new(uses[undeclared].Rule(`declare them in the task's usage, and use "$usage_NAME" in its script.`))
-		t.RunsArguments = uses[undeclared].Executes(true)
+		t.RunsArguments = uses[undeclared].Executes()
 		return
 	}
 	for _, p := range s.parameters {
 		variable := strings.ToLower(strings.ReplaceAll(p.Name, "-", "_"))
 		p.Rule = uses[p.Name].Rule(fmt.Sprintf(`declare it in the task's usage and use only "$usage_%s", in the task's own script.`, variable))
 		t.Parameters = append(t.Parameters, p)
-		t.RunsArguments = t.RunsArguments || !p.Switch && len(p.Choices) == 0 && uses[p.Name].Executes(p.Variadic)
+		t.RunsArguments = t.RunsArguments || !p.Switch && len(p.Choices) == 0 && uses[p.Name].Executes()
 	}
 	if t.EndOptions = s.declared(); t.EndOptions {
 		t.Reserved = append(t.Reserved, "--")

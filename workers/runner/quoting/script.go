@@ -28,7 +28,7 @@ type Use struct {
 func (u Use) Free() bool { return u == Use{} }
 
 // Executes reports whether the parameter lets its caller choose what runs.
-func (u Use) Executes(variadic bool) bool { return u.Runs || u.Forwarded && variadic }
+func (u Use) Executes() bool { return u.Runs || u.Forwarded }
 
 // Rule returns the rule that follows from the use. Fix is the advice for one that restricts.
 func (u Use) Rule(fix string) wire.Rule {
