@@ -12,7 +12,7 @@ import (
 
 const (
 	// chartRows is how many executions the chart covers, which keeps its cost apart from the history's size.
-	chartRows = 300
+	chartRows = 200
 	chartBars = 30
 )
 
