@@ -63,7 +63,6 @@ type httpAgent struct {
 
 func (t *team) httpAgent(token string) httpAgent {
 	conn := got(net.Dial("tcp", t.address))
-	t.later(func() { conn.Close() })
 	return httpAgent{conn, bufio.NewReader(conn), token}
 }
 
@@ -89,6 +88,7 @@ func teamHTTP(l *lab) {
 	t.trust()
 	_, token := t.member("agent", "agent")
 	agent := t.httpAgent(token)
+	defer agent.Close()
 	took := medians(500, func() { agent.call("run_task", `{"task":"ok"}`) }, l.ours().running("ok"), t.ours().running("ok"))
 	atMost("a one-line recipe over HTTP, on a worker in another process", took[0], 1.5, "the local path", took[1])
 	note("the same from `runclerk mcp`, which sends the tree first", "%s", ms(took[2]))
@@ -129,15 +129,22 @@ func teamCrowd(l *lab) {
 	t := l.team()
 	t.cli("push")
 	t.trust()
-	crowd := make(chan httpAgent, agents)
+	crowd := make(chan string, agents)
 	for i := range agents {
 		shell, token := t.member(fmt.Sprint("agent", i), "agent")
-		shell.ours().calling("list", "{}")() // It stays connected too.
-		crowd <- t.httpAgent(token)
+		shell.ours().calling("logs", "{}")() // It stays connected too.
+		crowd <- token
 	}
+	connected := make(chan httpAgent, agents)
+	l.later(func() {
+		for len(connected) > 0 {
+			(<-connected).Close()
+		}
+	})
 	began := time.Now()
 	concurrently(agents, agents, func() {
-		agent := <-crowd
+		agent := t.httpAgent(<-crowd)
+		defer func() { connected <- agent }()
 		for range each {
 			agent.call("run_task", `{"task":"ok","wait_secs":0}`)
 		}

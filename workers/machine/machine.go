@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/runclerk/runclerk/events"
@@ -53,6 +54,7 @@ type Machine struct {
 	loading    singleflight.Group
 	checkouts  workspace.Checkouts
 	readers    keyedLocks
+	readings   *semaphore.Weighted
 	registries egress.Registries
 }
 
@@ -63,7 +65,7 @@ func New(config Config) (*Machine, error) {
 	}
 	projects, err := lru.NewWithEvict(maxProjects, func(_ string, p *project) { go p.git.Close() })
 	return &Machine{
-		Config: config, projects: projects, checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts")},
+		Config: config, projects: projects, readings: semaphore.NewWeighted(maxReadings), checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts")},
 		registries: egress.Registries{Written: config.Written.Holds},
 	}, err
 }

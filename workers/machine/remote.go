@@ -50,6 +50,10 @@ func (m *Machine) checkout(ctx context.Context, source wire.Source, fresh bool) 
 	return local, checkout, nil
 }
 
+// maxReadings bounds the snapshots that are read at once. Each may start processes, and a whole
+// team's at one moment would starve the worker of the time to renew its lease.
+const maxReadings = 8
+
 // reading answers a question about a source, which may be a snapshot. It takes one question at a
 // time for each actor and project, so that a burst of them needs one checkout.
 func reading[T any](ctx context.Context, m *Machine, source *wire.Source, answer func() (T, error)) (none T, err error) {
@@ -57,6 +61,10 @@ func reading[T any](ctx context.Context, m *Machine, source *wire.Source, answer
 		return answer()
 	}
 	defer m.readers.lock(source.Project + "\x00" + source.Actor)()
+	if err := m.readings.Acquire(ctx, 1); err != nil {
+		return none, err
+	}
+	defer m.readings.Release(1)
 	var checkout *workspace.Checkout
 	if *source, checkout, err = m.checkout(ctx, *source, false); err != nil {
 		return none, err
