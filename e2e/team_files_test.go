@@ -33,7 +33,7 @@ func TestTeamSendsTheWorkingTree(t *testing.T) {
 	c := newCrew(t, files{
 		"justfile": recipes(shellRecipe), "runclerk.toml": "project = 'shop'\ninclude = ['.env']\n", ".gitignore": ".env*\nbuild/\n*.o\n",
 		".env": "sent\n", ".env.local": "kept\n", "tool": "#!/bin/sh\necho tool\n", "gone": "", "a b/é.txt": "accents\n", "large": strings.Repeat("0123456789", 300_000),
-		"../library/lib.txt": "library\n",
+		"../library/lib.txt": "library\n", "a b/.env": "", "../.tool-versions": "",
 	})
 	c.in("../library").commit()
 	check(t, os.Symlink("a b/é.txt", c.path("link")))
@@ -48,7 +48,7 @@ func TestTeamSendsTheWorkingTree(t *testing.T) {
 	c.alice.sees("./tool; readlink link; cat link new.txt .env vendor/library/lib.txt; wc -c < large; ls -d gone build .env.local .git vendor/library/.git 2>/dev/null || pwd",
 		"tool\na b/é.txt\naccents\nuntracked\nsent\nedited library\n3000000\n/workspace/shop\n")
 	c.alice.sees("echo $RUNCLERK_GIT_COMMIT $RUNCLERK_GIT_DIRTY", c.git("rev-parse", "HEAD")+" true\n")
-	contains(t, c.alice.does("true").stderr, "were not sent", ".env.local")
+	contains(t, c.alice.does("true").stderr, "would send them: .env.local, a b/.env\n", "above the project, so they were not sent: ../.tool-versions")
 	contains(t, c.alice.agent().must("run_task", args{"task": "do"}).text, "include in runclerk.toml", ".env.local")
 
 	before := c.alice.status().SnapshotBytes
@@ -105,6 +105,14 @@ func TestTeamBringsBackWhatATaskChanged(t *testing.T) {
 	}
 	contains(t, c.alice.does("echo '[env]' > mise.local.toml").stderr, "mise.local.toml")
 	c.alice.sees("echo still trusted", "still trusted\n")
+
+	// The names of so much new config do not fit in a result, and then not in a report.
+	const tasks = `d=mise-tasks; for i in $(seq 12); do d=$d/$(printf %0250d 0); done; mkdir -p $d; cd $d; for i in $(seq COUNT); do echo '#!/bin/sh' > $i; done; chmod +x *`
+	for count, want := range map[string]string{"3": "config are not brought back", "1450": "no changed file is brought back"} {
+		if said := c.alice.does(strings.Replace(tasks, "COUNT", count, 1)).stderr; !strings.Contains(said, want) || len(said) > 1000 || c.exists("mise-tasks") {
+			t.Errorf("with %s new tasks, it said %.2000s", count, said)
+		}
+	}
 
 	// The worker has a folder where the caller has since put a symlink.
 	c.write(files{"do.sh": "echo x > gen/config"})

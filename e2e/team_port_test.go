@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/runclerk/runclerk/events/wire"
@@ -79,6 +80,10 @@ func TestTeamServesPushedProjectsOverHTTP(t *testing.T) {
 	for _, token := range []string{"", "rck_unknown"} {
 		member{c.world, c.url, token}.answers(401, ping)
 	}
+	c.server.stop(syscall.SIGTERM)
+	c.flags = append(c.flags, "--behind-tls-proxy", "--url", "https://other.example")
+	c.start()
+	c.alice.answers(200, ping, "Host", "other.example", "Origin", "https://other.example")
 }
 
 func TestTeamKeepsTokensOffThePlainNetwork(t *testing.T) {

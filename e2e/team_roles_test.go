@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -176,7 +175,7 @@ func TestTeamRoles(t *testing.T) {
 			for _, reply := range []string{"log", "$JS.API.STREAM.PURGE.LOG", "api.local.stop"} {
 				check(t, peer.Conn.PublishRequest(peer.Prefix+".hello", reply, []byte("{}")))
 			}
-			_, err := wire.OpHello.Call(context.WithoutCancel(t.Context()), peer, wire.None{})
+			_, err := wire.OpHello.Call(t.Context(), peer, wire.None{})
 			check(t, err)
 		}
 		if after := c.status().LogBytes; after != before {

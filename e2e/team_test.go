@@ -2,10 +2,8 @@ package e2e
 
 import (
 	"bufio"
-	"context"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"strings"
 	"syscall"
@@ -196,7 +194,7 @@ func TestTeamPoolsAndTheCeiling(t *testing.T) {
 	}
 	c.worker("wide", "--name", "c", "--allow", "paths,ports,unconfined")
 	delete(stuck, "large")
-	for id := range maps.Values(stuck) {
+	for _, id := range stuck {
 		if r := c.alice.reaches(id, events.Succeeded); r.Worker != "wide@c" {
 			t.Errorf("%s ran on %s", r.TaskName, r.Worker)
 		}
@@ -230,6 +228,13 @@ func TestTeamIsFairAndLimitsEachActor(t *testing.T) {
 	c.alice.fails("needs a reviewer", "cancel", bobs)
 	c.bob.must("cancel", c.alice.history("--actor", "alice")[0].ID)
 	check(t, queue())
+	peer := c.alice.raw()
+	eventually(t, "alice has too many requests open", func() bool {
+		for range 100 {
+			check(t, peer.Conn.PublishRequest(peer.Prefix+".look", wire.Inbox("alice")+".unread", []byte(`{"id":"last","wait_ms":20000}`)))
+		}
+		return askRaw(t, peer, wire.OpLook, wire.Look{ID: "last"}) == wire.LimitExceeded
+	})
 	c.must("token", "revoke", "alice")
 	if queued := c.bob.status().Queued; queued != 0 {
 		t.Errorf("%d of a revoked token's executions still wait", queued)
@@ -241,7 +246,7 @@ func TestTeamLimitsTheRateOfEachActor(t *testing.T) {
 	alice := c.alice.direct()
 	var err error
 	eventually(t, "alice is refused", func() bool {
-		_, err = client.Call(context.WithoutCancel(t.Context()), alice, wire.OpStatus, wire.None{})
+		_, err = client.Call(t.Context(), alice, wire.OpStatus, wire.None{})
 		return err != nil
 	})
 	if !wire.Is(err, wire.RateLimited) || !strings.Contains(err.Error(), "alice is over the limit of 2 requests a second") {
@@ -253,13 +258,24 @@ func TestTeamLimitsTheRateOfEachActor(t *testing.T) {
 func TestTeamInstallsAMissingToolOnTheWorker(t *testing.T) {
 	c := newCrew(t, nil)
 	options := c.publishHello()
-	c.write(files{"mise.toml": fmt.Sprintf("[tools]\n'http:hello' = { version = '1.2.0', %s }\n[tasks.greet]\nrun = 'hello'\n", options)})
+	// The install lasts until the test has seen it named.
+	gates := c.in("../gates")
+	gates.write(files{"keep": ""})
+	c.write(files{
+		"runclerk.toml": c.read("runclerk.toml") + fmt.Sprintf("read = [%q]\n", gates.dir),
+		"mise.toml": fmt.Sprintf("[tools]\n'http:hello' = { version = '1.2.0', %s, postinstall = 'until [ -e %s/open ]; do sleep 0.1; done' }\n[tasks.greet]\nrun = 'hello'\n",
+			options, gates.dir),
+	})
 	worker, home := c.member("one", "worker"), c.in("../worker-home")
 	home.write(files{".config/mise/config.toml": c.read("../home/.config/mise/config.toml")})
 	worker.world = worker.with("HOME=" + home.dir)
-	worker.startWorker("--slots", "1", "--allow", "ports")
+	worker.startWorker("--slots", "1", "--allow", "ports,paths")
 	c.bob.trust()
-	c.alice.prints("hello 1.2.0\n", "greet")
+	first := c.alice.service("run", "greet")
+	first.until("it names the install", func() bool { return strings.Contains(first.log(), "its worker is installing http:hello@1.2.0") })
+	gates.write(files{"open": ""})
+	<-first.exited
+	contains(t, first.log(), "hello 1.2.0\n")
 	c.alice.prints("hello 1.2.0\n", "greet")
 	const store = ".local/share/mise/installs/http-hello/1.2.0"
 	h := c.alice.history()

@@ -48,6 +48,10 @@ func (o *Orchestrator) lookUntil(ctx context.Context, c caller, look wire.Look, 
 		view.Waiting = o.state.Waiting(time.Now(), p.ID)
 		o.mu.Unlock()
 		view.Stuck = o.stuck(p)
+	} else if p.Status == events.Running && p.Requested.Snapshot != "" {
+		o.mu.Lock()
+		view.Waiting = o.state.Installing(p.ID)
+		o.mu.Unlock()
 	}
 	if look.Bytes > 0 {
 		view.Output, view.Next, err = o.Store.Output.Excerpt(ctx, p.extent, look, p.Status.Final())

@@ -38,6 +38,8 @@ func (w *Worker) keepClaiming(ctx context.Context) error {
 			}
 		case wire.Is(err, wire.Unauthorized) || wire.Is(err, wire.Forbidden):
 			return err
+		case !failing && w.Control.IsReconnecting():
+			slog.Warn("the connection to the server is lost; dialling again")
 		case !failing && ctx.Err() == nil:
 			slog.Warn("the orchestrator does not answer", "error", err)
 		}

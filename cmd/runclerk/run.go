@@ -143,7 +143,7 @@ func (a *app) follow(ctx context.Context, id string, streams [2]*os.File) error 
 	return a.client.Output(ctx, id, true, copyTo(streams), func() {
 		if view, err := a.client.Look(ctx, wire.Look{ID: id}); err == nil && view.Waiting != "" && view.Waiting != said {
 			said = view.Waiting
-			say("queued: %s", said)
+			say("%s: %s", view.Execution.Status, said)
 		}
 	})
 }
@@ -171,6 +171,9 @@ func conclude(x events.Execution) error {
 	code := exitNotRun
 	switch end.Status {
 	case events.Succeeded:
+		if end.Reason != "" { // Such as that its changes could not be brought back.
+			say("%s", end.Reason)
+		}
 		return nil
 	case events.Failed:
 		if end.ExitCode != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"path"
 	"runtime"
@@ -71,6 +72,9 @@ func (t *Tree) Paths() (paths []string) {
 	}
 	return paths
 }
+
+// Folders returns the paths of the folders that the tree holds.
+func (t *Tree) Folders() iter.Seq[string] { return maps.Keys(t.seen) }
 
 // Has reports whether the tree holds a file.
 func (t *Tree) Has(file string) bool {

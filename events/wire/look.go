@@ -59,7 +59,7 @@ type View struct {
 	Size      [2]int64          `json:"size"`   // all that is stored so far
 	Next      Cursor            `json:"next"`   // where Output ends
 	Content   map[string]string `json:"content,omitempty"`
-	// Waiting says what a queued execution waits for, if that is more than a free slot.
+	// Waiting says what an execution waits for, if that is more than a free slot.
 	Waiting string `json:"waiting,omitempty"`
 	// Stuck is set if no connected worker could ever run it, so that waiting would not help.
 	Stuck bool `json:"stuck,omitempty"`

@@ -62,9 +62,7 @@ func Summarize(x events.Execution) Record {
 		ID: x.ID, Kind: req.Kind, TaskName: req.Task, Args: append([]string{}, req.Args...), Status: x.Status,
 		RequestedAt: x.RequestedAt.Unix(), Actor: x.Actor, Project: req.Project, RerunOf: req.RerunOf,
 	}
-	if r.Snapshot = req.Snapshot; len(req.Unsent) > 0 {
-		r.Notes = append(r.Notes, "git ignores these, so they were not sent, and include in runclerk.toml would send them: "+strings.Join(req.Unsent, ", "))
-	}
+	r.Snapshot, r.Notes = req.Snapshot, unsentNotes(req.Unsent)
 	if req.Kind == events.KindInstall {
 		r.Tool = req.Task + "@" + req.Version
 	}
@@ -87,12 +85,33 @@ func Summarize(x events.Execution) Record {
 		r.Usage = &end.Usage
 	}
 	if len(end.Withheld) > 0 {
-		r.Notes = append(r.Notes, "its changes to config are not brought back: "+strings.Join(end.Withheld, ", "))
+		r.Notes = append(r.Notes, "its changes to config are not brought back: "+someNames(end.Withheld))
 	}
 	if end.Installed != nil {
 		r.Version, r.InstallPath = end.Installed.Version, end.Installed.Path
 	}
 	return r
+}
+
+// someNames leaves room for the output in a result.
+func someNames(names []string) string { return Clip(strings.Join(names, ", "), 400) }
+
+func unsentNotes(names []string) (notes []string) {
+	var ignored, above []string
+	for _, name := range names {
+		if strings.HasPrefix(name, "../") {
+			above = append(above, name)
+		} else {
+			ignored = append(ignored, name)
+		}
+	}
+	if len(ignored) > 0 {
+		notes = append(notes, "git ignores these, so they were not sent, and include in runclerk.toml would send them: "+someNames(ignored))
+	}
+	if len(above) > 0 {
+		notes = append(notes, "these lie above the project, so they were not sent: "+someNames(above))
+	}
+	return notes
 }
 
 // Record returns the record of a view, with its excerpts turned into text.

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -135,6 +136,18 @@ func unsuited(req *events.Requested) string {
 		_ = ceiling.Allow(need) // It has just named that value.
 	}
 	return "no connected worker can take it: it needs one started as `" + strings.Join(command, " ") + "`, with a token for this project"
+}
+
+// Installing says which tool a running execution waits for its worker to install, if any.
+func (s *State) Installing(id string) string {
+	if x := s.open[id]; x != nil && x.Status == events.Running {
+		for _, other := range s.workers[x.Started.Session].running {
+			if r := other.Requested; r.For == id {
+				return fmt.Sprintf("its worker is installing %s@%s first, as execution %s", r.Task, r.Version, other.ID)
+			}
+		}
+	}
+	return ""
 }
 
 // StartInstall records an install that a running execution has found it needs, and starts it on the

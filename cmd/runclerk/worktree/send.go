@@ -15,7 +15,6 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 
@@ -226,21 +225,4 @@ func (p project) gitState(ctx context.Context, watched *workspace.GitState) even
 		return watched.Get(ctx)
 	}
 	return workspace.GitStatus(ctx, p.git)
-}
-
-// settings matches the names of the files that runners and dotenv loaders read.
-var settings = regexp.MustCompile(`^(\.env(\..+)?|.+\.env|\.?mise(rc)?(\..+)?\.toml|config(\..+)?\.toml|\.tool-versions|(?i:\.?justfile)|.+\.just)$`)
-
-// unsent returns the config and dotenv files that a local run would have, and the snapshot lacks.
-func unsent(files *snapshot.Tree) (names []string) {
-	for _, dir := range []string{".", ".config", ".config/mise", ".mise", "mise"} {
-		entries, _ := os.ReadDir(filepath.Join(files.Path, dir)) // Most of these folders do not exist.
-		for _, entry := range entries {
-			if name := path.Join(dir, entry.Name()); !entry.IsDir() && settings.MatchString(entry.Name()) && !files.Has(name) {
-				names = append(names, name)
-			}
-		}
-	}
-	slices.Sort(names)
-	return names
 }
