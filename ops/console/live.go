@@ -14,6 +14,7 @@ const (
 	// The pauses bound what one open page costs, however busy the server or the task is.
 	statusPause = 500 * time.Millisecond
 	outputPause = 50 * time.Millisecond
+	screenPause = time.Second // more, for each screenful: nobody reads faster, and the task needs the CPU
 	// quietTime is the longest that a stream stays silent, which proxies would take for its end.
 	quietTime = 15 * time.Second
 	// stallTime is how long a browser may take nothing before it is dropped.
@@ -40,10 +41,10 @@ func (v *visit) event(name string, data any) error {
 	return http.NewResponseController(v.w).Flush()
 }
 
-// stream sends server-sent events until a step is the last or fails. Each step asks for itself, and
-// nothing is pushed to it: so a browser that stalls holds up nobody else. After a failure the script
-// fetches its page again, which says what is wrong.
-func (v *visit) stream(pause time.Duration, step func() (last bool, err error)) error {
+// stream sends server-sent events until a step fails or asks for no pause. Each step asks for itself,
+// and nothing is pushed to it: so a browser that stalls holds up nobody else. After a failure the
+// script fetches its page again, which says what is wrong.
+func (v *visit) stream(step func() (pause time.Duration, err error)) error {
 	ctx, cancel := context.WithCancel(v.r.Context())
 	defer cancel()
 	defer context.AfterFunc(v.Stopping, cancel)()
@@ -51,8 +52,8 @@ func (v *visit) stream(pause time.Duration, step func() (last bool, err error)) 
 	v.w.Header().Set("Content-Type", "text/event-stream")
 	v.w.Header().Set("X-Accel-Buffering", "no")
 	for going := true; going; {
-		last, err := step()
-		if going = err == nil && !last; going {
+		pause, err := step()
+		if going = err == nil && pause > 0; going {
 			time.Sleep(pause)
 		}
 	}
@@ -63,13 +64,13 @@ func (v *visit) stream(pause time.Duration, step func() (last bool, err error)) 
 func (v *visit) followStatus() error {
 	var known string
 	var said time.Time
-	return v.stream(statusPause, func() (bool, error) {
+	return v.stream(func() (time.Duration, error) {
 		status, err := v.askStatus()
 		if now := fmt.Sprint(status.Log.Seq, status.Workers, status.Fault); err == nil && (now != known || time.Since(said) > quietTime) {
 			known, said = now, time.Now()
 			err = v.event("changed", status.Log.Seq)
 		}
-		return false, err
+		return statusPause, err
 	})
 }
 
@@ -78,10 +79,10 @@ func (v *visit) followOutput() error {
 	read := wire.ReadPassage{ID: v.r.PathValue("id"), Bytes: screenBytes, WaitMS: quietTime.Milliseconds()}
 	var paint painter
 	var began int64
-	return v.stream(outputPause, func() (bool, error) {
+	return v.stream(func() (time.Duration, error) {
 		passage, err := call(v, wire.OpPassage, read)
 		if err != nil {
-			return true, err
+			return 0, err
 		}
 		more := read.Status != "" && passage.Start == read.From
 		if !more {
@@ -93,11 +94,11 @@ func (v *visit) followOutput() error {
 			err = v.event("changed", passage.Status)
 		}
 		if passage.Status.Final() && err == nil {
-			return true, v.event("done", nil)
+			return 0, v.event("done", nil)
 		}
 		if read.From, read.Status = passage.End, passage.Status; read.From-began > followedBytes {
 			read.From = 0
 		}
-		return false, err
+		return outputPause + screenPause*time.Duration(passage.End-passage.Start)/screenBytes, err
 	})
 }
