@@ -133,6 +133,9 @@ func teamCrowd(l *lab) {
 	for i := range agents {
 		shell, token := t.member(fmt.Sprint("agent", i), "agent")
 		shell.ours().calling("logs", "{}")() // It stays connected too.
+		first := t.httpAgent(token)
+		first.call("list", "{}") // Each actor's first call makes a checkout, which is not what this measures.
+		first.Close()
 		crowd <- token
 	}
 	connected := make(chan httpAgent, agents)
