@@ -143,3 +143,22 @@ func TestDenialOfAToolsDefaultRegistry(t *testing.T) {
 		t.Errorf("with %s it reached %+v", w.read("runclerk.toml"), r.Hosts)
 	}
 }
+
+func TestRefusedHostShowsWhileTheTaskRuns(t *testing.T) {
+	host := hostServer(t, nil)
+	s := newWorld(t, scriptedProject("")).scripter()
+	s.write(files{"step.sh": "probe get http://" + host + " || sleep 600"})
+	id := s.detach("step")
+	var r reply
+	eventually(t, "the denial", func() bool {
+		r = s.client.call("wait", args{"task_id": id, "wait_secs": 0})
+		return len(r.Denials) > 0
+	})
+	if r.Status != events.Running || r.Denials[0].Target != host {
+		t.Errorf("wanted a running task that was refused %s:\n%s", host, r.text)
+	}
+	contains(t, r.text, r.Denials[0].Grant)
+	if r = s.client.call("cancel", args{"task_id": id}); len(r.Denials) != 1 {
+		t.Errorf("wanted the one denial at the end:\n%s", r.text)
+	}
+}

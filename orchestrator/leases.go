@@ -26,8 +26,14 @@ func (o *Orchestrator) claim(_ context.Context, c caller, claim wire.Claim) (lea
 		claim.Worker = c.actor + "@" + wire.Clip(claim.Worker, 64) // The record names the token, whatever the worker calls itself.
 	}
 	commit, _ := o.propose(o.Store.Room(store.Command) == nil, func(s *schedule.State, now time.Time) error {
+		session := wire.Session(c.principal, claim.Session)
+		for _, d := range claim.Denials {
+			if l := o.live[d.ID]; l != nil && l.Status == events.Running && l.Started.Session == session {
+				l.denials = d.Denials
+			}
+		}
 		var missing []string
-		lease, missing = s.Claim(now, wire.Session(c.principal, claim.Session), claim)
+		lease, missing = s.Claim(now, session, claim)
 		for _, id := range missing {
 			if l := o.live[id]; l.Status == events.Running {
 				o.assign(l)

@@ -27,7 +27,8 @@ type live struct {
 // progress is an execution with the output that it has so far.
 type progress struct {
 	events.Execution
-	extent output.Extent
+	extent  output.Extent
+	denials []events.Denial // as its worker last claimed
 }
 
 func (o *Orchestrator) liveFor(id string) *live {
@@ -161,7 +162,7 @@ func (o *Orchestrator) await(ctx context.Context, id string, wait time.Duration,
 	o.mu.Unlock()
 	if !durable {
 		x, err := o.Store.History.Get(ctx, id)
-		return progress{x, output.ExtentOf(x)}, err
+		return progress{Execution: x, extent: output.ExtentOf(x)}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(wait, wire.MaxWait))
 	defer cancel()

@@ -43,6 +43,9 @@ func (o *Orchestrator) lookUntil(ctx context.Context, c caller, look wire.Look, 
 	if p.Status == events.AwaitingApproval && o.ConsoleURL != "" {
 		view.ReviewURL = o.ConsoleURL + reviewPage
 	}
+	if p.Status == events.Running {
+		view.Denials = p.denials
+	}
 	if p.Status == events.Queued {
 		o.mu.Lock()
 		view.Waiting = o.state.Waiting(time.Now(), p.ID)

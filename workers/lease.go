@@ -61,6 +61,11 @@ func (w *Worker) claim(ctx context.Context) error {
 		Worker: w.Name, Session: w.session, Slots: w.Slots, Pool: w.Pool, Ceiling: w.machine.Ceiling,
 		Sandbox: w.machine.Level, Running: slices.Collect(maps.Keys(w.running)),
 	}
+	for id, job := range w.running {
+		if len(job.denials) > 0 {
+			claim.Denials = append(claim.Denials, wire.Denied{ID: id, Denials: job.denials})
+		}
+	}
 	draining := w.draining
 	if draining {
 		claim.Slots = 0

@@ -62,7 +62,10 @@ type Worker struct {
 	stopping bool
 }
 
-type job struct{ halt context.CancelCauseFunc }
+type job struct {
+	halt    context.CancelCauseFunc
+	denials []events.Denial // so far
+}
 
 // New returns a worker that has yet to claim anything.
 func New(config Config) (w *Worker, err error) {
@@ -170,7 +173,7 @@ func (w *Worker) start(life context.Context, jobs *sync.WaitGroup, a wire.Assign
 	}
 	w.seen.Add(a.ID, struct{}{})
 	ctx, halt := context.WithCancelCause(life)
-	if w.running[a.ID] = (&job{halt}); w.stopping {
+	if w.running[a.ID] = (&job{halt: halt}); w.stopping {
 		halt(machine.ErrStopping)
 	}
 	jobs.Go(func() {
@@ -197,7 +200,11 @@ func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt cont
 		return err
 	})
 	w.Observer.Started()
-	end := w.machine.Execute(ctx, a, out)
+	end := w.machine.Execute(ctx, a, out, func(denials []events.Denial) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.running[a.ID].denials = denials
+	})
 	w.Observer.Finished(end.Status)
 	slog.Info("ran", "execution", a.ID, "status", end.Status, "task", a.Requested.Task, "project", a.Requested.Project)
 	report := wire.Report{ID: a.ID, Session: w.session, Finished: end}

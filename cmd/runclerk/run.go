@@ -140,10 +140,15 @@ func (a *app) cancelOnInterrupt(ctx context.Context, interrupts <-chan os.Signal
 // follow copies an execution's output until it is over. A nil file leaves that stream out.
 func (a *app) follow(ctx context.Context, id string, streams [2]*os.File) error {
 	var said string
+	denials := 0
 	return a.client.Output(ctx, id, true, copyTo(streams), func() {
-		if view, err := a.client.Look(ctx, wire.Look{ID: id}); err == nil && view.Waiting != "" && view.Waiting != said {
+		view, err := a.client.Look(ctx, wire.Look{ID: id})
+		if err == nil && view.Waiting != "" && view.Waiting != said {
 			said = view.Waiting
 			say("%s: %s", view.Execution.Status, said)
+		}
+		for ; denials < len(view.Denials); denials++ {
+			say("still running, but the sandbox has refused it %s", view.Denials[denials].Target)
 		}
 	})
 }

@@ -61,6 +61,8 @@ type View struct {
 	Content   map[string]string `json:"content,omitempty"`
 	// Waiting says what an execution waits for, if that is more than a free slot.
 	Waiting string `json:"waiting,omitempty"`
+	// Denials are those so far, of an execution that still runs.
+	Denials []events.Denial `json:"denials,omitempty"`
 	// Stuck is set if no connected worker could ever run it, so that waiting would not help.
 	Stuck bool `json:"stuck,omitempty"`
 	// ReviewURL is the page on which a person can approve it, if it awaits that and there is a console.

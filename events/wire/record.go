@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -124,6 +125,7 @@ func (v View) Record() Record {
 	}
 	r.Truncated = new(v.Output[0].Skipped+v.Output[1].Skipped+r.DroppedBytes > 0 || v.OutputError != nil)
 	r.Reason, r.Notes = cmp.Or(r.Reason, v.Waiting), append(r.Notes, v.Notes...)
+	r.Denials = slices.Concat(r.Denials, v.Denials)
 	if v.OutputError != nil {
 		r.Reason = strings.TrimPrefix(r.Reason+"; "+v.OutputError.Message, "; ")
 	}

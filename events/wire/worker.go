@@ -41,8 +41,15 @@ type Claim struct {
 	Pool     string       `json:"pool,omitempty"`
 	Sandbox  events.Level `json:"sandbox"`
 	Running  []string     `json:"running,omitempty"`
+	Denials  []Denied     `json:"denials,omitempty"`
 	Ceiling  Ceiling      `json:"ceiling,omitzero"`
 	Projects []string     `json:"-"` // those of its token; set by the orchestrator
+}
+
+// Denied is what the sandbox has so far refused a running execution.
+type Denied struct {
+	ID      string          `json:"id"`
+	Denials []events.Denial `json:"denials"`
 }
 
 // A Lease answers a [Claim].

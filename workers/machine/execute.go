@@ -16,7 +16,6 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/output"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/workers/denial"
 	"github.com/runclerk/runclerk/workers/egress"
 	"github.com/runclerk/runclerk/workers/redact"
 	"github.com/runclerk/runclerk/workers/runner"
@@ -42,14 +41,15 @@ type execution struct {
 	setting  setting
 	secrets  wire.Env
 	out      [2]io.Writer
+	denied   func([]events.Denial)
 	view     sandbox.View // of its last process
 	seenRoot string       // where that saw the project, if not at its own path
 	end      events.Finished
 }
 
-// Execute runs an assignment to its end, and closes out.
-func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output) events.Finished {
-	x := &execution{Assignment: a}
+// Execute runs an assignment to its end, and closes out. denied learns of refused hosts before that.
+func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, denied func([]events.Denial)) events.Finished {
+	x := &execution{Assignment: a, denied: denied}
 	err := x.prepare(ctx, m)
 	if timeout := a.Requested.Grants.Limits.Timeout(); timeout > 0 {
 		var cancel context.CancelFunc
@@ -84,21 +84,10 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output) ev
 	x.depart(ctx, m)
 
 	x.end.Reason = redact.String(x.end.Reason, secrets)
-	for i, host := range x.end.Hosts {
-		// A name is lower case by now, whatever the task sent.
-		x.end.Hosts[i].Address = redact.String(host.Address, append(lowered(secrets), secrets...))
-	}
 	if x.project != nil {
 		x.end.Denials = x.scene().Explain(&x.end, string(tails[output.Stderr])+"\n"+string(tails[output.Stdout]))
 	}
 	return x.end
-}
-
-func lowered(texts []string) (lower []string) {
-	for _, text := range texts {
-		lower = append(lower, strings.ToLower(text))
-	}
-	return lower
 }
 
 // conclude names the status. err is what kept the work from running, and halted what interrupted it.
@@ -243,10 +232,9 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 		proxy = egress.New(config)
 		cmd.Network, cmd.HostPorts = proxy, proxy.HostPorts()
 	}
+	hosts := x.watchHosts(proxy)
 	result, err := x.Pool.Run(ctx, st.view, cmd)
-	if proxy != nil {
-		x.end.Hosts = append(x.end.Hosts, proxy.Hosts()...)
-	}
+	x.end.Hosts = append(x.end.Hosts, hosts()...)
 	if err != nil {
 		return 0, err
 	}
@@ -255,32 +243,4 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	x.end.Usage.PeakMemoryBytes = max(x.end.Usage.PeakMemoryBytes, result.Usage.PeakMemoryBytes)
 	x.view = st.view
 	return result.ExitCode, nil
-}
-
-func (x *execution) scene() denial.Scene {
-	scene := denial.Scene{
-		Requested: x.Requested, View: x.view, Root: cmp.Or(x.seenRoot, x.Root), DataDir: x.DataDir, Home: x.toolchains().Env["HOME"], IsRegistry: x.isRegistry,
-		GitDirs: []string{filepath.Join(cmp.Or(x.Repo.Top, x.Root), ".git"), cmp.Or(x.Repo.Common, filepath.Join(x.Root, ".git"))},
-	}
-	if len(x.own) > 0 && x.own[0].Path == wire.PolicyFile {
-		scene.Policy = x.own[0].Content
-	}
-	return scene
-}
-
-// isRegistry also asks the tools with no settings: that is how a task has them without the grant.
-func (p *project) isRegistry(target wire.Destination) bool {
-	bare := maps.Clone(p.toolchains().Env)
-	bare["HOME"] = os.DevNull
-	return p.registries.Cover(p.env, p.Root, target) || p.registries.Cover(bare, p.Root, target)
-}
-
-// A tail keeps the end of a stream, where a failed task says why.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	const keep = 8 << 10
-	last := p[max(0, len(p)-keep):]
-	*t = append((*t)[max(0, len(*t)+len(last)-keep):], last...)
-	return len(p), nil
 }

@@ -1,0 +1,86 @@
+package machine
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/denial"
+	"github.com/runclerk/runclerk/workers/egress"
+	"github.com/runclerk/runclerk/workers/redact"
+)
+
+// watchHosts reports a proxy's refusals while the task runs, since some tools retry in silence for
+// minutes. The function that it returns ends that, and gives all the hosts.
+func (x *execution) watchHosts(proxy *egress.Proxy) func() []events.Host {
+	if proxy == nil {
+		return func() []events.Host { return nil }
+	}
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	timer := time.AfterFunc(wire.ClaimInterval/2, func() {
+		defer close(stopped)
+		for known := 0; ; {
+			if hosts := x.hosts(proxy); len(hosts) > known {
+				known = len(hosts)
+				x.denied(x.scene().Explain(&events.Finished{Hosts: hosts}, ""))
+			}
+			select {
+			case <-stop:
+				return
+			case <-time.After(wire.ClaimInterval / 2):
+			}
+		}
+	})
+	return func() []events.Host {
+		if close(stop); !timer.Stop() {
+			<-stopped
+		}
+		return x.hosts(proxy)
+	}
+}
+
+// hosts returns a proxy's hosts with no secret in their names, which are lower case by now.
+func (x *execution) hosts(proxy *egress.Proxy) []events.Host {
+	var secrets []string
+	for _, value := range x.secrets {
+		secrets = append(secrets, strings.ToLower(value), value)
+	}
+	hosts := proxy.Hosts()
+	for i := range hosts {
+		hosts[i].Address = redact.String(hosts[i].Address, secrets)
+	}
+	return hosts
+}
+
+func (x *execution) scene() denial.Scene {
+	scene := denial.Scene{
+		Requested: x.Requested, View: x.view, Root: cmp.Or(x.seenRoot, x.Root), DataDir: x.DataDir, Home: x.toolchains().Env["HOME"], IsRegistry: x.isRegistry,
+		GitDirs: []string{filepath.Join(cmp.Or(x.Repo.Top, x.Root), ".git"), cmp.Or(x.Repo.Common, filepath.Join(x.Root, ".git"))},
+	}
+	if len(x.own) > 0 && x.own[0].Path == wire.PolicyFile {
+		scene.Policy = x.own[0].Content
+	}
+	return scene
+}
+
+// isRegistry also asks the tools with no settings: that is how a task has them without the grant.
+func (p *project) isRegistry(target wire.Destination) bool {
+	bare := maps.Clone(p.toolchains().Env)
+	bare["HOME"] = os.DevNull
+	return p.registries.Cover(p.env, p.Root, target) || p.registries.Cover(bare, p.Root, target)
+}
+
+// A tail keeps the end of a stream, where a failed task says why.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	const keep = 8 << 10
+	last := p[max(0, len(p)-keep):]
+	*t = append((*t)[max(0, len(*t)+len(last)-keep):], last...)
+	return len(p), nil
+}
