@@ -129,7 +129,7 @@ func TestServeRefusesAnUnsafeCluster(t *testing.T) {
 	w.fails("RUNCLERK_CLUSTER_SECRET", serve(own, other, ownAddress(t))...)
 	w = w.with("RUNCLERK_CLUSTER_SECRET=" + clusterSecret)
 	w.fails("three nodes", serve(own, other)...)
-	w.fails("--tls-cert", serve(own[strings.Index(own, ":"):], other, ownAddress(t))...)
+	w.fails("--tls-cert", serve(":8471", other, ownAddress(t))...) // It is refused before it listens.
 }
 
 // secure gives the nodes a certificate, and returns the variable by which a client trusts it.
