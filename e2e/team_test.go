@@ -136,7 +136,8 @@ func TestTeamTrustsAndApprovesTheStoredSnapshot(t *testing.T) {
 		refusal := a.refused(wire.Untrusted, "run_task", args{"task": "build"}).text
 		contains(t, refusal, c.url+"/review")
 		_, told, _ := strings.Cut(refusal, "run: runclerk ")
-		command := append(strings.Fields(told)[:5], "--yes")
+		command := strings.Fields(told)[:5]
+		command = append(command, "--yes")
 		c.alice.fails("needs a reviewer", command...)
 		return c.bob.must(command...)
 	}

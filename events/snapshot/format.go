@@ -139,7 +139,7 @@ func Pack(blobs [][]byte) []byte {
 	for _, blob := range blobs {
 		plain = append(binary.AppendUvarint(plain, uint64(len(blob))), blob...)
 	}
-	return s2.Encode(nil, plain)
+	return s2.Encode(nil, plain) //nolint:staticcheck // S2 is the stored format.
 }
 
 // Unpack returns a pack's blobs.

@@ -25,23 +25,22 @@ func TestNoNameLeavesItsFolderOrEntersGit(t *testing.T) {
 
 func TestARescanNoticesNewRules(t *testing.T) {
 	tree, ignored := &snapshot.Tree{Path: t.TempDir()}, []string{"product"}
-	list := func(context.Context) ([]string, []string, error) {
-		if ignored == nil {
-			return []string{".gitignore", "product"}, nil, nil
-		}
-		return []string{".gitignore"}, ignored, nil
-	}
+	unignored, listed := []string{".gitignore"}, true
+	list := snapshot.Lister(func(ctx context.Context) ([]string, []string, error) {
+		listed = true
+		return unignored, ignored, ctx.Err()
+	})
 	must(0, os.WriteFile(filepath.Join(tree.Path, "product"), nil, 0o644))
 	must(0, os.WriteFile(filepath.Join(tree.Path, ".gitignore"), []byte("product"), 0o644))
 	// It relies on a stamp only once that is old enough, and then lists no more.
-	for listed, deadline := true, time.Now().Add(time.Minute); listed; {
+	for deadline := time.Now().Add(time.Minute); listed; {
 		listed = false
-		must(0, tree.Rescan(t.Context(), func(ctx context.Context) ([]string, []string, error) { listed = true; return list(ctx) }))
+		must(0, tree.Rescan(t.Context(), list))
 		if time.Now().After(deadline) {
 			t.Fatal("it lists every time")
 		}
 	}
-	ignored = nil
+	unignored, ignored = append(unignored, "product"), nil
 	must(0, os.WriteFile(filepath.Join(tree.Path, ".gitignore"), []byte("nothing"), 0o644))
 	if must(0, tree.Rescan(t.Context(), list)); !tree.Has("product") {
 		t.Error("a file that is no longer ignored was left out")

@@ -99,7 +99,8 @@ func (w *walk) folder(ctx context.Context, d wire.Digest, depth int) (sum total,
 	}
 	whole = true
 	for _, e := range entries {
-		below, complete := total{bytes: e.Size}, true
+		var complete bool
+		below := total{bytes: e.Size}
 		if e.Kind == snapshot.Folder {
 			below, complete, err = w.folder(ctx, e.Blobs[0], depth+1)
 		} else {
