@@ -183,7 +183,7 @@ func (n *node) storeConfig() store.Config {
 func (n *node) campaign(ctx context.Context) error {
 	member, err := cluster.Join(ctx, n.cluster.Node, n.broker, n.storeConfig())
 	if ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // Being stopped is no failure.
 	} else if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -136,7 +137,7 @@ func (c *cast) write(at time.Duration, code, data string) error {
 func (c *cast) event(at time.Duration, text string) error { return c.write(at, "m", text) }
 
 func (c *cast) chunk(at time.Duration, chunk output.Chunk) error {
-	data := append(c.partial[chunk.Stream], chunk.Data...)
+	data := slices.Concat(c.partial[chunk.Stream], chunk.Data)
 	whole := len(data) - wire.PartialRune(data)
 	c.partial[chunk.Stream] = bytes.Clone(data[whole:])
 	// The task wrote to a pipe, so no terminal driver added the carriage returns.
@@ -144,7 +145,7 @@ func (c *cast) chunk(at time.Duration, chunk output.Chunk) error {
 }
 
 func (c *cast) close() error {
-	if rest := append(c.partial[output.Stdout], c.partial[output.Stderr]...); len(rest) > 0 {
+	if rest := slices.Concat(c.partial[:]...); len(rest) > 0 {
 		if err := c.write(c.at, "o", string(rest)); err != nil {
 			return err
 		}

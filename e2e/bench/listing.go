@@ -39,12 +39,12 @@ func listing(l *lab) {
 	// A whole session_start call holds the trust check, so it bounds that from above.
 	for _, others := range []int{0, 20_000} {
 		c := l.in(fmt.Sprint("config", others))
-		var justfile string
+		var justfile strings.Builder
 		for i := range 49 {
-			justfile += fmt.Sprintf("import 'just/part%d.just'\n", i)
+			fmt.Fprintf(&justfile, "import 'just/part%d.just'\n", i)
 			c.write(fmt.Sprintf("just/part%d.just", i), recipe(fmt.Sprint("part", i), "echo ok"))
 		}
-		c.write("justfile", justfile)
+		c.write("justfile", justfile.String())
 		c.populate(others)
 		c.trust()
 		took := medians(300, c.ours().calling("session_start", "{}"))[0]

@@ -69,7 +69,7 @@ func (s *server) read(stdout io.Reader) {
 	}
 }
 
-func (s *server) request(method, params string) []byte { return checked(s.exchange(method, params)) }
+func (s *server) request(method, params string) { checked(s.exchange(method, params)) }
 
 // exchange returns the reply, whatever it says.
 func (s *server) exchange(method, params string) []byte {

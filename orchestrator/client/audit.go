@@ -119,7 +119,7 @@ func (c *Client) Verify(ctx context.Context, checkpoints []string, progress Prog
 	}
 	verifier := audit.Verifier{Checkpoints: checkpoints}
 	if bounds.Checkpoint != "" {
-		verifier.Checkpoints = append(checkpoints, bounds.Checkpoint)
+		verifier.Checkpoints = append(verifier.Checkpoints, bounds.Checkpoint)
 	}
 	pages, stop := iter.Pull2(c.Dump(ctx, wire.OutputStream, bounds.Streams[wire.OutputStream]))
 	defer stop()

@@ -19,7 +19,7 @@ import (
 // ErrLost says that the helper died under a command that may have started: its outcome is unknown.
 var ErrLost = errors.New("the sandbox's helper process died while the task was running")
 
-// ErrKill, as the cause of a context's end, kills the command with no grace. Run then returns [ErrLost].
+// ErrKill kills the command with no grace, if it is the cause of the context's end. Run then returns [ErrLost].
 var ErrKill = errors.New("killed it")
 
 // A View is the world as a process sees it. Besides what is listed, the process has the system

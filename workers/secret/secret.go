@@ -89,11 +89,12 @@ func (s Store) Values(project string, names []string) (wire.Env, error) {
 			return nil, err
 		}
 		value, err := os.ReadFile(path)
-		if errors.Is(err, fs.ErrNotExist) && !filepath.IsAbs(project) {
+		switch {
+		case errors.Is(err, fs.ErrNotExist) && !filepath.IsAbs(project):
 			return nil, wire.Errorf(wire.MissingSecret, "this worker has no secret %s for %s: have its operator run `runclerk secret set --project %[2]s %[1]s` there", name, project)
-		} else if errors.Is(err, fs.ErrNotExist) {
+		case errors.Is(err, fs.ErrNotExist):
 			return nil, wire.Errorf(wire.MissingSecret, "the secret %s is not set for %s: ask the user to run `runclerk secret set %[1]s` in the project", name, project)
-		} else if err != nil {
+		case err != nil:
 			return nil, err
 		}
 		values[name] = string(value)
