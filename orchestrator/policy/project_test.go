@@ -118,7 +118,7 @@ func TestStraysAreReported(t *testing.T) {
 }
 
 func TestCovers(t *testing.T) {
-	justfile, parent := events.File{Path: "justfile", Digest: "1"}, events.File{Path: "/work/mise.toml", Digest: "2"}
+	justfile, parent := events.File{Path: "justfile", Digest: "1"}, events.File{Path: "/src/mise.toml", Digest: "2"}
 	local, data := events.File{Path: "mise.local.toml", Digest: "3", Role: events.RoleOverride}, events.File{Path: ".env", Digest: "4", Role: events.RoleData}
 	trusted := []events.File{justfile, parent, local, data}
 	for name, tc := range map[string]struct {

@@ -192,11 +192,11 @@ func TestGlobalConfig(t *testing.T) {
 func TestConfigOutsideTheProjectRuns(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, fixture.Files{
-		"../shared/justfile": "import 'more.just'", "more.just": "j:\n  @echo j\n",
-		"../shared/tasks/m": script + "echo m", "../shared/mise.toml": "task_config.includes = ['../shared/tasks']",
+		"../common/justfile": "import 'more.just'", "more.just": "j:\n  @echo j\n",
+		"../common/tasks/m": script + "echo m", "../common/mise.toml": "task_config.includes = ['../common/tasks']",
 	})
-	w.link("justfile", "../shared/justfile")
-	w.link("mise.toml", "../shared/mise.toml")
+	w.link("justfile", "../common/justfile")
+	w.link("mise.toml", "../common/mise.toml")
 	config := w.evaluate(w.mustLoad())
 	w.wantOutput(config, "j\n", "j")
 	w.wantOutput(config, "m\n", "m")

@@ -166,7 +166,7 @@ run = "true"
 		t.Errorf("before trust: ran %t, %s", exists("ran"), got)
 	}
 	trusted := w.evaluate(config)
-	if got := summary(w.task(trusted, "a")); !exists("ran") || exists("script") || got != "a open doc=made depends=b" {
+	if got := summary(w.task(trusted, "a")); !exists("ran") || exists("script") || got != "a open doc=made depends=b,c" {
 		t.Errorf("after trust: ran %t, ran a script %t, %s", exists("ran"), exists("script"), got)
 	}
 	if digest(trusted) != digest(config) {
