@@ -2,18 +2,14 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/cookiejar"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/runclerk/runclerk/e2e/bench/scale"
 )
 
 // A tab is a browser's way into `runclerk console`.
@@ -52,9 +48,7 @@ func (t tab) load(path string) (page string, took time.Duration) {
 }
 
 // consolePages asks about another day in each round, so that no cache has the answer.
-func consolePages(l *lab) {
-	n := slices.Max(*executions)
-	must(scale.Fill(context.Background(), filepath.Join(l.root, "data"), n))
+func consolePages(l *lab, n int) {
 	t := l.console()
 	for _, path := range []string{
 		"/", "/?status=failed", "/?status=lost", "/?status=succeeded&until=DAY", "/?task=test&since=DAY", "/?actor=admin", "/?project=/src/search",
@@ -68,7 +62,7 @@ func consolePages(l *lab) {
 			_, times[round] = t.load(strings.NewReplacer("DAY", day, "SEQ", fmt.Sprint(n*(round+1)/3), "ID", id[:26]).Replace(path))
 		}
 		slices.Sort(times)
-		under(fmt.Sprintf("`%s` at %d executions", path, n), times[len(times)/2], 50*time.Millisecond)
+		under(fmt.Sprintf("the console's `%s`, at %d", path, n), times[len(times)/2], 50*time.Millisecond)
 	}
 }
 

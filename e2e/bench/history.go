@@ -25,7 +25,7 @@ func scrape(address string) string {
 	return string(got(io.ReadAll(resp.Body)))
 }
 
-// longHistory times the commands that read a history of each size, and a scrape.
+// longHistory times the commands that read a history of each size, a scrape, and the console.
 func longHistory(l *lab) {
 	for _, n := range *executions {
 		dir := filepath.Join(l.root, fmt.Sprint("scale", n))
@@ -39,6 +39,7 @@ func longHistory(l *lab) {
 		filled.cli("stop")
 		filled.cli("status")
 		under(fmt.Sprintf("a scrape, at %d", n), medians(20, func() { scrape(metrics) })[0], 20*time.Millisecond)
+		consolePages(filled, n)
 		filled.cli("stop")
 		must(os.RemoveAll(dir))
 	}

@@ -49,7 +49,7 @@ func main() {
 		{"listing", listing}, {"sandbox", sandboxCost}, {"masking", masking}, {"cluster", cluster},
 		{"team-http", teamHTTP}, {"team-10k", teamTree(10_000)}, {"team-100k", teamTree(100_000)}, {"team-crowd", teamCrowd},
 		{"temporal", temporal}, {"scale", longHistory},
-		{"console-pages", consolePages}, {"console-output", consoleOutput},
+		{"console-output", consoleOutput},
 	}
 	if *soakTime > 0 {
 		sections = []section{{"soak", soak(*soakTime)}}

@@ -77,8 +77,13 @@ func largeOutput(l *lab) {
 	l.write("mise.toml", "[tasks.flood]\nrun = 'cat log.txt'\n[tasks.deluge]\nrun = 'for i in 0 1 2 3 4 5 6 7 8 9; do cat log.txt; done; echo; echo FATAL: the one error'\n")
 	l.trust()
 	ours := l.ours()
-	t := medians(5, ours.running("flood"), l.miseMCP().running("flood"))
+	copies := 0
+	t := medians(5, ours.running("flood"), l.miseMCP().running("flood"), func() {
+		copies++
+		l.exec("dd", "if=log.txt", fmt.Sprint("of=../copy", copies), "bs=512k", "oflag=dsync", "status=none")
+	})
 	atMost("100 MB of output", t[0], 0.5, "mise mcp", t[1])
+	note("its floor: dd writes the same with a sync each 512 KiB", "%s", ms(t[2]))
 	began := time.Now()
 	ours.running("deluge")()
 	note("1 GB of output", "%s", ms(time.Since(began)))
