@@ -12,11 +12,8 @@ import (
 	"github.com/runclerk/runclerk/events/output"
 )
 
-const (
-	frameBytes = 512 << 10
-	// tailBytes is how much of each stream's end is kept once the output limit is reached.
-	tailBytes = 1 << 20
-)
+// tailBytes is how much of each stream's end is kept once the output limit is reached.
+const tailBytes = 1 << 20
 
 // A recorder turns what an execution writes into frames. It keeps one frame in flight and fills the
 // next meanwhile: so a lone line leaves at once, a flood leaves in large frames with few fsyncs, and
@@ -91,7 +88,7 @@ func (r *recorder) store(stream int, p []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for len(p) > 0 && r.err == nil {
-		n := min(len(p), r.filling.Room(frameBytes))
+		n := min(len(p), r.filling.Room(output.MaxFrameBytes))
 		if n == 0 {
 			r.drained.Wait()
 			continue

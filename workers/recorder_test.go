@@ -17,7 +17,7 @@ func TestTheRecorderKeepsAllOrElseBothEnds(t *testing.T) {
 		var written, stored [2][]byte
 		r := newRecorder(events.NewID(), limit, func(data []byte) error {
 			frame, err := output.ParseFrame(data)
-			if err != nil || len(frame) > frameBytes || frame.Start() != [2]int64{int64(len(stored[0])), int64(len(stored[1]))} {
+			if err != nil || len(frame) > output.MaxFrameBytes || frame.Start() != [2]int64{int64(len(stored[0])), int64(len(stored[1]))} {
 				return errors.New("a frame is malformed, or does not continue the last")
 			}
 			for chunk := range frame.Chunks() {
@@ -73,8 +73,8 @@ func TestTheRecorderJoinsWhatComesWhileAFrameIsInFlight(t *testing.T) {
 func TestAFailedStoreBlocksNoWriter(t *testing.T) {
 	failure := errors.New("the store is gone")
 	r := newRecorder(events.NewID(), 0, func([]byte) error { return failure })
-	n, writeErr := r.Writer(output.Stdout).Write(make([]byte, 8*frameBytes))
-	if _, err := r.Close(); n != 8*frameBytes || writeErr != nil || !errors.Is(err, failure) {
+	n, writeErr := r.Writer(output.Stdout).Write(make([]byte, 8*output.MaxFrameBytes))
+	if _, err := r.Close(); n != 8*output.MaxFrameBytes || writeErr != nil || !errors.Is(err, failure) {
 		t.Errorf("wrote %d bytes: %v, and then %v", n, writeErr, err)
 	}
 }

@@ -80,10 +80,10 @@ func largeOutput(l *lab) {
 	copies := 0
 	t := medians(5, ours.running("flood"), l.miseMCP().running("flood"), func() {
 		copies++
-		l.exec("dd", "if=log.txt", fmt.Sprint("of=../copy", copies), "bs=512k", "oflag=dsync", "status=none")
+		l.exec("dd", "if=log.txt", fmt.Sprint("of=../copy", copies), "bs=1M", "oflag=dsync", "status=none")
 	})
 	atMost("100 MB of output", t[0], 0.5, "mise mcp", t[1])
-	note("its floor: dd writes the same with a sync each 512 KiB", "%s", ms(t[2]))
+	note("its floor: dd writes the same with a sync each MiB", "%s", ms(t[2]))
 	began := time.Now()
 	ours.running("deluge")()
 	note("1 GB of output", "%s", ms(time.Since(began)))

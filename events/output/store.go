@@ -76,6 +76,8 @@ func ExtentOf(x events.Execution) Extent {
 func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Store, error) {
 	s, err := stream.Open(ctx, js, jetstream.StreamConfig{
 		Name: "OUTPUT", Subjects: []string{allLanes}, Replicas: replicas, DenyDelete: true, Duplicates: time.Second,
+		// Never reached. Any such limit makes JetStream's blocks 4 MB, not 8, and a flood keeps about ten in memory.
+		MaxMsgsPerSubject: 1 << 62,
 	})
 	if err != nil {
 		return nil, err
