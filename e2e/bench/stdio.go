@@ -69,7 +69,7 @@ func (s *server) read(stdout io.Reader) {
 	}
 }
 
-func (s *server) request(method, params string) { checked(s.exchange(method, params)) }
+func (s *server) request(method, params string) { checkReply(s.exchange(method, params)) }
 
 // exchange returns the reply, whatever it says.
 func (s *server) exchange(method, params string) []byte {
@@ -83,14 +83,13 @@ func (s *server) exchange(method, params string) []byte {
 	return <-reply
 }
 
-func checked(reply []byte) []byte {
+func checkReply(reply []byte) {
 	if len(reply) == 0 {
 		must(errors.New("the MCP server went away"))
 	}
 	if !bytes.Contains(reply[:min(len(reply), 80)], []byte(`"result"`)) || bytes.Contains(reply[max(0, len(reply)-200):], []byte(`"isError":true`)) {
 		must(fmt.Errorf("the MCP server said: %.1000s", reply))
 	}
-	return reply
 }
 
 func toolCall(name, arguments string) string {

@@ -76,7 +76,7 @@ func (a httpAgent) call(tool, arguments string) {
 	a.send(tool, arguments)
 	resp := got(http.ReadResponse(a.replies, nil)) //nolint:bodyclose // It is, through got.
 	defer resp.Body.Close()
-	checked(got(io.ReadAll(resp.Body)))
+	checkReply(got(io.ReadAll(resp.Body)))
 }
 
 func teamHTTP(l *lab) {
