@@ -101,6 +101,9 @@ func (s *server) shedInheritance() error {
 	if !s.isolated {
 		// A caught signal cannot end the helper, and unlike an ignored one is not inherited.
 		signal.Notify(make(chan os.Signal, 1))
+		// Go leaves libc's own signals as it found them, and glibc's posix_spawn, as in make, has them ignored.
+		resetSignal(32)
+		resetSignal(34)
 		return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	}
 	if os.Getpid() != 1 {
@@ -108,14 +111,19 @@ func (s *server) shedInheritance() error {
 	}
 	// The kernel drops every signal that a task sends its PID 1, unless there is a handler.
 	// Go needs only SIGURG, which is harmless.
-	const signals, sigsetBytes = 64, 8
-	var defaultAction [4]uint64
+	const signals = 64
 	for number := unix.Signal(1); number <= signals; number++ {
 		if number != unix.SIGURG {
-			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(number), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetBytes, 0, 0)
+			resetSignal(number)
 		}
 	}
 	return nil
+}
+
+func resetSignal(number unix.Signal) {
+	const sigsetBytes = 8
+	var defaultAction [4]uint64
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(number), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetBytes, 0, 0)
 }
 
 // next waits for a request to serve. It exits the helper when the worker has gone.
