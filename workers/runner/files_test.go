@@ -205,8 +205,8 @@ func TestConfigOutsideTheProjectRuns(t *testing.T) {
 func TestLinkedParentConfig(t *testing.T) {
 	t.Parallel()
 	for _, neighbour := range []string{"../.git/HEAD", "../README"} {
-		w := newWorld(t, fixture.Files{neighbour: "", "../shared.toml": "[tasks]\nm = 'echo m'"})
-		w.link("../mise.toml", "shared.toml")
+		w := newWorld(t, fixture.Files{neighbour: "", "../common.toml": "[tasks]\nm = 'echo m'"})
+		w.link("../mise.toml", "common.toml")
 		w.wantOutput(w.mustLoad(), "m\n", "m")
 	}
 }

@@ -127,8 +127,8 @@ other:
 
 func TestExplicitJustfile(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, fixture.Files{"justfile": "root:\n", "ci/tasks.just": "a:\n  @basename \"$PWD\"\n", "../shared.just": "a:\n  @basename \"$PWD\"\n"})
-	for path, want := range map[string]string{"ci/tasks.just": "ci\n", "../shared.just": "my projé\n"} {
+	w := newWorld(t, fixture.Files{"justfile": "root:\n", "ci/tasks.just": "a:\n  @basename \"$PWD\"\n", "../common.just": "a:\n  @basename \"$PWD\"\n"})
+	for path, want := range map[string]string{"ci/tasks.just": "ci\n", "../common.just": "my projé\n"} {
 		w.justfile = filepath.Join(w.Root, path)
 		w.wantOutput(w.mustLoad(), want, "a")
 	}
