@@ -2,7 +2,7 @@
 TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/bin/golangci-lint
 
-.PHONY: build chromium dist dist-check soak temporal test-tools tools test lint demo bench crash conformance
+.PHONY: build chromium dist dist-check soak temporal test-tools tools test lint demo bench crash conformance fuzz
 
 build:
 	CGO_ENABLED=0 go build -o bin/runclerk ./cmd/runclerk
@@ -48,6 +48,12 @@ bench: build tools
 
 crash: tools
 	go test ./e2e -v -timeout 30m -run TestKillingTheDaemon -crash.rounds 200 $(ARGS)
+
+FUZZTIME ?= 20s
+FUZZ ?= Fuzz
+
+fuzz: tools
+	ops/scripts/fuzz.sh $(FUZZTIME) '$(FUZZ)' $(ARGS)
 
 $(TOOLS)/nodejs: | tools
 	ops/scripts/get-conda.sh $(TOOLS) nodejs 22.22.3
