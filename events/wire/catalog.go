@@ -39,6 +39,10 @@ type Task struct {
 	// Confirm is set if this task or a dependency asks for confirmation. Argv then answers it,
 	// so the task must not start without a person's approval.
 	Confirm bool `json:"confirm,omitempty"`
+	// Question is what this task itself asks, if it asks in words of its own.
+	Question string `json:"question,omitempty"`
+	// Text is the recipe or script as its author wrote it, for the person who approves a run.
+	Text string `json:"text,omitempty"`
 	// RunsArguments is set if the task executes an argument as a command, whatever its characters.
 	RunsArguments bool  `json:"runs_arguments,omitempty"`
 	TimeoutMS     int64 `json:"timeout_ms,omitempty"` // the runner's own setting

@@ -37,6 +37,7 @@ type header struct {
 	name     string
 	comments []string // those directly above it, among its attributes or not
 	paths    []string // every name after the colon, its dependencies among them
+	text     string   // all of it as written, from its comments and attributes to the end of its body
 }
 
 // Scan reads a justfile's top-level items. Those for another operating system are left out,
@@ -45,6 +46,7 @@ func Scan(content []byte) *Source {
 	l := lexer{strings.TrimPrefix(string(content), "\ufeff")}
 	s := &Source{aliases: map[string]string{}}
 	var comments, attributes []string
+	start := l.rest // where the next item begins, with its comments and attributes
 	for l.rest != "" {
 		line := l.line()
 		if len(line) > 0 && line[0].kind == comment {
@@ -56,10 +58,14 @@ func Scan(content []byte) *Source {
 			attributes = append(attributes, attributeNames(line)...)
 			continue
 		}
+		recipes := len(s.recipes)
 		if len(line) > 0 && s.item(line, comments, attributes) {
 			l.skipBody()
 		}
-		comments, attributes = nil, nil
+		if len(s.recipes) > recipes {
+			s.recipes[recipes].text = strings.TrimSpace(start[:len(start)-len(l.rest)])
+		}
+		comments, attributes, start = nil, nil, l.rest
 	}
 	return s
 }
@@ -87,7 +93,7 @@ func (s *Source) item(line []token, comments, attributes []string) bool {
 			name = line[1]
 		}
 		if enabled(attributes) {
-			s.recipes = append(s.recipes, header{name.value, comments, paths(line[colon+1:])})
+			s.recipes = append(s.recipes, header{name: name.value, comments: comments, paths: paths(line[colon+1:])})
 		}
 		return true
 	case line[0].is("import") || line[0].is("mod"):

@@ -158,7 +158,11 @@ func (n *node) task() wire.Task {
 		if a.name == "group" {
 			t.Groups = append(t.Groups, a.value.literal)
 		}
+		if a.name == "confirm" {
+			t.Question = a.value.literal
+		}
 	}
+	t.Text = n.text()
 	switch {
 	case n.Private || n.private:
 		t.Exposure = wire.Private
@@ -182,6 +186,15 @@ func (n *node) task() wire.Task {
 		t.RunsArguments = t.RunsArguments || !param.Switch && len(param.Choices) == 0 && use.Executes()
 	}
 	return t
+}
+
+// text returns the recipe as written. If it is defined more than once, that is each definition.
+func (n *node) text() string {
+	var texts []string
+	for _, h := range n.headers {
+		texts = append(texts, h.text)
+	}
+	return strings.Join(texts, "\n\n")
 }
 
 func (n *node) reach(reached map[*node]bool) {

@@ -5,6 +5,7 @@ package misefile
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -46,6 +47,7 @@ func (t Tool) String() string { return t.Name + "@" + t.Version }
 type definition struct {
 	confirm, rawArgs bool
 	extends          string
+	question         string // what confirm asks
 	// usesArguments is set if an argument may go somewhere other than the task's scripts.
 	usesArguments bool
 }
@@ -134,6 +136,7 @@ func (c *Config) definition(task table) definition {
 	c.directives(task)
 	c.Scripts = append(c.Scripts, texts(task["file"])...)
 	d := definition{confirm: task["confirm"] != nil, rawArgs: task["raw_args"] == true, extends: firstText(task["extends"])}
+	d.question = firstText(task["confirm"], at(task, "confirm", "message"))
 	for key, value := range task {
 		if !slices.Contains([]string{"run", "run_windows", "usage", "description", "confirm"}, key) {
 			d.usesArguments = d.usesArguments || argumentUse.MatchString(fmt.Sprint(value))
@@ -146,7 +149,11 @@ func (d definition) with(other definition) definition {
 	if other.extends != "" {
 		d.extends = other.extends
 	}
-	return definition{d.confirm || other.confirm, d.rawArgs || other.rawArgs, d.extends, d.usesArguments || other.usesArguments}
+	d.question = cmp.Or(d.question, other.question)
+	d.confirm = d.confirm || other.confirm
+	d.rawArgs = d.rawArgs || other.rawArgs
+	d.usesArguments = d.usesArguments || other.usesArguments
+	return d
 }
 
 // directives finds _.source and _.file in the env and vars of a config or a task.

@@ -133,6 +133,7 @@ func (p *Project) task(e *Entry, specs map[string]spec, inline []string) (t wire
 	if b.scripts, b.file = scripts, e.File != ""; b.file {
 		b.scripts = []string{string(p.Files[e.File].Content)}
 	}
+	t.Question, t.Text = d.question, strings.Join(b.scripts, "\n")
 	s, listed := specs[e.Name]
 	unsure := !listed && (e.Usage != "" || b.file)
 	s.opaque = s.opaque || unsure
