@@ -156,7 +156,8 @@ func (c *Config) catalog() wire.Catalog {
 
 // withoutText leaves the names that a person needs to judge a task, and drops all free text.
 func withoutText(t wire.Task) wire.Task {
-	t.Description, t.Groups, t.Parameters = "", nil, slices.Clone(t.Parameters)
+	t.Description, t.Question, t.Text, t.Groups = "", "", "", nil
+	t.Parameters = slices.Clone(t.Parameters)
 	for i := range t.Parameters {
 		p := &t.Parameters[i]
 		p.Help, p.Pattern, p.Default, p.Choices = "", "", nil, nil
