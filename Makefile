@@ -12,6 +12,9 @@ tools: $(TOOLS)/bin/just
 $(TOOLS)/bin/just: ops/scripts/get-tools.sh
 	ops/scripts/get-tools.sh $(TOOLS)
 
+$(TOOLS)/runners: ops/scripts/get-runners.sh | tools
+	ops/scripts/get-runners.sh $(TOOLS)
+
 $(TOOLS)/%/node_modules: e2e/testdata/%/package-lock.json
 	mkdir -p $(@D) && cp $(<D)/package*.json $(@D) && cd $(@D) && npm ci --silent --ignore-scripts && touch node_modules
 
@@ -34,11 +37,12 @@ $(TOOLS)/docker-compose: | tools
 $(TOOLS)/rust $(TOOLS)/pip: | tools
 	ops/scripts/get-toolchain.sh $(TOOLS) $(@F)
 
-test-tools: $(TOOLS)/rust $(TOOLS)/pip
+test-tools: $(TOOLS)/runners $(TOOLS)/rust $(TOOLS)/pip
 test-tools: tools chromium $(TOOLS)/typescript/node_modules $(TOOLS)/bin/promtool $(TOOLS)/docker-compose
 
 test: test-tools lint
 	go test -race -timeout 14m ./...
+	RUNCLERK_TEST_RUNNERS=oldest go test ./workers/runner
 
 demo: build tools
 	go run ./e2e/demo

@@ -68,13 +68,13 @@ _hidden:
 		},
 		"modules": {
 			fixture.Files{
-				"justfile":        "mod web\n[private]\nmod secret 'x'\nalias b := web::build\n[private]\nalias p := build\nbuild:\nall: web::db::drop\n",
+				"justfile":        "mod web\nmod _secret 'x'\nalias b := web::build\n[private]\nalias p := build\nbuild:\n",
 				"web/mod.just":    "mod db\nalias c := build\n# [allow-agent]\nbuild:\n",
 				"web/db/Justfile": "[confirm]\nsure:\ndrop: && sure\n",
 				"x/mod.just":      "[group('allow-agent')]\nbuild:\n",
 			},
 			[]string{
-				"all unmarked depends=web::db::drop,web::db::sure confirm", "build unmarked", "secret::build private groups=allow-agent",
+				"_secret::build private groups=allow-agent", "build unmarked",
 				"web::build marked aliases=b,web::c", "web::db::drop unmarked depends=web::db::sure confirm", "web::db::sure unmarked confirm",
 			},
 		},
@@ -92,6 +92,30 @@ _hidden:
 	}
 }
 
+func TestJustCatalogOfNewerSyntax(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		files fixture.Files
+		want  []string
+	}{
+		"private module": {
+			fixture.Files{"justfile": "[private]\nmod secret\n", "secret.just": "# [allow-agent]\na:\n"},
+			[]string{"secret::a private"},
+		},
+		"dependency in a module": {
+			fixture.Files{"justfile": "mod db\nall: db::drop\ndrop:\n", "db.just": "[confirm]\ndrop:\n"},
+			[]string{"all unmarked depends=db::drop confirm", "db::drop unmarked confirm", "drop unmarked"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if diff := cmp.Diff(tc.want, summaries(newWorld(t, tc.files).use(fixture.Newest).mustLoad())); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
 func TestJustParameters(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, fixture.Files{"justfile": `
@@ -104,7 +128,7 @@ a level id force='no' mode='x y' where=os() *rest:
 sure:
   @echo done
 other:
-`})
+`}).use(fixture.Newest)
 	config := w.mustLoad()
 	task := w.task(config, "a")
 	want := []wire.Parameter{

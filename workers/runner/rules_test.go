@@ -109,7 +109,7 @@ func TestRules(t *testing.T) {
 	shared := newWorld(t, fixture.Files{
 		"justfile": printing.Replace(justfile), "mise.toml": printing.Replace(config),
 		"mise-tasks/file": script + `printf [%s] "$@"`, "mise-tasks/evil-file": script + `exec "$@"`,
-	})
+	}).use(fixture.Newest)
 	loaded := shared.mustLoad()
 	for name, c := range cases {
 		task := shared.task(loaded, name)

@@ -43,12 +43,11 @@ type world struct {
 // newWorld writes files by their paths from the project: the home is "../..".
 func newWorld(t testing.TB, files fixture.Files) *world {
 	w := &world{TB: t, home: filepath.Join(tree.Real(t.TempDir()), "home"), privateHome: t.TempDir(), level: events.SandboxFull}
-	// The variable puts another just in front of the pinned one, to try the tests on it.
-	path := os.Getenv("RUNCLERK_TEST_JUST_DIR") + ":" + fixture.Tools(t) + ":/usr/bin:/bin"
 	w.Host = runner.Host{
 		Root: filepath.Join(w.home, "work", "my projé"), Scratch: t.TempDir(),
-		Env: wire.Env{"HOME": w.home, "PATH": strings.TrimPrefix(path, ":")},
+		Env: wire.Env{"HOME": w.home},
 	}
+	w.use(fixture.ChosenVersions())
 	w.Exec = func(ctx context.Context, call runner.Call) ([]byte, error) {
 		stdout, stderr, code, err := w.start(ctx, call, false)
 		if err == nil && code != 0 {
@@ -60,6 +59,12 @@ func newWorld(t testing.TB, files fixture.Files) *world {
 		t.Fatal(err)
 	}
 	w.write(files)
+	return w
+}
+
+// use chooses the versions of just and mise. A test of new syntax asks for the newest.
+func (w *world) use(versions fixture.Versions) *world {
+	w.Env["PATH"] = fixture.Runners(w, versions) + ":/usr/bin:/bin"
 	return w
 }
 
