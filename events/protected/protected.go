@@ -1,0 +1,118 @@
+// Package protected names the files of a project that the user's own tools run or obey by
+// themselves: git's hooks, and the settings of agent clients, editors and shells. A task that
+// could write one would get out of its sandbox. The package matches paths and does no I/O.
+//
+// Paths are clean, separated by slashes, and relative to the project's root. Letter case is ignored,
+// since it is on some of the file systems that a project travels to.
+package protected
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// Rules adapt the list to one project. The zero Rules are the list alone.
+type Rules struct {
+	// Extra are protected as well, with all below them. See [HookPaths].
+	Extra []string
+	// Granted are the paths that a person has opened with write. One opens the protected paths at or
+	// below it, except that the root itself opens nothing.
+	Granted []string
+}
+
+// Find reports whether a task must leave a path alone. It also returns the protected file or
+// folder, which is the path itself or one of its parents.
+func (r Rules) Find(file string) (entry string, found bool) {
+	names := strings.Split(file, "/")
+	folded := strings.Split(fold(file), "/")
+	if slices.ContainsFunc(r.Granted, func(granted string) bool { return startsWith(names, granted) }) {
+		return "", false
+	}
+	inPackage := false
+	for end := 1; end <= len(names); end++ {
+		if !inPackage && listed(folded[:end]) || r.isExtra(folded[:end]) {
+			return path.Join(names[:end]...), true
+		}
+		inPackage = inPackage || slices.Contains(packageFolders, folded[end-1])
+	}
+	return "", false
+}
+
+// Leads reports whether a path is a folder on the way to a protected one, as .github is. It may be
+// a real folder, but a symlink there would choose what the protected path means.
+func (r Rules) Leads(file string) bool {
+	folded := fold(file)
+	for _, extra := range r.Extra {
+		if strings.HasPrefix(fold(extra), folded+"/") {
+			return true
+		}
+	}
+	name := path.Base(folded)
+	return !InPackage(file) && slices.ContainsFunc(patterns, func(pattern string) bool { return path.Dir(pattern) == name })
+}
+
+// InPackage reports whether a path is or lies in a folder of installed packages, such as node_modules.
+func InPackage(file string) bool {
+	for name := range strings.SplitSeq(fold(file), "/") {
+		if slices.Contains(packageFolders, name) {
+			return true
+		}
+	}
+	return false
+}
+
+// HookPaths returns what to add to [Rules.Extra] for a core.hooksPath that lies in the project.
+// Husky points that at a folder named "_", whose hooks call the scripts beside it.
+func HookPaths(hooksPath string) []string {
+	if path.Base(hooksPath) == "_" {
+		hooksPath = path.Dir(hooksPath)
+	}
+	if hooksPath == "." {
+		return slices.Clone(hookNames)
+	}
+	return []string{hooksPath}
+}
+
+// hookNames are the hooks that git runs in a working tree.
+var hookNames = []string{
+	"applypatch-msg", "commit-msg", "post-applypatch", "post-checkout", "post-commit", "post-index-change",
+	"post-merge", "post-rewrite", "pre-applypatch", "pre-auto-gc", "pre-commit", "pre-merge-commit", "pre-push",
+	"pre-rebase", "prepare-commit-msg", "reference-transaction", "sendemail-validate",
+}
+
+func (r Rules) isExtra(folded []string) bool {
+	return slices.ContainsFunc(r.Extra, func(extra string) bool {
+		return strings.Count(extra, "/") == len(folded)-1 && startsWith(folded, fold(extra))
+	})
+}
+
+func startsWith(names []string, prefix string) bool {
+	wanted := strings.Split(prefix, "/")
+	return len(wanted) <= len(names) && slices.Equal(names[:len(wanted)], wanted)
+}
+
+// listed reports whether a pattern matches the last elements of a path.
+func listed(folded []string) bool {
+	name := folded[len(folded)-1]
+	for _, pattern := range patterns {
+		folder, last, nested := strings.Cut(pattern, "/")
+		if !nested && matches(pattern, name) || nested && len(folded) > 1 && folded[len(folded)-2] == folder && matches(last, name) {
+			return true
+		}
+	}
+	return false
+}
+
+// matches compares a name with a pattern that has at most one star.
+func matches(pattern, name string) bool {
+	prefix, suffix, starred := strings.Cut(pattern, "*")
+	if !starred {
+		return name == pattern
+	}
+	rest, found := strings.CutPrefix(name, prefix)
+	return found && strings.HasSuffix(rest, suffix)
+}
+
+// fold goes through upper case, so that letters such as the long s end up as their plain form.
+func fold(file string) string { return strings.ToLower(strings.ToUpper(file)) }
