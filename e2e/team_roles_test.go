@@ -52,8 +52,8 @@ func TestTeamRoles(t *testing.T) {
 		const agents, reviewers = "agent reviewer outsider admin", "reviewer outsider admin"
 		table := map[string]string{
 			"hello offer upload fetch": agents + " worker",
-			"status project list mise run install rerun cancel look timeline history notices frames push": agents,
-			"review trust untrust approve reject changes":                                                 reviewers,
+			"status project list mise run install rerun cancel look last timeline history notices frames push": agents,
+			"review trust untrust approve reject changes":                                                      reviewers,
 			"seal bounds dump": "reviewer admin",
 			"key rebuild create-token revoke-token tokens": "admin",
 			"claim need finish output":                     "worker",

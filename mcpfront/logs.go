@@ -26,7 +26,7 @@ func (c *call) logs(ctx context.Context, args logsArgs) (*mcp.CallToolResult, er
 	case args.Tail < 0 || args.Tail > 0 && args.Grep != "":
 		return nil, wire.Errorf(wire.InvalidRequest, "give either tail, a number of lines, or grep")
 	case args.TaskID == "" && (args.Grep != "" || args.Cursor != ""):
-		return nil, wire.Errorf(wire.InvalidRequest, `grep and cursor need a task_id; "last" is the latest execution`)
+		return nil, wire.Errorf(wire.InvalidRequest, `grep and cursor need a task_id; "last" is your newest execution`)
 	case args.TaskID == "":
 		return c.recent(ctx, args.Project)
 	}
@@ -38,7 +38,7 @@ func (c *call) logs(ctx context.Context, args logsArgs) (*mcp.CallToolResult, er
 	if look.From, err = wire.ParseCursor(args.Cursor); err != nil {
 		return nil, err
 	}
-	view, err := c.find(ctx, args.TaskID, &shape)
+	view, err := c.find(ctx, idArgs{args.TaskID, args.projectArg}, &shape)
 	if err != nil {
 		return nil, err
 	}

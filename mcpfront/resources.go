@@ -80,7 +80,7 @@ func (c *call) readMise(ctx context.Context, uri string) ([]byte, error) {
 
 func (c *call) readExecution(ctx context.Context, uri string) ([]byte, error) {
 	shape := sizeArg{}.shape()
-	view, err := c.find(ctx, strings.TrimPrefix(uri, executionsURI), &shape)
+	view, err := c.find(ctx, idArgs{TaskID: strings.TrimPrefix(uri, executionsURI)}, &shape)
 	if err != nil {
 		return nil, err
 	}

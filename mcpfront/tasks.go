@@ -143,7 +143,7 @@ func addTaskMethod[R mcp.Result](s *Server, method string, handle func(context.C
 		if extra := c.request.GetExtra(); extra != nil && extra.Header != nil && extra.Header.Get("Mcp-Name") != params.TaskID {
 			return result, &jsonrpc.Error{Code: mcp.CodeHeaderMismatch, Message: "the header Mcp-Name must be the task's id"}
 		}
-		view, err := c.find(ctx, params.TaskID, &shape)
+		view, err := c.find(ctx, idArgs{TaskID: params.TaskID}, &shape)
 		if err == nil {
 			result, err = handle(ctx, c, view, shape)
 		}

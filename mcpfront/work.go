@@ -58,12 +58,8 @@ type installArgs struct {
 	startArgs
 }
 
-type idArg struct {
-	TaskID string `json:"task_id" jsonschema:"An execution's id."`
-}
-
 type waitArgs struct {
-	idArg
+	idArgs
 	Cursor string `json:"cursor,omitempty" jsonschema:"From an earlier result."`
 	waitArg
 	sizeArg
@@ -154,7 +150,7 @@ func (c *call) wait(ctx context.Context, args waitArgs) (*mcp.CallToolResult, er
 	if shape.look.From, err = wire.ParseCursor(args.Cursor); err != nil {
 		return nil, err
 	}
-	view, err := c.find(ctx, args.TaskID, &shape)
+	view, err := c.find(ctx, args.idArgs, &shape)
 	if err == nil {
 		view, err = c.await(ctx, view, shape.look, deadline)
 	}
@@ -162,17 +158,6 @@ func (c *call) wait(ctx context.Context, args waitArgs) (*mcp.CallToolResult, er
 		return nil, err
 	}
 	return c.outcome(ctx, view, shape)
-}
-
-// find looks at the execution that an agent names, and fixes the shape on its whole id.
-func (c *call) find(ctx context.Context, ref string, shape *shape) (wire.View, error) {
-	shape.look.ID = ref
-	view, err := c.client.Look(ctx, shape.look)
-	if err != nil {
-		return view, err
-	}
-	shape.look.ID = view.Execution.ID
-	return view, wire.CheckAllowed(c.client.Source("").Env, view.Execution.Requested.Dir)
 }
 
 // await returns the view that look gives once the execution is over, the deadline has passed, or
@@ -210,14 +195,12 @@ func (c *call) await(ctx context.Context, view wire.View, look wire.Look, deadli
 	return c.client.Look(ctx, look)
 }
 
-type cancelArgs struct{ idArg }
-
 // cancelWait outlasts the grace between TERM and KILL.
 const cancelWait = 15 * time.Second
 
-func (c *call) cancel(ctx context.Context, args cancelArgs) (*mcp.CallToolResult, error) {
+func (c *call) cancel(ctx context.Context, args idArgs) (*mcp.CallToolResult, error) {
 	shape := sizeArg{}.shape()
-	if _, err := c.find(ctx, args.TaskID, &shape); err != nil {
+	if _, err := c.find(ctx, args, &shape); err != nil {
 		return nil, err
 	}
 	look := shape.look

@@ -62,6 +62,7 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(control, wire.OpReject, reviewers, o.reject)
 
 	route(control, wire.OpLook, agents, o.look)
+	route(control, wire.OpLast, agents, o.last)
 	route(control, wire.OpTimeline, agents, o.timeline)
 	route(bulk, wire.OpHistory, agents, o.history)
 	route(bulk, wire.OpNotices, agents, o.notices)

@@ -26,6 +26,10 @@ func (o *Orchestrator) find(ctx context.Context, c caller, ref string) (progress
 	return p, err
 }
 
+func (o *Orchestrator) last(ctx context.Context, c caller, scope wire.Scope) (string, error) {
+	return o.Store.History.Last(ctx, c.actor, scope)
+}
+
 func (o *Orchestrator) look(ctx context.Context, c caller, look wire.Look) (wire.View, error) {
 	return o.lookUntil(ctx, c, look, func(progress) bool { return false })
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -67,8 +66,6 @@ func (o *Orchestrator) status(ctx context.Context, c caller, _ wire.None) (wire.
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	counts := o.state.Count()
-	status.Awaiting, status.Queued, status.Running = counts[events.AwaitingApproval], counts[events.Queued], counts[events.Running]
-	status.Workers, status.OldestWaitMS = o.state.Workers(time.Now()), o.state.OldestWait(time.Now()).Milliseconds()
+	status.Load = o.state.Load(time.Now(), c.projects)
 	return status, nil
 }

@@ -16,6 +16,7 @@ const (
 	OpReview   Op[Source, Review]       = "review"
 	OpMise     Op[MiseQuery, Bytes]     = "mise"
 	OpLook     Op[Look, View]           = "look"
+	OpLast     Op[Scope, string]        = "last" // replies with the id of the caller's own newest execution
 	OpTimeline Op[Look, Timeline]       = "timeline"
 	OpFrames   Op[ReadFrames, Messages] = "frames"
 	OpHistory  Op[Filter, HistoryPage]  = "history"
@@ -42,19 +43,14 @@ type Hello struct {
 // Status describes a running daemon.
 type Status struct {
 	Hello
-	Home      string       `json:"home"`
-	StartedAt time.Time    `json:"started_at"`
-	Log       events.Head  `json:"log"`
-	Awaiting  int          `json:"awaiting_approval"`
-	Queued    int          `json:"queued"`
-	Running   int          `json:"running"`
-	Workers   []WorkerInfo `json:"workers"`
+	Home      string      `json:"home"`
+	StartedAt time.Time   `json:"started_at"`
+	Log       events.Head `json:"log"`
+	Load
 
-	LogBytes     uint64 `json:"log_bytes"`
-	OutputBytes  uint64 `json:"output_bytes"`
-	OutputBudget uint64 `json:"output_budget"`
-	// OldestWaitMS is how long the longest-queued execution has been ready to start.
-	OldestWaitMS  int64  `json:"oldest_wait_ms"`
+	LogBytes      uint64 `json:"log_bytes"`
+	OutputBytes   uint64 `json:"output_bytes"`
+	OutputBudget  uint64 `json:"output_budget"`
 	SnapshotBytes uint64 `json:"snapshot_bytes"`
 	// Unindexed counts the changes that the read model holds only in memory.
 	Unindexed int `json:"unindexed"`
@@ -62,6 +58,16 @@ type Status struct {
 	CheckpointAgeMS int64 `json:"checkpoint_age_ms"`
 	// Fault says why commands are refused, if they are.
 	Fault *Error `json:"fault,omitempty"`
+}
+
+// Load counts the open executions of the projects that the caller may see.
+type Load struct {
+	Awaiting int `json:"awaiting_approval"`
+	Queued   int `json:"queued"`
+	Running  int `json:"running"`
+	// OldestWaitMS is how long the longest-queued execution has been ready to start.
+	OldestWaitMS int64        `json:"oldest_wait_ms"`
+	Workers      []WorkerInfo `json:"workers"`
 }
 
 // WeakestSandbox returns the weakest level at which any connected worker runs tasks.
@@ -179,6 +185,12 @@ const (
 type MiseQuery struct {
 	Source Source   `json:"source"`
 	View   MiseView `json:"view"`
+}
+
+// A Scope narrows executions down to a project, or to one worktree's root folder. A zero field allows any.
+type Scope struct {
+	Project string `json:"project,omitempty"`
+	Dir     string `json:"dir,omitempty"`
 }
 
 // A Filter selects executions or notices, newest first. Zero fields select everything.

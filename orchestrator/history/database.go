@@ -23,7 +23,7 @@ import (
 
 // schemaVersion changes with the schema or with the shape of a stored record. There are no
 // migrations: a file of any other version is rebuilt.
-const schemaVersion = 2
+const schemaVersion = 3
 
 // Filters combine freely, and an index for each combination would slow every write. So each
 // combination of the filtered values is one facet, and a single index serves them all. Times cannot
@@ -36,6 +36,7 @@ CREATE TABLE facets (
 CREATE TABLE executions (
 	seq INTEGER PRIMARY KEY, id TEXT NOT NULL, suffix TEXT NOT NULL, facet INTEGER NOT NULL, key TEXT,
 	requested_at INTEGER NOT NULL, changed_at INTEGER NOT NULL, batches TEXT NOT NULL, record BLOB NOT NULL);
+CREATE TABLE latest (actor TEXT, project TEXT, dir TEXT, seq INTEGER NOT NULL, PRIMARY KEY (actor, project, dir)) WITHOUT ROWID;
 CREATE TABLE zones (id INTEGER PRIMARY KEY, first_at INTEGER, last_at INTEGER, changed_at INTEGER);
 CREATE TABLE notices (
 	seq INTEGER PRIMARY KEY, type TEXT, subject TEXT, actor TEXT, at INTEGER, line BLOB NOT NULL);
@@ -173,6 +174,9 @@ func (db *database) write(ctx context.Context, c changes) (err error) {
 	// A context that can end costs the driver a goroutine for each statement.
 	ctx = context.WithoutCancel(ctx)
 	if err := db.writeRows(ctx, tx, c.rows); err != nil {
+		return err
+	}
+	if err := writeLatest(ctx, tx, c.rows); err != nil {
 		return err
 	}
 	for _, n := range c.notices {

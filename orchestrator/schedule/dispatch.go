@@ -107,11 +107,3 @@ func (s *State) Stuck(now time.Time, id string) bool {
 	return x != nil && x.Status == events.Queued && x.Requested.Snapshot != "" &&
 		!slices.ContainsFunc(s.liveWorkers(now), func(w *worker) bool { return w.claim.Slots > 0 && w.suits(x.Requested) })
 }
-
-// OldestWait returns how long the longest-queued execution has been in the queue.
-func (s *State) OldestWait(now time.Time) (longest time.Duration) {
-	for _, queue := range s.queues {
-		longest = max(longest, now.Sub(queue[0].QueuedAt()))
-	}
-	return longest
-}

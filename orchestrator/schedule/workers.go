@@ -110,13 +110,3 @@ func (s *State) liveWorkers(now time.Time) (live []*worker) {
 func (s *State) freeWorkers(now time.Time) []*worker {
 	return slices.DeleteFunc(s.liveWorkers(now), func(w *worker) bool { return len(w.running) >= w.claim.Slots })
 }
-
-// Workers describes the connected workers.
-func (s *State) Workers(now time.Time) []wire.WorkerInfo {
-	infos := []wire.WorkerInfo{}
-	for _, w := range s.liveWorkers(now) {
-		infos = append(infos, wire.WorkerInfo{Name: w.name, Slots: w.claim.Slots, Busy: len(w.running), Sandbox: w.claim.Sandbox, Pool: w.claim.Pool})
-	}
-	slices.SortFunc(infos, func(a, b wire.WorkerInfo) int { return strings.Compare(a.Name, b.Name) })
-	return infos
-}
