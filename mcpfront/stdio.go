@@ -25,7 +25,7 @@ const (
 // ServeStdio serves one client until its input or ctx ends. Open calls are answered first, and
 // their work goes on.
 func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
-	answers := &answers{out: out, settled: make(chan struct{}, 1)}
+	answers := &answers{out: out, settled: make(chan struct{}, 1), batches: map[jsonrpc.ID]*batch{}}
 	messages, feed := io.Pipe()
 	go func() {
 		err := answers.filter(in, feed)
@@ -52,6 +52,9 @@ type answers struct {
 	out     io.Writer
 	open    int
 	settled chan struct{}
+	batches map[jsonrpc.ID]*batch // by the id of each call that a batch waits for
+
+	batching bool // the client's version has batches; only the reader of its input uses this
 }
 
 // Write takes one whole message.
@@ -59,12 +62,16 @@ func (a *answers) Write(message []byte) (int, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !bytes.Contains(message[:min(len(message), 64)], []byte(`"method":`)) {
-		if a.open--; a.open == 0 {
+		a.open--
+		if a.open == 0 {
 			select {
 			case a.settled <- struct{}{}:
 			default:
 			}
 		}
+	}
+	if gathered, err := a.gather(message); gathered {
+		return len(message), err
 	}
 	return a.out.Write(message)
 }
@@ -94,12 +101,12 @@ func (a *answers) filter(in io.Reader, messages io.Writer) error {
 	lines := bufio.NewReaderSize(in, 64<<10)
 	for {
 		line, err := readLine(lines)
-		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF"))); len(line) > 0 {
-			if failure := a.check(line); failure != nil {
-				a.refuse(line, failure)
-			} else if _, err := messages.Write(append(line, '\n')); err != nil {
-				return err
-			}
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
+		if accepted, failure := a.accept(line); failure != nil {
+			a.expect(1)
+			_, _ = a.Write(append(refusal(line, failure), '\n')) // If the client has gone, its input ends too.
+		} else if _, err := messages.Write(accepted); err != nil {
+			return err
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -122,28 +129,51 @@ func readLine(r *bufio.Reader) (line []byte, err error) {
 	}
 }
 
-func (a *answers) check(line []byte) *jsonrpc.Error {
+// accept returns the messages of a line, each ended by a line break, and expects their answers.
+func (a *answers) accept(line []byte) ([]byte, *jsonrpc.Error) {
 	switch {
+	case len(line) == 0:
+		return nil, nil
 	case len(line) > maxLineBytes:
-		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: fmt.Sprintf("the message is over the limit of %d MiB: pass long text in a file", maxLineBytes>>20)}
+		return nil, invalid(fmt.Sprintf("the message is over the limit of %d MiB: pass long text in a file", maxLineBytes>>20))
 	case !json.Valid(line):
-		return &jsonrpc.Error{Code: jsonrpc.CodeParseError, Message: "the line is not JSON: send one JSON-RPC message on each line"}
-	case line[0] != '{':
-		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "the line is not a JSON-RPC message: send one object on each line, and no batches"}
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeParseError, Message: "the line is not JSON: send one JSON-RPC message on each line"}
+	case line[0] == '[':
+		return a.openBatch(line)
 	}
-	message, err := jsonrpc.DecodeMessage(line)
-	if err != nil {
-		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "the line is not a JSON-RPC message: " + err.Error()}
-	}
-	if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() {
+	call, failure := decodeCall(line)
+	if call != nil {
 		a.expect(1)
+		if call.Method == "initialize" {
+			a.batching = batching(call)
+		}
 	}
-	return nil
+	return append(line, '\n'), failure
 }
 
-func (a *answers) refuse(line []byte, failure *jsonrpc.Error) {
+// decodeCall checks one message, and returns it if it is a request that wants an answer.
+func decodeCall(data []byte) (*jsonrpc.Request, *jsonrpc.Error) {
+	if data[0] != '{' {
+		return nil, invalid("this is not a JSON-RPC message, which is an object")
+	}
+	message, err := jsonrpc.DecodeMessage(data)
+	if err != nil {
+		return nil, invalid("this is not a JSON-RPC message: " + err.Error())
+	}
+	if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() {
+		return request, nil
+	}
+	return nil, nil
+}
+
+func invalid(message string) *jsonrpc.Error {
+	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: message}
+}
+
+// refusal returns the answer to a bad message, with its id if it has one.
+func refusal(message []byte, failure *jsonrpc.Error) []byte {
 	var request struct{ ID json.RawMessage }
-	if json.Unmarshal(line, &request) != nil || len(request.ID) > 0 && bytes.ContainsAny(request.ID[:1], "{[tf") {
+	if json.Unmarshal(message, &request) != nil || len(request.ID) > 0 && bytes.ContainsAny(request.ID[:1], "{[tf") {
 		request.ID = nil
 	}
 	reply, _ := json.Marshal(struct { // All of it was just decoded or made here.
@@ -151,6 +181,5 @@ func (a *answers) refuse(line []byte, failure *jsonrpc.Error) {
 		ID      json.RawMessage `json:"id"`
 		Error   *jsonrpc.Error  `json:"error"`
 	}{"2.0", request.ID, failure})
-	a.expect(1)
-	_, _ = a.Write(append(reply, '\n')) // If the client has gone, its input ends too.
+	return reply
 }

@@ -29,7 +29,7 @@ func newServer(t testing.TB) *Server {
 
 // Whatever a client sends, the server writes only JSON lines, and answers the next request.
 func FuzzStdio(f *testing.F) {
-	const initialize = `{"jsonrpc":"2.0","id":"first","method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"fuzz","version":"1"}}}`
+	const initialize = `{"jsonrpc":"2.0","id":"first","method":"initialize","params":{"protocolVersion":"2025-03-26","capabilities":{},"clientInfo":{"name":"fuzz","version":"1"}}}`
 	const last = "the last request"
 	for _, seed := range []string{
 		"", "\ufeff{}\r\n", `{"id":`, `[]`, `null`, `{"jsonrpc":"2.0","id":{},"method":"ping"}`, `{"jsonrpc":"2.0","id":1.5,"method":"ping"}`,
@@ -37,6 +37,7 @@ func FuzzStdio(f *testing.F) {
 		`{"jsonrpc":"2.0","id":1,"method":"ping"}{"jsonrpc":"2.0","id":1,"method":"ping"}`,
 		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":null}`,
 		`{"jsonrpc":"2.0","id":1,"method":"tasks/get"}`,
+		`[{"jsonrpc":"2.0","id":1,"method":"ping"},{"jsonrpc":"2.0","id":1,"method":"ping"},[],{"jsonrpc":"2.0","method":"x"}]`,
 		`{"jsonrpc":"2.0","id":1,"method":"resources/read","params":{"uri":"mise://tools?%"}}`,
 		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"run","arguments":{"task_name":"a","args":{"b":[1,null]}}}}`,
 		`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":[]}}`,

@@ -2,10 +2,10 @@ package output
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/charmbracelet/x/ansi"
 
@@ -26,16 +26,20 @@ const (
 func (s *Store) grep(ctx context.Context, e Extent, look wire.Look, budget int, final bool) (out [2]wire.Excerpt, next wire.Cursor, err error) {
 	pattern, err := compile(look.Grep)
 	if err != nil {
-		return out, next, wire.Errorf(wire.InvalidRequest, "grep is not a regular expression (%v): put a backslash before each of ( ) [ ] { } + * ? that should match itself", err)
+		return out, next, err
 	}
 	next = look.From
-	deadline := time.Now().Add(wire.MaxWait)
+	searching, stop := context.WithTimeout(ctx, wire.MaxWait)
+	defer stop()
 	for stream := range out {
 		search := search{pattern: pattern, budget: budget, offset: next.Offset[stream], line: next.Line[stream]}
-		complete, err := search.run(s.Reader(ctx, e, stream), final, deadline)
+		complete, err := search.run(searching, s.Reader(ctx, e, stream), final)
 		out[stream].Head, next.Offset[stream], next.Line[stream] = search.found, search.offset, search.line
+		if searching.Err() != nil && next == look.From {
+			err = wire.Errorf(wire.LimitExceeded, "grep did not get through one line in %s: use a simpler expression", wire.MaxWait)
+		}
 		if err != nil || !complete {
-			return out, next, err
+			return out, next, cmp.Or(ctx.Err(), err)
 		}
 		budget -= len(search.found)
 	}
@@ -50,10 +54,10 @@ type search struct {
 	found        []byte
 }
 
-func (s *search) run(r *io.SectionReader, final bool, deadline time.Time) (complete bool, err error) {
+func (s *search) run(ctx context.Context, r *io.SectionReader, final bool) (complete bool, err error) {
 	buf := make([]byte, min(grepBlock, r.Size()-s.offset))
 	for s.offset < r.Size() {
-		if time.Now().After(deadline) {
+		if ctx.Err() != nil {
 			return false, nil
 		}
 		block := buf[:min(int64(len(buf)), r.Size()-s.offset)]
@@ -64,19 +68,19 @@ func (s *search) run(r *io.SectionReader, final bool, deadline time.Time) (compl
 		whole := bytes.LastIndexByte(block, '\n') + 1
 		switch {
 		case atEnd && final:
-			return s.scan(block), nil
+			return s.scan(ctx, block), nil
 		case atEnd:
 			// The last line may grow: show it if it matches, and search it again next time.
-			complete := s.scan(block[:whole])
+			complete := s.scan(ctx, block[:whole])
 			offset := s.offset
-			complete = complete && s.scan(block[whole:])
+			complete = complete && s.scan(ctx, block[whole:])
 			s.offset = offset
 			return complete, nil
 		case whole > 0:
 			block = block[:whole]
 		}
 		found := len(s.found)
-		if !s.scan(block) {
+		if !s.scan(ctx, block) {
 			return false, nil
 		}
 		if whole == 0 && len(s.found) == found {
@@ -86,8 +90,8 @@ func (s *search) run(r *io.SectionReader, final bool, deadline time.Time) (compl
 	return true, nil
 }
 
-// scan reports whether every match in the block fitted the budget.
-func (s *search) scan(block []byte) bool {
+// scan reports whether it got through the block: every match fitted the budget, and ctx did not end.
+func (s *search) scan(ctx context.Context, block []byte) bool {
 	done := 0
 	advance := func(to int) {
 		s.line += int64(bytes.Count(block[done:to], []byte("\n")))
@@ -99,7 +103,11 @@ func (s *search) scan(block []byte) bool {
 		if bytes.IndexByte(line, ansi.ESC) >= 0 {
 			line = []byte(ansi.Strip(string(line)))
 		}
-		match := s.pattern.FindIndex(line)
+		match := s.pattern.find(ctx, line)
+		if ctx.Err() != nil {
+			advance(start)
+			return false
+		}
 		if match == nil {
 			continue
 		}

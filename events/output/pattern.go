@@ -2,33 +2,73 @@ package output
 
 import (
 	"bytes"
+	"context"
 	"iter"
 	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/runclerk/runclerk/events/wire"
 )
 
 // A pattern is a regular expression with the words that any match must hold one of. Looking for
 // those first is what makes a gigabyte searchable: the regexp package reads some tens of MB a
 // second, and bytes.Index some thousands.
 type pattern struct {
-	*regexp.Regexp
-	words [][]byte // in lower case; none if the expression has no such words
-	plain []byte   // scratch space
+	re           *regexp.Regexp
+	instructions int
+	words        [][]byte // in lower case; none if the expression has no such words
+	plain        []byte   // scratch space
 }
 
+// Matching takes up to one step for each byte of the line and each instruction of the expression.
+const (
+	maxPatternBytes = 4096
+	maxInstructions = 5000
+	// briefSteps take a few hundredths of a second at most.
+	briefSteps = 1 << 22
+)
+
 func compile(expr string) (*pattern, error) {
-	re, err := regexp.Compile(expr)
-	if err != nil {
-		return nil, err
+	if len(expr) > maxPatternBytes {
+		return nil, wire.Errorf(wire.LimitExceeded, "grep has %d bytes, and the limit is %d: search for a part of it", len(expr), maxPatternBytes)
 	}
 	tree, err := syntax.Parse(expr, syntax.Perl)
 	if err != nil {
+		return nil, wire.Errorf(wire.InvalidRequest, "grep is not a regular expression (%v): put a backslash before each of ( ) [ ] { } + * ? that should match itself", err)
+	}
+	program, err := syntax.Compile(tree.Simplify())
+	if err != nil {
 		return nil, err
 	}
-	return &pattern{Regexp: re, words: required(tree)}, nil
+	if len(program.Inst) > maxInstructions {
+		return nil, wire.Errorf(wire.LimitExceeded, "grep has %d parts once each {N} is written out, and the limit is %d: use * or + in place of large counts", len(program.Inst), maxInstructions)
+	}
+	re, err := regexp.Compile(expr)
+	return &pattern{re: re, instructions: len(program.Inst), words: required(tree)}, err
+}
+
+// find returns the bounds of the first match in a line. Once ctx has ended, its answer means nothing.
+func (p *pattern) find(ctx context.Context, line []byte) []int {
+	if len(line) <= briefSteps/p.instructions {
+		return p.re.FindIndex(line)
+	}
+	return p.re.FindReaderIndex(interruptible{ctx, bytes.NewReader(line)})
+}
+
+// interruptible ends its text when its context ends, which is the only way to stop a match.
+type interruptible struct {
+	ctx  context.Context
+	text *bytes.Reader
+}
+
+func (r interruptible) ReadRune() (rune, int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, 0, err
+	}
+	return r.text.ReadRune()
 }
 
 // required returns words of which every match holds one, or nil if it knows none.
