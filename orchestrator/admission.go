@@ -8,6 +8,7 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/policy"
@@ -80,7 +81,7 @@ func (o *Orchestrator) submit(ctx context.Context, c caller, cmd command) (wire.
 
 // once keeps two admissions of the same thing from overlapping. They share one outcome.
 func (o *Orchestrator) once(key string, admit func() (string, error)) (string, error) {
-	id, err, _ := o.admitting.Do(key, func() (any, error) { return admit() })
+	id, err, _ := o.admitting.Do(key, func() (any, error) { return panics.Call("admitting a command", admit) })
 	return id.(string), err
 }
 
@@ -134,9 +135,11 @@ func (o *Orchestrator) admit(ctx context.Context, c caller, v visit, cmd command
 		}
 		installs = append(installs, install.Requested)
 	}
+	answered := o.pingAhead(ctx, p.Requested)
 	return o.decide(store.Command, func(s *schedule.State, now time.Time) error {
 		err := s.Request(now, c.actor, cmd.ID, p.Requested, installs)
 		if err == nil {
+			s.Answered(now, answered)
 			o.liveFor(cmd.ID).inputs = &inputs
 		}
 		return err

@@ -3,14 +3,13 @@ package orchestrator
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"runtime/debug"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/stream"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
@@ -151,6 +150,7 @@ func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler
 		wire.Fail(msg, schedule.ErrStopping)
 		return
 	}
+	o.state.Tick(time.Now()) // After a pause, a request may come before the next tick does.
 	if op != string(wire.OpClaim) {
 		o.lastRequest = time.Now()
 	}
@@ -162,12 +162,12 @@ func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler
 	}
 	o.requests.Go(func() {
 		defer o.leave(allowance)
-		defer func() {
-			if failure := recover(); failure != nil {
-				slog.Error("a request panicked", "op", op, "panic", failure, "stack", string(debug.Stack()))
-				wire.Fail(msg, wire.Errorf(wire.Internal, "runclerk has a bug in %s: %v", op, failure))
-			}
-		}()
-		handle(ctx, c, msg)
+		err := panics.Catch("answering the request "+op, func() error {
+			handle(ctx, c, msg)
+			return nil
+		})
+		if err != nil {
+			wire.Fail(msg, err)
+		}
 	})
 }

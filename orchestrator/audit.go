@@ -6,6 +6,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/journal"
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -111,7 +112,7 @@ func (o *Orchestrator) rebuild(ctx context.Context, _ caller, ask wire.Rebuild) 
 		o.rebuilding = r
 		o.requests.Go(func() {
 			defer close(r.done)
-			r.err = o.Store.History.Rebuild(ctx)
+			r.err = panics.Catch("rebuilding the read model", func() error { return o.Store.History.Rebuild(ctx) })
 		})
 	}
 	o.mu.Unlock()

@@ -22,8 +22,12 @@ func (o *Orchestrator) claim(_ context.Context, c caller, claim wire.Claim) (lea
 	if !sessionID.MatchString(claim.Session) {
 		return lease, wire.Errorf(wire.InvalidRequest, "a worker's session must be a ULID")
 	}
-	if claim.Projects = c.projects; !c.local() {
+	claim.Projects = c.projects
+	if !c.local() {
 		claim.Worker = c.actor + "@" + wire.Clip(claim.Worker, 64) // The record names the token, whatever the worker calls itself.
+	}
+	if err := wire.CheckWorker(c.principal, claim.Worker, claim.Build, o.Hello.Build); err != nil {
+		return lease, err
 	}
 	commit, _ := o.propose(o.Store.Room(store.Command) == nil, func(s *schedule.State, now time.Time) error {
 		session := wire.Session(c.principal, claim.Session)
@@ -44,6 +48,7 @@ func (o *Orchestrator) claim(_ context.Context, c caller, claim wire.Claim) (lea
 	if commit != nil {
 		err = commit.Wait()
 	}
+	lease.Protocol = wire.Protocol
 	return lease, err
 }
 
@@ -133,20 +138,10 @@ func (o *Orchestrator) output(ctx context.Context, c caller, data wire.Bytes) (n
 	return none, nil
 }
 
-// A reaper ends the leases and the approvals whose time has passed.
-type reaper struct {
-	*Orchestrator
-	last time.Time
-}
-
-func (o *Orchestrator) newReaper() *reaper { return &reaper{o, time.Now()} }
-
-func (r *reaper) runOnce(context.Context) error {
-	return r.decide(store.Outcome, func(s *schedule.State, now time.Time) error {
-		if now.Sub(r.last) > wire.LeaseTime/2 {
-			s.Forgive(now) // It was this process that stood still, and the claims are waiting to be read.
-		}
-		r.last = now
+// reap ends the leases and the approvals whose time has passed.
+func (o *Orchestrator) reap(context.Context) error {
+	return o.decide(store.Outcome, func(s *schedule.State, now time.Time) error {
+		s.Tick(now)
 		s.Lapse(now)
 		s.Expire(now)
 		return nil

@@ -39,11 +39,7 @@ func (o *Orchestrator) askMise(ctx context.Context, c caller, query wire.MiseQue
 		if !c.local() {
 			source = wire.Source{Snapshot: "any"} // Any worker will do, with its own mise.
 		}
-		worker, err := o.inspector(source)
-		if err != nil {
-			return nil, err
-		}
-		return askWorker(ctx, wire.OpAskMise, worker, wire.AskMise{MiseQuery: wire.MiseQuery{Source: source, View: query.View}})
+		return askWorker(ctx, wire.OpAskMise, inspectors{o, source}, wire.AskMise{MiseQuery: wire.MiseQuery{Source: source, View: query.View}})
 	}
 	v, err := o.open(ctx, c, query.Source, false)
 	if err != nil {

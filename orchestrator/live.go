@@ -9,6 +9,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/journal"
 	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -141,7 +142,7 @@ func (o *Orchestrator) assign(l *live) {
 		send(*l.inputs)
 		return
 	}
-	go func() {
+	panics.Go("assigning an execution", func() {
 		inputs, err := o.Store.Private.Inputs(context.Background(), x.Requested.Inputs)
 		if err == nil {
 			send(inputs)
@@ -150,7 +151,7 @@ func (o *Orchestrator) assign(l *live) {
 			err = o.decide(store.Outcome, func(s *schedule.State, now time.Time) error { return s.Finish(now, x.Started.Session, x.ID, end) })
 		}
 		logFailure("reading an execution's inputs", err)
-	}()
+	})
 }
 
 // await returns how an execution stands once it is over, the time is up, or ctx ends.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/journal"
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -95,7 +96,7 @@ func New(ctx context.Context, config Config) (o *Orchestrator, err error) {
 	if o.state, err = schedule.New(at.Seq, standing, time.Now()); err != nil {
 		return nil, err
 	}
-	o.state.MaxWaiting = o.MaxWaiting
+	o.state.MaxWaiting, o.state.Node = o.MaxWaiting, o.Hello.Node
 	if err := o.revive(ctx, standing); err != nil {
 		return nil, err
 	}
@@ -118,10 +119,10 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return o.appender.Run(logCtx) })
 	wire.OpOutput.Shorten(o.Shortcuts, wire.API(wire.Local), func(_ context.Context, frame wire.Bytes) (wire.None, error) {
-		return o.output(ctx, caller{principal: wire.Local}, frame)
+		return panics.Call("storing output", func() (wire.None, error) { return o.output(ctx, caller{principal: wire.Local}, frame) })
 	})
 	wire.OpFinish.Shorten(o.Shortcuts, wire.API(wire.Local), func(_ context.Context, report wire.Report) (wire.None, error) {
-		return o.finish(ctx, caller{principal: wire.Local}, report)
+		return panics.Call("recording an outcome", func() (wire.None, error) { return o.finish(ctx, caller{principal: wire.Local}, report) })
 	})
 	group.Go(func() error { return o.Store.History.Run(ctx) })
 	group.Go(func() error {
@@ -130,7 +131,7 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 	})
 	checkpoints := &o.checkpoints
 	if o.Store.Fault == nil {
-		group.Go(func() error { return every(ctx, wire.ClaimInterval/2, "ending leases", o.newReaper().runOnce) })
+		group.Go(func() error { return every(ctx, schedule.TickInterval, "ending leases", o.reap) })
 		group.Go(func() error {
 			return every(ctx, time.Second, "removing old output", (&retention{Orchestrator: o}).runOnce)
 		})
@@ -198,6 +199,7 @@ func (o *Orchestrator) propose(dispatch bool, decision func(*schedule.State, tim
 	err := decision(o.state, now)
 	if dispatch {
 		o.state.Dispatch(now, o.Store.Output.Last())
+		o.sendPings()
 	}
 	ready := o.state.Take()
 	if len(ready) == 0 && err == nil {

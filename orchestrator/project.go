@@ -8,9 +8,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
@@ -19,11 +16,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 )
 
-const (
-	maxProjects = 256
-	// inspectTimeout is generous: the first listing of a large mise project evaluates every template.
-	inspectTimeout = 3 * time.Minute
-)
+const maxProjects = 256
 
 // A project is one inspection of a source, with what follows from it. It is shared for as long as
 // the worker says that the files are the same.
@@ -45,7 +38,7 @@ type project struct {
 type visit struct {
 	*project
 	source wire.Source
-	worker wire.Peer
+	worker inspectors
 	policy *policy.Project
 	git    events.Git
 	trust  uint64 // the event that trusts it, or zero
@@ -77,13 +70,10 @@ func (o *Orchestrator) visit(ctx context.Context, c caller, source wire.Source, 
 	// A snapshot never changes, so what is known of one needs no worker to confirm it.
 	v.git = v.source.Git
 	known := v.project != nil && v.source.Snapshot != "" && v.snapshot.Load() == v.source.Snapshot
-	v.worker, err = o.inspector(v.source)
+	v.worker = inspectors{o, v.source}
 	// A further round is needed when one shows trusted config that has not been evaluated.
 	for round := 0; round == 0 && !known || round < 3 && v.evaluable() != "" && !v.Evaluated; round++ {
-		if err == nil {
-			err = o.inspect(ctx, &v, git)
-		}
-		if err != nil {
+		if err := o.inspect(ctx, &v, git); err != nil {
 			return visit{}, err
 		}
 		o.projects.Add(key, v.project)
@@ -169,46 +159,6 @@ func (v visit) policyFor(trusted bool) (*policy.Project, error) {
 		v.policies[mode] = policy.NewProject(&v.Catalog, v.file, mode)
 	}
 	return v.policies[mode], nil
-}
-
-// reconnectTime is how long workers may take to claim again after an orchestrator has started.
-const reconnectTime = 3 * wire.ClaimInterval
-
-func (o *Orchestrator) inspector(source wire.Source) (wire.Peer, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	session := o.state.Inspector(time.Now(), source)
-	if session == "" {
-		return wire.Peer{}, o.noWorker()
-	}
-	o.entrust(session, source.Project)
-	return o.worker(session), nil
-}
-
-const noWorker = "no worker is connected that can take this project: start one with `runclerk worker`"
-
-func (o *Orchestrator) noWorker() error {
-	code := wire.NoWorker
-	if o.Clustered || time.Since(o.startedAt) < reconnectTime { // In a cluster one may be moving to another node.
-		code = wire.Unavailable
-	}
-	return wire.Errorf(code, noWorker)
-}
-
-func askWorker[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], worker wire.Peer, req Req) (Resp, error) {
-	if worker.Conn == nil {
-		return *new(Resp), wire.Errorf(wire.NoWorker, noWorker)
-	}
-	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
-	defer cancel()
-	resp, err := op.CallWatching(ctx, worker, req, func(ctx context.Context) error {
-		_, err := wire.OpPing.Call(ctx, worker, wire.None{})
-		return err
-	})
-	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, wire.ErrSilent) {
-		err = wire.Errorf(wire.Unavailable, "the worker has gone: try again")
-	}
-	return resp, err
 }
 
 func (o *Orchestrator) trusts(project string) []schedule.Trust {

@@ -27,13 +27,15 @@ func (w *Worker) keepClaiming(ctx context.Context) error {
 	for failing := false; ctx.Err() == nil; {
 		sent, pause := time.Now(), wire.ClaimInterval
 		err := w.claim(ctx)
-		switch w.Observer.Claimed(err == nil); {
+		w.Observer.Claimed(err == nil)
+		switch {
 		case err == nil:
 			fence.Reset(time.Until(sent.Add(fenceTime)))
 			w.mu.Lock()
 			w.renewed = sent
 			w.mu.Unlock()
-			if announce(); failing {
+			announce()
+			if failing {
 				slog.Info("the orchestrator answers again")
 			}
 		case wire.Is(err, wire.Unauthorized) || wire.Is(err, wire.Forbidden):
@@ -41,9 +43,10 @@ func (w *Worker) keepClaiming(ctx context.Context) error {
 		case !failing && w.Control.IsReconnecting():
 			slog.Warn("the connection to the server is lost; dialling again")
 		case !failing && ctx.Err() == nil:
-			slog.Warn("the orchestrator does not answer", "error", err)
+			slog.Warn("the orchestrator does not renew the lease", "error", err)
 		}
-		if failing = err != nil; failing {
+		failing = err != nil
+		if failing {
 			pause = retryInterval
 		}
 		select {
@@ -58,7 +61,7 @@ func (w *Worker) keepClaiming(ctx context.Context) error {
 func (w *Worker) claim(ctx context.Context) error {
 	w.mu.Lock()
 	claim := wire.Claim{
-		Worker: w.Name, Session: w.session, Slots: w.Slots, Pool: w.Pool, Ceiling: w.machine.Ceiling,
+		Worker: w.Name, Build: w.Build, Session: w.session, Slots: w.Slots, Pool: w.Pool, Ceiling: w.machine.Ceiling,
 		Sandbox: w.machine.Level, Running: slices.Collect(maps.Keys(w.running)),
 	}
 	for id, job := range w.running {
@@ -73,13 +76,30 @@ func (w *Worker) claim(ctx context.Context) error {
 	w.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, wire.ClaimInterval)
 	defer cancel()
-	lease, err := wire.OpClaim.Call(ctx, w.control, claim)
+	lease, err := w.sendClaim(ctx, claim)
 	w.halt(lease.Halt)
 	// It is drained once the orchestrator knows not to send more, and agrees that nothing is left.
 	if draining && len(claim.Running) == 0 && (err != nil || lease.Assigned == 0) {
 		w.noteDrained()
 	}
 	return err
+}
+
+// sendClaim first checks the protocol of an orchestrator that may be a new one. One of protocol 1
+// would accept any claim, and start work on it.
+func (w *Worker) sendClaim(ctx context.Context, claim wire.Claim) (lease wire.Lease, err error) {
+	if !w.compatible {
+		hello, err := wire.OpHello.Call(ctx, w.control, wire.None{})
+		if err != nil {
+			return lease, err
+		}
+		if err := wire.CheckWorker(w.Principal, w.Name, w.Build, hello.Build); err != nil {
+			return lease, err
+		}
+	}
+	lease, err = wire.OpClaim.Call(ctx, w.control, claim)
+	w.compatible = err == nil && lease.Protocol == w.Build.Protocol
+	return lease, err
 }
 
 // claimNow tells the orchestrator of a change without waiting for the next claim.

@@ -6,6 +6,7 @@ package workers
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/machine"
 )
@@ -21,6 +23,7 @@ import (
 // Config describes a worker.
 type Config struct {
 	Name      string
+	Build     wire.Build
 	Principal string
 	Slots     int
 	Pool      string
@@ -52,6 +55,7 @@ type Worker struct {
 	reclaim       chan struct{}
 	drained       chan struct{}
 	noteDrained   func()
+	compatible    bool // the last claim was accepted under this protocol; only keepClaiming uses it
 
 	mu       sync.Mutex
 	running  map[string]*job              // until the report is acknowledged
@@ -96,7 +100,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	defer end()
 	var jobs sync.WaitGroup
 	prefix := wire.WorkerPrefix(wire.Session(w.Principal, w.session))
-	wire.OpInspect.Shorten(w.Shortcuts, prefix, w.machine.Inspect)
+	wire.OpInspect.Shorten(w.Shortcuts, prefix, guarded(w.machine.Inspect))
 	sub, err := w.Control.Subscribe(prefix+".*", func(msg *nats.Msg) { w.serve(ctx, life, &jobs, msg) })
 	if err != nil {
 		return err
@@ -155,12 +159,19 @@ func (w *Worker) serve(ctx, life context.Context, jobs *sync.WaitGroup, msg *nat
 
 func answer[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], msg *nats.Msg, handle func(context.Context, Req) (Resp, error)) {
 	op.Answer(msg, func(req Req) (Resp, error) {
-		resp, err := handle(ctx, req)
+		resp, err := guarded(handle)(ctx, req)
 		if err != nil && ctx.Err() != nil {
 			err = wire.Errorf(wire.Unavailable, "the worker is stopping: try again")
 		}
 		return resp, err
 	})
+}
+
+// guarded makes a panic fail one question.
+func guarded[Req, Resp any](handle func(context.Context, Req) (Resp, error)) func(context.Context, Req) (Resp, error) {
+	return func(ctx context.Context, req Req) (Resp, error) {
+		return panics.Call("reading a project", func() (Resp, error) { return handle(ctx, req) })
+	}
 }
 
 // start passes over an assignment that has waited out the lease, as for a paused worker. If it
@@ -173,15 +184,24 @@ func (w *Worker) start(life context.Context, jobs *sync.WaitGroup, a wire.Assign
 	}
 	w.seen.Add(a.ID, struct{}{})
 	ctx, halt := context.WithCancelCause(life)
-	if w.running[a.ID] = (&job{halt: halt}); w.stopping {
+	w.running[a.ID] = &job{halt: halt}
+	if w.stopping {
 		halt(machine.ErrStopping)
 	}
 	jobs.Go(func() {
 		defer halt(nil)
-		end := w.execute(ctx, life, a, halt)
+		w.Observer.Started()
+		end, err := panics.Call("running the task", func() (events.Finished, error) { return w.execute(ctx, life, a, halt) })
+		if err != nil {
+			halt(err)
+			end = events.Finished{Status: events.Errored, Reason: err.Error()}
+		}
+		w.Observer.Finished(end.Status)
+		w.report(life, a.ID, end)
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if delete(w.running, a.ID); w.draining {
+		delete(w.running, a.ID)
+		if w.draining {
 			w.claimNow()
 		}
 		if done := w.awaited[a.ID]; done != nil {
@@ -190,26 +210,36 @@ func (w *Worker) start(life context.Context, jobs *sync.WaitGroup, a wire.Assign
 	})
 }
 
-func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt context.CancelCauseFunc) events.Finished {
+// execute returns an error for an assignment that it cannot begin.
+func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt context.CancelCauseFunc) (events.Finished, error) {
+	if kind := a.Requested.Kind; kind != events.KindTask && kind != events.KindInstall {
+		return events.Finished{}, fmt.Errorf("its worker, runclerk %s, does not know executions of the kind %.40q, so nothing was run: upgrade the worker", w.Build.Version, kind)
+	}
 	slog.Debug("starting", "execution", a.ID, "task", a.Requested.Task, "project", a.Requested.Project)
 	out := newRecorder(a.ID, a.Requested.Grants.Limits.OutputBytes, func(frame []byte) error {
-		_, err := persist(life, wire.OpOutput, w.bulk, frame)
+		_, err := panics.Call("sending output", func() (wire.None, error) { return persist(life, wire.OpOutput, w.bulk, frame) })
 		if err != nil {
 			halt(err)
 		}
 		return err
 	})
-	w.Observer.Started()
 	end := w.machine.Execute(ctx, a, out, func(denials []events.Denial) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.running[a.ID].denials = denials
+		if job := w.running[a.ID]; job != nil {
+			job.denials = denials
+		}
 	})
-	w.Observer.Finished(end.Status)
 	slog.Info("ran", "execution", a.ID, "status", end.Status, "task", a.Requested.Task, "project", a.Requested.Project)
-	report := wire.Report{ID: a.ID, Session: w.session, Finished: end}
+	return end, nil
+}
+
+// report tells the orchestrator how an execution ended. If the report is refused it sends a bare one:
+// with none at all, the execution would stay running for as long as this worker does.
+func (w *Worker) report(life context.Context, id string, end events.Finished) {
+	report := wire.Report{ID: id, Session: w.session, Finished: end}
 	_, err := persist(life, wire.OpFinish, w.control, report)
-	if wire.Is(err, wire.LimitExceeded) { // With no report at all, it would stay running for as long as this worker does.
+	if wire.Is(err, wire.LimitExceeded) || wire.Is(err, wire.Internal) {
 		report.Finished = events.Finished{
 			Status: end.Status, ExitCode: end.ExitCode, Stdout: end.Stdout, Stderr: end.Stderr,
 			Reason: "only its status is recorded, and no changed file is brought back: " + err.Error(),
@@ -217,7 +247,6 @@ func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt cont
 		_, err = persist(life, wire.OpFinish, w.control, report)
 	}
 	if err != nil {
-		slog.Warn("the outcome was not recorded", "execution", a.ID, "status", end.Status, "error", err)
+		slog.Warn("the outcome was not recorded", "execution", id, "status", end.Status, "error", err)
 	}
-	return end
 }

@@ -259,7 +259,7 @@ func (n *node) newWorker() (w *workers.Worker, err error) {
 	if n.config.Slots == 0 {
 		return nil, nil
 	}
-	config := workers.Config{Name: hostname(), Principal: wire.Local, Slots: n.config.Slots, Machine: n.machine, Shortcuts: n.shortcuts}
+	config := workers.Config{Name: hostname(), Build: n.build, Principal: wire.Local, Slots: n.config.Slots, Machine: n.machine, Shortcuts: n.shortcuts}
 	if n.cluster != nil {
 		config.Name, config.Fenced = n.cluster.Node, true
 	}

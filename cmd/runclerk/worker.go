@@ -90,7 +90,7 @@ func (a *app) worker() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			config.Machine = machineConfig(dir, settings)
+			config.Build, config.Machine = a.build, machineConfig(dir, settings)
 			if err := cmp.Or(service.apply(), flags.apply(a, cmd, &settings, &config.Machine)); err != nil {
 				return err
 			}

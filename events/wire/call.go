@@ -13,7 +13,7 @@ import (
 )
 
 // Protocol is the version of this package's messages. Peers must agree on it.
-const Protocol = 1
+const Protocol = 2
 
 // MaxMessageBytes bounds one message. The largest are the catalogs of very large projects.
 const MaxMessageBytes = 32 << 20

@@ -36,6 +36,7 @@ const (
 // A slot is claimed again by reporting the end of its execution, with no further message.
 type Claim struct {
 	Worker   string       `json:"worker"`
+	Build    Build        `json:"build"` // a worker of protocol 1 states none
 	Session  string       `json:"session"`
 	Slots    int          `json:"slots"` // zero while it drains
 	Pool     string       `json:"pool,omitempty"`
@@ -58,6 +59,8 @@ type Lease struct {
 	Halt []string `json:"halt,omitempty"`
 	// Assigned counts the executions that the log has running on it.
 	Assigned int `json:"assigned,omitempty"`
+	// Protocol is the orchestrator's. In a cluster it can change with the leader.
+	Protocol int `json:"protocol,omitempty"`
 }
 
 // An Assignment tells a worker to start an execution. It may arrive more than once.

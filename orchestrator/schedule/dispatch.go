@@ -16,9 +16,12 @@ func (s *State) Paused() bool { return s.paused }
 
 // Dispatch starts queued executions while there are free slots. It takes actors in turn: the next
 // is the one whose last start lies furthest back. No frame of output lies past outputAfter yet.
+//
+// Where the chosen worker has not just answered, the execution waits for a ping: see [State.TakePings].
 func (s *State) Dispatch(now time.Time, outputAfter uint64) {
+	var reserved []*worker // for the executions that wait for a ping
 	for !s.paused && len(s.queues) > 0 {
-		free := s.freeWorkers(now)
+		free := slices.DeleteFunc(s.freeWorkers(now), func(w *worker) bool { return slices.Contains(reserved, w) })
 		if len(free) == 0 {
 			return
 		}
@@ -36,7 +39,13 @@ func (s *State) Dispatch(now time.Time, outputAfter uint64) {
 		if next == nil {
 			return
 		}
-		s.start(now, next, on, outputAfter)
+		if s.present(now, on, next) {
+			s.start(now, next, on, outputAfter)
+			continue
+		}
+		able := slices.DeleteFunc(free, func(w *worker) bool { return !w.suits(next.Requested) })
+		s.ping(now, next, able)
+		reserved = append(reserved, able...)
 	}
 }
 
@@ -105,5 +114,5 @@ func (s *State) Waiting(now time.Time, id string) string {
 func (s *State) Stuck(now time.Time, id string) bool {
 	x := s.open[id]
 	return x != nil && x.Status == events.Queued && x.Requested.Snapshot != "" &&
-		!slices.ContainsFunc(s.liveWorkers(now), func(w *worker) bool { return w.claim.Slots > 0 && w.suits(x.Requested) })
+		len(s.workersByLoad(func(w *worker) bool { return s.recent(now, w) && w.claim.Slots > 0 && w.suits(x.Requested) })) == 0
 }

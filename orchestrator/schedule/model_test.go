@@ -265,6 +265,7 @@ func TestActorsAreTakenInTurn(t *testing.T) {
 			queues[actor], owner[id] = append(queues[actor], id), actor
 		}
 		s.Claim(epoch, "w.1", wire.Claim{Worker: "w", Session: "1", Slots: 1})
+		s.Answered(epoch, "w.1")
 		served := map[string]int{}
 		for range owner {
 			s.Take()
@@ -291,6 +292,7 @@ func TestALeaseLastsItsTimeAndALateReportChangesNothing(t *testing.T) {
 	_ = s.Request(epoch, "a", "X", &events.Requested{Project: "shop", TrustSeq: 1, Snapshot: "sent"}, nil)
 	claim := wire.Claim{Worker: "w", Session: "1", Slots: 1, Running: []string{"X"}}
 	s.Claim(epoch, "w.1", claim)
+	s.Answered(epoch, "w.1")
 	s.Dispatch(epoch, 0)
 	if s.Lapse(epoch.Add(wire.LeaseTime)); len(s.Take()) != 3 || s.Count()[events.Running] != 1 {
 		t.Fatalf("within the lease: %v", s.Count())

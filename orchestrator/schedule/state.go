@@ -19,6 +19,8 @@ type State struct {
 	open map[string]*events.Execution // every execution that has no final status
 	// queues holds each actor's queued executions, oldest first. No queue is empty.
 	queues map[string][]*events.Execution
+	// queuedAt holds, for each queued execution, the seq of the event that queued it.
+	queuedAt map[string]uint64
 	// served holds the seq of the event that last started one of an actor's executions.
 	served map[string]uint64
 	held   map[lock]bool // the concurrency keys of the running executions
@@ -29,9 +31,13 @@ type State struct {
 	tokens  map[string]*events.TokenCreated // by name
 	pushed  map[string]*events.Pushed       // by project
 	paused  bool
+	pings   []string // the sessions to ping
+	ticked  time.Time
 
 	// MaxWaiting bounds the executions that one actor has queued or awaiting approval.
 	MaxWaiting int
+	// Node is the name of the orchestrator's node, in a cluster.
+	Node string
 }
 
 type lock struct{ project, key string }
@@ -49,6 +55,7 @@ func New(seq uint64, past []events.Event, now time.Time) (*State, error) {
 		open: map[string]*events.Execution{}, queues: map[string][]*events.Execution{}, served: map[string]uint64{},
 		held: map[lock]bool{}, lanes: map[int]bool{}, workers: map[string]*worker{}, trust: map[string][]Trust{},
 		tokens: map[string]*events.TokenCreated{}, pushed: map[string]*events.Pushed{}, MaxWaiting: MaxWaiting,
+		queuedAt: map[string]uint64{}, ticked: now,
 	}
 	for _, e := range past {
 		if err := s.apply(e); err != nil {
@@ -56,7 +63,9 @@ func New(seq uint64, past []events.Event, now time.Time) (*State, error) {
 		}
 	}
 	s.seq = seq
-	s.Forgive(now)
+	for _, w := range s.workers {
+		w.renewed = now
+	}
 	return s, nil
 }
 
@@ -111,6 +120,7 @@ func (s *State) apply(e events.Event) error {
 func (s *State) leave(x *events.Execution, status events.Status) {
 	switch status {
 	case events.Queued:
+		delete(s.queuedAt, x.ID)
 		queue := s.queues[x.Actor]
 		if i := slices.Index(queue, x); len(queue) == 1 {
 			delete(s.queues, x.Actor)
@@ -130,6 +140,7 @@ func (s *State) enter(x *events.Execution, seq uint64) {
 	switch {
 	case x.Status == events.Queued:
 		s.queues[x.Actor] = append(s.queues[x.Actor], x)
+		s.queuedAt[x.ID] = seq
 	case x.Status == events.Running:
 		s.hold(x, true)
 		s.served[x.Actor] = seq

@@ -91,26 +91,6 @@ func (s *State) Pinned(project string) (snapshots []string) {
 	return snapshots
 }
 
-// Inspector returns the session of a worker that can look at a project, or "". It prefers the one
-// that would get the next execution, whose workspace is then ready.
-func (s *State) Inspector(now time.Time, source wire.Source) string {
-	if source.Snapshot == "" {
-		for _, w := range s.workers {
-			if w.embedded() && w.claim.Session != "" {
-				return w.session
-			}
-		}
-		return ""
-	}
-	session := ""
-	for _, w := range slices.Backward(s.liveWorkers(now)) {
-		if w.serves(source.Project) && (session == "" || w.claim.Slots > 0 && (w.claim.Pool == "" || s.workers[session].claim.Pool != "")) {
-			session = w.session
-		}
-	}
-	return session
-}
-
 func (w *worker) serves(project string) bool {
 	return w.claim.Projects == nil || slices.Contains(w.claim.Projects, project)
 }

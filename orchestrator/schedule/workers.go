@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -16,11 +15,9 @@ type worker struct {
 	claim         wire.Claim // the latest; zero if it has not claimed since this state began
 	renewed       time.Time
 	running       map[string]*events.Execution
+	contact       contact
+	answer        answer
 }
-
-// offerTime is how long after its last claim a worker is still given new work. It is much
-// shorter than the lease, since whatever starts on a dead worker is lost without having run.
-const offerTime = 3 * wire.ClaimInterval
 
 func (s *State) worker(session, name string) *worker {
 	w := s.workers[session]
@@ -38,6 +35,9 @@ func (w *worker) embedded() bool { return strings.HasPrefix(w.session, wire.Sess
 func (s *State) Claim(now time.Time, session string, claim wire.Claim) (lease wire.Lease, missing []string) {
 	w := s.worker(session, claim.Worker)
 	w.claim, w.renewed = claim, now
+	if w.contact == gone {
+		w.contact = responsive
+	}
 	// A data directory has one embedded worker at a time, so its predecessor is certainly gone.
 	s.drop(now, "runclerk stopped while it ran", func(old *worker) bool {
 		return old != w && w.embedded() && old.embedded() && old.name == w.name
@@ -69,19 +69,13 @@ func (s *State) Finish(now time.Time, session, id string, end *events.Finished) 
 		end.Reason = x.CancelledBy + " cancelled it"
 	}
 	s.finish(now, x.Started.Worker, x, end)
+	s.Answered(now, session) // So the slot is filled again with no ping.
 	return nil
 }
 
 // Lapse marks as lost whatever runs on a worker whose lease has ended. Nothing is ever run again.
 func (s *State) Lapse(now time.Time) {
 	s.drop(now, "its worker stopped answering", func(w *worker) bool { return now.Sub(w.renewed) > wire.LeaseTime })
-}
-
-// Forgive starts every lease anew, for when it was the orchestrator that was away.
-func (s *State) Forgive(now time.Time) {
-	for _, w := range s.workers {
-		w.renewed, w.claim = now, wire.Claim{}
-	}
 }
 
 func (s *State) drop(now time.Time, why string, gone func(*worker) bool) {
@@ -92,21 +86,4 @@ func (s *State) drop(now time.Time, why string, gone func(*worker) bool) {
 			delete(s.workers, session)
 		}
 	}
-}
-
-// liveWorkers returns those that have claimed lately, the least busy first.
-func (s *State) liveWorkers(now time.Time) (live []*worker) {
-	for _, w := range s.workers {
-		if w.claim.Session != "" && now.Sub(w.renewed) <= offerTime {
-			live = append(live, w)
-		}
-	}
-	slices.SortFunc(live, func(a, b *worker) int {
-		return cmp.Or(len(a.running)-len(b.running), strings.Compare(a.session, b.session))
-	})
-	return live
-}
-
-func (s *State) freeWorkers(now time.Time) []*worker {
-	return slices.DeleteFunc(s.liveWorkers(now), func(w *worker) bool { return len(w.running) >= w.claim.Slots })
 }

@@ -52,6 +52,16 @@ func (w *world) must(err error) {
 // decided is what follows every decision in the orchestrator.
 func (w *world) decided() {
 	w.state.Dispatch(w.now, 0)
+	for pings := w.state.TakePings(); len(pings) > 0; pings = w.state.TakePings() {
+		for _, session := range pings {
+			if slices.ContainsFunc(w.workers, func(worker *worker) bool { return worker.session() == session }) {
+				w.state.Answered(w.now, session)
+			} else {
+				w.state.Gone(session)
+			}
+			w.state.Dispatch(w.now, 0)
+		}
+	}
 	if ready := w.state.Take(); len(ready) > 0 {
 		w.pending = append(w.pending, ready)
 	}
