@@ -8,7 +8,6 @@ package orchestrator
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -60,6 +59,7 @@ type Orchestrator struct {
 	projects    *lru.Cache[string, *project]
 	admitting   singleflight.Group
 	checkpoints checkpointer
+	duties      *duties
 	refusals    refusalLimiter
 	requests    sync.WaitGroup
 	ready       chan struct{}
@@ -81,6 +81,7 @@ type Orchestrator struct {
 func New(ctx context.Context, config Config) (o *Orchestrator, err error) {
 	o = &Orchestrator{Config: config, startedAt: time.Now(), lastRequest: time.Now(), live: map[string]*live{}, ready: make(chan struct{})}
 	o.allowances, o.entrusted = map[string]*allowance{}, map[entrustment]bool{}
+	o.duties = newDuties(func() bool { return o.Store.Room(store.Command) != nil })
 	o.checkpoints.store = o.Store
 	o.checkpoints.current.Store(time.Now().UnixNano())
 	o.refusals.actors = map[string]*refusalCount{}
@@ -131,41 +132,19 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 	})
 	checkpoints := &o.checkpoints
 	if o.Store.Fault == nil {
-		group.Go(func() error { return every(ctx, schedule.TickInterval, "ending leases", o.reap) })
+		group.Go(func() error { return o.duties.every(ctx, schedule.TickInterval, "ending leases", o.reap) })
 		group.Go(func() error {
-			return every(ctx, time.Second, "removing old output", (&retention{Orchestrator: o}).runOnce)
+			return o.duties.every(ctx, time.Second, "removing old output", (&retention{Orchestrator: o}).runOnce)
 		})
 		group.Go(func() error {
-			return every(ctx, min(o.SnapshotRetention, time.Hour), "collecting snapshots", o.collectBlobs)
+			return o.duties.every(ctx, min(o.SnapshotRetention, time.Hour), "collecting snapshots", o.collectBlobs)
 		})
-		group.Go(func() error { return every(ctx, checkpointInterval, "signing a checkpoint", checkpoints.runOnce) })
+		group.Go(func() error {
+			return o.duties.every(ctx, checkpointInterval, "signing a checkpoint", checkpoints.runOnce)
+		})
 		defer func() { logFailure("signing a checkpoint", checkpoints.runOnce(ctx)) }()
 	}
 	return group.Wait()
-}
-
-// every runs a background duty until ctx ends. After a failure it tries again at the next tick.
-func every(ctx context.Context, interval time.Duration, duty string, runOnce func(context.Context) error) error {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	var last string
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
-		if err := runOnce(ctx); err != nil && ctx.Err() == nil && err.Error() != last {
-			last = err.Error()
-			logFailure(duty, err)
-		}
-	}
-}
-
-func logFailure(doing string, err error) {
-	if err != nil {
-		slog.Error(doing, "error", err)
-	}
 }
 
 // decide makes one decision, starts whatever that allows, and returns once all of it is durable.

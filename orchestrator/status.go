@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
 func (o *Orchestrator) hello(_ context.Context, c caller, _ wire.None) (wire.Hello, error) {
@@ -13,18 +12,6 @@ func (o *Orchestrator) hello(_ context.Context, c caller, _ wire.None) (wire.Hel
 	hello.AgeMS = time.Since(o.startedAt).Milliseconds()
 	hello.You = wire.Identity{Name: c.actor, Role: c.role, Projects: c.projects}
 	return hello, nil
-}
-
-func (o *Orchestrator) accepting(context.Context, caller, wire.None) (wire.None, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	switch {
-	case o.Store.Fault != nil:
-		return wire.None{}, o.Store.Fault
-	case o.state.Paused():
-		return wire.None{}, wire.Errorf(wire.Conflict, "runclerk is draining")
-	}
-	return wire.None{}, o.Store.Room(store.Command)
 }
 
 func (o *Orchestrator) stop(_ context.Context, _ caller, stop wire.Stop) (bool, error) {
@@ -56,11 +43,9 @@ func (o *Orchestrator) status(ctx context.Context, c caller, _ wire.None) (wire.
 		SnapshotBytes: blobs.Bytes, Unindexed: o.Store.History.Pending(),
 		CheckpointAgeMS: time.Since(time.Unix(0, o.checkpoints.current.Load())).Milliseconds(),
 		Hello:           o.Hello, Home: string(o.Store.Dir), StartedAt: o.startedAt, Log: o.Store.History.Position().Head,
-		LogBytes: log.Bytes, OutputBytes: out.Bytes, OutputBudget: o.OutputBudget, Fault: o.Store.Fault,
+		LogBytes: log.Bytes, OutputBytes: out.Bytes, OutputBudget: o.OutputBudget, Health: o.health(),
 	}
-	if err := o.Store.Room(store.Command); err != nil && status.Fault == nil {
-		status.Fault = wire.AsError(err)
-	}
+	status.Fault = status.Outage()
 	if status.Hello, _ = o.hello(ctx, c, wire.None{}); !c.local() {
 		status.Home = ""
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/runclerk/runclerk/workers/workspace"
 )
 
-// A checkup prints findings, and remembers whether any stands in the way of running tasks.
+// A checkup prints findings, and remembers whether any is a failure.
 type checkup struct{ failed bool }
 
 func (c *checkup) report(verdict, what, text string) {
@@ -52,7 +52,7 @@ func (a *app) doctor() *cobra.Command {
 				a.checkProject(ctx, &c)
 			}
 			if c.failed {
-				return errors.New("tasks cannot run until each FAIL above is fixed")
+				return errors.New("each FAIL above needs fixing")
 			}
 			return nil
 		},
@@ -82,14 +82,19 @@ func (a *app) checkSandbox(ctx context.Context, c *checkup, dir datadir.Dir, lev
 
 func (a *app) checkStore(ctx context.Context, c *checkup, level events.Level) bool {
 	status, err := client.Call(ctx, a.client, wire.OpStatus, wire.None{})
-	if err == nil && status.Fault != nil {
-		err = status.Fault
-	}
 	if err != nil {
 		c.report("FAIL", "store", err.Error())
 		return false
 	}
-	c.report("ok", "store", narrate.Count(status.Log.Seq, "event")+" in "+status.Home)
+	for _, problem := range status.Problems {
+		c.report("FAIL", string(problem.Part), problem.Message)
+	}
+	if status.Fault != nil {
+		return false
+	}
+	if len(status.Problems) == 0 {
+		c.report("ok", "store", narrate.Count(status.Log.Seq, "event")+" in "+status.Home)
+	}
 	if running := status.WeakestSandbox(); running != level {
 		c.report("warn", "daemon", fmt.Sprintf("it still uses the sandbox level %s: run `runclerk stop`", running))
 	}

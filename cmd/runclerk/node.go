@@ -194,11 +194,12 @@ func (n *node) campaign(ctx context.Context) error {
 }
 
 // ready returns why this node should not be sent commands, nor be counted on while another restarts.
-func (n *node) ready(ctx context.Context) error {
-	if err := n.gate.Load().Ready(ctx); err != nil || n.cluster == nil || n.caughtUp.Load() {
-		return err
+func (n *node) ready(ctx context.Context) (wire.Health, error) {
+	health, err := n.gate.Load().Ready(ctx)
+	if err != nil || n.cluster == nil || n.caughtUp.Load() {
+		return health, err
 	}
-	return wire.Errorf(wire.Unavailable, "this node is still catching up with the others")
+	return health, wire.Errorf(wire.Unavailable, "this node is still catching up with the others")
 }
 
 // term runs one orchestrator, and calls ready once that answers.

@@ -54,14 +54,24 @@ func (a *app) status() *cobra.Command {
 			for _, w := range s.Workers {
 				facts = append(facts, narrate.Fact{Label: "worker", Lines: []string{fmt.Sprintf("%s: %d of %d slots busy, sandbox %s", w.Name, w.Busy, w.Slots, w.Sandbox)}})
 			}
-			if printFacts(facts); s.Fault != nil {
-				return s.Fault
-			}
-			return nil
+			printFacts(facts)
+			return unhealthy(s)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+// unhealthy returns an error with a line for each problem, or nil if there is none.
+func unhealthy(s wire.Status) error {
+	if len(s.Problems) == 0 && s.Fault != nil { // An older server says no more than that.
+		return s.Fault
+	}
+	var lines []error
+	for _, problem := range s.Problems {
+		lines = append(lines, wire.Errorf(problem.Code, "%s", problem.Message))
+	}
+	return errors.Join(lines...)
 }
 
 func (a *app) stop() *cobra.Command {

@@ -56,7 +56,8 @@ type Status struct {
 	Unindexed int `json:"unindexed"`
 	// CheckpointAgeMS is how long ago a signed checkpoint last covered the whole log.
 	CheckpointAgeMS int64 `json:"checkpoint_age_ms"`
-	// Fault says why commands are refused, if they are.
+	Health
+	// Fault repeats the first blocking problem.
 	Fault *Error `json:"fault,omitempty"`
 }
 

@@ -14,7 +14,7 @@ const (
 	OpRevokeToken Op[string, None]       = "revoke-token"
 	OpTokens      Op[None, []Identity]   = "tokens"
 	// OpReady is how a node learns whether commands would be accepted.
-	OpReady Op[None, None] = "ready"
+	OpReady Op[None, Health] = "ready"
 	// OpIdentify is how a node learns whose a token is, from the token's SHA-256.
 	OpIdentify Op[string, Identity] = "identify"
 )

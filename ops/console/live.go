@@ -66,7 +66,7 @@ func (v *visit) followStatus() error {
 	var said time.Time
 	return v.stream(func() (time.Duration, error) {
 		status, err := v.askStatus()
-		if now := fmt.Sprint(status.Log.Seq, status.Workers, status.Fault); err == nil && (now != known || time.Since(said) > quietTime) {
+		if now := fmt.Sprint(status.Log.Seq, status.Workers, status.Problems); err == nil && (now != known || time.Since(said) > quietTime) {
 			known, said = now, time.Now()
 			err = v.event("changed", status.Log.Seq)
 		}

@@ -52,10 +52,10 @@ func ask[Req, Resp any](ctx context.Context, g *Gate, op wire.Op[Req, Resp], req
 	return resp, err
 }
 
-// Ready returns why a command sent through this node would not be accepted.
-func (g *Gate) Ready(ctx context.Context) error {
-	_, err := ask(ctx, g, wire.OpReady, wire.None{})
-	return err
+// Ready fails if a command sent through this node would not be accepted, and otherwise returns the
+// lesser problems.
+func (g *Gate) Ready(ctx context.Context) (wire.Health, error) {
+	return ask(ctx, g, wire.OpReady, wire.None{})
 }
 
 var errNoLeader = wire.Errorf(wire.Unavailable, "this node has no leader: the server is starting, or its cluster has lost its quorum")

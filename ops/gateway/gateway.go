@@ -29,8 +29,9 @@ type Config struct {
 	Console http.Handler
 	// KnowsHost reports whether the server goes by a name. Addresses and localhost always pass.
 	KnowsHost func(string) bool
-	// Healthy and Ready return why the node is not.
-	Healthy, Ready func(context.Context) error
+	// Healthy and Ready return why the node is not. Ready also returns the problems that let work go on.
+	Healthy func(context.Context) error
+	Ready   func(context.Context) (wire.Health, error)
 }
 
 // New returns the handler of the port.
@@ -45,7 +46,7 @@ func New(config Config) http.Handler {
 	}
 	// A probe names the server as it likes, and learns nothing private.
 	outer := http.NewServeMux()
-	outer.Handle("GET /healthz", probe(config.Healthy))
+	outer.Handle("GET /healthz", probe(func(ctx context.Context) (wire.Health, error) { return wire.Health{}, config.Healthy(ctx) }))
 	outer.Handle("GET /readyz", probe(config.Ready))
 	outer.Handle("/", SameSite(config.KnowsHost, mux))
 	return outer
@@ -98,7 +99,7 @@ func (c Config) bearer(next func(http.ResponseWriter, *http.Request, *Pass)) htt
 
 func (c Config) connect(w http.ResponseWriter, r *http.Request, pass *Pass) {
 	// A node that is cut off from its cluster sends the caller on to the next.
-	if err := c.Ready(r.Context()); wire.Is(err, wire.Unavailable) {
+	if _, err := c.Ready(r.Context()); wire.Is(err, wire.Unavailable) {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
@@ -112,12 +113,19 @@ func (c Config) connect(w http.ResponseWriter, r *http.Request, pass *Pass) {
 	c.Bridge(conn)
 }
 
-func probe(check func(context.Context) error) http.Handler {
+// probe answers 200 for as long as work goes on, or a load balancer would stop it.
+func probe(check func(context.Context) (wire.Health, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := check(r.Context()); err != nil {
+		health, err := check(r.Context())
+		if err != nil {
 			http.Error(w, string(wire.AsError(err).Code), http.StatusServiceUnavailable)
 			return
 		}
-		fmt.Fprintln(w, "ok")
+		for _, problem := range health.Problems {
+			fmt.Fprintln(w, "degraded:", problem.Part)
+		}
+		if len(health.Problems) == 0 {
+			fmt.Fprintln(w, "ok")
+		}
 	})
 }

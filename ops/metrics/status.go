@@ -31,6 +31,13 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	if gauge("accepting", "1 while the leader's store can take commands.", one(err == nil && s.Fault == nil), nil); err != nil {
 		return
 	}
+	problems := map[wire.Part]float64{}
+	for _, problem := range s.Problems {
+		problems[problem.Part]++
+	}
+	for _, part := range wire.Parts() {
+		gauge("problems", "What is wrong now, as the command status lists it.", problems[part], prometheus.Labels{"part": string(part)})
+	}
 	slots := 0
 	for _, w := range s.Workers {
 		slots += w.Slots

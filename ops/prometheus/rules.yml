@@ -22,6 +22,13 @@ groups:
         annotations:
           summary: "The store is full or damaged, so commands are refused."
           action: "Run `runclerk status` on that node. It names the cause and the way out."
+      - alert: RunclerkHasAProblem
+        expr: runclerk_problems > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "Something is wrong in the part {{ $labels.part }}."
+          action: "Run `runclerk status`. It names the cause and the way out."
       - alert: RunclerkNoWorkers
         expr: runclerk_slots == 0
         for: 5m

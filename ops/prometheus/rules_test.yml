@@ -9,6 +9,7 @@ tests:
       - { series: 'up{job="runclerk",instance="a"}', values: 1x70 }
       - { series: 'runclerk_leader{instance="a"}', values: 1x70 }
       - { series: 'runclerk_accepting{instance="a"}', values: 1x70 }
+      - { series: 'runclerk_problems{instance="a",part="duty"}', values: 0x70 }
       - { series: 'runclerk_slots{instance="a"}', values: 8x70 }
       - { series: 'runclerk_queue_oldest_wait_seconds{instance="a"}', values: 3x70 }
       - { series: 'runclerk_executions_total{instance="a",status="lost"}', values: 4x70 }
@@ -31,6 +32,7 @@ tests:
       - { series: 'up{job="runclerk",instance="a"}', values: 0x70 }
       - { series: 'runclerk_leader{instance="a"}', values: 0x70 }
       - { series: 'runclerk_accepting{instance="a"}', values: 0x70 }
+      - { series: 'runclerk_problems{instance="a",part="duty"}', values: 1x70 }
       - { series: 'runclerk_slots{instance="a"}', values: 0x70 }
       - { series: 'runclerk_queue_oldest_wait_seconds{instance="a"}', values: 900x70 }
       - { series: 'runclerk_executions_total{instance="a",status="lost"}', values: 0+1x70 }
@@ -51,6 +53,7 @@ tests:
           - { labels: '{alertname="RunclerkDown"}', value: 1 }
           - { labels: '{alertname="RunclerkNoLeader"}', value: 1 }
           - { labels: '{alertname="RunclerkNotAccepting"}', value: 1 }
+          - { labels: '{alertname="RunclerkHasAProblem"}', value: 1 }
           - { labels: '{alertname="RunclerkNoWorkers"}', value: 1 }
           - { labels: '{alertname="RunclerkQueueIsSlow"}', value: 1 }
           - { labels: '{alertname="RunclerkExecutionsLost"}', value: 1 }

@@ -1,0 +1,29 @@
+package orchestrator
+
+import (
+	"context"
+
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// health gathers what is wrong now. Each part says how it stands when it is asked, so nothing has
+// to be cleared. The caller must not hold the lock.
+func (o *Orchestrator) health() wire.Health {
+	problems := append([]wire.Problem{}, o.Store.Problems()...)
+	problems = append(problems, o.duties.problems()...)
+	return wire.Health{Problems: problems}
+}
+
+// accepting fails if a command would be refused, and otherwise returns the lesser problems.
+func (o *Orchestrator) accepting(context.Context, caller, wire.None) (wire.Health, error) {
+	health := o.health()
+	if outage := health.Outage(); outage != nil {
+		return health, outage
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.state.Paused() {
+		return health, wire.Errorf(wire.Conflict, "runclerk is draining")
+	}
+	return health, nil
+}
