@@ -82,3 +82,31 @@ func TestATokenCountsOnlyItsOwnProjects(t *testing.T) {
 		t.Errorf("blog's page tells of shop:\n%s", page)
 	}
 }
+
+func TestClearingCachesAsksThisMachineAndNotTheServer(t *testing.T) {
+	c := newCrew(t, files{"justfile": recipes(heldRecipe, "fill:\n@echo kept >> ~/cache; cat ~/cache")})
+	local := c.alice.with("RUNCLERK_SERVER=local")
+	t.Cleanup(func() { local.cli("stop") })
+	local.trust()
+	local.must("run", "fill")
+	held := local.detach("held")
+	local.await(held, events.Running)
+	c.alice.fails("tasks are running", "cache", "clear", "--all")
+	local.must("cancel", held)
+	c.alice.must("cache", "clear")
+	if got := local.must("run", "fill"); got != "kept\n" {
+		t.Errorf("after the clearing, the cache held %q", got)
+	}
+
+	worker := c.member("one", "worker")
+	worker.startWorker()
+	worker.fails("stop it first", "cache", "clear", "--all")
+}
+
+func TestTextThatIsNotUTF8IsRefusedByName(t *testing.T) {
+	w := trustedWorld(t, targeted)
+	w.with("TARGET=caf\xe9").fails("TARGET, which the task is granted, is not UTF-8", "run", "aim")
+	latin := w.in("../caf\xe9")
+	latin.write(targeted)
+	latin.fails(`caf\xe9" is not UTF-8`, "list")
+}

@@ -2,7 +2,6 @@ package orchestrator
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -77,32 +76,6 @@ func missingStep(v visit, tool string) step {
 
 func installStep(v visit, tool wire.Tool) step {
 	return step{&events.Requested{Kind: events.KindInstall, Task: tool.Name, Version: tool.Version, Runner: "mise"}, v.policy.InstallTerms(tool)}
-}
-
-// rerun repeats what was asked, in the folder or on the snapshot that it was asked for, with the new caller's environment.
-func (o *Orchestrator) rerun(ctx context.Context, c caller, rerun wire.Rerun) (r wire.Rerunning, err error) {
-	first, err := o.find(ctx, c, rerun.Of)
-	if err != nil {
-		return r, err
-	}
-	req := first.Requested
-	inputs, err := o.Store.Private.Inputs(ctx, req.Inputs)
-	if errors.Is(err, store.ErrGone) && len(req.Content) > 0 {
-		return r, wire.Errorf(wire.NotFound, "the content that %s was given is no longer stored: run the task afresh", first.ID)
-	} else if err != nil && !errors.Is(err, store.ErrGone) {
-		return r, err
-	}
-	rerun.Source.Dir, rerun.Source.Justfile = req.Dir, inputs.Source.Justfile
-	if rerun.Source.Snapshot = req.Snapshot; req.Snapshot != "" {
-		rerun.Source.Project, rerun.Source.Git, rerun.Source.Unsent, rerun.Source.Env = req.Project, req.Git, req.Unsent, inputs.Source.Env
-	}
-	cmd := installCommand(wire.Install{Submission: rerun.Submission, Tool: req.Task, Version: req.Version})
-	if req.Kind == events.KindTask {
-		cmd = runCommand(wire.Run{Submission: rerun.Submission, Task: req.Runner + ":" + req.Task, Words: req.Args, Content: inputs.Content})
-	}
-	cmd.rerunOf, r.Original = first.ID, first.Execution
-	r.View, err = o.submit(ctx, c, cmd)
-	return r, err
 }
 
 func (o *Orchestrator) cancel(ctx context.Context, c caller, look wire.Look) (wire.View, error) {

@@ -48,7 +48,7 @@ func (r *refusalLimiter) allow(actor string) (skipped int, ok bool) {
 // refuse records why a command was not admitted, unless that was no decision at all.
 func (o *Orchestrator) refuse(c caller, v visit, cmd command, cause error) {
 	failure := wire.AsError(cause)
-	if failure.Code == wire.EnvNeeded {
+	if failure.Code == wire.EnvNeeded || failure.Code == wire.RerunDiffers {
 		return
 	}
 	switch o.Observer.Refused(failure.Code); failure.Code {

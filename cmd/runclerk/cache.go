@@ -2,7 +2,10 @@ package main
 
 import (
 	"errors"
+	"os"
+	"strings"
 
+	"github.com/gofrs/flock"
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/events/narrate"
@@ -19,7 +22,9 @@ func (a *app) cache() *cobra.Command {
 		Short: "Delete this project's caches: all that its tasks wrote in their private home",
 		Args:  takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			status, err := client.Call(cmd.Context(), a.client, wire.OpStatus, wire.None{})
+			local := client.New(a, a.lookup) // The caches are this machine's, whichever server is in use.
+			defer local.Close()
+			status, err := client.Call(cmd.Context(), local, wire.OpStatus, wire.None{})
 			if err != nil {
 				return err
 			}
@@ -30,9 +35,12 @@ func (a *app) cache() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if hasWorker(dir) {
+				return errors.New("a `runclerk worker` uses these caches: stop it first")
+			}
 			path := dir.Path(datadir.Caches)
 			if !all {
-				project, err := client.Call(cmd.Context(), a.client, wire.OpProject, a.source())
+				project, err := client.Call(cmd.Context(), local, wire.OpProject, a.source())
 				if err != nil {
 					return err
 				}
@@ -48,4 +56,20 @@ func (a *app) cache() *cobra.Command {
 	}
 	clearCmd.Flags().BoolVar(&all, "all", false, "of every project")
 	return group("cache", "Manage the caches that tasks keep between runs", clearCmd)
+}
+
+// hasWorker reports whether some process holds a lock that [ownScratch] takes.
+func hasWorker(dir datadir.Dir) bool {
+	entries, _ := os.ReadDir(string(dir)) // The daemon has just answered from there.
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasPrefix(name, string(datadir.Scratch)+"-") && strings.HasSuffix(name, ".lock") {
+			lock := flock.New(dir.Path(datadir.Name(name)))
+			free, err := lock.TryLock()
+			lock.Close()
+			if err == nil && !free {
+				return true
+			}
+		}
+	}
+	return false
 }

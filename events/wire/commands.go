@@ -54,9 +54,6 @@ func (t *Trust) SourceField() *Source { return &t.Source }
 // SourceField implements [Sourced].
 func (q *MiseQuery) SourceField() *Source { return &q.Source }
 
-// SourceField returns nil: a rerun has the files that its original had.
-func (*Rerun) SourceField() *Source { return nil }
-
 // Key is equal for sources that see one project the same way, whichever snapshot of it they have.
 func (s Source) Key() string {
 	return fmt.Sprintf("%t %t %s %s %s\x00%s\x00%s", s.Safe, s.Chosen, s.Project, s.Actor, s.Dir, s.Justfile, strings.Join(s.Env.List(), "\x00"))
@@ -98,10 +95,14 @@ type Install struct {
 	Version string `json:"version,omitempty"`
 }
 
-// Rerun asks for an earlier execution's command again, under today's policy.
+// Rerun asks for an earlier execution's command again, with the same inputs and under today's policy.
 type Rerun struct {
 	Submission
 	Of string `json:"of"`
+	// Override lets each variable that the caller has set take the place of the original's.
+	Override bool `json:"override,omitempty"`
+	// Anyway runs it in spite of a [RerunDiffers] error.
+	Anyway bool `json:"anyway,omitempty"`
 }
 
 // Rerunning is the new execution, with the one that it repeats.

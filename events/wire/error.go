@@ -31,6 +31,7 @@ const (
 	Conflict          Code = "Conflict"
 	LimitExceeded     Code = "LimitExceeded"
 	EnvNeeded         Code = "EnvNeeded"
+	RerunDiffers      Code = "RerunDiffers"
 	StoreFull         Code = "StoreFull"
 	StoreDamaged      Code = "StoreDamaged"
 	OutputRemoved     Code = "OutputRemoved"
@@ -47,7 +48,7 @@ func Codes() []Code {
 	return []Code{
 		InvalidRequest, InvalidArgument, UnsafeArgument, InvalidContentKey, InvalidContent, InvalidConfig, InvalidTool, NoProject,
 		OutsideAllowed, Untrusted, SafeMode, UnknownTask, AmbiguousTask, RunnerMissing, RunnerTooOld, NoSandbox,
-		MissingSecret, NotFound, Conflict, LimitExceeded, EnvNeeded, StoreFull, StoreDamaged, OutputRemoved,
+		MissingSecret, NotFound, Conflict, LimitExceeded, EnvNeeded, RerunDiffers, StoreFull, StoreDamaged, OutputRemoved,
 		Unauthorized, Forbidden, RateLimited, NoWorker, Unavailable, Internal,
 	}
 }
@@ -56,7 +57,7 @@ func Codes() []Code {
 type Error struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
-	// Names holds the variables that an EnvNeeded error asks for.
+	// Names holds the variables that an EnvNeeded error asks for, or each difference that a RerunDiffers error found.
 	Names []string `json:"names,omitempty"`
 }
 

@@ -64,13 +64,3 @@ func steer(op wire.Op[wire.Look, wire.View]) func(*visit) error {
 		return err
 	}
 }
-
-func (v *visit) rerun() error {
-	again, err := v.client.Rerun(v.r.Context(), wire.Rerun{
-		Submission: wire.Submission{Client: "console", Source: v.client.Source("")}, Of: v.r.PathValue("id"),
-	})
-	if err == nil {
-		v.redirect("/executions/" + again.Execution.ID)
-	}
-	return err
-}

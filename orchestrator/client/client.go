@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
@@ -79,6 +80,10 @@ func Call[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], 
 	if err := c.send(ctx, &req); err != nil {
 		return resp, err
 	}
+	// JSON would turn such a path into that of another folder.
+	if sourced, ok := any(&req).(wire.Sourced); ok && !c.team && !utf8.ValidString(sourced.SourceField().Dir) {
+		return resp, wire.Errorf(wire.NoProject, "the path %q is not UTF-8 text, so it cannot be recorded: rename that folder", sourced.SourceField().Dir)
+	}
 	var deadline time.Time
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		var peer wire.Peer
@@ -113,6 +118,7 @@ func (c *Client) Install(ctx context.Context, install wire.Install) (wire.View, 
 
 // Rerun submits an earlier execution's command again.
 func (c *Client) Rerun(ctx context.Context, rerun wire.Rerun) (wire.Rerunning, error) {
+	rerun.Source.Dir = "" // It has the files that its original had, so none are sent.
 	return submit(ctx, c, wire.OpRerun, &rerun, &rerun.Submission, rerun.Of)
 }
 
@@ -146,7 +152,9 @@ func submit[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp]
 		maps.Copy(passed, s.Passed)
 		for _, name := range wire.AsError(err).Names {
 			passed[name] = nil
-			if value, set := c.lookup(name); set {
+			if value, set := c.lookup(name); !utf8.ValidString(value) {
+				return none, wire.Errorf(wire.InvalidRequest, "the variable %s, which the task is granted, is not UTF-8 text: unset it, or pass its value in a file", name)
+			} else if set {
 				passed[name] = &value
 			}
 		}

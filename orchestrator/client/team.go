@@ -34,7 +34,7 @@ func NewTeam(dialer Dialer, lookup func(string) (string, bool), files Files) *Cl
 // goes with that but the two settings that choose tasks.
 func (c *Client) send(ctx context.Context, req any) (err error) {
 	sourced, ok := req.(wire.Sourced)
-	if !c.team || !ok || sourced.SourceField() == nil {
+	if !c.team || !ok {
 		return nil
 	}
 	source := sourced.SourceField()

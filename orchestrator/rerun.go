@@ -1,0 +1,139 @@
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/store"
+)
+
+// rerun repeats what was asked, in the folder or on the snapshot that it was asked for, with the same
+// inputs as far as it can. Where it cannot, it says what differs and runs nothing, unless told to.
+func (o *Orchestrator) rerun(ctx context.Context, c caller, rerun wire.Rerun) (r wire.Rerunning, err error) {
+	x, err := o.find(ctx, c, rerun.Of)
+	if err != nil {
+		return r, err
+	}
+	first := original{Requested: x.Requested, sameActor: x.Actor == c.actor}
+	first.inputs, err = o.Store.Private.Inputs(ctx, x.Requested.Inputs)
+	first.inputsStored = err == nil
+	if errors.Is(err, store.ErrGone) && len(x.Requested.Content) > 0 {
+		return r, wire.Errorf(wire.NotFound, "the content that %s was given is no longer stored: run the task afresh", x.ID)
+	} else if err != nil && !errors.Is(err, store.ErrGone) {
+		return r, err
+	}
+	cmd := first.command(rerun)
+	cmd.rerunOf, r.Original = x.ID, x.Execution
+	r.View, err = o.submit(ctx, c, cmd)
+	return r, err
+}
+
+// An original is the execution that a rerun repeats.
+type original struct {
+	*events.Requested
+	inputs       wire.Inputs
+	inputsStored bool
+	// sameActor is set if the rerun is for whoever asked then. Nobody else gets their variables, which may be credentials.
+	sameActor bool
+}
+
+func (first original) command(rerun wire.Rerun) command {
+	s := rerun.Submission
+	s.Source, s.Passed = first.source(rerun), first.offered(rerun)
+	cmd := installCommand(wire.Install{Submission: s, Tool: first.Task, Version: first.Version})
+	if first.Kind == events.KindTask {
+		cmd = runCommand(wire.Run{Submission: s, Task: first.Runner + ":" + first.Task, Words: first.Args, Content: first.inputs.Content})
+	}
+	planAfresh := cmd.plan
+	cmd.plan = func(ctx context.Context, v visit) (plan, error) {
+		p, err := planAfresh(ctx, v)
+		if err != nil {
+			return p, err
+		}
+		if v.Digest == first.Config { // The same policy allows the same limit, which may have been the caller's own.
+			p.terms.Grants.Limits.TimeoutMS = first.Grants.Limits.TimeoutMS
+		}
+		variables, err := passed(p.terms.Grants.Env, s.Passed)
+		if err != nil {
+			return p, err
+		}
+		if differences := first.differences(v, p.terms.Grants, variables); len(differences) > 0 && !rerun.Anyway {
+			return p, &wire.Error{Code: wire.RerunDiffers, Message: "it would not run as it did before: " + strings.Join(differences, "; "), Names: differences}
+		}
+		return p, nil
+	}
+	return cmd
+}
+
+func (first original) source(rerun wire.Rerun) wire.Source {
+	source := wire.Source{Dir: first.Dir, Justfile: first.inputs.Source.Justfile, Env: wire.Env{}, Safe: rerun.Source.Safe}
+	maps.Copy(source.Env, first.inputs.Source.Env)
+	if first.Snapshot != "" {
+		source.Project, source.Snapshot, source.Git, source.Unsent = first.Project, first.Snapshot, first.Git, first.Unsent
+	} else if rerun.Override || !first.inputsStored {
+		maps.Copy(source.Env, rerun.Source.Env)
+	}
+	return source
+}
+
+// offered returns the caller's variables, with the original's in their place where those apply.
+// A name that it leaves out is then asked of the caller.
+func (first original) offered(rerun wire.Rerun) map[string]*string {
+	offered := map[string]*string{}
+	maps.Copy(offered, rerun.Passed)
+	if !first.inputsStored || !first.sameActor {
+		return offered
+	}
+	for _, name := range first.Grants.Env {
+		if own, asked := offered[name]; rerun.Override && (!asked || own != nil) {
+			continue
+		}
+		offered[name] = nil
+		if value, set := first.inputs.Passed[name]; set {
+			offered[name] = &value
+		}
+	}
+	return offered
+}
+
+// differences says how a rerun would differ from the original. It gives no variable's value.
+func (first original) differences(v visit, grants events.Grants, variables wire.Env) (found []string) {
+	differs := func(what, was, now string) {
+		if was != now {
+			found = append(found, fmt.Sprintf("the %s differs: it was %s, and is %s", what, cmp.Or(was, "none"), cmp.Or(now, "none")))
+		}
+	}
+	differs("commit", narrate.Commit(first.Git), narrate.Commit(v.git))
+	differs("config", fmt.Sprintf("%.12s", first.Config), fmt.Sprintf("%.12s", v.Digest))
+	differs("time limit", first.Grants.Limits.Timeout().String(), grants.Limits.Timeout().String())
+
+	granted := strings.Join(first.Grants.Env, ", ")
+	switch {
+	case !first.inputsStored && (granted != "" || first.Snapshot == ""):
+		found = append(found, "the variables that it had are no longer stored, so it gets yours")
+	case !first.sameActor && granted != "":
+		found = append(found, "it gets your own values of "+granted+", if you have any, and not those of whoever asked before")
+	default:
+		names := slices.Concat(changed(first.inputs.Passed, variables), changed(first.inputs.Source.Env, v.source.Env))
+		if len(names) > 0 {
+			found = append(found, "these variables differ: "+strings.Join(names, ", "))
+		}
+	}
+	return found
+}
+
+// changed returns the names of the variables whose values differ, in order.
+func changed(was, now wire.Env) []string {
+	all := wire.Env{}
+	maps.Copy(all, was)
+	maps.Copy(all, now)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return was[name] == now[name] })
+}
