@@ -166,7 +166,11 @@ func (st *stage) command(argv []string) sandbox.Command {
 }
 
 func (p *project) host() runner.Host {
-	return runner.Host{Root: p.Root, Env: p.env, Scratch: filepath.Join(p.Caches.Dir(p.Project), "runner"), Exec: p.ask}
+	host := runner.Host{Root: p.Root, Env: p.env, Scratch: filepath.Join(p.Caches.Dir(p.Project), "runner"), Exec: p.ask}
+	if tree.Within(p.checkouts.Dir, p.Root) && p.Level == events.SandboxFull {
+		host.TaskRoot = filepath.Join(workspaceFolder, filepath.Base(p.Root))
+	}
+	return host
 }
 
 // askLimits bound a listing, which may run a trusted project's templates.

@@ -50,7 +50,7 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 	}
 	defer s.remove()
 	// What is asked from here on decides what reaches the store, so tasks must have no say in it.
-	a.call = s.withHome(withEnv(a.call, noLockfile), "asker")
+	a.call = s.withHome(withEnv(a.call.WithMiseStore(s.store), noLockfile), "asker")
 	request := tool.Name + "@" + version
 	if version != "latest" {
 		if installed, err := a.where(ctx, request); !wire.Is(err, wire.InvalidConfig) {
@@ -61,7 +61,7 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 	if err != nil {
 		return Installed{}, 0, err
 	}
-	call := withArgs(s.withHome(withEnv(base, noLockfile), "installer"), "install", request)
+	call := withArgs(s.withHome(withEnv(base.WithMiseStore(s.store), noLockfile), "installer"), "install", request)
 	if call, err = s.withStore(call); err != nil {
 		return Installed{}, 0, err
 	}

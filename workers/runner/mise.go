@@ -78,13 +78,13 @@ func (m *mise) locate(context.Context) string {
 
 // equip leaves mise's cache in the sandbox's home, so that it is shared exactly as far as that is.
 func (m *mise) equip(call *Call) error {
-	state := filepath.Join(m.Scratch, "mise-state")
-	trust := filepath.Join(state, "trusted-configs")
-	if err := os.MkdirAll(trust, 0o700); err != nil {
+	state := filepath.Join(m.Scratch, miseState)
+	trust := m.trustMount()
+	if err := errors.Join(os.MkdirAll(trust.Path, 0o700), os.MkdirAll(trust.Source, 0o700)); err != nil {
 		return err
 	}
 	// With nowhere to record it, even `mise trust` and CI=true in a task trust nothing.
-	call.Mounts = append(call.Mounts, sandbox.Mount{Path: m.store}, sandbox.Mount{Path: state, Writable: true}, sandbox.Mount{Path: trust})
+	call.Mounts = append(call.Mounts, sandbox.Mount{Path: m.store}, sandbox.Mount{Path: state, Writable: true}, trust)
 	maps.Copy(call.Env, miseSettings)
 	maps.Copy(call.Env, wire.Env{"MISE_DATA_DIR": m.store, "MISE_CONFIG_DIR": m.configDir, "MISE_STATE_DIR": state})
 	for name, value := range (wire.Env{
@@ -95,16 +95,7 @@ func (m *mise) equip(call *Call) error {
 		}
 	}
 	m.trustFiles(call)
-	return m.showGlobalConfig(call)
-}
-
-// startStore leaves the mark that mise itself leaves in its store when it first runs. In the
-// sandbox the store is read-only, and without the mark mise warns at the top of every task's output.
-func (m *mise) startStore() {
-	mark := filepath.Join(m.store, "migrations", "runtime-symlink-dirs-v2")
-	if _, err := os.Lstat(mark); err != nil && !tree.Within(m.Root, m.store) && os.MkdirAll(filepath.Dir(mark), 0o755) == nil {
-		_ = os.WriteFile(mark, []byte("ok\n"), 0o644)
-	}
+	return errors.Join(m.showMigrationMark(call), m.showGlobalConfig(call))
 }
 
 // trustFiles tells mise to trust the known files. Their content is ours to check: mise goes by path.

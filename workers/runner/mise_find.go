@@ -177,9 +177,6 @@ func (m *mise) find() (string, error) {
 		_, _ = m.watch.List(m.Root, versionFile.MatchString)
 	}
 	m.fence(folders)
-	if m.main != "" {
-		m.startStore()
-	}
 	return m.main, err
 }
 

@@ -31,6 +31,7 @@ type survey struct {
 func (m *mise) list(ctx context.Context, program string) (listing, error) {
 	const maxRounds = 3
 	m.watchStore()
+	m.markMonorepos(ctx, program)
 	var found listing
 	for range maxRounds {
 		m.trustFiles(&m.base)

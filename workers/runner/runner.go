@@ -29,6 +29,8 @@ type Host struct {
 	Root    string   // the project's folder: absolute and free of symlinks
 	Env     wire.Env // the caller's travelling variables
 	Scratch string   // a folder of the worker's, per project, that only this package writes or mounts
+	// TaskRoot is where tasks see Root, if that is another path.
+	TaskRoot string
 	// Exec runs a call in the sandbox, in Root, with the project read-only, no network, a private
 	// HOME at the real home's path, the caller's PATH folders and toolchains read-only, and a base
 	// environment of only PATH, HOME, USER, LANG, TZ, TMPDIR and toolchain variables.
