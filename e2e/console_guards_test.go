@@ -143,7 +143,7 @@ func TestConsoleGivesEachTokenItsOwnRights(t *testing.T) {
 	contains(t, laptop.get(http.StatusOK, "/"), id)
 	laptop.expect(http.StatusForbidden, http.MethodPost, config, nil)
 
-	// No process keeps anything of a sign-in.
+	// A sign-in is in the log, and so outlasts the process.
 	c.server.stop(syscall.SIGKILL)
 	c.start()
 	contains(t, bob.get(http.StatusOK, "/"), id)

@@ -55,9 +55,9 @@ func TestTeamRoles(t *testing.T) {
 			"status project list mise run install rerun cancel look last timeline history notices frames push": agents,
 			"review trust untrust approve reject changes":                                                      reviewers,
 			"seal bounds dump": "reviewer admin",
-			"key rebuild create-token revoke-token tokens": "admin",
-			"claim need finish output":                     "worker",
-			"stop ready identify":                          "",
+			"key rebuild create-token revoke-token tokens":          "admin",
+			"claim need finish output":                              "worker",
+			"stop ready identify sign-in sign-out identify-sign-in": "",
 		}
 		for role, m := range holders {
 			peer := m.raw()

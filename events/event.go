@@ -51,6 +51,8 @@ const (
 	TypePushed        Type = "runclerk.project.pushed"
 	TypeTokenCreated  Type = "runclerk.token.created"
 	TypeTokenRevoked  Type = "runclerk.token.revoked"
+	TypeSignedIn      Type = "runclerk.token.signed-in"
+	TypeSignedOut     Type = "runclerk.token.signed-out"
 	TypeLed           Type = "runclerk.log.led"
 	TypeOutputRemoved Type = "runclerk.output.removed"
 )
@@ -83,6 +85,10 @@ func newData(t Type) Data {
 		return new(TokenCreated)
 	case TypeTokenRevoked:
 		return new(TokenRevoked)
+	case TypeSignedIn:
+		return new(SignedIn)
+	case TypeSignedOut:
+		return new(SignedOut)
 	case TypeLed:
 		return new(Led)
 	case TypeOutputRemoved:

@@ -24,6 +24,17 @@ type TokenCreated struct {
 // TokenRevoked ends the token whose name is the subject.
 type TokenRevoked struct{}
 
+// SignedIn records that a browser was lent, for the console, the rights of the token whose name is the subject.
+type SignedIn struct {
+	SHA256  string    `json:"sha256"` // of the cookie's value, which has 130 random bits
+	Expires time.Time `json:"expires"`
+}
+
+// SignedOut ends a sign-in before it expires.
+type SignedOut struct {
+	SHA256 string `json:"sha256"`
+}
+
 // Pushed makes a snapshot the one that runs for callers who have no files of their own.
 // The subject is the project.
 type Pushed struct {
@@ -42,6 +53,12 @@ func (*TokenCreated) Type() Type { return TypeTokenCreated }
 
 // Type implements [Data].
 func (*TokenRevoked) Type() Type { return TypeTokenRevoked }
+
+// Type implements [Data].
+func (*SignedIn) Type() Type { return TypeSignedIn }
+
+// Type implements [Data].
+func (*SignedOut) Type() Type { return TypeSignedOut }
 
 // Type implements [Data].
 func (*Pushed) Type() Type { return TypePushed }

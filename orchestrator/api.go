@@ -85,6 +85,9 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(control, wire.OpTokens, admins, o.tokens)
 	route(control, wire.OpReady, nodes, o.accepting)
 	route(control, wire.OpIdentify, nodes, o.identify)
+	route(control, wire.OpSignIn, nodes, o.signIn)
+	route(control, wire.OpSignOut, nodes, o.signOut)
+	route(control, wire.OpIdentifySignIn, nodes, o.identifySignIn)
 
 	route(control, wire.OpNeed, workers, o.need)
 	route(control, wire.OpClaim, workers, o.claim)

@@ -52,6 +52,10 @@ func Detail(e events.Event) string {
 		return strings.TrimSpace(fmt.Sprintf("snapshot %.12s %s", data.Snapshot, Commit(data.Git)))
 	case *events.TokenCreated:
 		return fmt.Sprintf("role %s, for %s", data.Role, cmp.Or(strings.Join(data.Projects, ", "), "every project"))
+	case *events.SignedIn:
+		return fmt.Sprintf("sign-in %.8s to the console, until %s", data.SHA256, Time(data.Expires))
+	case *events.SignedOut:
+		return fmt.Sprintf("sign-in %.8s", data.SHA256)
 	case *events.Led:
 		return "node " + data.Node
 	case *events.Unknown:

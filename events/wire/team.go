@@ -19,10 +19,26 @@ const (
 	OpIdentify Op[string, Identity] = "identify"
 )
 
+// The operations on the console's sign-ins, which nodes ask for. Each names a sign-in by its secret's SHA-256.
+const (
+	OpSignIn         Op[SignIn, None]     = "sign-in"
+	OpSignOut        Op[string, None]     = "sign-out"
+	OpIdentifySignIn Op[string, Identity] = "identify-sign-in"
+)
+
+// SignInTime is how long a sign-in lasts.
+const SignInTime = 12 * time.Hour
+
+// SignIn lends a token's rights to whoever has a new secret. Both are given by their SHA-256.
+type SignIn struct {
+	Token  string `json:"token"`
+	Secret string `json:"secret"`
+}
+
 // Node is the principal of runclerk's own processes. No token has its name.
 const Node = events.System
 
-// RevokedSubject is where the orchestrator tells every node that some token has been revoked.
+// RevokedSubject is where the orchestrator tells every node that some token or sign-in has been ended.
 const RevokedSubject = "revoked"
 
 // An Identity is a token, without its secret.

@@ -40,7 +40,7 @@ func (v *visit) audit() error {
 	p := auditPage{Log: v.status.Log, Views: []auditView{
 		{Name: "all"},
 		{Name: "trust", types: []events.Type{events.TypeTrusted, events.TypeUntrusted, events.TypePushed}},
-		{Name: "tokens", types: []events.Type{events.TypeTokenCreated, events.TypeTokenRevoked}},
+		{Name: "tokens", types: []events.Type{events.TypeTokenCreated, events.TypeTokenRevoked, events.TypeSignedIn, events.TypeSignedOut}},
 		{Name: "refusals", types: []events.Type{events.TypeRefused}},
 	}}
 	filter := wire.Filter{Before: uint64(before), Limit: pageRows}

@@ -2,34 +2,31 @@ package console
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/gateway"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
-const (
-	tokenCookie = "runclerk_token"
-	signInTime  = 12 * time.Hour
-)
+const signInCookie = "runclerk_sign_in"
 
 // errSignedOut asks for a sign-in, and blames nothing.
 var errSignedOut = wire.Errorf(wire.Unauthorized, "")
 
 // ForTeam returns the console of a team server, to be served behind [gateway.SameSite].
-// The cookie holds the token itself: so a sign-in is good on every node, and ends with the token.
+// The cookie holds a sign-in's secret, and never the token.
 func ForTeam(config Config, gate *gateway.Gate) http.Handler {
 	c := &console{Config: config, tokens: true}
 	c.admit = func(r *http.Request) (*client.Client, context.Context, error) {
-		cookie, _ := r.Cookie(tokenCookie)
+		cookie, _ := r.Cookie(signInCookie)
 		if cookie == nil {
 			return nil, nil, errSignedOut
 		}
-		pass, err := gate.Admit(r.Context(), cookie.Value)
+		pass, err := gate.AdmitSignIn(r.Context(), cookie.Value)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -37,26 +34,33 @@ func ForTeam(config Config, gate *gateway.Gate) http.Handler {
 	}
 	mux := c.routes()
 	mux.HandleFunc("POST /sign-in", func(w http.ResponseWriter, r *http.Request) {
-		v, token := &visit{console: c, w: w, r: r}, strings.TrimSpace(r.PostFormValue("token"))
-		if _, err := gate.Admit(r.Context(), token); err != nil {
+		v := &visit{console: c, w: w, r: r}
+		secret, err := gate.SignIn(r.Context(), strings.TrimSpace(r.PostFormValue("token")))
+		if err != nil {
 			v.fail(err)
 			return
 		}
-		v.setToken(token, int(signInTime.Seconds()))
+		v.setCookie(secret, int(wire.SignInTime.Seconds()))
 		v.redirect(v.destination())
 	})
 	mux.HandleFunc("POST /sign-out", func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{console: c, w: w, r: r}
-		v.setToken("", -1)
+		if cookie, _ := r.Cookie(signInCookie); cookie != nil {
+			if err := gate.SignOut(r.Context(), cookie.Value); err != nil {
+				v.fail(fmt.Errorf("you are still signed in, so try again: %w", err))
+				return
+			}
+		}
+		v.setCookie("", -1)
 		v.redirect("/")
 	})
 	mux.Handle("GET /sign-in", http.RedirectHandler("/", http.StatusSeeOther))
 	return guarded(mux)
 }
 
-func (v *visit) setToken(token string, seconds int) {
+func (v *visit) setCookie(secret string, seconds int) {
 	http.SetCookie(v.w, &http.Cookie{
-		Name: tokenCookie, Value: token, Path: "/", MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteStrictMode,
+		Name: signInCookie, Value: secret, Path: "/", MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteStrictMode,
 		Secure: v.r.TLS != nil || strings.HasPrefix(v.r.Header.Get("Origin"), "https:"), // A proxy may end TLS.
 	})
 }

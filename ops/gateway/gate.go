@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"maps"
 	"sync"
@@ -19,25 +20,36 @@ import (
 type Gate struct {
 	node    wire.Peer
 	connect func(principal, token string) (*nats.Conn, error)
+	// salt makes a sign-in's secret into a token for the broker that only this process knows.
+	salt string
 
 	mu     sync.Mutex
-	passes map[string]*Pass // by the token's hash
+	passes map[string]*Pass // by the hash of the broker's token
 }
 
-// A Pass is a token that is good.
+// A credential is a token, or the secret of a sign-in to the console.
+type credential struct {
+	identify    wire.Op[string, wire.Identity] // asks whose it is
+	sha256      string
+	brokerToken string // what its connections show to the broker
+}
+
+// A Pass is a credential that is good.
 type Pass struct {
 	wire.Identity
 	// Client has the token's own rights, and no others.
 	Client *client.Client
-	// Life ends when the token is revoked or expires.
+	// Life ends when the credential is revoked or expires.
 	Life context.Context
 	end  context.CancelFunc
+
+	credential credential
 }
 
 // NewGate returns a gate. node is a connection of the principal [wire.Node], and connect makes one
 // for a token.
 func NewGate(node *nats.Conn, connect func(principal, token string) (*nats.Conn, error)) *Gate {
-	return &Gate{node: wire.Peer{Conn: node, Prefix: wire.API(wire.Node)}, connect: connect, passes: map[string]*Pass{}}
+	return &Gate{node: wire.Peer{Conn: node, Prefix: wire.API(wire.Node)}, connect: connect, salt: rand.Text(), passes: map[string]*Pass{}}
 }
 
 const askTimeout = 2 * time.Second
@@ -62,37 +74,49 @@ var errNoLeader = wire.Errorf(wire.Unavailable, "this node has no leader: the se
 
 // Admit returns a token's pass, or an Unauthorized or Unavailable error.
 func (g *Gate) Admit(ctx context.Context, token string) (*Pass, error) {
-	hash := tree.Sum([]byte(token))
-	g.mu.Lock()
-	pass := g.passes[hash]
-	g.mu.Unlock()
-	if pass != nil && pass.Life.Err() == nil {
+	if pass := g.known(token); pass != nil {
 		return pass, nil
 	}
-	id, err := ask(ctx, g, wire.OpIdentify, hash)
+	return g.check(ctx, credential{identify: wire.OpIdentify, sha256: tree.Sum([]byte(token)), brokerToken: token})
+}
+
+// known returns the pass that connects to the broker with a token, if that is still good.
+func (g *Gate) known(brokerToken string) *Pass {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if pass := g.passes[tree.Sum([]byte(brokerToken))]; pass != nil && pass.Life.Err() == nil {
+		return pass
+	}
+	return nil
+}
+
+// check asks the orchestrator whose a credential is, and returns its pass.
+func (g *Gate) check(ctx context.Context, c credential) (*Pass, error) {
+	id, err := ask(ctx, g, c.identify, c.sha256)
 	if err != nil {
 		return nil, err
 	}
+	key := tree.Sum([]byte(c.brokerToken))
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if known := g.passes[hash]; known != nil && known != pass {
-		return known, nil
+	if pass := g.passes[key]; pass != nil && pass.Life.Err() == nil {
+		return pass, nil
 	}
-	pass = &Pass{Identity: id}
-	if pass.Life, pass.end = context.WithCancel(context.Background()); !id.Expires.IsZero() {
+	pass := &Pass{Identity: id, credential: c}
+	pass.Life, pass.end = context.WithCancel(context.Background())
+	if !id.Expires.IsZero() {
 		expiry := time.AfterFunc(time.Until(id.Expires), pass.end)
 		context.AfterFunc(pass.Life, func() { expiry.Stop() })
 	}
-	pass.Client = client.NewTeam(dialer{g, pass, token}, func(string) (string, bool) { return "", false }, nil)
+	pass.Client = client.NewTeam(dialer{g, pass}, func(string) (string, bool) { return "", false }, nil)
 	context.AfterFunc(pass.Life, pass.Client.Close)
-	g.passes[hash] = pass
+	g.passes[key] = pass
 	return pass, nil
 }
 
 type dialer struct {
-	gate  *Gate
-	pass  *Pass
-	token string
+	gate *Gate
+	pass *Pass
 }
 
 func (d dialer) Dial(context.Context) (peer wire.Peer, err error) {
@@ -100,15 +124,13 @@ func (d dialer) Dial(context.Context) (peer wire.Peer, err error) {
 		return peer, wire.Errorf(wire.Unauthorized, "the token has expired or been revoked")
 	}
 	peer.Prefix = wire.API(d.pass.Name)
-	peer.Conn, err = d.gate.connect(d.pass.Name, d.token)
+	peer.Conn, err = d.gate.connect(d.pass.Name, d.pass.credential.brokerToken)
 	return peer, err
 }
 
 // Principal is how the broker authenticates a connection. Each has come through [Gate.Admit] first.
 func (g *Gate) Principal(token string) (string, bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if pass := g.passes[tree.Sum([]byte(token))]; pass != nil && pass.Life.Err() == nil {
+	if pass := g.known(token); pass != nil {
 		return pass.Name, true
 	}
 	return "", false
@@ -118,7 +140,7 @@ func (g *Gate) Principal(token string) (string, bool) {
 // The orchestrator refuses their every request meanwhile.
 const recheckInterval = 10 * time.Second
 
-// Run ends the passes of revoked tokens, until ctx ends.
+// Run ends the passes of revoked tokens and ended sign-ins, until ctx ends.
 func (g *Gate) Run(ctx context.Context) error {
 	revoked := make(chan *nats.Msg, 1)
 	if _, err := g.node.Conn.ChanSubscribe(wire.RevokedSubject, revoked); err != nil {
@@ -140,7 +162,7 @@ func (g *Gate) runOnce(ctx context.Context) {
 	passes := maps.Clone(g.passes)
 	g.mu.Unlock()
 	for hash, pass := range passes {
-		_, err := ask(ctx, g, wire.OpIdentify, hash)
+		_, err := ask(ctx, g, pass.credential.identify, pass.credential.sha256)
 		if wire.Is(err, wire.Unauthorized) {
 			pass.end()
 			g.mu.Lock()

@@ -12,7 +12,7 @@ for found in $(git grep -oE "^func Fuzz[A-Za-z0-9]*" -- '*_test.go' | sed 's/fun
 	package=./$(dirname "${found%:*}")
 	target=${found#*:}
 	echo "== $target in $package"
-	go test "$package" -run '^$' -fuzz "^$target\$" -fuzztime "$time" "$@" || failed="$failed $target"
+	go test "$package" -run '^$' -fuzz "^$target\$" -fuzztime "$time" -fuzzminimizetime 2s "$@" || failed="$failed $target"
 done
 
 if [ -n "$failed" ]; then
