@@ -28,7 +28,7 @@ func runCommand(run wire.Run) command {
 		cmd.asked = fmt.Sprintf("run %q %q %q", run.Task, run.Words, run.Named)
 	}
 	cmd.plan = func(_ context.Context, v visit) (p plan, err error) {
-		task, err := v.policy.Find(run.Task)
+		task, err := v.policy.FindWithWords(run.Task, run.Words)
 		if err != nil {
 			return p, err
 		}

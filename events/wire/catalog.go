@@ -17,6 +17,8 @@ type Runner struct {
 	// Problem says why its tasks cannot be listed: the program is missing or too old, or the
 	// config is broken. The other runners' tasks still work.
 	Problem *Error `json:"problem,omitempty"`
+	// Warnings names what the config defines and runclerk does not offer.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // A Task is one recipe or mise task.
@@ -28,6 +30,12 @@ type Task struct {
 	Groups      []string    `json:"groups,omitempty"`
 	Exposure    Exposure    `json:"exposure"`
 	Parameters  []Parameter `json:"parameters,omitempty"`
+	// Closed says why the task may not run whatever its exposure: runclerk does not understand its
+	// definition, or trust does not cover it. That closes the tasks that depend on it too.
+	Closed string `json:"closed,omitempty"`
+	// DefaultOf holds the names of the module whose default task this is. They are not aliases:
+	// runclerk.toml allows and grants nothing by them.
+	DefaultOf []string `json:"default_of,omitempty"`
 	// Extra is the rule for arguments beyond Parameters. Nil refuses them.
 	Extra *Rule `json:"extra,omitempty"`
 	// EndOptions is set if the runner looks for options among the arguments until it meets "--".

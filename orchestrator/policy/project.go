@@ -42,7 +42,14 @@ type Project struct {
 	catalog *wire.Catalog
 	byFull  map[string]*wire.Task   // every task, by RUNNER:NAME
 	byName  map[string][]*wire.Task // the open ones, by name and alias
-	recipes func() []wire.Recipe
+	// unusable holds the tasks that would be open if runclerk understood them.
+	unusable []unusableTask
+	recipes  func() []wire.Recipe
+}
+
+type unusableTask struct {
+	task   *wire.Task
+	reason string
 }
 
 // NewProject applies the allow-list to a catalog.
@@ -71,6 +78,10 @@ func NewProject(catalog *wire.Catalog, file *File, mode Mode) *Project {
 		if !open || denied[t] || slices.ContainsFunc(p.dependencies(t), func(dep *wire.Task) bool { return denied[dep] }) {
 			continue
 		}
+		if reason := p.whyUnusable(t); reason != "" {
+			p.unusable = append(p.unusable, unusableTask{t, reason})
+			continue
+		}
 		p.Open = append(p.Open, t)
 		for _, name := range sortedSet(append([]string{t.Name}, t.Aliases...)) {
 			p.byName[name] = append(p.byName[name], t)
@@ -84,6 +95,18 @@ func NewProject(catalog *wire.Catalog, file *File, mode Mode) *Project {
 		return recipes
 	})
 	return p
+}
+
+func (p *Project) whyUnusable(t *wire.Task) string {
+	if t.Closed != "" {
+		return t.Closed
+	}
+	for _, dep := range p.dependencies(t) {
+		if dep.Closed != "" {
+			return fmt.Sprintf("it depends on %s, which is closed: %s", dep.Name, dep.Closed)
+		}
+	}
+	return ""
 }
 
 // FullName returns the name that picks a task whatever the other runners define.
@@ -128,13 +151,16 @@ func (p *Project) named(name string) []*wire.Task {
 	})
 }
 
-// Find returns the open task that a caller means. A closed task gets the same error as one that
-// does not exist, so that the error shows nothing of it.
+// Find returns the open task that a caller means. A task that is not allowed gets the same error
+// as one that does not exist, so that the error shows nothing of it.
 func (p *Project) Find(name string) (*wire.Task, error) {
 	runner, bare, _ := strings.Cut(name, ":")
 	found := slices.DeleteFunc(p.named(bare), func(t *wire.Task) bool { return t.Runner != runner })
 	if len(found) == 0 {
 		found = p.named(name)
+	}
+	if len(found) == 0 {
+		found = slices.DeleteFunc(slices.Clone(p.Open), func(t *wire.Task) bool { return !isModuleOf(t, name) })
 	}
 	switch len(found) {
 	case 0:
@@ -145,8 +171,28 @@ func (p *Project) Find(name string) (*wire.Task, error) {
 	return nil, wire.Errorf(wire.AmbiguousTask, "%q is the name of more than one task: ask for %s or %s", name, FullName(found[0]), FullName(found[1]))
 }
 
+// isModuleOf reports whether the name is that of the module whose default task t is.
+func isModuleOf(t *wire.Task, name string) bool {
+	return slices.Contains(t.DefaultOf, name) || slices.Contains(t.DefaultOf, strings.TrimPrefix(name, t.Runner+":"))
+}
+
+// FindWithWords is [Project.Find] for a name that words follow. After a module's name just takes a
+// word for one of its recipes, so that must not become an argument of the default one.
+func (p *Project) FindWithWords(name string, words []string) (*wire.Task, error) {
+	t, err := p.Find(name)
+	if err == nil && len(words) > 0 && isModuleOf(t, name) {
+		return nil, wire.Errorf(wire.UnknownTask, "%q is a module: to pass arguments, name the task in full, as in %s", name, t.Name)
+	}
+	return t, err
+}
+
 func (p *Project) unknown(name string) error {
 	const shown = 100
+	for _, u := range p.unusable {
+		if slices.Contains(namesOf(u.task), name) || isModuleOf(u.task, name) {
+			return wire.Errorf(wire.InvalidConfig, "%s is closed: %s", u.task.Name, u.reason)
+		}
+	}
 	message := fmt.Sprintf("no task named %.*q is open to agents here", shown, name)
 	for _, runner := range p.catalog.Runners {
 		if runner.Problem != nil {
@@ -186,12 +232,25 @@ func (p *Project) recipe(t *wire.Task) wire.Recipe {
 	return r
 }
 
-// Problems returns what keeps runners from listing their tasks.
+// Problems returns what keeps runners from listing their tasks, and allowed tasks from running.
 func (p *Project) Problems() (problems []string) {
+	const maxNames = 10
 	for _, runner := range p.catalog.Runners {
 		if runner.Problem != nil {
 			problems = append(problems, runner.Problem.Message)
 		}
+		problems = append(problems, runner.Warnings...)
+	}
+	byReason := map[string][]string{}
+	for _, u := range p.unusable {
+		byReason[u.reason] = append(byReason[u.reason], u.task.Name)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		names := byReason[reason]
+		if len(names) > maxNames {
+			names = append(names[:maxNames], fmt.Sprintf("and %d more", len(names)-maxNames))
+		}
+		problems = append(problems, fmt.Sprintf("closed (%s): %s", strings.Join(names, ", "), reason))
 	}
 	return problems
 }

@@ -90,14 +90,12 @@ func (c *Config) load(ctx context.Context, r runner) error {
 		rep.Version, err = p.version(ctx, a, program)
 	}
 	rep.unfit = err != nil || findErr != nil
-	if err == nil && main != "" {
+	if err == nil && (findErr == nil || errors.Is(findErr, errSyntax)) {
 		rep.listing, err = r.list(ctx, program)
 	}
 	if findErr != nil { // the files are not all known, so nothing may run
 		// The runner's own message for broken config is better than ours.
-		if rep.listing = (listing{}); err == nil || !errors.Is(findErr, errSyntax) && wire.Is(err, wire.Internal) {
-			err = findErr
-		}
+		rep.listing, err = listing{}, cmp.Or(err, findErr)
 	}
 	for _, f := range p.files {
 		rep.foreign = rep.foreign || f.Foreign && f.Role != events.RoleData
@@ -157,6 +155,9 @@ func (c *Config) catalog() wire.Catalog {
 // withoutText leaves the names that a person needs to judge a task, and drops all free text.
 func withoutText(t wire.Task) wire.Task {
 	t.Description, t.Question, t.Text, t.Groups = "", "", "", nil
+	if t.Closed != "" {
+		t.Closed = "the reason may quote a file outside the project, so it is withheld until the project is trusted"
+	}
 	t.Parameters = slices.Clone(t.Parameters)
 	for i := range t.Parameters {
 		p := &t.Parameters[i]

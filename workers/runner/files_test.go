@@ -279,14 +279,16 @@ func TestProblems(t *testing.T) {
 		files fixture.Files
 		says  string
 	}{
-		"broken justfile":        {fixture.Files{"justfile": "a: b\n"}, "unknown dependency `b`"},
-		"two justfiles":          {fixture.Files{"justfile": "", "Justfile": ""}, "Justfile, justfile"},
-		"circular import":        {fixture.Files{"justfile": "import 'a'\n", "a": "mod b 'justfile'\n"}, "circular"},
-		"import by variable":     {fixture.Files{"justfile": "import? x'${X:-a}.just'\n"}, "write the path out"},
-		"import from /proc":      {fixture.Files{"justfile": "import '/proc/self/environ'\n"}, "not a config file"},
-		"import that we misread": {fixture.Files{"justfile": "import? '''\n  a\n  b\n'''\n", "a\nb\n": "x:\n"}, "cannot find"},
-		"broken mise.toml":       {fixture.Files{"mise.toml": "[tasks\n"}, "mise 2026."},
-		"computed source":        {fixture.Files{"mise.toml": "env._.source = \"{{exec(command='echo x')}}\"\n"}, "write the path out"},
+		"broken justfile":            {fixture.Files{"justfile": "a: b\n"}, "unknown dependency `b`"},
+		"two justfiles":              {fixture.Files{"justfile": "", "Justfile": ""}, "Justfile, justfile"},
+		"circular import":            {fixture.Files{"justfile": "import 'a'\n", "a": "mod b 'justfile'\n"}, "circular"},
+		"import by variable":         {fixture.Files{"justfile": "import? x'${X:-a}.just'\n"}, "write the path out"},
+		"import from /proc":          {fixture.Files{"justfile": "import '/proc/self/environ'\n"}, "not a config file"},
+		"optional import by escape":  {fixture.Files{"justfile": `import? "\u{61}"`}, "cannot read"},
+		"import that we miss":        {fixture.Files{"justfile": `import "\u{61}"`, "a": "x:\n"}, "cannot find"},
+		"optional import over lines": {fixture.Files{"justfile": "import? '''\n  a\n  b\n'''\n", "a\nb\n": "x:\n"}, "cannot read"},
+		"broken mise.toml":           {fixture.Files{"mise.toml": "[tasks\n"}, "mise 2026."},
+		"computed source":            {fixture.Files{"mise.toml": "env._.source = \"{{exec(command='echo x')}}\"\n"}, "write the path out"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

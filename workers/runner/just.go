@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -51,6 +52,11 @@ func (j *just) find() (string, error) {
 			return "", fmt.Errorf("the project has several justfiles (%s): keep one", strings.Join(names, ", "))
 		}
 	}
+	return j.main, j.readAll()
+}
+
+// readAll reads the justfile and all that it refers to.
+func (j *just) readAll() error {
 	// A justfile's own folder is where its recipes run, unless that is outside the project.
 	j.root = &justfile.Module{Dir: j.Root}
 	if tree.Within(j.Root, j.main) {
@@ -58,9 +64,9 @@ func (j *just) find() (string, error) {
 	}
 	err := j.read(j.main, events.RoleDefinition, j.root, nil, map[string]bool{})
 	if err == nil && j.files[j.main] == nil {
-		return "", fmt.Errorf("%s does not exist", j.name(j.main))
+		return fmt.Errorf("%s does not exist", j.name(j.main))
 	}
-	return j.main, err
+	return err
 }
 
 // read adds a file to a module, with all that it refers to. Chain holds the files that led to
@@ -80,6 +86,9 @@ func (j *just) read(path string, role events.Role, module *justfile.Module, chai
 	imported[path], chain = true, append(slices.Clip(chain), path)
 	if j.sources[path] == nil {
 		j.sources[path] = justfile.Scan(f.Content)
+	}
+	if statement := j.sources[path].Unreadable; statement != "" {
+		return fmt.Errorf("%s has a statement that runclerk cannot read (%.80s), so it cannot tell what to trust: write the path out as a plain string", j.name(path), statement)
 	}
 	module.Sources = append(module.Sources, j.sources[path])
 	for _, ref := range j.sources[path].References {
@@ -109,7 +118,7 @@ func (j *just) follow(ref justfile.Reference, role events.Role, module *justfile
 			module.Modules = map[string]*justfile.Module{}
 		}
 		if module.Modules[ref.Module] == nil {
-			module.Modules[ref.Module] = &justfile.Module{Dir: filepath.Dir(path)}
+			module.Modules[ref.Module] = &justfile.Module{Dir: filepath.Dir(path), Guessed: ref.Guessed || module.Guessed}
 		}
 		child := module.Modules[ref.Module]
 		child.Private = child.Private || ref.Private
@@ -166,6 +175,17 @@ func (j *just) list(ctx context.Context, program string) (listing, error) {
 	if strings.HasPrefix(flags[1], "-") {
 		flags[1], flags[3] = "./"+flags[1], "./"+flags[3]
 	}
+	if strings.EqualFold(filepath.Ext(j.main), ".md") {
+		// Of a Markdown file just reads some code blocks, and it prints which.
+		source, err := j.exec(ctx, j.call(j.isSource, slices.Concat([]string{program}, flags, []string{"--dump"})...))
+		if err != nil {
+			return listing{}, err
+		}
+		j.sources[j.main] = justfile.Scan(source)
+		if err := j.readAll(); err != nil {
+			return listing{}, err
+		}
+	}
 	dump, err := j.dump(ctx, slices.Concat([]string{program}, flags, []string{"--dump", "--dump-format", "json"}))
 	if err != nil {
 		return listing{}, err
@@ -183,26 +203,45 @@ func (j *just) list(ctx context.Context, program string) (listing, error) {
 		}
 		t.Argv = append(t.Argv, "--", t.Name)
 	}
-	for _, candidates := range found.Dotenv {
-		for _, path := range candidates {
-			if f, _ := j.add(path, claim{runner: "just", role: events.RoleData, dotenv: true}); f != nil {
-				break
-			}
+	for _, dotenv := range found.Dotenv {
+		if err := j.readDotenv(dotenv); err != nil {
+			return listing{}, err
 		}
 	}
 	return listing{tasks: found.Tasks}, nil
 }
 
+func (j *just) readDotenv(dotenv justfile.Dotenv) error {
+	for _, group := range append([][]string{dotenv.Mentioned}, dotenv.Groups...) {
+		found := false
+		for _, path := range group {
+			if isExecutable(path) && slices.Contains(dotenv.Mentioned, path) {
+				continue // the command's program, which is source code
+			}
+			f, err := j.add(path, claim{runner: "just", role: events.RoleData, dotenv: true})
+			if err != nil {
+				return err
+			}
+			found = found || f != nil
+		}
+		if found {
+			break
+		}
+	}
+	return nil
+}
+
+func (j *just) isSource(f *file) bool { return j.sources[f.path] != nil }
+
 // dump returns just's dump, and proves that it comes from the known files alone: the dump names no
 // imports, but it must be the same when nothing else is in sight.
 func (j *just) dump(ctx context.Context, argv []string) ([]byte, error) {
-	isSource := func(f *file) bool { return j.sources[f.path] != nil }
-	dump, err := j.exec(ctx, j.call(isSource, argv...))
+	dump, err := j.exec(ctx, j.call(j.isSource, argv...))
 	content := j.files[j.main].Content
 	if err != nil || !bytes.Contains(content, []byte("import")) && !bytes.Contains(content, []byte("mod")) {
 		return dump, err
 	}
-	alone := j.call(func(f *file) bool { return isSource(f) && f.Foreign }, argv...)
+	alone := j.call(func(f *file) bool { return j.isSource(f) && f.Foreign }, argv...)
 	alone.ConfigOnly = true
 	for path := range j.sources {
 		alone.Pins = append(alone.Pins, j.files[path].pin(path))
@@ -215,13 +254,10 @@ func (j *just) dump(ctx context.Context, argv []string) ([]byte, error) {
 	return dump, err
 }
 
-// sameDump ignores order, since an older just prints its sets in a random one.
+// unsteady matches what differs between two dumps of one justfile: the temporary file that just
+// makes of Markdown, and a set that an older just prints in random order.
+var unsteady = regexp.MustCompile(`"source":"(?:[^"\\]|\\.)*"|"unexports":\[[^\]]*\]`)
+
 func sameDump(a, b []byte) bool {
-	count := func(dump []byte) (counts [256]int) {
-		for _, c := range dump {
-			counts[c]++
-		}
-		return counts
-	}
-	return count(a) == count(b)
+	return bytes.Equal(unsteady.ReplaceAll(a, nil), unsteady.ReplaceAll(b, nil))
 }

@@ -9,6 +9,7 @@ import (
 type module struct {
 	Aliases     map[string]alias
 	Assignments map[string]struct{ Value expression }
+	First       string // the default recipe
 	Modules     map[string]*module
 	Recipes     map[string]*recipe
 	Settings    settings
@@ -20,6 +21,8 @@ type alias struct {
 }
 
 type settings struct {
+	DefaultList         bool      `json:"default_list"`
+	DotenvCommand       oneOrMany `json:"dotenv_command"`
 	DefaultScript       bool      `json:"default_script"`
 	DotenvFilename      oneOrMany `json:"dotenv_filename"`
 	DotenvLoad          bool      `json:"dotenv_load"`
@@ -30,7 +33,6 @@ type settings struct {
 	IgnoreComments      bool `json:"ignore_comments"`
 	PositionalArguments bool `json:"positional_arguments"`
 	Shell               *interpreter
-	WorkingDirectory    string `json:"working_directory"`
 }
 
 type interpreter struct {

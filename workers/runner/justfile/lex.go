@@ -17,12 +17,17 @@ const (
 type token struct {
 	kind  tokenKind
 	value string // for a text, with its escapes resolved
+	// inexact is set for a text that just may give another value than this one.
+	inexact bool
 }
 
 func (t token) is(value string) bool { return t.kind != text && t.value == value }
 
 // A lexer splits a justfile into its top-level lines. It accepts anything: just reports the errors.
-type lexer struct{ rest string }
+type lexer struct {
+	rest    string
+	nesting int // of the format strings that it is in
+}
 
 // line returns the tokens up to the next line break outside brackets and strings.
 func (l *lexer) line() []token {
@@ -39,23 +44,33 @@ func (l *lexer) line() []token {
 			l.rest = strings.TrimPrefix(strings.TrimLeft(l.rest[1:], " \t\r"), "\n")
 		case c == '#':
 			line, _, _ := strings.Cut(l.rest, "\n")
-			tokens = append(tokens, token{comment, strings.TrimSpace(l.take(len(line))[1:])})
-		case isQuote(c):
-			tokens = append(tokens, token{text, l.text()})
-		case isNameStart(c):
-			n := 1
-			for n < len(l.rest) && (isNameStart(l.rest[n]) || strings.IndexByte("-0123456789", l.rest[n]) >= 0) {
-				n++
-			}
-			tokens = append(tokens, token{identifier, l.take(n)})
-		case strings.HasPrefix(l.rest, "::") || strings.HasPrefix(l.rest, ":="):
-			tokens = append(tokens, token{punctuation, l.take(2)})
+			tokens = append(tokens, token{kind: comment, value: strings.TrimSpace(l.take(len(line))[1:])})
 		default:
 			depth += bracket(c)
-			tokens = append(tokens, token{punctuation, l.take(1)})
+			tokens = append(tokens, l.token())
 		}
 	}
 	return tokens
+}
+
+// token reads a text, a name or a punctuation mark.
+func (l *lexer) token() token {
+	switch c := l.rest[0]; {
+	case isQuote(c):
+		return l.text(false)
+	case strings.HasPrefix(l.rest, `f"`) || strings.HasPrefix(l.rest, "f'"):
+		l.take(1)
+		return l.text(true)
+	case isNameStart(c):
+		n := 1
+		for n < len(l.rest) && (isNameStart(l.rest[n]) || strings.IndexByte("-0123456789", l.rest[n]) >= 0) {
+			n++
+		}
+		return token{kind: identifier, value: l.take(n)}
+	case strings.HasPrefix(l.rest, "::") || strings.HasPrefix(l.rest, ":="):
+		return token{kind: punctuation, value: l.take(2)}
+	}
+	return token{kind: punctuation, value: l.take(1)}
 }
 
 // skipBody passes over a recipe's indented lines. Only an interpolation can carry one on to a
@@ -76,38 +91,52 @@ func (l *lexer) skipBody() {
 	}
 }
 
+// skipInterpolation passes over "{{", an expression and "}}".
 func (l *lexer) skipInterpolation() {
-	for l.rest != "" && !strings.HasPrefix(l.rest, "}}") {
-		if isQuote(l.rest[0]) {
-			l.text()
-		} else {
-			l.take(1)
-		}
+	l.take(2)
+	for depth := 0; l.rest != "" && (depth > 0 || !strings.HasPrefix(l.rest, "}}")); {
+		depth += bracket(l.rest[0])
+		l.token()
 	}
+	l.take(2)
 }
 
-// text reads a string or a backtick.
-func (l *lexer) text() string {
+// text reads a string or a backtick. A format string has interpolations, with strings of their own.
+func (l *lexer) text(format bool) token {
+	const maxNesting = 64
 	quote := l.rest[:1]
 	if triple := strings.Repeat(quote, 3); strings.HasPrefix(l.rest, triple) {
 		quote = triple
 	}
 	l.take(len(quote))
-	n := 0
-	for n < len(l.rest) && !strings.HasPrefix(l.rest[n:], quote) {
-		if quote[0] == '"' && l.rest[n] == '\\' {
-			n++
+	start := l.rest
+	for l.rest != "" && !strings.HasPrefix(l.rest, quote) {
+		switch {
+		case quote[0] == '"' && l.rest[0] == '\\':
+			l.take(2)
+		case format && strings.HasPrefix(l.rest, "{{{{"):
+			l.take(4)
+		case format && strings.HasPrefix(l.rest, "{{") && l.nesting < maxNesting:
+			l.nesting++
+			l.skipInterpolation()
+			l.nesting--
+		default:
+			l.take(1)
 		}
-		n++
 	}
-	value := l.take(n)
+	t := token{kind: text, value: start[:len(start)-len(l.rest)]}
 	l.take(len(quote))
-	if quote[0] == '"' && strings.Contains(value, `\`) {
-		if cooked, err := strconv.Unquote(`"` + value + `"`); err == nil {
-			return cooked
+	unindented := len(quote) == 3 && (strings.Contains(t.value, "\n") || strings.TrimSpace(t.value) != t.value)
+	t.inexact = format || unindented || quote[0] == '`'
+	if quote[0] == '"' && strings.Contains(t.value, `\`) {
+		cooked, err := strconv.Unquote(`"` + t.value + `"`)
+		if err != nil {
+			t.inexact = true
+		} else {
+			t.value = cooked
 		}
 	}
-	return value
+	return t
 }
 
 func (l *lexer) take(n int) string {

@@ -17,19 +17,14 @@ const markerComment = "[" + Marker + "]"
 // A Source is what one file says and the dump does not.
 type Source struct {
 	References []Reference
+	// Unreadable is the first line of an optional import or mod statement in a form that we do not
+	// know. A file could appear at its path unnoticed.
+	Unreadable string
 
-	recipes     []header
-	aliases     map[string]string // name to the target's path
-	interpreter []string          // set script-interpreter; a lone "" if it is not literal
-}
-
-// A Reference is an import or mod statement.
-type Reference struct {
-	Module   string // empty for an import
-	Path     string // as written; empty for a module in its usual place
-	Expands  bool   // Path is an x'...' string
-	Optional bool
-	Private  bool
+	recipes        []header
+	aliases        map[string]string // name to the target's path
+	privateAliases map[string]bool
+	interpreter    []string // set script-interpreter; a lone "" if it is not literal
 }
 
 // A header is one definition of a recipe.
@@ -43,8 +38,9 @@ type header struct {
 // Scan reads a justfile's top-level items. Those for another operating system are left out,
 // except for references: an older just follows those all the same, or refuses them.
 func Scan(content []byte) *Source {
-	l := lexer{strings.TrimPrefix(string(content), "\ufeff")}
-	s := &Source{aliases: map[string]string{}}
+	all := strings.TrimPrefix(string(content), "\ufeff")
+	l := lexer{rest: all}
+	s := &Source{aliases: map[string]string{}, privateAliases: map[string]bool{}}
 	var comments, attributes []string
 	start := l.rest // where the next item begins, with its comments and attributes
 	for l.rest != "" {
@@ -67,6 +63,7 @@ func Scan(content []byte) *Source {
 		}
 		comments, attributes, start = nil, nil, l.rest
 	}
+	s.guessReferences(all)
 	return s
 }
 
@@ -76,6 +73,7 @@ func (s *Source) item(line []token, comments, attributes []string) bool {
 	switch {
 	case assigns == 2 && line[0].is("alias") && enabled(attributes):
 		s.aliases[line[1].value] = strings.Join(paths(line[3:]), "")
+		s.privateAliases[line[1].value] = slices.Contains(attributes, "private") || strings.HasPrefix(line[1].value, "_")
 	case assigns == 2 && line[0].is("set") && line[1].is("script-interpreter") && enabled(attributes):
 		s.interpreter = []string{""}
 		if len(line) > 5 && line[4].kind == text && (line[5].is(",") || line[5].is("]")) {
@@ -97,29 +95,12 @@ func (s *Source) item(line []token, comments, attributes []string) bool {
 		}
 		return true
 	case line[0].is("import") || line[0].is("mod"):
-		s.reference(line, attributes)
+		if r, ok := parseReference(line); ok {
+			r.Private, r.Optional = slices.Contains(attributes, "private"), r.Optional || !enabled(attributes)
+			s.References = append(s.References, r)
+		}
 	}
 	return false
-}
-
-func (s *Source) reference(line []token, attributes []string) {
-	r := Reference{Private: slices.Contains(attributes, "private"), Optional: !enabled(attributes)}
-	rest := line[1:]
-	if len(rest) > 0 && rest[0].is("?") {
-		r.Optional, rest = true, rest[1:]
-	}
-	if len(rest) > 0 && line[0].is("mod") {
-		r.Module, rest = rest[0].value, rest[1:]
-	}
-	if len(rest) > 0 && rest[0].is("x") {
-		r.Expands, rest = true, rest[1:]
-	}
-	if len(rest) > 0 {
-		r.Path = strings.TrimSpace(rest[0].value)
-	}
-	if r.Module != "" || r.Path != "" {
-		s.References = append(s.References, r)
-	}
 }
 
 // topLevel returns the index of the first such token outside brackets, or -1.

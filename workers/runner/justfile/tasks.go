@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,15 +16,15 @@ import (
 type Module struct {
 	Dir     string // the folder that its recipes run in, unless it sets another
 	Private bool
+	Guessed bool // only a guessed reference leads to it
 	Sources []*Source
 	Modules map[string]*Module
 }
 
 // A Listing is what a justfile offers.
 type Listing struct {
-	Tasks []wire.Task // without Runner and Argv
-	// Dotenv holds, for each module that loads one, the files that just tries in turn.
-	Dotenv [][]string
+	Tasks  []wire.Task // without Runner and Argv
+	Dotenv []Dotenv    // one for each module
 }
 
 // A node is a recipe in its place among the modules.
@@ -49,8 +48,9 @@ type scope struct {
 }
 
 type index struct {
-	nodes  map[string]*node
-	scopes []*scope
+	nodes         map[string]*node
+	scopes        []*scope
+	moduleAliases []moduleAlias
 }
 
 // List reads a dump of the justfile whose sources are in root.
@@ -66,17 +66,20 @@ func List(dump []byte, root *Module) (*Listing, error) {
 	listing := &Listing{}
 	for _, s := range x.scopes {
 		x.linkAliases(s)
-		if files := s.dotenv(); files != nil {
-			listing.Dotenv = append(listing.Dotenv, files)
-		}
+		listing.Dotenv = append(listing.Dotenv, s.dotenv())
 	}
+	x.linkModuleAliases()
 	for _, n := range x.nodes {
 		for _, d := range n.Dependencies {
 			n.needs = append(n.needs, x.resolve(n, d.Recipe))
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(x.nodes)) {
-		listing.Tasks = append(listing.Tasks, x.nodes[path].task())
+		n := x.nodes[path]
+		n.aliases = append(n.aliases, x.otherSpellings(append([]string{path}, n.aliases...)...)...)
+		t := n.task()
+		t.DefaultOf, t.Closed = x.defaultOf(n), n.misread()
+		listing.Tasks = append(listing.Tasks, t)
 	}
 	return listing, nil
 }
@@ -260,32 +263,4 @@ func (p parameter) describe(use quoting.Use) wire.Parameter {
 		out.Choices, out.Pattern = strings.Split(out.Pattern, "|"), ""
 	}
 	return out
-}
-
-func (s *scope) dotenv() []string {
-	set := s.Settings
-	if !set.DotenvLoad && !set.DotenvOverride && !set.DotenvRequired && len(set.DotenvPath)+len(set.DotenvFilename) == 0 {
-		return nil
-	}
-	from := func(dir, path string) string {
-		if filepath.IsAbs(path) {
-			return filepath.Clean(path)
-		}
-		return filepath.Join(dir, path)
-	}
-	dir := from(s.source.Dir, set.WorkingDirectory)
-	var files []string
-	for _, path := range set.DotenvPath {
-		files = append(files, from(dir, path))
-	}
-	names := set.DotenvFilename
-	if len(names) == 0 {
-		names = []string{".env"}
-	}
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		for _, name := range names {
-			files = append(files, from(dir, name))
-		}
-	}
-	return files
 }

@@ -1,0 +1,89 @@
+package justfile
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A Reference is an import or mod statement.
+type Reference struct {
+	Module   string // empty for an import
+	Path     string // as written; empty for a module in its usual place
+	Expands  bool   // Path is an x'...' string
+	Optional bool
+	Private  bool
+	// Guessed is set for text that only looks like a statement: as far as the lexer can tell, it
+	// is part of a string or of a recipe.
+	Guessed bool
+}
+
+// parseReference reads a line that starts with import or mod. It fails for any unknown form.
+func parseReference(line []token) (r Reference, ok bool) {
+	rest := line[1:]
+	if len(rest) > 0 && rest[0].is("?") {
+		r.Optional, rest = true, rest[1:]
+	}
+	if line[0].is("mod") {
+		if len(rest) == 0 || rest[0].kind != identifier {
+			return r, false
+		}
+		r.Module, rest = rest[0].value, rest[1:]
+		if len(rest) == 0 || rest[0].kind == comment {
+			return r, true
+		}
+	}
+	if len(rest) > 0 && rest[0].is("x") {
+		r.Expands, rest = true, rest[1:]
+	}
+	if len(rest) == 0 || rest[0].kind != text || rest[0].inexact {
+		return r, false
+	}
+	r.Path = rest[0].value
+	return r, r.Module != "" || r.Path != ""
+}
+
+// statementStart matches wherever a reference may begin. An older just takes several on one line.
+var statementStart = regexp.MustCompile(`(?m)^(?:import|mod)\b|\b(?:import|mod)[\s\\]*\?`)
+
+// guessReferences adds all else that looks like a reference, whatever comes before it. So syntax
+// that makes the lexer lose its place hides no file. That matters most for an optional file that
+// is absent, of which just says nothing. A wrong guess costs one more file to watch.
+func (s *Source) guessReferences(content string) {
+	// No justfile comes near these limits, which keep the work on a huge one small.
+	const maxStatementBytes, maxStatements = 8 << 10, 10_000
+	type target struct{ module, path string }
+	known := map[target]bool{}
+	for _, r := range s.References {
+		known[target{r.Module, r.Path}] = true
+	}
+	starts := statementStart.FindAllStringIndex(content, maxStatements+1)
+	for i, span := range starts {
+		statement := content[span[0]:min(span[0]+maxStatementBytes, len(content))]
+		before := content[max(0, span[0]-maxStatementBytes):span[0]]
+		before = before[strings.LastIndexByte(before, '\n')+1:]
+		if i == maxStatements {
+			s.noteUnreadable(statement)
+		}
+		l := lexer{rest: statement}
+		line := l.line()
+		if strings.HasPrefix(strings.TrimSpace(before), "#") || !line[0].is("import") && !line[0].is("mod") {
+			continue
+		}
+		r, ok := parseReference(line)
+		switch {
+		case ok && !known[target{r.Module, r.Path}]:
+			known[target{r.Module, r.Path}] = true
+			r.Guessed, r.Optional = true, true
+			s.References = append(s.References, r)
+		case !ok && r.Optional && before == "" && slices.ContainsFunc(line, func(t token) bool { return t.kind == text }):
+			s.noteUnreadable(statement)
+		}
+	}
+}
+
+func (s *Source) noteUnreadable(statement string) {
+	if s.Unreadable == "" {
+		s.Unreadable, _, _ = strings.Cut(statement, "\n")
+	}
+}
