@@ -8,6 +8,7 @@ package journal
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"sync"
@@ -23,7 +24,10 @@ import (
 const Subject = "log"
 
 // A Journal is the LOG stream.
-type Journal struct{ stream *stream.Stream }
+type Journal struct {
+	stream *stream.Stream
+	report func(Damage)
+}
 
 // Stream returns the stream itself, for copying it whole.
 func (j *Journal) Stream() *stream.Stream { return j.stream }
@@ -34,7 +38,7 @@ func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Journal, 
 		Name: "LOG", Subjects: []string{Subject}, Replicas: replicas, DenyPurge: true, DenyDelete: true,
 		Duplicates: time.Second, // The window is read again at every start, and nothing relies on it.
 	})
-	return &Journal{s}, err
+	return &Journal{stream: s, report: func(Damage) {}}, err
 }
 
 // A Position is a place in the journal: the end of a batch.
@@ -79,6 +83,12 @@ func (j *Journal) Read(ctx context.Context, from Position, last uint64) iter.Seq
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		at := from
+		fail := func(damage Damage) {
+			if from.Batch == 0 { // Any other position may itself be what is wrong.
+				j.report(damage)
+			}
+			yield(Batch{}, damage.Break)
+		}
 		for next := j.fetch(ctx, at.Batch, last); ; {
 			window, err := next()
 			if err != nil {
@@ -89,15 +99,19 @@ func (j *Journal) Read(ctx context.Context, from Position, last uint64) iter.Seq
 			}
 			next = j.fetch(ctx, window[len(window)-1].Sequence, last)
 			for _, msg := range window {
-				batch, err := decode(at, msg)
-				if !yield(batch, err) || err != nil {
+				batch, broken := decode(at, msg)
+				if broken != nil {
+					fail(Damage{Break: broken})
+					return
+				}
+				if !yield(batch, nil) {
 					return
 				}
 				at = batch.Position
 			}
 		}
 		if at.Batch < last {
-			yield(Batch{}, &events.Break{Seq: at.Seq + 1, Reason: "the store cannot read it"})
+			fail(Damage{&events.Break{Seq: at.Seq + 1, Reason: unreadable}, at.Batch + 1})
 		}
 	}
 }
@@ -109,7 +123,7 @@ func (j *Journal) fetch(ctx context.Context, after, last uint64) func() ([]strea
 	return window
 }
 
-func decode(after Position, msg stream.Message) (Batch, error) {
+func decode(after Position, msg stream.Message) (Batch, *events.Break) {
 	batch := Batch{Position: Position{after.Head, msg.Sequence}, Lines: split(msg.Data)}
 	batch.Events = make([]events.Event, 0, len(batch.Lines))
 	for _, line := range batch.Lines {
@@ -121,8 +135,8 @@ func decode(after Position, msg stream.Message) (Batch, error) {
 		if err != nil {
 			return batch, &events.Break{Seq: batch.Seq + 1, Reason: err.Error()}
 		}
-		if err := batch.Follow(env, events.Hash(line)); err != nil {
-			return batch, err
+		if broken, ok := errors.AsType[*events.Break](batch.Follow(env, events.Hash(line))); ok {
+			return batch, broken
 		}
 		batch.Events = append(batch.Events, e)
 	}

@@ -3,14 +3,8 @@ package history
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"io/fs"
-	"net/url"
-	"os"
 	"slices"
 	"time"
 
@@ -19,11 +13,12 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/history/checkedfs"
 )
 
 // schemaVersion changes with the schema or with the shape of a stored record. There are no
 // migrations: a file of any other version is rebuilt.
-const schemaVersion = 3
+const schemaVersion = 4
 
 // Filters combine freely, and an index for each combination would slow every write. So each
 // combination of the filtered values is one facet, and a single index serves them all. Times cannot
@@ -56,12 +51,11 @@ const (
 	suffixLength = 6
 )
 
-// errStale marks a file that disagrees with the log, or with itself.
-var errStale = errors.New("the read model does not match the log")
-
-// A database is one SQLite file. One goroutine at a time may write it.
+// A database is one SQLite file, whose every page is checked as it is read. It has one connection,
+// so the rows of a query must be closed before the next. One goroutine at a time may write it.
 type database struct {
 	*sql.DB
+	files  *checkedfs.FS
 	facets map[facet]int64
 }
 
@@ -71,13 +65,16 @@ type facet struct {
 }
 
 func openDatabase(ctx context.Context, path string) (*database, error) {
-	dsn := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=journal_mode(WAL)&_pragma=journal_size_limit(8388608)&_pragma=synchronous(NORMAL)&_pragma=busy_timeout(10000)"}
-	conn, err := sql.Open("sqlite", dsn.String())
+	files, err := checkedfs.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, unwritable(err)
 	}
-	conn.SetMaxOpenConns(4)
-	conn.SetMaxIdleConns(4)
+	conn, err := sql.Open("sqlite", files.DSN()+"&_pragma=synchronous(NORMAL)&_pragma=wal_autocheckpoint(0)")
+	if err != nil {
+		return nil, errors.Join(err, files.Close())
+	}
+	conn.SetMaxOpenConns(1)
+	db := &database{conn, files, map[facet]int64{}}
 	var version int
 	err = conn.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version)
 	if err == nil && version == 0 {
@@ -86,24 +83,41 @@ func openDatabase(ctx context.Context, path string) (*database, error) {
 		err = errStale
 	}
 	if err != nil {
-		conn.Close()
-		return nil, err
+		db.Close()
+		return nil, db.explain(err)
 	}
-	return &database{conn, map[facet]int64{}}, nil
+	return db, nil
 }
 
-func removeDatabase(path string) error {
-	for _, suffix := range []string{"-wal", "-shm", ""} {
-		if err := os.Remove(path + suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+// Close closes the file, after a checkpoint that may itself meet damage.
+func (db *database) Close() error {
+	return errors.Join(db.DB.Close(), db.files.Close(), db.files.Damage())
+}
+
+// walBytes is the size at which the write-ahead log is copied into the database.
+const walBytes = 4 << 20
+
+// checkpoint empties the write-ahead log once that is large. SQLite's automatic checkpoints hide
+// their errors, and leave frames behind which, if damaged, a crash would replay in part.
+func (db *database) checkpoint(ctx context.Context) error {
+	if db.files.WALBytes() < walBytes {
+		return nil
 	}
-	return nil
+	_, err := db.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
+	return err
+}
+
+// index makes the indexes that the file lacks.
+func (db *database) index(ctx context.Context) error {
+	if _, err := db.ExecContext(ctx, indexes); err != nil {
+		return err
+	}
+	return db.checkpoint(ctx)
 }
 
 // summary returns the zero summary for a file that has never been written.
 func (db *database) summary(ctx context.Context) (s summary, err error) {
-	var text checked
+	var text []byte
 	err = db.QueryRowContext(ctx, "SELECT json FROM summary").Scan(&text)
 	if errors.Is(err, sql.ErrNoRows) {
 		return s, nil
@@ -111,25 +125,6 @@ func (db *database) summary(ctx context.Context) (s summary, err error) {
 		err = errStale
 	}
 	return s, err
-}
-
-// A checked value is stored with a checksum, since SQLite keeps none.
-type checked []byte
-
-// Value implements [driver.Valuer].
-func (c checked) Value() (driver.Value, error) {
-	return binary.BigEndian.AppendUint32(slices.Clip(c), crc32.ChecksumIEEE(c)), nil
-}
-
-// Scan implements [sql.Scanner].
-func (c *checked) Scan(stored any) error {
-	data, _ := stored.([]byte)
-	end := len(data) - crc32.Size
-	if end < 0 || crc32.ChecksumIEEE(data[:end]) != binary.BigEndian.Uint32(data[end:]) {
-		return errStale
-	}
-	*c = slices.Clone(data[:end])
-	return nil
 }
 
 // suffixOf returns the end of an id backwards, which an index can search by its start.
@@ -181,7 +176,7 @@ func (db *database) write(ctx context.Context, c changes) (err error) {
 	}
 	for _, n := range c.notices {
 		if _, err := tx.ExecContext(ctx, "INSERT OR REPLACE INTO notices VALUES (?,?,?,?,?,?)",
-			n.Seq, n.Data.Type(), n.Subject, n.Actor, n.Time.UnixMicro(), checked(n.line)); err != nil {
+			n.Seq, n.Data.Type(), n.Subject, n.Actor, n.Time.UnixMicro(), n.line); err != nil {
 			return err
 		}
 	}
@@ -189,10 +184,13 @@ func (db *database) write(ctx context.Context, c changes) (err error) {
 	if err != nil {
 		return err
 	}
-	if _, err := tx.ExecContext(ctx, "INSERT OR REPLACE INTO summary VALUES (1, ?)", checked(summary)); err != nil {
+	if _, err := tx.ExecContext(ctx, "INSERT OR REPLACE INTO summary VALUES (1, ?)", summary); err != nil {
 		return err
 	}
-	return tx.Commit()
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	return db.checkpoint(ctx)
 }
 
 func (db *database) writeRows(ctx context.Context, tx *sql.Tx, rows []row) error {
@@ -213,7 +211,7 @@ func (db *database) writeRows(ctx context.Context, tx *sql.Tx, rows []row) error
 		requested := r.RequestedAt.UnixMicro()
 		changed := slices.MaxFunc([]time.Time{r.RequestedAt, r.ApprovedAt, r.StartedAt, r.FinishedAt}, time.Time.Compare).UnixMicro()
 		key := sql.NullString{String: r.Requested.Key, Valid: r.Requested.Key != ""}
-		if _, err := insert.ExecContext(ctx, int64(r.Seq), r.ID, suffixOf(r.ID), id, key, requested, changed, r.batchList, checked(r.record)); err != nil {
+		if _, err := insert.ExecContext(ctx, int64(r.Seq), r.ID, suffixOf(r.ID), id, key, requested, changed, r.batchList, r.record); err != nil {
 			return err
 		}
 		z, seen := zones[r.Seq/zoneSeqs]

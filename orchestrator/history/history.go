@@ -1,6 +1,6 @@
 // Package history is the read model: a SQLite index of the log. It is disposable, and rebuilds
-// itself when it is missing or damaged. No decision about an execution rests on its row: that says
-// where the execution's events are, and those are then read from the log.
+// itself when it is missing or damaged. Damage changes no answer: every page is checked as it is read,
+// and a query that meets a bad one is asked again of a rebuilt file.
 package history
 
 import (
@@ -12,11 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
-
 	"github.com/runclerk/runclerk/events/journal"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/history/checkedfs"
 )
 
 // flushInterval is how long changes gather before they are written, unless someone reads first.
@@ -33,7 +31,8 @@ type History struct {
 	// Lock in this order: using, writing, mu.
 	using   sync.RWMutex // held for reading by whoever uses db, for writing to replace it
 	db      *database
-	unbuilt bool // db is closed, since a rebuild failed
+	unbuilt bool // db is closed, as after a rebuild that failed
+	closed  bool // for good
 	writing sync.Mutex
 
 	mu     sync.Mutex
@@ -42,6 +41,9 @@ type History struct {
 	// broken is set once a rebuild has met damage in a log that seemed whole. The file then ends
 	// before the fold begins, so nothing more may be written to it.
 	broken error
+	// failure is why the latest write or rebuild failed, if it did.
+	failure    error
+	rebuilding bool
 }
 
 // Progress is told how many batches of the log have been read, of how many.
@@ -54,37 +56,33 @@ func Open(ctx context.Context, path string, j *journal.Journal, last uint64, pro
 	var err error
 	if h.db, h.fold, err = h.resume(ctx, last); damaged(err) {
 		slog.Warn("rebuilding the read model", "cause", err)
-		if err = removeDatabase(path); err == nil {
+		if err = checkedfs.Remove(path); err == nil {
 			h.db, h.fold, err = h.resume(ctx, last)
 		}
 	}
 	if h.db == nil {
-		return nil, fmt.Errorf("opening %s: %w", path, h.explain(err))
+		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
 	return h, errors.Join(err, h.use(ctx, func(db *database) error {
 		return db.QueryRowContext(ctx, "SELECT coalesce(max(id), '') FROM executions").Scan(&h.lastID)
 	}))
 }
 
-// damaged reports whether an error is the file's own fault, and so is cured by a rebuild.
-func damaged(err error) bool {
-	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
-		switch failure.Code() & 0xff {
-		case sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT:
-			return true
-		}
-	}
-	return errors.Is(err, errStale)
-}
-
 // Close writes what is pending and closes the file.
 func (h *History) Close() (err error) {
 	h.using.Lock()
 	defer h.using.Unlock()
-	if !h.unbuilt {
-		err = h.flush(context.Background(), h.db)
+	h.closed = true
+	if h.unbuilt {
+		return nil
 	}
-	return errors.Join(err, h.db.Close())
+	h.unbuilt = true
+	err = errors.Join(h.flush(context.Background(), h.db), h.db.Close())
+	if errors.Is(err, checkedfs.ErrDamaged) { // The last checkpoint may have stopped half way.
+		slog.Warn("deleting the read model, to be rebuilt at the next start", "cause", err)
+		return checkedfs.Remove(h.path)
+	}
+	return err
 }
 
 // Position returns the end of the last batch applied.
@@ -129,15 +127,13 @@ func (h *History) Run(ctx context.Context) error {
 			return nil
 		case <-time.After(flushInterval):
 		}
-		// The changes stay in memory after a failure, and the next write has them too.
 		if err := h.query(ctx, func(*database) error { return nil }); wire.Is(err, wire.StoreDamaged) {
 			return err
-		} else if err != nil && ctx.Err() == nil {
-			slog.Error("writing the read model", "error", err)
 		}
 	}
 }
 
+// flush writes the changes. After a failure they stay in memory, and the next write has them too.
 func (h *History) flush(ctx context.Context, db *database) error {
 	h.writing.Lock()
 	defer h.writing.Unlock()
@@ -150,7 +146,10 @@ func (h *History) flush(ctx context.Context, db *database) error {
 	if err := c.encode(); err != nil {
 		return err
 	}
-	if err := db.write(ctx, c); err != nil {
+	// One caller's impatience must not undo a write that the others wait for.
+	err := db.explain(db.write(context.WithoutCancel(ctx), c))
+	h.noteWrite(err)
+	if err != nil {
 		return err
 	}
 	h.mu.Lock()
@@ -178,23 +177,18 @@ func (h *History) use(ctx context.Context, f func(*database) error) error {
 		h.using.RLock()
 		defer h.using.RUnlock()
 		if h.unbuilt {
-			return h.db, errStale
+			return h.db, errUnbuilt
 		}
-		return h.db, f(h.db)
+		return h.db, h.db.explain(f(h.db))
 	}
 	db, err := try()
 	if damaged(err) {
-		slog.Warn("rebuilding the read model", "cause", err)
+		if !errors.Is(err, errUnbuilt) {
+			slog.Warn("rebuilding the read model", "cause", err)
+		}
 		if err = h.replace(context.WithoutCancel(ctx), db); err == nil {
 			_, err = try()
 		}
-	}
-	return h.explain(err)
-}
-
-func (h *History) explain(err error) error {
-	if failure, ok := errors.AsType[*sqlite.Error](err); ok && failure.Code()&0xff == sqlite3.SQLITE_FULL {
-		return wire.Errorf(wire.StoreFull, "the disk that holds %s is full: free some space and try again", h.path)
 	}
 	return err
 }

@@ -240,6 +240,7 @@ func TestADamagedFileIsRebuilt(t *testing.T) {
 		`UPDATE executions SET record = CAST(replace(record, 'test', 'best') AS BLOB)`,
 		`UPDATE facets SET status = 'runnjng' WHERE status = 'running'`,
 		`UPDATE notices SET type = 'runclerk.command.refused' WHERE seq > 1`,
+		`UPDATE executions SET key = 'x' || key`, `DELETE FROM executions WHERE key = '1'`,
 		`UPDATE executions SET batches = '[1]'`, `DELETE FROM summary`, `DROP TABLE zones`, `PRAGMA user_version = 999`,
 	} {
 		must(t, p.Close())
@@ -252,10 +253,7 @@ func TestADamagedFileIsRebuilt(t *testing.T) {
 		must(t, db.Close())
 		must(t, os.Rename(plain, p.path))
 		p.open()
-		if got, err := p.Standing(t.Context()); err != nil || len(got) != len(want) {
-			t.Errorf("after %s: %d standing events of %d: %v", damage, len(got), len(want), err)
-		}
-		p.compare(t, wire.Filter{Limit: 100}, nil)
+		p.checkDecisions(damage, len(want))
 	}
 }
 

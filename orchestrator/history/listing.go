@@ -84,7 +84,7 @@ func (h *History) Executions(ctx context.Context, f wire.Filter, projects []stri
 				}
 			}
 			if len(f.Statuses) == 0 || slices.Contains(f.Statuses, m.status) {
-				page.Records = append(page.Records, []byte(m.record))
+				page.Records = append(page.Records, m.record)
 			}
 			if size += len(m.record); size > pageBytes {
 				page.Next = m.seq
@@ -118,7 +118,7 @@ type match struct {
 	location
 	seq       uint64
 	changedAt int64
-	record    checked
+	record    []byte
 }
 
 // matches returns the next rows that could match. Only the status as of At is left to check.
@@ -193,7 +193,7 @@ func (h *History) Notices(ctx context.Context, f wire.Filter, projects []string)
 		page = wire.NoticePage{Lines: []json.RawMessage{}}
 		size := 0
 		for i, n := range found {
-			page.Lines = append(page.Lines, []byte(n.line))
+			page.Lines = append(page.Lines, n.line)
 			if size += len(n.line); size > pageBytes || i+1 == pageSize(f) {
 				page.Next = n.seq
 				break
@@ -206,7 +206,7 @@ func (h *History) Notices(ctx context.Context, f wire.Filter, projects []string)
 
 type storedNotice struct {
 	seq  uint64
-	line checked
+	line []byte
 }
 
 // notices returns the notices that match a condition. Their lines are copied into the file, since

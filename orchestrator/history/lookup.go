@@ -68,7 +68,7 @@ func (r *logReader) batch(ctx context.Context, n uint64) ([]storedEvent, error) 
 	if stored, ok := r.batches[n]; ok {
 		return stored, nil
 	}
-	lines, err := r.journal.Lines(ctx, n)
+	lines, err := r.journal.Batch(ctx, n)
 	if err != nil {
 		return nil, err
 	}

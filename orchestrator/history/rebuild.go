@@ -8,6 +8,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/history/checkedfs"
 )
 
 // rebuildRows is how many changes go into one transaction while catching up.
@@ -23,16 +24,26 @@ func (h *History) Rebuild(ctx context.Context) error {
 func (h *History) Rebuilt() uint64 { return h.read.Load() }
 
 // replace rebuilds the database, unless someone else has already replaced the one found damaged.
-func (h *History) replace(ctx context.Context, found *database) error {
+func (h *History) replace(ctx context.Context, found *database) (err error) {
 	h.using.Lock()
 	defer h.using.Unlock()
+	if h.closed {
+		return wire.Errorf(wire.Unavailable, "the read model is closed: try again")
+	}
 	if found != nil && found != h.db {
 		return nil
 	}
-	_ = h.db.Close() // Whatever it failed to write is about to be deleted.
+	h.noteRebuilding(true)
+	defer func() {
+		h.noteRebuilding(false)
+		h.noteWrite(err)
+	}()
+	if !h.unbuilt {
+		_ = h.db.Close() // Whatever it failed to write is about to be deleted.
+	}
 	h.unbuilt = true
-	if err := removeDatabase(h.path); err != nil {
-		return err
+	if err := checkedfs.Remove(h.path); err != nil {
+		return unwritable(err)
 	}
 	db, _, err := h.resume(ctx, h.Position().Batch)
 	if db == nil {
@@ -56,20 +67,21 @@ func (h *History) resume(ctx context.Context, last uint64) (*database, *fold, er
 		return nil, nil, err
 	}
 	f, err := h.loadFold(ctx, db)
+	resumed := err != nil || f.Batch > 0
 	if err == nil {
-		resumed := f.Batch > 0
-		if err = h.catchUp(ctx, db, f, last); resumed && broken(err) {
-			err = errStale // Only a reading from the start shows whether the log or the file is at fault.
-		}
+		err = h.catchUp(ctx, db, f, last)
+	}
+	if resumed && broken(err) {
+		err = errStale // Only a reading from the start shows whether the log or the file is at fault.
 	}
 	if err == nil || broken(err) {
-		if _, failure := db.ExecContext(ctx, indexes); failure != nil {
+		if failure := db.index(ctx); failure != nil {
 			err = failure
 		}
 	}
 	if err != nil && !broken(err) {
 		db.Close()
-		return nil, nil, err
+		return nil, nil, db.explain(err)
 	}
 	return db, f, err
 }

@@ -1,0 +1,87 @@
+package journal
+
+import (
+	"context"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/stream"
+)
+
+// Damage is a break that a read has met, and that can only be the log's own fault.
+type Damage struct {
+	*events.Break
+	// Missing is the batch that cannot be read, or zero if it can and the chain does not hold.
+	Missing uint64
+}
+
+// unreadable is the reason of a break at a missing batch. JetStream answers for a message with a
+// wrong checksum as for one that it does not have.
+const unreadable = "the store cannot read it"
+
+// OnDamage has report called whenever a read meets damage. Call it before any read.
+func (j *Journal) OnDamage(report func(Damage)) { j.report = report }
+
+// Batch returns the stored lines of a batch that is known to have been written. If that is
+// missing, the error is an [*events.Break].
+func (j *Journal) Batch(ctx context.Context, batch uint64) ([][]byte, error) {
+	lines, err := j.Lines(ctx, batch)
+	if err != nil || len(lines) > 0 {
+		return lines, err
+	}
+	return nil, j.missing(ctx, batch)
+}
+
+// Window returns the first batches past after, up to last, as they are stored. It reports a hole
+// and passes over it, so that all that is left can be saved.
+func (j *Journal) Window(ctx context.Context, after, last uint64) ([]stream.Message, error) {
+	window, err := j.stream.Window(ctx, stream.All, after, last)
+	if err != nil {
+		return nil, err
+	}
+	next := after + 1
+	for _, msg := range window {
+		if msg.Sequence != next {
+			break
+		}
+		next++
+	}
+	if next <= after+uint64(len(window)) || len(window) == 0 && next <= last {
+		_ = j.missing(ctx, next) // The reader finds the hole for itself.
+	}
+	return window, nil
+}
+
+// missing reports the hole that a batch lies in. The batch before the hole says which event is the
+// first to be lost.
+func (j *Journal) missing(ctx context.Context, batch uint64) error {
+	state, err := j.State(ctx)
+	if err != nil {
+		return err
+	}
+	at := &events.Break{Seq: 1, Reason: unreadable}
+	for batch = min(batch, state.Last+1); batch > 1; batch-- {
+		lines, err := j.Lines(ctx, batch-1)
+		if err != nil {
+			return err
+		}
+		if len(lines) == 0 {
+			continue
+		}
+		if env, err := events.ParseEnvelope(lines[len(lines)-1]); err == nil {
+			at.Seq = env.Seq + 1
+			break
+		}
+	}
+	j.report(Damage{at, batch})
+	return at
+}
+
+// Check reads the log from its start up to a batch. The error is an [*events.Break] if it is damaged.
+func (j *Journal) Check(ctx context.Context, last uint64) error {
+	for _, err := range j.Read(ctx, Position{}, last) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
