@@ -2,6 +2,7 @@ package orchestrator
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"time"
 
@@ -170,8 +171,15 @@ func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s ste
 			}
 		}
 	}
-	if _, err := events.Encode(s.Requested); err != nil {
+	encoded, err := events.Encode(s.Requested)
+	if err != nil {
 		return inputs, wire.Errorf(wire.LimitExceeded, "the command is too large: %v. Pass long text in a file", err)
+	}
+	if v.source.Snapshot != "" {
+		private, _ := json.Marshal(inputs) // Strings always encode.
+		if err := o.spend(v.source.Actor, cost{log: int64(len(encoded)) + executionBytes, inputs: int64(len(private))}); err != nil {
+			return inputs, err
+		}
 	}
 	s.Inputs, err = o.Store.Private.SaveInputs(ctx, inputs)
 	return inputs, err

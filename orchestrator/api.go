@@ -12,6 +12,7 @@ import (
 	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/stream"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/blobs"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -78,6 +79,7 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(bulk, wire.OpUpload, everyone, o.upload)
 	route(bulk, wire.OpFetch, everyone, o.fetch)
 	route(control, wire.OpPush, agents, o.push)
+	route(control, wire.OpPrune, agents, o.prune)
 	route(control, wire.OpChanges, reviewers, o.changes)
 
 	route(control, wire.OpCreateToken, admins, o.createToken)
@@ -165,6 +167,8 @@ func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler
 	}
 	o.requests.Go(func() {
 		defer o.leave(allowance)
+		ctx, release := blobs.WithHolds(ctx)
+		defer release()
 		err := panics.Catch("answering the request "+op, func() error {
 			handle(ctx, c, msg)
 			return nil

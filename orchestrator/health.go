@@ -7,16 +7,17 @@ import (
 )
 
 // health gathers what is wrong now. Each part says how it stands when it is asked, so nothing has
-// to be cleared. The caller must not hold the lock.
-func (o *Orchestrator) health() wire.Health {
+// to be cleared. With projects given, it tells nothing of others. The caller must not hold the lock.
+func (o *Orchestrator) health(projects []string) wire.Health {
 	problems := append([]wire.Problem{}, o.Store.Problems()...)
 	problems = append(problems, o.duties.problems()...)
+	problems = append(problems, o.workerProblems(projects)...)
 	return wire.Health{Problems: problems}
 }
 
 // accepting fails if a command would be refused, and otherwise returns the lesser problems.
 func (o *Orchestrator) accepting(context.Context, caller, wire.None) (wire.Health, error) {
-	health := o.health()
+	health := o.health(nil)
 	if outage := health.Outage(); outage != nil {
 		return health, outage
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/runclerk/runclerk/events"
@@ -104,7 +103,7 @@ func (o *Orchestrator) output(ctx context.Context, c caller, data wire.Bytes) (n
 	}
 	o.mu.Lock()
 	l := o.live[frame.ID()]
-	owned := l != nil && l.Status == events.Running && !l.sealed && strings.HasPrefix(l.Started.Session, wire.Session(c.principal, ""))
+	owned := l != nil && l.runsOn(c) && !l.sealed
 	var extent output.Extent
 	if owned {
 		extent = l.extent

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/runclerk/runclerk/events"
@@ -20,6 +21,7 @@ import (
 type live struct {
 	progress
 	inputs *wire.Inputs // nil once a restart has left them only in the private store
+	result string       // the snapshot of changed files that its worker has offered
 	sealed bool         // its end is decided, so it takes no more output
 	// changed is closed and replaced at each new status or frame. done is closed at the last.
 	changed, done chan struct{}
@@ -39,6 +41,11 @@ func (o *Orchestrator) liveFor(id string) *live {
 		o.live[id] = l
 	}
 	return l
+}
+
+// runsOn reports whether the execution is running on one of the caller's workers.
+func (l *live) runsOn(c caller) bool {
+	return l.Status == events.Running && strings.HasPrefix(l.Started.Session, wire.Session(c.principal, ""))
 }
 
 func (l *live) signal() {

@@ -37,6 +37,7 @@ type Config struct {
 	SnapshotRetention time.Duration
 	// The limits on each actor.
 	MaxWaiting, RequestsPerSecond int
+	SnapshotQuota                 int64
 	// Clustered is set on a node of a cluster. Leading then reports whether its lease still holds.
 	Clustered bool
 	Leading   func() bool
@@ -61,6 +62,7 @@ type Orchestrator struct {
 	checkpoints checkpointer
 	duties      *duties
 	refusals    refusalLimiter
+	spending    spending
 	requests    sync.WaitGroup
 	ready       chan struct{}
 

@@ -61,3 +61,16 @@ func (o *Orchestrator) pingAhead(ctx context.Context, req *events.Requested) str
 	}
 	return session
 }
+
+// workerProblems reports queued work that no connected worker can take.
+func (o *Orchestrator) workerProblems(projects []string) (problems []wire.Problem) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if time.Since(o.startedAt) <= reconnectTime {
+		return nil
+	}
+	for _, err := range o.state.Stranded(time.Now(), projects) {
+		problems = append(problems, wire.Warning(wire.PartWorkers, err))
+	}
+	return problems
+}

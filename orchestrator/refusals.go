@@ -29,7 +29,7 @@ type refusalCount struct {
 }
 
 // allow reports whether to record a refusal, and how many were left out before it.
-func (r *refusalLimiter) allow(actor string) (skipped int, ok bool) {
+func (r *refusalLimiter) allow(actor string, affordable func() bool) (skipped int, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	count := r.actors[actor]
@@ -37,7 +37,7 @@ func (r *refusalLimiter) allow(actor string) (skipped int, ok bool) {
 		count = &refusalCount{limiter: rate.NewLimiter(refusalsPerSecond, refusalBurst)}
 		r.actors[actor] = count
 	}
-	if !count.limiter.Allow() {
+	if !count.limiter.Allow() || !affordable() {
 		count.skipped++
 		return 0, false
 	}
@@ -55,7 +55,7 @@ func (o *Orchestrator) refuse(c caller, v visit, cmd command, cause error) {
 	case wire.NoWorker, wire.Unavailable, wire.StoreFull, wire.StoreDamaged, wire.Internal:
 		return
 	}
-	skipped, ok := o.refusals.allow(c.actor)
+	skipped, ok := o.refusals.allow(c.actor, func() bool { return o.spend(c.actor, cost{log: noticeBytes}) == nil })
 	if !ok {
 		return
 	}

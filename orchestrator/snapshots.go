@@ -61,7 +61,8 @@ func (o *Orchestrator) locate(ctx context.Context, c caller, s wire.Source) (wir
 	for i, name := range s.Unsent {
 		s.Unsent[i] = wire.Clip(name, 200)
 	}
-	return s, project.Keep(ctx, root, o.SnapshotRetention)
+	s.Bytes, err = project.Keep(ctx, o.payer(ctx, c.actor), root)
+	return s, err
 }
 
 func (o *Orchestrator) usePushed(c caller, s *wire.Source) error {
@@ -110,7 +111,8 @@ func (o *Orchestrator) entrust(session, project string) {
 func (o *Orchestrator) offer(ctx context.Context, c caller, offer wire.Offer) (lacking wire.Lacking, err error) {
 	project, err := o.blobsOf(c, offer.Project)
 	if err = cmp.Or(err, o.Store.Room(store.Command)); err == nil {
-		lacking.Blobs, err = project.Offer(ctx, offer.Root, offer.Fresh, o.SnapshotRetention)
+		o.pinResult(c, offer)
+		lacking.Blobs, err = project.Offer(ctx, o.uploader(ctx, c, offer.Execution, offer.Project), offer.Root, offer.Fresh)
 	}
 	return lacking, err
 }
@@ -118,7 +120,7 @@ func (o *Orchestrator) offer(ctx context.Context, c caller, offer wire.Offer) (l
 func (o *Orchestrator) upload(ctx context.Context, c caller, upload wire.Upload) (wire.None, error) {
 	project, err := o.blobsOf(c, upload.Project)
 	if err = cmp.Or(err, o.Store.Room(store.Output)); err == nil {
-		err = project.Upload(ctx, upload.Pack)
+		err = project.Upload(ctx, o.uploader(ctx, c, upload.Execution, upload.Project), upload.Pack)
 	}
 	return wire.None{}, err
 }
@@ -138,6 +140,9 @@ func (o *Orchestrator) push(ctx context.Context, c caller, source wire.Source) (
 		err = wire.Errorf(wire.InvalidRequest, "push needs a team server: run `runclerk login URL`, or set RUNCLERK_SERVER")
 	}
 	if err == nil {
+		err = o.spend(c.actor, cost{log: noticeBytes})
+	}
+	if err == nil {
 		err = o.decide(store.Command, func(s *schedule.State, now time.Time) error {
 			return s.Record(now, c.actor, source.Project, &events.Pushed{Snapshot: source.Snapshot, Git: source.Git, Unsent: source.Unsent})
 		})
@@ -149,17 +154,4 @@ func (o *Orchestrator) push(ctx context.Context, c caller, source wire.Source) (
 	info, _ := o.describe(ctx, c, source) // With no worker to say that it is trusted, it is pushed all the same.
 	info.Project, info.Snapshot = source.Project, source.Snapshot
 	return info, nil
-}
-
-func (o *Orchestrator) collectBlobs(ctx context.Context) error {
-	return o.Store.Blobs.Collect(ctx, o.SnapshotRetention, func(project string) (roots []wire.Digest) {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		for _, pinned := range o.state.Pinned(project) {
-			if root, err := wire.ParseDigest(pinned); err == nil {
-				roots = append(roots, root)
-			}
-		}
-		return roots
-	})
 }

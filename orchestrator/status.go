@@ -43,9 +43,12 @@ func (o *Orchestrator) status(ctx context.Context, c caller, _ wire.None) (wire.
 		SnapshotBytes: blobs.Bytes, Unindexed: o.Store.History.Pending(),
 		CheckpointAgeMS: time.Since(time.Unix(0, o.checkpoints.current.Load())).Milliseconds(),
 		Hello:           o.Hello, Home: string(o.Store.Dir), StartedAt: o.startedAt, Log: o.Store.History.Position().Head,
-		LogBytes: log.Bytes, OutputBytes: out.Bytes, OutputBudget: o.OutputBudget, Health: o.health(),
+		LogBytes: log.Bytes, OutputBytes: out.Bytes, OutputBudget: o.OutputBudget, Health: o.health(c.projects),
 	}
 	status.Fault = status.Outage()
+	if status.SnapshotUsage, err = o.snapshotUsage(ctx, c); err != nil {
+		return status, err
+	}
 	if status.Hello, _ = o.hello(ctx, c, wire.None{}); !c.local() {
 		status.Home = ""
 	}

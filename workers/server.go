@@ -47,9 +47,21 @@ func persisting[Req, Resp any](op wire.Op[Req, Resp], to wire.Peer) func(context
 type server struct{ *Worker }
 
 func (s server) Blobs(project string) snapshot.Server {
-	return snapshot.Server{
-		Project: project, Offer: persisting(wire.OpOffer, s.bulk), Upload: persisting(wire.OpUpload, s.bulk), Get: persisting(wire.OpFetch, s.bulk),
+	return snapshot.Server{Project: project, Get: persisting(wire.OpFetch, s.bulk)}
+}
+
+// Results names the execution in each request, so that its actor is charged for what is sent.
+func (s server) Results(project, execution string) snapshot.Server {
+	blobs := s.Blobs(project)
+	blobs.Offer = func(ctx context.Context, offer wire.Offer) (wire.Lacking, error) {
+		offer.Execution = execution
+		return persist(ctx, wire.OpOffer, s.bulk, offer)
 	}
+	blobs.Upload = func(ctx context.Context, upload wire.Upload) (wire.None, error) {
+		upload.Execution = execution
+		return persist(ctx, wire.OpUpload, s.bulk, upload)
+	}
+	return blobs
 }
 
 // Install waits for the install, which arrives as an assignment like any other.

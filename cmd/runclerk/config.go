@@ -24,6 +24,7 @@ type config struct {
 	MetricsListen   string          `toml:"metrics_listen"`
 	// These matter on a team server.
 	SnapshotRetention policy.Duration `toml:"snapshot_retention"`
+	SnapshotQuota     policy.Size     `toml:"snapshot_quota"`
 	MaxWaiting        int             `toml:"max_waiting"`
 	RequestsPerSecond int             `toml:"requests_per_second"`
 }
@@ -37,7 +38,7 @@ func readConfig(dir datadir.Dir) (config, error) {
 		Slots: defaultSlots(), Sandbox: events.SandboxFull,
 		IdleTimeout: policy.Duration{Duration: 30 * time.Minute}, ApprovalTimeout: policy.Duration{Duration: time.Hour},
 		OutputBudget: policy.Size{Bytes: 10 << 30}, SnapshotRetention: policy.Duration{Duration: 7 * 24 * time.Hour},
-		MaxWaiting: schedule.MaxWaiting, RequestsPerSecond: 2000,
+		SnapshotQuota: policy.Size{Bytes: 10 << 30}, MaxWaiting: schedule.MaxWaiting, RequestsPerSecond: 2000,
 	}
 	path := dir.Path(datadir.Config)
 	content, err := os.ReadFile(path)

@@ -213,7 +213,7 @@ func (n *node) term(ctx context.Context, leading func() bool, ready func()) erro
 		Store: s, Connect: n.broker.ConnectAPI, Hello: wire.Hello{Build: n.build, PID: os.Getpid()}, Owner: owner(), Stop: n.stop,
 		OutputBudget: uint64(n.config.OutputBudget.Bytes), ApprovalTimeout: n.config.ApprovalTimeout.Duration,
 		SnapshotRetention: n.config.SnapshotRetention.Duration, MaxWaiting: n.config.MaxWaiting, RequestsPerSecond: n.config.RequestsPerSecond,
-		Clustered: n.cluster != nil, Leading: leading, ConsoleURL: n.consoleURL, Observer: n.metrics, Shortcuts: n.shortcuts,
+		SnapshotQuota: n.config.SnapshotQuota.Bytes, Clustered: n.cluster != nil, Leading: leading, ConsoleURL: n.consoleURL, Observer: n.metrics, Shortcuts: n.shortcuts,
 	}
 	if n.cluster != nil {
 		config.Hello.Node = n.cluster.Node

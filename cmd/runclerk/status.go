@@ -48,6 +48,9 @@ func (a *app) status() *cobra.Command {
 				facts[0].Label, facts = "server", facts[:len(facts)-1]
 				facts[1] = narrate.Fact{Label: "you", Lines: []string{s.You.Name + ", " + string(s.You.Role)}}
 			}
+			if a.server != nil || s.SnapshotBytes > 0 {
+				facts = append(facts, snapshotFact(s))
+			}
 			if s.Node != "" {
 				facts = append(facts, narrate.Fact{Label: "leader", Lines: []string{s.Node}})
 			}

@@ -37,6 +37,7 @@ type Source struct {
 	Git      events.Git `json:"git,omitzero"`
 	Unsent   []string   `json:"unsent,omitempty"` // config and dotenv files that the snapshot lacks
 	Actor    string     `json:"actor,omitempty"`  // set by the orchestrator; workspaces are kept apart by it
+	Bytes    int64      `json:"bytes,omitempty"`  // set by the orchestrator: about how large a checkout is
 }
 
 // A Sourced request names a project's files. Its source is replaced by a snapshot on its way to a team server.

@@ -48,10 +48,11 @@ type Status struct {
 	Log       events.Head `json:"log"`
 	Load
 
-	LogBytes      uint64 `json:"log_bytes"`
-	OutputBytes   uint64 `json:"output_bytes"`
-	OutputBudget  uint64 `json:"output_budget"`
-	SnapshotBytes uint64 `json:"snapshot_bytes"`
+	LogBytes      uint64          `json:"log_bytes"`
+	OutputBytes   uint64          `json:"output_bytes"`
+	OutputBudget  uint64          `json:"output_budget"`
+	SnapshotBytes uint64          `json:"snapshot_bytes"`
+	SnapshotUsage []SnapshotUsage `json:"snapshot_usage,omitempty"`
 	// Unindexed counts the changes that the read model holds only in memory.
 	Unindexed int `json:"unindexed"`
 	// CheckpointAgeMS is how long ago a signed checkpoint last covered the whole log.

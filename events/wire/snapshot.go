@@ -46,6 +46,8 @@ type Offer struct {
 	// Fresh lists blobs that are likely new. The server cannot know of those below a folder that
 	// it lacks, so this saves a round trip for each level.
 	Fresh []Digest `json:"fresh,omitempty"`
+	// Execution is the one that changed these files, when its worker sends them.
+	Execution string `json:"execution,omitempty"`
 }
 
 // Lacking answers an [Offer]. With no blobs, the server has the whole snapshot, and keeps it.
@@ -55,22 +57,26 @@ type Lacking struct {
 
 // An Upload carries a pack of blobs.
 type Upload struct {
-	Project string
-	Pack    []byte
+	Project   string
+	Pack      []byte
+	Execution string // as in [Offer]
 }
 
 // MarshalBinary implements [encoding.BinaryMarshaler].
 func (u Upload) MarshalBinary() ([]byte, error) {
-	return Messages{List: []Message{{Subject: u.Project, Data: u.Pack}}}.MarshalBinary()
+	return Messages{List: []Message{{Subject: u.Project, Data: u.Pack}, {Subject: u.Execution}}}.MarshalBinary()
 }
 
 // UnmarshalBinary implements [encoding.BinaryUnmarshaler].
 func (u *Upload) UnmarshalBinary(data []byte) error {
 	var m Messages
-	if err := m.UnmarshalBinary(data); err != nil || len(m.List) != 1 {
+	if err := m.UnmarshalBinary(data); err != nil || len(m.List) == 0 {
 		return errShortMessages
 	}
 	u.Project, u.Pack = m.List[0].Subject, m.List[0].Data
+	if len(m.List) > 1 {
+		u.Execution = m.List[1].Subject
+	}
 	return nil
 }
 

@@ -4,12 +4,12 @@
 //
 // A message is a pack as it was uploaded, so a thousand small files cost one fsync; or it is a use,
 // which says when a snapshot was last wanted. The index is made from those when a project is first used.
+// Each message is charged to an actor, who has a quota.
 package blobs
 
 import (
 	"context"
 	"encoding/binary"
-	"encoding/hex"
 	"sync"
 	"time"
 
@@ -28,8 +28,12 @@ type Store struct {
 	stream *stream.Stream
 	packs  *lru.Cache[uint64, [][]byte] // unpacked, by sequence number
 
+	loading sync.Mutex
+	loaded  bool // the accounts are
+
 	mu       sync.Mutex
 	projects map[string]*Project
+	accounts map[string]*account // by actor
 }
 
 // Open returns the store, and creates an empty one if there is none.
@@ -39,7 +43,7 @@ func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Store, er
 		return nil, err
 	}
 	packs, err := lru.New[uint64, [][]byte](24)
-	return &Store{stream: s, packs: packs, projects: map[string]*Project{}}, err
+	return &Store{stream: s, packs: packs, projects: map[string]*Project{}, accounts: map[string]*account{}}, err
 }
 
 // Stream returns the stream itself, for copying it whole.
@@ -50,21 +54,29 @@ func (s *Store) Project(name string) *Project {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.projects[name] == nil {
-		s.projects[name] = &Project{store: s, subject: subjectRoot + hex.EncodeToString([]byte(name))}
+		s.projects[name] = &Project{store: s, name: name, held: map[wire.Digest]int{}}
 	}
 	return s.projects[name]
 }
 
 // A Project is one project's blobs. It is safe for concurrent use.
 type Project struct {
-	store   *Store
-	subject string
+	store *Store
+	name  string
 
 	mu    sync.Mutex
 	index map[wire.Digest]place // nil until it is loaded
-	packs map[uint64]time.Time  // when each was stored
-	uses  map[wire.Digest]use   // by snapshot
+	packs map[uint64]message    // by sequence number
+	uses  map[user]use
 	whole map[wire.Digest]total // the folders whose every blob is known to be there
+	held  map[wire.Digest]int   // how many requests are using each snapshot
+}
+
+// A message is one in the stream.
+type message struct {
+	label
+	seq uint64
+	at  time.Time
 }
 
 // A place is where a blob is.
@@ -75,12 +87,15 @@ type place struct {
 
 // A use is stored as the snapshot's digest, then Unix milliseconds in 8 big-endian bytes.
 type use struct {
-	seq uint64
-	at  time.Time
+	message
+	last time.Time // when the snapshot was last wanted, which is not stored each time
 }
 
-func (p *Project) packSubject() string { return p.subject + ".pack" }
-func (p *Project) useSubject() string  { return p.subject + ".use" }
+// A user is one actor's interest in one snapshot.
+type user struct {
+	root  wire.Digest
+	actor string
+}
 
 // lock takes the project's lock, unless the index cannot be loaded.
 func (p *Project) lock(ctx context.Context) error {
@@ -97,20 +112,26 @@ func (p *Project) lock(ctx context.Context) error {
 }
 
 func (p *Project) load(ctx context.Context) error {
-	p.index, p.packs, p.uses, p.whole = map[wire.Digest]place{}, map[uint64]time.Time{}, map[wire.Digest]use{}, map[wire.Digest]total{}
+	p.index, p.packs, p.uses, p.whole = map[wire.Digest]place{}, map[uint64]message{}, map[user]use{}, map[wire.Digest]total{}
+	if err := p.store.loadAccounts(ctx); err != nil {
+		return err
+	}
 	state, err := p.store.stream.State(ctx)
 	if err != nil {
 		return err
 	}
-	for msg, err := range p.store.stream.Range(ctx, p.subject+".*", 0, state.LastSeq) {
+	for msg, err := range p.store.stream.Range(ctx, projectSubject(p.name)+".*", 0, state.LastSeq) {
 		if err != nil {
 			return err
 		}
-		if root := len(wire.Digest{}); msg.Subject == p.useSubject() && len(msg.Data) == root+8 {
-			p.uses[wire.Digest(msg.Data)] = use{msg.Sequence, time.UnixMilli(int64(binary.BigEndian.Uint64(msg.Data[root:])))}
-		} else if blobs, err := snapshot.Unpack(msg.Data); err == nil { // What is damaged is lacking, and is sent again.
-			p.add(msg.Sequence, msg.Time, blobs, sums(blobs))
+		m := message{parseLabel(msg.Subject), msg.Sequence, msg.Time}
+		if root := len(wire.Digest{}); m.kind == useKind && len(msg.Data) == root+8 {
+			m.at = time.UnixMilli(int64(binary.BigEndian.Uint64(msg.Data[root:])))
+			p.uses[user{wire.Digest(msg.Data), m.actor}] = use{m, m.at}
+			continue
 		}
+		blobs, _ := snapshot.Unpack(msg.Data) // What is damaged is lacking, and is sent again.
+		p.add(m, blobs, sums(blobs))
 	}
 	return nil
 }
@@ -123,27 +144,39 @@ func sums(blobs [][]byte) []wire.Digest {
 	return digests
 }
 
-func (p *Project) add(seq uint64, at time.Time, blobs [][]byte, digests []wire.Digest) {
-	p.packs[seq] = at
+func (p *Project) add(pack message, blobs [][]byte, digests []wire.Digest) {
+	p.packs[pack.seq] = pack
 	for i, d := range digests {
-		p.index[d] = place{seq, int32(i), int32(len(blobs[i]))}
+		// A copy must not take the place of the first, which others may be relying on.
+		if _, known := p.index[d]; !known {
+			p.index[d] = place{pack.seq, int32(i), int32(len(blobs[i]))}
+		}
 	}
 }
 
 // Upload stores a pack. Each blob's name is worked out here, so none can be passed off as another.
-func (p *Project) Upload(ctx context.Context, pack []byte) error {
+func (p *Project) Upload(ctx context.Context, payer Payer, pack []byte) (err error) {
 	blobs, err := snapshot.Unpack(pack)
 	if err != nil {
 		return err
 	}
 	digests := sums(blobs)
+	l := newLabel(p.name, packKind, payer.Actor, len(pack))
+	if err := p.store.admit(ctx, payer, l); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			p.store.charge(l, -1)
+		}
+	}()
 	if err := p.lock(ctx); err != nil {
 		return err
 	}
 	defer p.mu.Unlock()
-	seq, err := p.store.stream.Append(ctx, p.packSubject(), pack)
+	seq, err := p.store.stream.Append(ctx, l.subject(), pack)
 	if err == nil {
-		p.add(seq, time.Now(), blobs, digests)
+		p.add(message{l, seq, time.Now()}, blobs, digests)
 		p.store.keep(seq, blobs)
 	}
 	return err
@@ -186,7 +219,7 @@ func (p *Project) read(ctx context.Context, d wire.Digest) ([]byte, error) {
 	}
 	blobs, ok := p.store.packs.Get(at.pack)
 	if !ok {
-		msg, err := p.store.stream.Next(ctx, p.packSubject(), at.pack)
+		msg, err := p.store.stream.Next(ctx, p.packs[at.pack].subject(), at.pack)
 		if err != nil {
 			return nil, err
 		}
@@ -204,14 +237,12 @@ func (p *Project) read(ctx context.Context, d wire.Digest) ([]byte, error) {
 
 var errCollected = wire.Errorf(wire.NotFound, "the server no longer has those files: run the task afresh from a checkout, or push again")
 
+// forget takes the blobs of some packs out of the index.
 func (p *Project) forget(packs map[uint64]bool) {
 	for d, at := range p.index {
 		if packs[at.pack] {
 			delete(p.index, d)
 		}
-	}
-	for seq := range packs {
-		delete(p.packs, seq)
 	}
 	clear(p.whole)
 }

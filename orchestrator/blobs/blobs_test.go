@@ -56,13 +56,13 @@ func TestTheStoreKeepsWhatIsNeededAndNoMore(t *testing.T) {
 			switch rapid.SampledFrom([]string{"send", "send", "collect", "collect the old", "restart"}).Draw(t, "action") {
 			case "send":
 				for lacking := []wire.Digest{{}}; len(lacking) > 0; {
-					lacking = must(p.Offer(ctx, root, nil, time.Hour))
+					lacking = must(p.Offer(ctx, rich, root, nil))
 					for _, d := range lacking {
 						if held[name][d] {
 							t.Fatal("it asks for a blob that it has")
 						}
 						held[name][d] = true
-						must(0, p.Upload(ctx, snapshot.Pack([][]byte{blobs[slices.Index(sums(blobs), d)]})))
+						must(0, p.Upload(ctx, rich, snapshot.Pack([][]byte{blobs[slices.Index(sums(blobs), d)]})))
 					}
 				}
 			case "collect":
@@ -75,9 +75,9 @@ func TestTheStoreKeepsWhatIsNeededAndNoMore(t *testing.T) {
 					}
 				}
 				held[name] = kept
-				must(0, p.collect(ctx, time.Now().Add(time.Second), func() []wire.Digest { return pinned }))
+				must(0, p.collect(ctx, everything, pins(pinned...)))
 			case "collect the old":
-				must(0, store.Collect(ctx, time.Hour, func(string) []wire.Digest { return nil }))
+				must(0, store.Collect(ctx, func(_ string, at time.Time) bool { return time.Since(at) > time.Hour }, pins()))
 			case "restart":
 				store = must(Open(ctx, js, 1))
 			}
@@ -119,8 +119,8 @@ func TestASnapshotIsCheckedBeforeItIsKept(t *testing.T) {
 		"a wrong size":   {[][]byte{snapshot.FormatFolder([]snapshot.Entry{misstated}), []byte("long")}, wire.InvalidRequest},
 		"a missing blob": {version(0)[:3], wire.NotFound},
 	} {
-		must(0, p.Upload(t.Context(), snapshot.Pack(c.blobs)))
-		if err := p.Keep(t.Context(), snapshot.Sum(c.blobs[0]), time.Hour); !wire.Is(err, c.want) {
+		must(0, p.Upload(t.Context(), rich, snapshot.Pack(c.blobs)))
+		if _, err := p.Keep(t.Context(), rich, snapshot.Sum(c.blobs[0])); !wire.Is(err, c.want) {
 			t.Errorf("%s: %v, and should be %s", name, err, c.want)
 		}
 	}

@@ -2,60 +2,81 @@ package blobs
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
-	"strings"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/runclerk/runclerk/events/snapshot"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// Collect deletes the packs that hold nothing of a pinned snapshot, nor of one that was used within
-// the retention time. It asks for a project's pins while it holds that project's lock: so a
-// snapshot that is admitted meanwhile is either pinned by then, or has just been used.
-func (s *Store) Collect(ctx context.Context, retention time.Duration, pinned func(project string) []wire.Digest) error {
-	subjects, err := s.stream.Subjects(ctx, subjectRoot+"*.pack")
+// Pins returns the snapshots of a project that must be kept however old they are. It is called under
+// that project's lock: so a snapshot that is admitted meanwhile is either pinned by then, or held.
+type Pins func(project string) ([]wire.Digest, error)
+
+// Old says whether a pack or a use may go, from whose it is and when it was stored or last wanted.
+type Old func(actor string, at time.Time) bool
+
+// Collect deletes the old uses, and the old packs that hold nothing of a snapshot that is pinned,
+// held, or has a use left.
+func (s *Store) Collect(ctx context.Context, old Old, pinned Pins) error {
+	subjects, err := s.stream.Subjects(ctx, subjectRoot+">")
+	names := map[string]bool{}
 	for subject := range subjects {
-		name, hexErr := hex.DecodeString(strings.TrimSuffix(strings.TrimPrefix(subject, subjectRoot), ".pack"))
-		if hexErr == nil {
-			err = errors.Join(err, s.Project(string(name)).collect(ctx, time.Now().Add(-retention), func() []wire.Digest { return pinned(string(name)) }))
-		}
+		names[parseLabel(subject).project] = true
+	}
+	for name := range names {
+		err = errors.Join(err, s.Project(name).collect(ctx, old, pinned))
 	}
 	return err
 }
 
-func (p *Project) collect(ctx context.Context, cutoff time.Time, pinned func() []wire.Digest) error {
+func (p *Project) collect(ctx context.Context, old Old, pinned Pins) error {
 	if err := p.lock(ctx); err != nil {
 		return err
 	}
 	defer p.mu.Unlock()
 	dead := map[uint64]bool{}
-	for seq, stored := range p.packs {
-		if stored.Before(cutoff) { // A younger one may be part of an upload that is under way.
+	for seq, pack := range p.packs {
+		if old(pack.actor, pack.at) { // A younger one may be part of an upload that is under way.
 			dead[seq] = true
 		}
 	}
-	roots := pinned()
-	for root, u := range p.uses {
-		if !u.at.Before(cutoff) {
-			roots = append(roots, root)
-		} else if err := p.store.stream.DeleteMsg(ctx, u.seq); err != nil {
-			return err
-		} else {
-			delete(p.uses, root)
+	roots, err := pinned(p.name)
+	if err != nil {
+		return err
+	}
+	roots = slices.AppendSeq(roots, maps.Keys(p.held))
+	for user, u := range p.uses {
+		if !old(user.actor, u.last) {
+			roots = append(roots, user.root)
+			continue
 		}
+		if err := p.delete(ctx, u.message); err != nil {
+			return err
+		}
+		delete(p.uses, user)
 	}
 	if err := p.spare(ctx, roots, dead); err != nil || len(dead) == 0 {
 		return err
 	}
 	p.forget(dead)
-	for seq := range dead {
-		if err := p.store.stream.DeleteMsg(ctx, seq); err != nil {
+	for _, seq := range slices.Sorted(maps.Keys(dead)) {
+		if err := p.delete(ctx, p.packs[seq]); err != nil {
 			return err
 		}
+		delete(p.packs, seq)
 	}
 	return nil
+}
+
+func (p *Project) delete(ctx context.Context, m message) error {
+	err := p.store.stream.DeleteMsg(ctx, m.seq)
+	if err == nil {
+		p.store.charge(m.label, -1)
+	}
+	return err
 }
 
 // spare takes out of dead each pack that holds something of the folders.
@@ -63,7 +84,8 @@ func (p *Project) spare(ctx context.Context, folders []wire.Digest, dead map[uin
 	visited := map[wire.Digest]bool{}
 	for len(folders) > 0 && len(dead) > 0 {
 		d := folders[len(folders)-1]
-		if folders = folders[:len(folders)-1]; visited[d] {
+		folders = folders[:len(folders)-1]
+		if visited[d] {
 			continue
 		}
 		visited[d] = true
@@ -74,10 +96,7 @@ func (p *Project) spare(ctx context.Context, folders []wire.Digest, dead map[uin
 		} else if err != nil {
 			return err
 		}
-		entries, err := snapshot.ParseFolder(blob)
-		if err != nil {
-			return err
-		}
+		entries, _ := snapshot.ParseFolder(blob) // A root that was only offered may be no folder at all.
 		for _, e := range entries {
 			if e.Kind == snapshot.Folder {
 				folders = append(folders, e.Blobs[0])

@@ -3,6 +3,8 @@ package blobs
 import (
 	"context"
 	"encoding/binary"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/runclerk/runclerk/events/snapshot"
@@ -20,49 +22,78 @@ const mostLacking = 50_000
 
 // Offer returns blobs that the project lacks of a snapshot. If there are none, the snapshot is
 // well formed and within the limits, and is kept for the retention time from now.
-func (p *Project) Offer(ctx context.Context, root wire.Digest, fresh []wire.Digest, retention time.Duration) ([]wire.Digest, error) {
+func (p *Project) Offer(ctx context.Context, payer Payer, root wire.Digest, fresh []wire.Digest) ([]wire.Digest, error) {
+	p.store.mu.Lock()
+	p.store.account(payer.Actor).latest = snapshotOf{p.name, root}
+	p.store.mu.Unlock()
+	_, lacking, err := p.offer(ctx, payer, root, fresh)
+	return lacking, err
+}
+
+// Keep is Offer for a snapshot that the project must have already, and holds it as [WithHolds] says.
+// It returns about how much of a disk its files take once they are checked out.
+func (p *Project) Keep(ctx context.Context, payer Payer, root wire.Digest) (bytes int64, err error) {
+	const blockBytes = 4 << 10
+	p.hold(ctx, root)
+	sum, lacking, err := p.offer(ctx, payer, root, nil)
+	if len(lacking) > 0 {
+		return 0, errCollected
+	}
+	return sum.bytes + sum.entries*blockBytes, err
+}
+
+func (p *Project) offer(ctx context.Context, payer Payer, root wire.Digest, fresh []wire.Digest) (sum total, lacking []wire.Digest, err error) {
+	sum, lacking, stored, err := p.check(ctx, payer, root, fresh)
+	if stored {
+		// A use is never refused, but it is charged, and so it pushes out older ones.
+		err = p.store.admit(ctx, payer, label{project: p.name, actor: payer.Actor})
+		if wire.Is(err, wire.LimitExceeded) {
+			err = nil
+		}
+	}
+	return sum, lacking, err
+}
+
+// check walks a snapshot, and notes its use if it is whole. stored says whether that took a message.
+func (p *Project) check(ctx context.Context, payer Payer, root wire.Digest, fresh []wire.Digest) (sum total, lacking []wire.Digest, stored bool, err error) {
 	if err := p.lock(ctx); err != nil {
-		return nil, err
+		return sum, nil, false, err
 	}
 	defer p.mu.Unlock()
 	w := walk{Project: p, lacking: map[wire.Digest]bool{}, partial: map[wire.Digest]bool{}}
-	if _, whole, err := w.folder(ctx, root, 0); err != nil {
-		return nil, err
-	} else if whole {
-		return nil, p.use(ctx, root, retention)
+	sum, whole, err := w.folder(ctx, root, 0)
+	if err != nil {
+		return sum, nil, false, err
+	}
+	if whole {
+		stored, err = p.use(ctx, user{root, payer.Actor}, payer.Retention)
+		return sum, nil, stored, err
 	}
 	for _, d := range fresh {
 		w.has(d)
 	}
-	lacking := make([]wire.Digest, 0, len(w.lacking))
-	for d := range w.lacking {
-		lacking = append(lacking, d)
-	}
-	return lacking, nil
-}
-
-// Keep is Offer for a snapshot that the project must have already.
-func (p *Project) Keep(ctx context.Context, root wire.Digest, retention time.Duration) error {
-	lacking, err := p.Offer(ctx, root, nil, retention)
-	if len(lacking) > 0 {
-		return errCollected
-	}
-	return err
+	return sum, slices.Collect(maps.Keys(w.lacking)), false, nil
 }
 
 // use stores the time at most ten times in a retention, and so mostly costs nothing.
-func (p *Project) use(ctx context.Context, root wire.Digest, retention time.Duration) error {
-	last, now := p.uses[root], time.Now()
-	if now.Sub(last.at) >= retention/10 {
-		seq, err := p.store.stream.Append(ctx, p.useSubject(), binary.BigEndian.AppendUint64(root[:], uint64(now.UnixMilli())))
-		if err != nil {
-			return err
-		}
-		if p.uses[root] = (use{seq, now}); last.seq > 0 {
-			return p.store.stream.DeleteMsg(ctx, last.seq)
-		}
+func (p *Project) use(ctx context.Context, by user, retention time.Duration) (stored bool, err error) {
+	earlier, now := p.uses[by].message, time.Now()
+	if now.Sub(earlier.at) < retention/10 {
+		p.uses[by] = use{earlier, now}
+		return false, nil
 	}
-	return nil
+	data := binary.BigEndian.AppendUint64(by.root[:], uint64(now.UnixMilli()))
+	l := newLabel(p.name, useKind, by.actor, len(data))
+	seq, err := p.store.stream.Append(ctx, l.subject(), data)
+	if err != nil {
+		return false, err
+	}
+	p.store.charge(l, 1)
+	p.uses[by] = use{message{l, seq, now}, now}
+	if earlier.seq > 0 {
+		err = p.delete(ctx, earlier)
+	}
+	return err == nil, err
 }
 
 type walk struct {

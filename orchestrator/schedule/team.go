@@ -75,11 +75,8 @@ func (s *State) RevokeToken(now time.Time, actor, name string) error {
 // Pushed returns what was last pushed under each project's name. The caller must not change it.
 func (s *State) Pushed() map[string]*events.Pushed { return s.pushed }
 
-// Pinned returns the snapshots of a project that must be kept however old they are.
+// Pinned returns the snapshots of a project that executions and reviews need, however old they are.
 func (s *State) Pinned(project string) (snapshots []string) {
-	if p := s.pushed[project]; p != nil {
-		snapshots = append(snapshots, p.Snapshot)
-	}
 	if trusts := s.trust[project]; len(trusts) > 0 {
 		snapshots = append(snapshots, trusts[len(trusts)-1].Snapshot)
 	}
@@ -106,6 +103,10 @@ func (w *worker) suits(req *events.Requested) bool {
 
 // unsuited says what a worker would need, to run an execution that none can.
 func unsuited(req *events.Requested) string {
+	return "no connected worker can take it: it needs one started as `" + workerCommand(req) + "`, with a token for this project"
+}
+
+func workerCommand(req *events.Requested) string {
 	command := []string{"runclerk", "worker"}
 	if req.Pool != "" {
 		command = append(command, "--pool", wire.Quote(req.Pool))
@@ -115,7 +116,7 @@ func unsuited(req *events.Requested) string {
 		command = append(command, "--allow", need)
 		_ = ceiling.Allow(need) // It has just named that value.
 	}
-	return "no connected worker can take it: it needs one started as `" + strings.Join(command, " ") + "`, with a token for this project"
+	return strings.Join(command, " ")
 }
 
 // Installing says which tool a running execution waits for its worker to install, if any.

@@ -24,7 +24,9 @@ import (
 
 // A Server is what a machine asks of the orchestrator, for projects that come as snapshots.
 type Server interface {
+	// Blobs is for reading, and Results for sending what an execution changed as well.
 	Blobs(project string) snapshot.Server
+	Results(project, execution string) snapshot.Server
 	// Install has a tool installed here, as an execution of its own, for a running one.
 	Install(ctx context.Context, execution, tool string) error
 }
@@ -180,7 +182,7 @@ func (x *execution) sendChanges(ctx context.Context) error {
 	if err := x.checkout.Rescan(ctx, x.listFiles); err != nil || x.checkout.Root == given {
 		return err
 	}
-	if err := x.checkout.Send(ctx, x.Server.Blobs(x.Project)); err != nil {
+	if err := x.checkout.Send(ctx, x.Server.Results(x.Project, x.ID)); err != nil {
 		return err
 	}
 	x.end.Result = x.checkout.Root.String()
