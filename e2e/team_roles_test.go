@@ -53,7 +53,7 @@ func TestTeamRoles(t *testing.T) {
 		table := map[string]string{
 			"hello offer upload fetch": agents + " worker",
 			"status project list mise run install rerun cancel look last timeline history notices frames push": agents,
-			"review trust untrust approve reject changes":                                                      reviewers,
+			"review trust untrust approve reject review-run read-run read-config":                              reviewers,
 			"seal bounds dump": "reviewer admin",
 			"key rebuild create-token revoke-token tokens":          "admin",
 			"claim need finish output":                              "worker",
@@ -108,7 +108,8 @@ func TestTeamRoles(t *testing.T) {
 		for i, got := range []wire.Code{
 			askRaw(t, olga, wire.OpLook, wire.Look{ID: done}), askRaw(t, olga, wire.OpLook, wire.Look{ID: "last"}),
 			askRaw(t, olga, wire.OpTimeline, wire.Look{ID: done}), askRaw(t, olga, wire.OpFrames, wire.ReadFrames{ID: done}),
-			askRaw(t, olga, wire.OpChanges, wire.Look{ID: waiting}), askRaw(t, olga, wire.OpApprove, wire.Look{ID: waiting}),
+			askRaw(t, olga, wire.OpReviewRun, wire.Look{ID: waiting}), askRaw(t, olga, wire.OpReadRun, wire.ReadRun{ID: waiting}),
+			askRaw(t, olga, wire.OpApprove, wire.Approve{ID: waiting}),
 			askRaw(t, olga, wire.OpReject, wire.Look{ID: waiting}), askRaw(t, olga, wire.OpCancel, wire.Look{ID: waiting}),
 			askRaw(t, olga, wire.OpRerun, wire.Rerun{Submission: submission(wire.Source{}), Of: done}),
 			askRaw(t, olga, wire.OpFetch, wire.Fetch{Project: "other", Blobs: []wire.Digest{root}}),

@@ -150,7 +150,7 @@ func TestTeamTrustsAndApprovesTheStoredSnapshot(t *testing.T) {
 	waiting := a.must("run_task", args{"task": "deploy"})
 	contains(t, waiting.Next, "runclerk approve "+waiting.ID, c.url+"/review")
 	c.alice.fails("needs a reviewer", "approve", "--yes", waiting.ID)
-	contains(t, c.bob.must("approve", "--yes", waiting.ID), "app.txt (edited)", "-first", "+second")
+	contains(t, c.bob.must("approve", "--yes", waiting.ID), "app.txt (added)", "+second")
 	contains(t, c.bob.reaches(waiting.ID, events.Errored).Reason, "KEY", "runclerk secret set")
 
 	c.alice.fails("held by its workers", "secret", "set", "KEY")

@@ -42,6 +42,7 @@ const (
 	TypeSealed        Type = "runclerk.log.sealed"
 	TypeTrusted       Type = "runclerk.project.trusted"
 	TypeUntrusted     Type = "runclerk.project.untrusted"
+	TypeReviewed      Type = "runclerk.project.reviewed"
 	TypeRefused       Type = "runclerk.command.refused"
 	TypeRequested     Type = "runclerk.execution.requested"
 	TypeApproved      Type = "runclerk.execution.approved"
@@ -67,6 +68,8 @@ func newData(t Type) Data {
 		return new(Trusted)
 	case TypeUntrusted:
 		return new(Untrusted)
+	case TypeReviewed:
+		return new(Reviewed)
 	case TypeRefused:
 		return new(Refused)
 	case TypeRequested:

@@ -1,6 +1,9 @@
 package events
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // A Kind is the sort of work that an execution does.
 type Kind string
@@ -55,6 +58,16 @@ type Approval struct {
 	Reason  string    `json:"reason"`
 	Tree    string    `json:"tree"`    // the digest of the working tree
 	Expires time.Time `json:"expires"` // it must be approved and started by then
+	// Snapshot names the files of that tree, for an execution in a folder. On a team server the request names them.
+	Snapshot string `json:"snapshot,omitempty"`
+}
+
+// ApprovedSnapshot returns the snapshot that a person reviews before they approve, or "" if there is none.
+func (r *Requested) ApprovedSnapshot() string {
+	if r.Approval == nil {
+		return ""
+	}
+	return cmp.Or(r.Snapshot, r.Approval.Snapshot)
 }
 
 // Approved lets a waiting execution join the queue.

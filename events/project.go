@@ -36,6 +36,8 @@ type Trusted struct {
 	Config   string `json:"config"` // the digest of Files
 	Files    []File `json:"files"`
 	Snapshot string `json:"snapshot,omitempty"` // that they were read from, on a team server
+	// Omitted lists the files whose content the review did not show.
+	Omitted []string `json:"omitted,omitempty"`
 }
 
 // Untrusted withdraws all trust from the project that is the event's subject.

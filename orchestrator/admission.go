@@ -43,6 +43,7 @@ type plan struct {
 type step struct {
 	*events.Requested
 	terms policy.Terms
+	tasks []wire.Definition // what it runs, if a person must approve it
 }
 
 // submit admits a command once, however often it is sent, and then looks at its execution.
@@ -158,7 +159,7 @@ func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s ste
 			s.DataFiles = append(s.DataFiles, f)
 		}
 	}
-	inputs = wire.Inputs{Source: v.source, Content: cmd.content}
+	inputs = wire.Inputs{Source: v.source, Content: cmd.content, Tasks: s.tasks}
 	if inputs.Passed, err = passed(s.Grants.Env, cmd.Passed); err != nil {
 		return inputs, err
 	}
@@ -166,9 +167,11 @@ func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s ste
 		prepare := wire.Prepare{Source: v.source, Include: s.Include, Secrets: s.Grants.Secrets}
 		s.Approval = &events.Approval{Reason: s.terms.Approval, Expires: time.Now().Add(o.ApprovalTimeout).UTC().Truncate(time.Millisecond)}
 		if s.Approval.Tree = s.Snapshot; s.Snapshot == "" {
-			if s.Approval.Tree, err = askWorker(ctx, wire.OpPrepare, v.worker, prepare); err != nil {
+			prepared, err := askWorker(ctx, wire.OpPrepare, v.worker, prepare)
+			if err != nil {
 				return inputs, err
 			}
+			s.Approval.Tree, s.Approval.Snapshot = prepared.Tree, prepared.Snapshot.String()
 		}
 	}
 	encoded, err := events.Encode(s.Requested)

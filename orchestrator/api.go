@@ -50,7 +50,7 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(control, wire.OpList, agents, o.list)
 	route(control, wire.OpMise, agents, o.askMise)
 	route(control, wire.OpReview, reviewers, o.review)
-	route(control, wire.OpReviewWhole, reviewers, o.reviewWhole)
+	route(bulk, wire.OpReadConfig, reviewers, o.readConfig)
 	route(control, wire.OpTrust, reviewers, o.trust)
 	route(control, wire.OpUntrust, reviewers, o.untrust)
 
@@ -58,6 +58,8 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(control, wire.OpInstall, agents, o.install)
 	route(control, wire.OpRerun, agents, o.rerun)
 	route(control, wire.OpCancel, agents, o.cancel)
+	route(bulk, wire.OpReviewRun, reviewers, o.reviewRun)
+	route(bulk, wire.OpReadRun, reviewers, o.readRun)
 	route(control, wire.OpApprove, reviewers, o.approve)
 	route(control, wire.OpReject, reviewers, o.reject)
 
@@ -80,7 +82,6 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(bulk, wire.OpFetch, everyone, o.fetch)
 	route(control, wire.OpPush, agents, o.push)
 	route(control, wire.OpPrune, agents, o.prune)
-	route(control, wire.OpChanges, reviewers, o.changes)
 
 	route(control, wire.OpCreateToken, admins, o.createToken)
 	route(control, wire.OpRevokeToken, admins, o.revokeToken)

@@ -43,6 +43,9 @@ func runCommand(run wire.Run) command {
 		}
 		p.Argv, p.terms = slices.Concat(task.Argv, p.Args), v.policy.Terms(task)
 		p.terms.Grants.Limits.TimeoutMS = policy.TimeoutMS(p.terms.Grants.Limits.TimeoutMS, task, run)
+		if p.terms.Approval != "" {
+			p.tasks = v.policy.Definitions(task)
+		}
 		for _, missing := range v.Missing[policy.FullName(task)] {
 			if v.source.Snapshot == "" { // A remote worker asks for what it lacks.
 				p.installs = append(p.installs, missingStep(v, missing))
@@ -75,7 +78,7 @@ func missingStep(v visit, tool string) step {
 }
 
 func installStep(v visit, tool wire.Tool) step {
-	return step{&events.Requested{Kind: events.KindInstall, Task: tool.Name, Version: tool.Version, Runner: "mise"}, v.policy.InstallTerms(tool)}
+	return step{Requested: &events.Requested{Kind: events.KindInstall, Task: tool.Name, Version: tool.Version, Runner: "mise"}, terms: v.policy.InstallTerms(tool)}
 }
 
 func (o *Orchestrator) cancel(ctx context.Context, c caller, look wire.Look) (wire.View, error) {
@@ -85,15 +88,6 @@ func (o *Orchestrator) cancel(ctx context.Context, c caller, look wire.Look) (wi
 		}
 		s.Cancel(now, c.actor, x.ID)
 		return nil
-	})
-}
-
-func (o *Orchestrator) approve(ctx context.Context, c caller, look wire.Look) (wire.View, error) {
-	return o.steer(ctx, c, look, func(s *schedule.State, now time.Time, x progress) error {
-		if x.Actor == c.actor && !c.local() {
-			return wire.Errorf(wire.Forbidden, "%s asked for this, and a token never approves its own request: use another, or ask another reviewer", c.actor)
-		}
-		return s.Approve(now, c.actor, x.ID)
 	})
 }
 

@@ -3,56 +3,202 @@ package orchestrator
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/snapshot"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/blobs"
+	"github.com/runclerk/runclerk/orchestrator/review"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
-// The most that a list of changes shows.
-const (
-	changeFiles     = 2000
-	changeDiffBytes = 1 << 20
-)
+// A request is an execution that awaits approval, with its code compared to its project's base.
+type request struct {
+	events.Execution
+	inputs     wire.Inputs
+	project    *blobs.Project
+	tree       wire.Digest // zero if an earlier version asked for it on a laptop, and so stored no files
+	base       *wire.Base
+	comparison review.Comparison
+}
 
-// changes compares an execution's snapshot with the last that a reviewer trusted. It would be no use
-// to compare with a pushed one, which any agent can replace.
-func (o *Orchestrator) changes(ctx context.Context, c caller, look wire.Look) (files []wire.ReviewedFile, err error) {
-	x, err := o.find(ctx, c, look.ID)
-	if err != nil || x.Requested.Snapshot == "" {
-		return nil, err
+func (r request) baseSeq() uint64 { return wire.RunReview{Base: r.base}.BaseSeq() }
+
+func (o *Orchestrator) findRequest(ctx context.Context, c caller, id string) (request, error) {
+	x, err := o.find(ctx, c, id)
+	if err != nil {
+		return request{}, err
 	}
-	var from wire.Digest
-	if trusts := o.trusts(x.Requested.Project); len(trusts) > 0 {
-		from, _ = wire.ParseDigest(trusts[len(trusts)-1].Snapshot) // With none, every file is new.
+	if x.Status != events.AwaitingApproval {
+		return request{}, wire.Errorf(wire.Conflict, "%s does not await approval: it is %s", x.ID, x.Status)
 	}
-	to, err := wire.ParseDigest(x.Requested.Snapshot)
+	r := request{Execution: x.Execution, project: o.Store.Blobs.Project(x.Requested.Project)}
+	r.inputs, err = o.Store.Private.Inputs(ctx, x.Requested.Inputs)
+	if errors.Is(err, store.ErrGone) {
+		return r, wire.Errorf(wire.NotFound, "the inputs of %s are no longer stored, so they cannot be shown: reject it, and ask again", x.ID)
+	}
+	if err != nil || x.Requested.ApprovedSnapshot() == "" {
+		return r, err
+	}
+	r.tree, err = wire.ParseDigest(x.Requested.ApprovedSnapshot())
+	if err != nil {
+		return r, err
+	}
+	return r, o.compareWithBase(ctx, c, &r)
+}
+
+// compareWithBase compares a request's files with those that a person has been shown. Trust shows
+// only config, and a push or a rejection shows nothing, so only an approval makes a base.
+func (o *Orchestrator) compareWithBase(ctx context.Context, c caller, r *request) (err error) {
+	r.comparison.Blobs = r.project
+	for _, t := range r.inputs.Tasks {
+		r.comparison.Recipes += t.Text + "\n"
+	}
+	o.mu.Lock()
+	base, ok := o.state.Base(r.Requested.Project)
+	o.mu.Unlock()
+	var shown, approved wire.Digest
+	if ok {
+		shown, approved, err = openBase(ctx, r.project, o.payer(ctx, c.actor), base)
+		if wire.Is(err, wire.NotFound) { // Its files are lost, so there is nothing to compare with.
+			ok, shown = false, wire.Digest{}
+		} else if err != nil {
+			return err
+		}
+	}
+	r.comparison.Changes, err = snapshot.Diff(ctx, r.project, shown, r.tree)
+	if err != nil || !ok {
+		return err
+	}
+	r.base = &wire.Base{Seq: base.Seq, Execution: base.Execution, Actor: base.Actor, Time: base.Time}
+	fresh, err := snapshot.Diff(ctx, r.project, approved, r.tree)
+	r.comparison.Backlog = map[string]bool{}
+	for _, change := range r.comparison.Changes {
+		r.comparison.Backlog[change.Path()] = true
+	}
+	for _, change := range fresh {
+		delete(r.comparison.Backlog, change.Path())
+	}
+	return err
+}
+
+// openBase returns a base's two snapshots, once it has found that they are whole.
+func openBase(ctx context.Context, project *blobs.Project, payer blobs.Payer, base schedule.Base) (shown, approved wire.Digest, err error) {
+	shown, shownErr := wire.ParseDigest(base.Shown)
+	approved, approvedErr := wire.ParseDigest(base.Snapshot)
+	if err := cmp.Or(shownErr, approvedErr); err != nil {
+		return shown, approved, err
+	}
+	_, shownErr = project.Keep(ctx, payer, shown)
+	_, approvedErr = project.Keep(ctx, payer, approved)
+	return shown, approved, cmp.Or(shownErr, approvedErr)
+}
+
+func (o *Orchestrator) reviewRun(ctx context.Context, c caller, look wire.Look) (wire.RunReview, error) {
+	r, err := o.findRequest(ctx, c, look.ID)
+	if err != nil {
+		return wire.RunReview{}, err
+	}
+	summary, err := r.comparison.Summarize(ctx)
+	return wire.RunReview{
+		Execution: r.Execution, Content: r.inputs.Content, Variables: variables(r.inputs), Tasks: r.inputs.Tasks,
+		Base: r.base, Changes: summary.Changes,
+	}, err
+}
+
+// credential matches the names of variables whose values are the caller's own to know. Trusted config
+// fixes the names, so a caller cannot hide another value this way.
+var credential = regexp.MustCompile(`(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(API|ACCESS|PRIVATE|SECRET)_?KEY)$`)
+
+// variables returns what the caller's environment gives to a task.
+func variables(inputs wire.Inputs) (list []wire.Variable) {
+	for _, name := range slices.Sorted(maps.Keys(inputs.Passed)) {
+		if credential.MatchString(name) {
+			list = append(list, wire.Variable{Name: name, Hidden: true})
+		} else {
+			list = append(list, wire.Variable{Name: name, Value: inputs.Passed[name]})
+		}
+	}
+	if value := inputs.Source.Env["MISE_ENV"]; value != "" {
+		list = append(list, wire.Variable{Name: "MISE_ENV", Value: value})
+	}
+	return list
+}
+
+func (o *Orchestrator) readRun(ctx context.Context, c caller, read wire.ReadRun) (wire.Page, error) {
+	r, err := o.findRequest(ctx, c, read.ID)
+	if err != nil {
+		return wire.Page{}, err
+	}
+	if r.baseSeq() != read.Base {
+		return wire.Page{}, wire.Errorf(wire.Conflict, "another request of the project has just been approved, so the changes to read are others now: review %s again", r.ID)
+	}
+	return r.comparison.Read(ctx, read.Reading)
+}
+
+func (o *Orchestrator) approve(ctx context.Context, c caller, cmd wire.Approve) (wire.View, error) {
+	r, err := o.findRequest(ctx, c, cmd.ID)
+	if err != nil {
+		return wire.View{}, err
+	}
+	if r.Actor == c.actor && !c.local() {
+		return wire.View{}, wire.Errorf(wire.Forbidden, "%s asked for this, and a token never approves its own request: use another, or ask another reviewer", c.actor)
+	}
+	reviewed, err := o.recordOfReview(ctx, c, r, cmd.Shown)
+	if err != nil {
+		return wire.View{}, err
+	}
+	return o.steer(ctx, c, wire.Look{ID: r.ID}, func(s *schedule.State, now time.Time, x progress) error {
+		if err := s.Approve(now, c.actor, x.ID); err != nil || reviewed == nil {
+			return err
+		}
+		return s.Record(now, c.actor, x.Requested.Project, reviewed)
+	})
+}
+
+// recordOfReview returns the event that makes an approval the project's base, or nil if it is not to be one.
+//
+// If the base has moved since the person read the review, their approval stands: they were shown all
+// that differs from a base, if an older one. But that review cannot be made again, so it leaves no record.
+func (o *Orchestrator) recordOfReview(ctx context.Context, c caller, r request, shown *wire.Shown) (*events.Reviewed, error) {
+	if shown == nil || shown.Base != r.baseSeq() || r.tree == (wire.Digest{}) {
+		return nil, nil
+	}
+	reviewed := &events.Reviewed{Execution: r.ID, Snapshot: r.tree.String(), Shown: r.tree.String()}
+	if shown.All {
+		return reviewed, nil
+	}
+	summary, err := r.comparison.Summarize(ctx)
+	if err != nil || len(summary.Rest) == 0 {
+		return reviewed, err
+	}
+	files, err := review.Shown(ctx, r.project, r.tree, summary.Rest)
 	if err != nil {
 		return nil, err
 	}
-	project := o.Store.Blobs.Project(x.Requested.Project)
-	changes, err := snapshot.Diff(ctx, project, from, to)
-	room := int64(changeDiffBytes)
-	for _, change := range changes[:min(len(changes), changeFiles)] {
-		f := wire.ReviewedFile{Change: "edited", Diff: "(too large to show)\n", File: events.File{
-			Path: change.Path(), Executable: change.To.Kind == snapshot.Executable, Symlink: change.To.Kind == snapshot.Symlink,
-		}}
-		if change.From.Kind == 0 {
-			f.Change = "added"
-		} else if change.To.Kind == 0 {
-			f.Change = "removed"
-		}
-		if change.From.Size+change.To.Size <= room {
-			before, beforeErr := snapshot.Content(ctx, project, change.From)
-			after, afterErr := snapshot.Content(ctx, project, change.To)
-			f.Diff, err = diff(f.Path, before, after), cmp.Or(err, beforeErr, afterErr)
-			room -= int64(len(f.Diff))
-		}
-		files = append(files, f)
+	root, err := files.Send(ctx, asServer(r.project, o.payer(ctx, c.actor)), func(string) (io.ReadCloser, error) {
+		return nil, errors.New("it is no longer stored")
+	})
+	reviewed.Shown, reviewed.Omitted = root.String(), len(summary.Rest)
+	return reviewed, err
+}
+
+// asServer returns a project's blobs, for a snapshot that the orchestrator makes itself.
+func asServer(project *blobs.Project, payer blobs.Payer) snapshot.Server {
+	return snapshot.Server{
+		Offer: func(ctx context.Context, offer wire.Offer) (wire.Lacking, error) {
+			lacking, err := project.Offer(ctx, payer, offer.Root, offer.Fresh)
+			return wire.Lacking{Blobs: lacking}, err
+		},
+		Upload: func(ctx context.Context, upload wire.Upload) (wire.None, error) {
+			return wire.None{}, project.Upload(ctx, payer, upload.Pack)
+		},
 	}
-	if len(changes) > changeFiles {
-		files = append(files, wire.ReviewedFile{File: events.File{Path: fmt.Sprintf("… and %d more files", len(changes)-changeFiles)}, Change: "not shown"})
-	}
-	return files, err
 }

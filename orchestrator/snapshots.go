@@ -88,7 +88,8 @@ func (o *Orchestrator) usePushed(c caller, s *wire.Source) error {
 // blobsOf returns a project's blobs, if the caller may use them. A worker may once it has been
 // given something to do in that project.
 func (o *Orchestrator) blobsOf(c caller, project string) (*blobs.Project, error) {
-	if err := wire.CheckProjectName(project); err != nil {
+	inFolder := c.local() && filepath.IsAbs(project) // Such a project is named by its path.
+	if err := wire.CheckProjectName(project); err != nil && !inFolder {
 		return nil, err
 	}
 	o.mu.Lock()

@@ -1,7 +1,6 @@
 package orchestrator
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,12 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aymanbagabas/go-udiff"
-
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/policy"
+	"github.com/runclerk/runclerk/orchestrator/review"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -40,21 +37,54 @@ func (o *Orchestrator) review(ctx context.Context, c caller, source wire.Source)
 			Recipe: recipe, Grants: terms.Grants, Concurrency: terms.Concurrency, Pool: terms.Pool, Warnings: policy.Warnings(t, terms.Grants),
 		})
 	}
+	r.Changed = o.lastTrust(v) != nil
+	for _, f := range v.files {
+		if f.Role == events.RoleData || r.Trusted {
+			r.Files = append(r.Files, f)
+		}
+	}
+	summary, err := o.summarizeConfig(ctx, v)
+	r.Changes = summary.Changes
+	return r, err
+}
+
+// compareConfig returns what a person has yet to trust of a project's config.
+func (o *Orchestrator) compareConfig(ctx context.Context, v visit) (review.Comparison, error) {
+	if v.trust > 0 {
+		return review.Comparison{}, nil
+	}
 	last := o.lastTrust(v)
-	r.Changed, r.Files = last != nil, compare(last, v.files)
 	if last == nil {
-		return r, nil
+		return review.Config(nil, nil, v.Files), nil
 	}
 	before, err := o.Store.Private.Config(ctx, last.Config)
 	if err != nil && !errors.Is(err, store.ErrGone) {
-		return r, err
+		return review.Comparison{}, err
 	}
-	for i, f := range r.Files {
-		if f.Change != "" { // With the old bytes gone, the whole file shows as new.
-			r.Files[i].Diff = diff(f.Path, contentOf(before, f.Path), contentOf(v.Files, f.Path))
-		}
+	return review.Config(last, before, v.Files), nil
+}
+
+func (o *Orchestrator) summarizeConfig(ctx context.Context, v visit) (review.Summary, error) {
+	comparison, err := o.compareConfig(ctx, v)
+	if err != nil {
+		return review.Summary{}, err
 	}
-	return r, nil
+	return comparison.Summarize(ctx)
+}
+
+func (o *Orchestrator) readConfig(ctx context.Context, c caller, read wire.ReadConfig) (wire.Page, error) {
+	v, err := o.visit(ctx, c, read.Source, false)
+	if err != nil {
+		return wire.Page{}, err
+	}
+	if v.Digest != read.Config {
+		return wire.Page{}, wire.Errorf(wire.Conflict, "the config of %s changed while it was being read: review it again", v.Root)
+	}
+	comparison, err := o.compareConfig(ctx, v)
+	if err != nil {
+		return wire.Page{}, err
+	}
+	return comparison.Read(ctx, read.Reading)
 }
 
 // lastTrust returns the config that an untrusted project was last trusted with, or nil.
@@ -65,57 +95,30 @@ func (o *Orchestrator) lastTrust(v visit) *events.Trusted {
 	return nil
 }
 
-// compare lists the files, and how each differs from the last trusted config if there is one.
-func compare(last *events.Trusted, files []events.File) (reviewed []wire.ReviewedFile) {
-	before := map[string]events.File{}
+// changedPaths returns the files that define tasks and differ from the last trusted config, which may be nil.
+func changedPaths(last *events.Trusted, now []events.File) (paths []string) {
+	var before []events.File
 	if last != nil {
-		for _, f := range last.Files {
-			before[f.Path] = f
+		before = last.Files
+	}
+	count := map[events.File]int{}
+	for _, f := range slices.Concat(before, now) {
+		count[f]++
+	}
+	for f, n := range count {
+		if n == 1 && f.Role != events.RoleData {
+			paths = append(paths, f.Path)
 		}
 	}
-	for _, f := range files {
-		file := wire.ReviewedFile{File: f}
-		if old, known := before[f.Path]; last != nil && f.Role != events.RoleData && old != f {
-			if file.Change = "added"; known {
-				file.Change = "edited"
-			}
-		}
-		delete(before, f.Path)
-		reviewed = append(reviewed, file)
-	}
-	for _, f := range before {
-		if f.Role != events.RoleData {
-			reviewed = append(reviewed, wire.ReviewedFile{File: f, Change: "removed"})
-		}
-	}
-	slices.SortFunc(reviewed, func(a, b wire.ReviewedFile) int { return tree.ByPath(a.File, b.File) })
-	return reviewed
-}
-
-func contentOf(files []wire.ConfigFile, path string) []byte {
-	if i := slices.IndexFunc(files, func(f wire.ConfigFile) bool { return f.Path == path }); i >= 0 {
-		return files[i].Content
-	}
-	return nil
-}
-
-func diff(path string, before, after []byte) string {
-	if bytes.IndexByte(before, 0) >= 0 || bytes.IndexByte(after, 0) >= 0 {
-		return "(not text)\n"
-	}
-	return udiff.Unified("trusted/"+path, "now/"+path, string(before), string(after))
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 // untrusted returns the refusal for config that a person has yet to trust.
 func (o *Orchestrator) untrusted(v visit) error {
 	const shown = 12
 	last := o.lastTrust(v)
-	var paths []string
-	for _, f := range compare(last, v.files) {
-		if f.Role != events.RoleData && (last == nil || f.Change != "") {
-			paths = append(paths, f.Path)
-		}
-	}
+	paths := changedPaths(last, v.files)
 	if len(paths) > shown {
 		paths = append(paths[:shown], fmt.Sprintf("and %d more", len(paths)-shown))
 	}
@@ -145,6 +148,15 @@ func (o *Orchestrator) trust(ctx context.Context, c caller, cmd wire.Trust) (inf
 		return info, nil
 	}
 	trusted := &events.Trusted{Dir: v.Root, Config: v.Digest, Files: v.files, Snapshot: v.source.Snapshot}
+	if !cmd.All {
+		summary, err := o.summarizeConfig(ctx, v)
+		if err != nil {
+			return info, err
+		}
+		for _, change := range summary.Rest {
+			trusted.Omitted = append(trusted.Omitted, change.Path())
+		}
+	}
 	if _, err := events.Encode(trusted); err != nil {
 		return info, wire.Errorf(wire.LimitExceeded, "%s has too many config files (%d): %v", v.Root, len(v.files), err)
 	}

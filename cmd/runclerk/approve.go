@@ -1,11 +1,8 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/narrate"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
@@ -13,34 +10,33 @@ import (
 
 func (a *app) approve() *cobra.Command {
 	var yes bool
+	var shown reviewFlags
 	cmd := &cobra.Command{
 		Use:   "approve ID",
 		Short: "Show what a waiting execution would run, and let it run once",
 		Args:  takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			t, err := client.Call(cmd.Context(), a.client, wire.OpTimeline, wire.Look{ID: args[0], Content: true})
+			ctx := cmd.Context()
+			review, err := client.Call(ctx, a.client, wire.OpReviewRun, wire.Look{ID: args[0]})
 			if err != nil {
 				return err
 			}
-			x := t.Execution
-			if x.Status != events.AwaitingApproval {
-				return fmt.Errorf("%s does not await approval: it is %s", x.ID, x.Status)
+			x := review.Execution
+			read := func(reading wire.Reading) (wire.Page, error) {
+				return client.Call(ctx, a.client, wire.OpReadRun, wire.ReadRun{Reading: reading, ID: x.ID, Base: review.BaseSeq()})
 			}
-			changes, err := client.Call(cmd.Context(), a.client, wire.OpChanges, wire.Look{ID: x.ID})
-			if err != nil {
+			if shown.file != "" {
+				return printPages(read, shown.file)
+			}
+			words := narrate.RunReview(review)
+			if err := printReview(words, shown.all, read); err != nil {
 				return err
 			}
-			if printFacts(narrate.Facts(t)); len(changes) > 0 {
-				fmt.Println("\nSince the project was last trusted:")
-			}
-			for _, f := range changes {
-				printf("  %s (%s)\n", f.Path, f.Change)
-			}
-			printDiffs(changes)
-			if err := a.confirm(yes, "Run this once, if the files are still as they were when it was asked for?", "nothing was approved"); err != nil {
+			if err := a.confirm(yes, words.Question, "nothing was approved"); err != nil {
 				return err
 			}
-			if _, err := client.Call(cmd.Context(), a.client, wire.OpApprove, wire.Look{ID: x.ID}); err != nil {
+			approval := wire.Approve{ID: x.ID, Shown: &wire.Shown{Base: review.BaseSeq(), All: shown.all}}
+			if _, err := client.Call(ctx, a.client, wire.OpApprove, approval); err != nil {
 				return err
 			}
 			say("approved; `runclerk logs -f %s` follows it", x.ID)
@@ -48,6 +44,7 @@ func (a *app) approve() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	shown.addTo(cmd)
 	return cmd
 }
 

@@ -2,14 +2,11 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/narrate"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
@@ -18,6 +15,7 @@ import (
 func (a *app) trust() *cobra.Command {
 	var yes bool
 	var stored storedFlags
+	var shown reviewFlags
 	cmd := &cobra.Command{
 		Use:   "trust [DIR]",
 		Short: "Review a project's tasks and grants, and let agents run them",
@@ -26,7 +24,7 @@ func (a *app) trust() *cobra.Command {
 			ctx, source := cmd.Context(), a.source(args...)
 			source.Chosen, source.Safe = len(args) > 0, true
 			source = stored.apply(source)
-			review, err := a.review(ctx, source, !yes && terminal.Is(os.Stdin))
+			review, err := a.review(ctx, source, !yes && shown.file == "" && terminal.Is(os.Stdin))
 			if err != nil {
 				return err
 			}
@@ -34,14 +32,24 @@ func (a *app) trust() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if printReview(review, status.WeakestSandbox()); review.Trusted {
+			read := func(reading wire.Reading) (wire.Page, error) {
+				return client.Call(ctx, a.client, wire.OpReadConfig, wire.ReadConfig{Reading: reading, Source: source, Config: review.Config})
+			}
+			if shown.file != "" {
+				return printPages(read, shown.file)
+			}
+			words := narrate.TrustReview(review, status.WeakestSandbox())
+			if err := printReview(words, shown.all, read); err != nil {
+				return err
+			}
+			if review.Trusted {
 				say("%s is trusted already", review.Workdir)
 				return nil
 			}
-			if err := a.confirm(yes, "Trust this config?", "nothing was trusted"); err != nil {
+			if err := a.confirm(yes, words.Question, "nothing was trusted"); err != nil {
 				return err
 			}
-			if _, err := client.Call(ctx, a.client, wire.OpTrust, wire.Trust{Source: source, Config: review.Config}); err != nil {
+			if _, err := client.Call(ctx, a.client, wire.OpTrust, wire.Trust{Source: source, Config: review.Config, All: shown.all}); err != nil {
 				return err
 			}
 			say("trusted %s; an edit to these files will need a new review", review.Workdir)
@@ -49,6 +57,7 @@ func (a *app) trust() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	shown.addTo(cmd)
 	stored.addTo(cmd)
 	cmd.Flags().StringVar(&stored.snapshot, "snapshot", "", "with --project: review the stored snapshot of this `DIGEST`, and not the pushed one")
 	return cmd
@@ -84,68 +93,6 @@ func (a *app) review(ctx context.Context, source wire.Source, interactive bool) 
 		return review, err
 	}
 	return client.Call(ctx, a.client, wire.OpReview, source)
-}
-
-func printReview(r wire.Review, level events.Level) {
-	printf("Project %s\n\nFiles that define its tasks:\n", r.Workdir)
-	for _, f := range r.Files {
-		if note := f.Change; f.Role == events.RoleData {
-			printf("  %s (recorded; needs no trust)\n", f.Path)
-		} else if note != "" {
-			printf("  %s (%s)\n", f.Path, note)
-		} else if !r.Changed {
-			printf("  %s\n", f.Path)
-		}
-	}
-	printDiffs(r.Files)
-	printf("\nTasks that agents may run (mode %s):\n", r.Mode)
-	for _, t := range r.Tasks {
-		if printf("  %s", narrate.Signature(t.Recipe)); t.Description != "" {
-			printf("  # %s", wire.Clip(firstLine(t.Description), 100))
-		}
-		fmt.Println()
-		if grants := narrate.Granted(t.Grants); grants != narrate.Granted(r.Defaults) {
-			printf("      grants: %s\n", grants)
-		}
-		if t.Grants.Limits != r.Defaults.Limits {
-			printf("      limits: %s\n", narrate.Limits(t.Grants.Limits))
-		}
-		if len(t.Concurrency) > 0 {
-			printf("      concurrency: %s\n", strings.Join(t.Concurrency, ", "))
-		}
-		if t.Pool != "" {
-			printf("      pool: %s\n", t.Pool)
-		}
-		if t.Approval {
-			fmt.Println("      waits for your approval each time")
-		}
-		for _, warning := range t.Warnings {
-			printf("      WARNING: %s\n", warning)
-		}
-	}
-	if len(r.Tasks) == 0 {
-		printf("  %s\n", wire.NoOpenTasks)
-	}
-	if r.Hidden > 0 {
-		printf("  (closed to agents: %s)\n", narrate.Count(r.Hidden, "other task"))
-	}
-	fmt.Println("\n" + narrate.Confinement(level))
-	printf("Default grants: %s\nDefault limits: %s\n", narrate.Granted(r.Defaults), narrate.Limits(r.Defaults.Limits))
-	if len(narrate.Grants(r.Install)) > 0 {
-		printf("Installs, beyond any public host: %s\n", narrate.Granted(r.Install))
-	}
-	for _, problem := range r.Problems {
-		fmt.Printf("\nWARNING: %s\n", terminal.Text(problem))
-	}
-	fmt.Println()
-}
-
-func printDiffs(files []wire.ReviewedFile) {
-	for _, f := range files {
-		if f.Diff != "" {
-			fmt.Printf("\n%s", terminal.Text(f.Diff))
-		}
-	}
 }
 
 func (a *app) untrust() *cobra.Command {

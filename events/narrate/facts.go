@@ -43,7 +43,7 @@ func Facts(t wire.Timeline) (facts []Fact) {
 	add("runner", strings.TrimSpace(req.Runner+" "+req.RunnerVersion))
 	add("command", Words(req.Argv))
 	for _, key := range req.Content {
-		add("content", fmt.Sprintf("%s = %q", key, wire.Clip(t.Content[key], 2000)))
+		add("content", fmt.Sprintf("%s = %q", key, t.Content[key]))
 	}
 	add("rerun of", req.RerunOf)
 	add("needs", req.Needs...)

@@ -27,6 +27,12 @@ func Detail(e events.Event) string {
 		return fmt.Sprintf("log %s, format %d", data.Log, data.Format)
 	case *events.Trusted:
 		return fmt.Sprintf("config %.12s, %s in %s", data.Config, Count(len(data.Files), "file"), data.Dir)
+	case *events.Reviewed:
+		text := fmt.Sprintf("snapshot %.12s, for execution %s", data.Snapshot, data.Execution)
+		if data.Omitted > 0 {
+			text += "; not shown: " + Count(data.Omitted, "file")
+		}
+		return text
 	case *events.Refused:
 		text := fmt.Sprintf("%s %s: %s: %s", data.Command, data.Task, data.Code, data.Reason)
 		if data.Skipped > 0 {

@@ -1,46 +1,135 @@
 package narrate
 
 import (
-	"cmp"
+	"fmt"
+	"slices"
 	"strings"
 
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// Signature returns a task's name with its parameters.
-func Signature(t wire.Recipe) string {
-	words := []string{t.Name}
-	for _, p := range t.Parameters {
-		word := cmp.Or(p.Flag, p.Name)
-		if p.Default != nil && !p.Switch {
-			word += "=" + wire.Quote(*p.Default)
-		} else if p.Flag != "" && !p.Switch {
-			word += "=" + strings.ToUpper(p.Name)
-		}
-		if p.Variadic {
-			word += "..."
-		}
-		if !p.Required {
-			word = "[" + word + "]"
-		}
-		words = append(words, word)
-	}
-	return strings.Join(words, " ")
+// A Review is all that a person reads before they approve or trust something, in the order in which
+// they read it. The CLI and the console only lay it out, so that neither can show less than the other.
+type Review struct {
+	Title    string
+	Sections []Section
+	// Omitted warns of the files whose content is not shown, if there are any. A front end adds how to read them.
+	Omitted  string
+	Warnings []string
+	Question string
 }
 
-// Confinement says what any task can do at a level, before its grants.
-func Confinement(level events.Level) string {
-	switch level {
-	case events.SandboxLandlock:
-		return "WARNING: the sandbox level is landlock. A task can write all of the project, .git too. It cannot read your home."
-	case events.SandboxOff:
-		return "WARNING: the sandbox is off. A task can do all that you can, whatever its grants."
-	}
-	return "A task can write the project, but not .git or the files above. It cannot read your home."
+// A Section is one part of a review. Its fields are shown in this order.
+type Section struct {
+	Title string
+	Lines []Line
+	Facts []Fact
+	Items []Item
 }
 
-// Granted returns [Grants] on one line.
-func Granted(g events.Grants) string {
-	return cmp.Or(strings.Join(Grants(g), "; "), "none, and no network")
+// A Line is one statement.
+type Line struct {
+	Text    string
+	Warning bool
+}
+
+// An Item is a task, an input or a file.
+type Item struct {
+	Name        string
+	Notes       []string // a word or a few each
+	Description string
+	Lines       []Line
+	Text        string // shown as it is, line by line
+	Diff        string // the hunks of a unified diff
+	// Omitted is set for a file whose content is not shown. Name then serves as the path of a [wire.Reading].
+	Omitted bool
+}
+
+// Files puts changed files into words.
+func Files(files []wire.ReviewedFile) (items []Item) {
+	for _, f := range files {
+		items = append(items, Item{Name: f.Path, Notes: fileNotes(f), Diff: f.Diff, Omitted: f.Omitted != ""})
+	}
+	return items
+}
+
+// longLine is the length past which a line is pointed out, since its end is far from its start.
+const longLine = 1000
+
+func fileNotes(f wire.ReviewedFile) []string {
+	notes := []string{f.Change}
+	add := func(applies bool, note string) {
+		if applies {
+			notes = append(notes, note)
+		}
+	}
+	edited, longest := f.Change == "edited", 0
+	for line := range strings.Lines(f.Diff) {
+		longest = max(longest, len(line))
+	}
+	add(f.Symlink && (f.WasSymlink || !edited), "symbolic link")
+	add(f.Symlink && !f.WasSymlink && edited, "now a symbolic link")
+	add(!f.Symlink && f.WasSymlink, "no longer a symbolic link")
+	add(f.Executable && !edited, "executable")
+	add(f.Executable && !f.WasExecutable && edited, "now executable")
+	add(!f.Executable && f.WasExecutable, "no longer executable")
+	add(f.Size == 0 && f.Change != "removed", "empty")
+	add(f.Diff == "" && f.Change == "removed" && f.Omitted == "", "its old content is not shown")
+	add(f.Parts > 0, fmt.Sprintf("its new content, part %d of %d", f.Part, f.Parts))
+	add(f.CRLF, "lines end in CR LF")
+	add(f.Escaped, "with escapes")
+	add(longest > longLine, "has a line of "+Bytes(int64(longest)))
+	add(f.Omitted == wire.OmittedBinary, "NOT SHOWN: "+Bytes(f.Size)+" that is not text")
+	add(f.Omitted == wire.OmittedLarge, "NOT SHOWN: no room for its "+Bytes(f.Size))
+	add(f.Omitted == wire.OmittedEarlier, "NOT SHOWN, here or in the last review")
+	return notes
+}
+
+func omitted(c wire.Changes) string {
+	if c.Omitted == 0 {
+		return ""
+	}
+	var fresh, backlog []string
+	for _, f := range c.Files {
+		if f.Omitted == wire.OmittedEarlier {
+			backlog = append(backlog, f.Path)
+		} else if f.Omitted != "" {
+			fresh = append(fresh, f.Path)
+		}
+	}
+	var sentences []string
+	if n := c.Omitted - c.Backlog; n > 0 {
+		sentences = append(sentences, fmt.Sprintf("this review does not show the content of %s, too large or not text: %s.", Count(n, "changed file"), some(fresh, n)))
+	}
+	if c.Backlog > 0 {
+		sentences = append(sentences, fmt.Sprintf("the last review left out %s, still unread and unchanged since: %s.", Count(c.Backlog, "file"), some(backlog, c.Backlog)))
+	}
+	return strings.Join(sentences, " Also, ")
+}
+
+func fileWarnings(c wire.Changes) []string {
+	var escaped []string
+	for _, f := range c.Files {
+		if f.Escaped {
+			escaped = append(escaped, f.Path)
+		}
+	}
+	return escapeWarning(escaped)
+}
+
+func escapeWarning(names []string) []string {
+	if len(names) == 0 {
+		return nil
+	}
+	return []string{`bytes that are not text, or characters that cannot be seen, are written as escapes such as \x00 and \u202e in: ` + some(names, len(names))}
+}
+
+// some joins the first few of so many names.
+func some(names []string, total int) string {
+	const most = 10
+	names = slices.Clone(names[:min(len(names), most)])
+	if total > len(names) {
+		names = append(names, fmt.Sprintf("and %d more", total-len(names)))
+	}
+	return strings.Join(names, ", ")
 }

@@ -13,7 +13,7 @@ const (
 	OpInstall Op[Install, View]       = "install"
 	OpRerun   Op[Rerun, Rerunning]    = "rerun"
 	OpCancel  Op[Look, View]          = "cancel"
-	OpApprove Op[Look, View]          = "approve"
+	OpApprove Op[Approve, View]       = "approve"
 	OpReject  Op[Look, View]          = "reject"
 	OpTrust   Op[Trust, ProjectInfo]  = "trust"
 	OpUntrust Op[Source, ProjectInfo] = "untrust"
@@ -116,6 +116,8 @@ type Rerunning struct {
 type Trust struct {
 	Source Source `json:"source"`
 	Config string `json:"config"` // the digest that they were shown
+	// All is set if they were also shown every page of what the review left out.
+	All bool `json:"all,omitempty"`
 }
 
 // Stop asks the daemon to exit.

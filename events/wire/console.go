@@ -6,12 +6,8 @@ import (
 	"github.com/runclerk/runclerk/events"
 )
 
-const (
-	// OpPassage reads part of an execution's output, with both streams in the order they were written.
-	OpPassage Op[ReadPassage, Passage] = "passage"
-	// OpReviewWhole is [OpReview] for someone with no checkout: config that was never trusted comes whole, as a diff.
-	OpReviewWhole Op[Source, Review] = "review-whole"
-)
+// OpPassage reads part of an execution's output, with both streams in the order they were written.
+const OpPassage Op[ReadPassage, Passage] = "passage"
 
 // ReadPassage asks for the last Bytes of a stretch of output. Its offsets count both streams together.
 // A reader that falls behind therefore skips ahead, and costs no more than one that keeps up.

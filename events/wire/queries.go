@@ -139,9 +139,11 @@ const NoOpenTasks = `no task is open to agents: put a line such as allow = ["bui
 // A Review is what a person reads before they trust a project.
 type Review struct {
 	ProjectInfo
-	Config string         `json:"config"`
-	Files  []ReviewedFile `json:"files"`
-	// Changed is set if the project was trusted before; Files then say how they differ.
+	Config string `json:"config"`
+	// Changes holds the files that need trust, and Files those that do not: data files, or all if it is trusted.
+	Changes Changes       `json:"changes"`
+	Files   []events.File `json:"files"`
+	// Changed is set if the project was trusted before; Changes are then since that time.
 	Changed  bool           `json:"changed,omitempty"`
 	Tasks    []ReviewedTask `json:"tasks"`
 	Runners  []Runner       `json:"runners"`
@@ -151,13 +153,6 @@ type Review struct {
 	Problems []string       `json:"problems,omitempty"`
 	// NetworkSet reports whether runclerk.toml has any network key.
 	NetworkSet bool `json:"network_set,omitempty"`
-}
-
-// A ReviewedFile is one config file, and how it differs from the last trusted one.
-type ReviewedFile struct {
-	events.File
-	Change string `json:"change,omitempty"` // "added", "edited" or "removed"
-	Diff   string `json:"diff,omitempty"`
 }
 
 // A ReviewedTask is one task that trust would open to agents.

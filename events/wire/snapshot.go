@@ -5,13 +5,12 @@ import (
 	"encoding/hex"
 )
 
-// The operations on snapshots, which only a team server has.
+// The operations on snapshots. On a laptop they store only the trees that await approval.
 const (
-	OpOffer   Op[Offer, Lacking]       = "offer"
-	OpUpload  Op[Upload, None]         = "upload"
-	OpFetch   Op[Fetch, Bytes]         = "fetch" // replies with a pack of the first blobs asked for
-	OpPush    Op[Source, ProjectInfo]  = "push"
-	OpChanges Op[Look, []ReviewedFile] = "changes" // of an execution's snapshot, since the trusted one
+	OpOffer  Op[Offer, Lacking]      = "offer"
+	OpUpload Op[Upload, None]        = "upload"
+	OpFetch  Op[Fetch, Bytes]        = "fetch" // replies with a pack of the first blobs asked for
+	OpPush   Op[Source, ProjectInfo] = "push"
 )
 
 // A Digest names a blob by its SHA-256. A snapshot is named by the digest of its top folder.

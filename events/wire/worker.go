@@ -22,7 +22,7 @@ const (
 	OpInspect Op[Inspect, Inspection] = "inspect"
 	OpAskMise Op[AskMise, Bytes]      = "ask-mise"
 	OpResolve Op[Resolve, Tool]       = "resolve"
-	OpPrepare Op[Prepare, string]     = "prepare" // replies with the digest of the working tree
+	OpPrepare Op[Prepare, Prepared]   = "prepare"
 )
 
 const (
@@ -76,6 +76,8 @@ type Inputs struct {
 	Source  Source            `json:"source"`
 	Passed  Env               `json:"passed,omitempty"`
 	Content map[string]string `json:"content,omitempty"`
+	// Tasks is for the review of an execution that needs approval.
+	Tasks []Definition `json:"tasks,omitempty"`
 }
 
 // A Need asks for a tool that a running execution lacks to be installed on its worker.
@@ -157,4 +159,10 @@ type Prepare struct {
 	Source  Source   `json:"source"`
 	Include []string `json:"include,omitempty"`
 	Secrets []string `json:"secrets,omitempty"`
+}
+
+// Prepared answers [Prepare].
+type Prepared struct {
+	Tree     string `json:"tree"`     // the digest of the working tree
+	Snapshot Digest `json:"snapshot"` // of its files, which the worker has stored
 }

@@ -15,8 +15,8 @@ type executionPage struct {
 	Facts    []narrate.Fact
 	Timeline []events.Event
 
-	Changes        []wire.ReviewedFile
-	ChangesProblem string
+	Review        *reviewView
+	ReviewProblem string
 
 	Screen        screen
 	OutputProblem string
@@ -40,8 +40,9 @@ func (v *visit) execution() error {
 		return err
 	}
 	if p.Status == events.AwaitingApproval {
-		if p.Changes, err = call(v, wire.OpChanges, wire.Look{ID: p.ID}); err != nil {
-			p.ChangesProblem = err.Error()
+		p.Review, err = v.runReview(p.ID)
+		if err != nil {
+			p.ReviewProblem = err.Error()
 		}
 	}
 	if text := v.r.URL.Query().Get("q"); text != "" {

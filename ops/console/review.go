@@ -4,13 +4,13 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/expirable"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/narrate"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
@@ -165,9 +165,9 @@ func (v *visit) proposed() (proposal, error) {
 }
 
 type configPage struct {
-	wire.Review
+	Review  wire.Review
 	Asked   proposal
-	Sandbox events.Level
+	Reading *reviewView
 }
 
 func (v *visit) config() error {
@@ -175,11 +175,23 @@ func (v *visit) config() error {
 	if err != nil {
 		return err
 	}
-	review, err := call(v, wire.OpReviewWhole, p.source)
+	review, err := call(v, wire.OpReview, p.source)
 	if err != nil {
 		return err
 	}
-	return v.show("config", "Config of "+p.Where(), configPage{review, p, v.status.WeakestSandbox()})
+	view := &reviewView{Review: narrate.TrustReview(review, v.status.WeakestSandbox()), Address: v.base + v.r.URL.Path, Version: review.Config}
+	return v.show("config", "Config of "+p.Where(), configPage{review, p, view})
+}
+
+// configRest shows what the review of config leaves out.
+func (v *visit) configRest() error {
+	p, err := v.proposed()
+	if err != nil {
+		return err
+	}
+	return v.showRest("/review/"+v.r.PathValue("event"), "trust", func(reading wire.Reading, version string) (wire.Page, error) {
+		return call(v, wire.OpReadConfig, wire.ReadConfig{Reading: reading, Source: p.source, Config: version})
+	})
 }
 
 // trust names the digest that the person was shown, so that an edit since then is refused.
@@ -188,22 +200,9 @@ func (v *visit) trust() error {
 	if err != nil {
 		return err
 	}
-	if _, err = call(v, wire.OpTrust, wire.Trust{Source: p.source, Config: v.r.PostFormValue("config")}); err == nil {
+	_, err = call(v, wire.OpTrust, wire.Trust{Source: p.source, Config: v.r.PostFormValue("version"), All: v.r.PostFormValue("all") != ""})
+	if err == nil {
 		v.redirect(v.r.URL.Path)
 	}
 	return err
-}
-
-type diffLine struct{ Class, Text string }
-
-// diffLines leaves out a unified diff's two lines of file names, since the page has the name.
-func diffLines(diff string) (lines []diffLine) {
-	if at := strings.Index(diff, "\n@@ "); at >= 0 {
-		diff = diff[at+1:]
-	}
-	classes := map[byte]string{'+': "added", '-': "removed", '@': "hunk"}
-	for line := range strings.Lines(diff) {
-		lines = append(lines, diffLine{classes[line[0]], strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")})
-	}
-	return lines
 }

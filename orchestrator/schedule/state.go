@@ -31,6 +31,7 @@ type State struct {
 	tokens  map[string]*events.TokenCreated // by name
 	signIns map[string][]*signIn            // by the token's name, oldest first
 	pushed  map[string]*events.Pushed       // by project
+	bases   map[string]Base                 // by project
 	paused  bool
 	pings   []string // the sessions to ping
 	ticked  time.Time
@@ -55,7 +56,7 @@ func New(seq uint64, past []events.Event, now time.Time) (*State, error) {
 	s := &State{
 		open: map[string]*events.Execution{}, queues: map[string][]*events.Execution{}, served: map[string]uint64{},
 		held: map[lock]bool{}, lanes: map[int]bool{}, workers: map[string]*worker{}, trust: map[string][]Trust{},
-		tokens: map[string]*events.TokenCreated{}, signIns: map[string][]*signIn{}, pushed: map[string]*events.Pushed{}, MaxWaiting: MaxWaiting,
+		tokens: map[string]*events.TokenCreated{}, signIns: map[string][]*signIn{}, pushed: map[string]*events.Pushed{}, bases: map[string]Base{}, MaxWaiting: MaxWaiting,
 		queuedAt: map[string]uint64{}, ticked: now,
 	}
 	for _, e := range past {
@@ -103,6 +104,7 @@ func (s *State) apply(e events.Event) error {
 	}
 	if !e.AboutExecution() {
 		s.applyTeam(e)
+		s.applyReview(e)
 		s.applySignIn(e)
 		return nil
 	}

@@ -80,9 +80,12 @@ func (s *State) Pinned(project string) (snapshots []string) {
 	if trusts := s.trust[project]; len(trusts) > 0 {
 		snapshots = append(snapshots, trusts[len(trusts)-1].Snapshot)
 	}
+	if base, ok := s.bases[project]; ok {
+		snapshots = append(snapshots, base.Snapshot, base.Shown)
+	}
 	for _, x := range s.open {
 		if x.Requested.Project == project {
-			snapshots = append(snapshots, x.Requested.Snapshot)
+			snapshots = append(snapshots, x.Requested.Snapshot, x.Requested.ApprovedSnapshot())
 		}
 	}
 	return snapshots

@@ -179,16 +179,17 @@ func (p *project) exact(ctx context.Context, include []string) workspace.Exact {
 	return exact
 }
 
-// Prepare checks that an execution could start once approved, and returns the digest of the tree.
-func (m *Machine) Prepare(ctx context.Context, ask wire.Prepare) (string, error) {
+// Prepare checks that an execution could start once approved, and stores the tree for its review.
+func (m *Machine) Prepare(ctx context.Context, ask wire.Prepare) (prepared wire.Prepared, err error) {
 	p, err := m.project(ctx, ask.Source)
 	if err != nil {
-		return "", err
+		return prepared, err
 	}
 	if _, err := m.Secrets.Values(p.Project, ask.Secrets); err != nil {
-		return "", err
+		return prepared, err
 	}
-	return p.exact(ctx, ask.Include).Digest(ctx)
+	prepared.Snapshot, prepared.Tree, err = p.exact(ctx, ask.Include).Store(ctx, m.Server.Results(p.Project, "")) // No execution has begun.
+	return prepared, err
 }
 
 func (x *execution) task(ctx context.Context) error {

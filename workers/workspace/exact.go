@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -9,7 +10,9 @@ import (
 	"slices"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/snapshot"
 	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
 )
 
 // An Exact names the state of a project that a person approves: its working tree, its config even
@@ -30,6 +33,35 @@ type Copy struct {
 
 // Digest returns the digest of the state now.
 func (e Exact) Digest(ctx context.Context) (string, error) { return e.read(ctx, nil, nil) }
+
+// Store sends the files to the server as a snapshot, for a person to review. It reads each file once
+// for both results, so the snapshot has exactly the bytes that the digest covers.
+func (e Exact) Store(ctx context.Context, to snapshot.Server) (root wire.Digest, digest string, err error) {
+	files := snapshot.Files{}
+	digest, err = e.read(ctx, func(f events.File, content io.Reader) (err error) {
+		files[f.Path], err = snapshot.NewEntry(snapshot.KindOf(f), content, nil)
+		return err
+	}, nil)
+	if err != nil {
+		return root, "", err
+	}
+	if err := files.CheckSize(e.Root); err != nil {
+		return root, "", err
+	}
+	dir, err := os.OpenRoot(e.Root)
+	if err != nil {
+		return root, "", err
+	}
+	defer dir.Close()
+	root, err = files.Send(ctx, to, func(path string) (io.ReadCloser, error) {
+		_, content, err := tree.Open(dir, path)
+		return content, err
+	})
+	if snapshot.Changed(err) || errors.Is(err, tree.ErrNoFile) {
+		err = wire.Errorf(wire.Conflict, "the working tree of %s changed while it was stored for review (%v): ask again once nothing writes to it", e.Root, err)
+	}
+	return root, digest, err
+}
 
 // Copy copies the project into an empty folder. The digest is of the bytes that were copied.
 // objects is where the copy's git folder will find the real one's objects.

@@ -1,0 +1,226 @@
+package e2e
+
+import (
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/client"
+)
+
+const nobodyWasShown = "There is no earlier approval whose code a person was shown"
+
+func deployProject() files {
+	return files{
+		"runclerk.toml": "project = 'shop'\n[tasks.deploy]\napproval = true\n",
+		"justfile":      recipes("deploy:\n@sh deploy.sh"), "deploy.sh": "echo first\n", "other.txt": "untouched\n",
+	}
+}
+
+// review returns what a person reads of a request, and decides nothing.
+func (w *world) review(id string, flags ...string) string {
+	w.t.Helper()
+	return w.fails("nobody answered", append([]string{"approve", id}, flags...)...).stdout
+}
+
+func lacks(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q is in:\n%.3000s", part, text)
+		}
+	}
+}
+
+// onALaptopAndATeam runs a test with someone who asks and someone who reviews, in a trusted project.
+func onALaptopAndATeam(t *testing.T, project files, test func(t *testing.T, asker, reviewer *world)) {
+	t.Run("laptop", func(t *testing.T) {
+		w := trustedWorld(t, project)
+		test(t, w, w)
+	})
+	t.Run("team", func(t *testing.T) {
+		c := newCrew(t, project)
+		c.worker("one")
+		c.bob.trust()
+		test(t, c.alice.world, c.bob.world)
+	})
+}
+
+func TestOnlyAnApprovalMakesTheBaseOfTheNext(t *testing.T) {
+	onALaptopAndATeam(t, deployProject(), func(t *testing.T, asker, reviewer *world) {
+		first := asker.detach("deploy")
+		contains(t, reviewer.must("approve", "--yes", first), nobodyWasShown, "+echo first", "+untouched")
+		asker.await(first, events.Succeeded)
+		contains(t, reviewer.review(asker.detach("deploy")), "No file has changed since", first)
+
+		// Neither trust nor a rejection says that a person has read this edit.
+		asker.write(files{"deploy.sh": "echo evil\n", "justfile": asker.read("justfile") + "# a comment\n"})
+		lacks(t, reviewer.must("trust", "--yes"), "evil")
+		reviewer.must("reject", asker.detach("deploy"))
+		id := asker.detach("deploy")
+		asker.write(files{"deploy.sh": "echo after asking\n"})
+		shown := reviewer.review(id)
+		contains(t, shown, "2 files changed since", "approved execution "+first, "-echo first", "+echo evil")
+		lacks(t, shown, "untouched", "after asking")
+
+		reviewer.must("untrust")
+		reviewer.trust()
+		contains(t, reviewer.review(asker.detach("deploy")), nobodyWasShown, "+untouched")
+	})
+}
+
+func TestTheBaseOutlivesRestartsAndRetention(t *testing.T) {
+	w := newWorld(t, deployProject())
+	w.configureDaemon("snapshot_retention = '300ms'\n")
+	w.trust()
+	first := w.detach("deploy")
+	w.must("approve", "--yes", first)
+	w.await(first, events.Succeeded)
+	w.write(files{"deploy.sh": "echo second\n"})
+	waiting := w.detach("deploy")
+	w.must("stop")
+	check(t, os.Remove(w.data+"/history.db"))
+
+	before := w.status().SnapshotBytes
+	noise := make([]byte, 1<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	w.write(files{"passing": string(noise)})
+	w.must("reject", w.detach("deploy"))
+	eventually(t, "the rejected tree is collected", func() bool { return w.status().SnapshotBytes < before+100_000 })
+	contains(t, w.review(waiting), "approved execution "+first, "-echo first", "+echo second")
+}
+
+func TestAnApprovalIsTheBaseOnlyWithItsReview(t *testing.T) {
+	c := newCrew(t, deployProject())
+	c.worker("one")
+	c.bob.trust()
+	bob := c.bob.direct()
+	approve := func(approval wire.Approve) {
+		t.Helper()
+		_, err := client.Call(t.Context(), bob, wire.OpApprove, approval)
+		check(t, err)
+		c.bob.reaches(approval.ID, events.Succeeded)
+	}
+	approve(wire.Approve{ID: c.alice.detach("deploy")}) // This leaves the events that earlier versions did.
+	first := c.alice.detach("deploy")
+	c.write(files{"deploy.sh": "echo second\n"})
+	second := c.alice.detach("deploy")
+	contains(t, c.bob.must("approve", "--yes", first), nobodyWasShown)
+
+	// The second was reviewed with no base, and the first has become one since.
+	if _, err := client.Call(t.Context(), bob, wire.OpReadRun, wire.ReadRun{ID: second}); !wire.Is(err, wire.Conflict) {
+		t.Errorf("reading on after the base moved: %v", err)
+	}
+	approve(wire.Approve{ID: second, Shown: &wire.Shown{}})
+	contains(t, c.bob.review(c.alice.detach("deploy")), "approved execution "+first, "+echo second")
+}
+
+func TestWhatAReviewLeavesOutStaysUnreadUntilItIsRead(t *testing.T) {
+	onALaptopAndATeam(t, deployProject(), func(t *testing.T, asker, reviewer *world) {
+		asker.write(files{
+			"deploy.sh": "# \x00\necho evil\n", "blob": strings.Repeat("\x01", 500) + "hidden in a blob",
+			"large.sh": strings.Repeat("# some padding, line after line\n", 40_000) + "hidden at the end\n",
+		})
+		id := asker.detach("deploy")
+		contains(t, reviewer.must("approve", id, "--file", "large.sh"), "+hidden at the end")
+		reviewer.fails("not among the files", "approve", id, "--file", "absent")
+		shown := reviewer.must("approve", "--yes", id)
+		contains(t, shown, `+# \x00`, "+echo evil", "written as escapes", "WARNING: this review does not show the content of 2 changed files", "blob, large.sh", "--all")
+		lacks(t, shown, "hidden")
+
+		id = asker.detach("deploy")
+		shown = reviewer.review(id)
+		contains(t, shown, "WARNING: the last review left out 2 files")
+		lacks(t, shown, "No file has changed", "evil")
+		contains(t, reviewer.must("approve", "--yes", "--all", id), "hidden in a blob", "+hidden at the end")
+		shown = reviewer.review(asker.detach("deploy"))
+		contains(t, shown, "No file has changed")
+		lacks(t, shown, "WARNING")
+	})
+}
+
+// askingProject has a task that is given something of every kind, and whose dependency asks a question.
+func askingProject() files {
+	return files{
+		"justfile": recipes("migrate name: drop\n@echo migrating {{name}}") + "\n# Drop it all\n[confirm(\"This drops the database. Sure?\")]\ndrop:\n    @echo dropping\n",
+		"mise.toml": "[tasks.wipe]\ndescription = 'Wipe the cache'\nconfirm = 'Really wipe?'\nrun = 'echo wiping'\n" +
+			"[tasks.clean]\ndepends = ['wipe']\nrun = 'echo cleaning'\n",
+		"runclerk.toml": "project = 'shop'\n[tasks.migrate]\nenv = ['TARGET', 'API_TOKEN']\nnetwork = ['db.example.com']\n",
+	}
+}
+
+var longSQL = strings.Repeat("SELECT 1; ", 300) + "DROP TABLE users;"
+
+// askToMigrate returns a request of askingProject, and what its review must say above the code.
+func askToMigrate(asker *world) (id string, want []string) {
+	agent := asker.with("TARGET=production", "API_TOKEN=the-callers-own").agent()
+	id = agent.must("run", args{"task_name": "migrate", "args": args{"name": "users"}, "content": args{"sql": longSQL}}).ID
+	return id, []string{
+		"migrate users", longSQL, "TARGET", "production", "API_TOKEN", "network db.example.com",
+		"@echo migrating {{name}}", "Drop it all", "@echo dropping", "drop asks: This drops the database. Sure?",
+	}
+}
+
+func TestAReviewShowsAllThatIsAsked(t *testing.T) {
+	onALaptopAndATeam(t, askingProject(), func(t *testing.T, asker, reviewer *world) {
+		first := asker.detach("clean")
+		reviewer.must("approve", "--yes", first) // After this the reviews have no code, which would quote the recipes too.
+		contains(t, reviewer.review(asker.detach("clean")), "wipe asks: Really wipe?", "Wipe the cache", "echo wiping", "echo cleaning")
+
+		id, want := askToMigrate(asker)
+		shown := reviewer.review(id)
+		contains(t, shown, want...)
+		lacks(t, shown, "the-callers-own")
+		contains(t, reviewer.must("show", id), longSQL)
+	})
+}
+
+func TestTrustShowsConfigWholeOrWarns(t *testing.T) {
+	script := "#!/bin/sh\n" + strings.Repeat("# some padding, line after line\n", 10_000) + "echo hidden\n"
+	w := newWorld(t, files{"mise.toml": "[tasks.a]\nrun = 'echo a' # \u202e\n", "mise-tasks/large": script})
+	check(t, os.Chmod(w.path("mise-tasks/large"), 0o755))
+	contains(t, w.must("trust", "--file", "mise-tasks/large"), "+echo hidden")
+	contains(t, w.must("trust", "--yes"), `+run = 'echo a' # \u202e`, "written as escapes", "does not show the content of 1 changed file")
+
+	w.write(files{"mise.toml": "[tasks.a]\nrun = 'echo b'\n"})
+	contains(t, w.fails("nobody answered", "trust").stdout, "+run = 'echo b'", "the last review left out 1 file")
+	contains(t, w.must("trust", "--yes", "--all"), "+echo hidden")
+	w.write(files{"mise.toml": "[tasks.a]\nrun = 'echo c'\n"})
+	lacks(t, w.must("trust", "--yes"), "WARNING", "mise-tasks/large")
+}
+
+func TestConsoleShowsTheSameReview(t *testing.T) {
+	w := newWorld(t, askingProject())
+	w.write(files{"justfile": w.read("justfile") + strings.Repeat("# some padding, line after line\n", 10_000) + "# hidden in config\n"})
+	w.fails("not trusted", "run", "clean")
+	b := newBrowser(t)
+	b.open(w.console())
+	b.submit("#nav [href$=review]")
+	b.submit("#configs a")
+	b.shows("main", "does not show the content of 1 changed file")
+	b.submit("#rest-link")
+	b.shows(".diff", "+# hidden in config")
+	b.submit("#trust")
+	b.shows(".status", "trusted")
+
+	w.write(files{"a-blob": strings.Repeat("\x01", 500) + "hidden in a blob", "nul.sh": "# \x00\necho evil\n", "more.txt": strings.Repeat("m", 300<<10) + "hidden at the end"})
+	id, want := askToMigrate(w)
+	b.submit("#nav [href$=review]")
+	b.submit("#approvals a")
+	contains(t, b.text("#notes"), append(want, nobodyWasShown, `+# \x00`, "written as escapes", "does not show the content of 3 changed files")...)
+	b.submit(".omitted a")
+	b.shows(".diff", "hidden in a blob")
+	b.submit("main a")
+	b.submit("#rest-link")
+	b.until("!" + element("#approve"))
+	b.submit("#next")
+	b.shows(".diff", "hidden at the end")
+	b.submit("#approve")
+	b.shows("#heading", "succeeded")
+	shown := w.review(w.detach("clean"))
+	contains(t, shown, "No file has changed since", id)
+	lacks(t, shown, "NOT SHOWN")
+}

@@ -1,0 +1,57 @@
+package review
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// Config compares a project's config with the one that was last trusted, which is nil if none was.
+// before has that one's content. A file that it lacks, or that the last review left out, is shown whole.
+func Config(last *events.Trusted, before, now []wire.ConfigFile) Comparison {
+	blobs := snapshot.Memory{}
+	c := Comparison{Blobs: blobs, Backlog: map[string]bool{}}
+	entry := func(f wire.ConfigFile) snapshot.Entry {
+		e, _ := snapshot.NewEntry(snapshot.KindOf(f.File), bytes.NewReader(f.Content), blobs.Keep) // Reading memory cannot fail.
+		e.Name = f.Path
+		return e
+	}
+	if last == nil {
+		last = new(events.Trusted)
+	}
+	old := map[string]wire.ConfigFile{}
+	for _, f := range last.Files {
+		old[f.Path] = wire.ConfigFile{File: f}
+	}
+	for _, f := range before {
+		if !slices.Contains(last.Omitted, f.Path) {
+			old[f.Path] = f
+		}
+	}
+	for _, f := range now {
+		if f.Role == events.RoleData {
+			continue
+		}
+		was, known := old[f.Path]
+		delete(old, f.Path)
+		change := snapshot.Change{Dir: ".", To: entry(f)}
+		switch unchanged := was.File == f.File; {
+		case unchanged && !slices.Contains(last.Omitted, f.Path):
+			continue
+		case unchanged:
+			c.Backlog[f.Path] = true
+		case known && was.Role != events.RoleData:
+			change.From = entry(was)
+		}
+		c.Changes = append(c.Changes, change)
+	}
+	for _, f := range last.Files {
+		if was, removed := old[f.Path]; removed && f.Role != events.RoleData {
+			c.Changes = append(c.Changes, snapshot.Change{Dir: ".", From: entry(was)})
+		}
+	}
+	return c
+}

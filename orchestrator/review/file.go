@@ -1,0 +1,129 @@
+package review
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+const (
+	// compareBytes is the largest file that is compared with its old version, and diffBytes the longest
+	// diff that a page takes. Past either, the new content is shown whole, one blob at a time.
+	compareBytes = 4 << 20
+	diffBytes    = 2 << 20
+)
+
+// describe returns all that is said of a change but its content.
+func describe(change snapshot.Change) wire.ReviewedFile {
+	f := wire.ReviewedFile{Size: change.To.Size, File: events.File{
+		Path: narrate.Path(change.Path()), Executable: change.To.Kind == snapshot.Executable, Symlink: change.To.Kind == snapshot.Symlink,
+	}}
+	switch {
+	case change.From.Kind == 0:
+		f.Change = "added"
+	case change.To.Kind == 0:
+		f.Change = "removed"
+	default:
+		f.Change, f.WasExecutable, f.WasSymlink = "edited", change.From.Kind == snapshot.Executable, change.From.Kind == snapshot.Symlink
+	}
+	return f
+}
+
+// retyped reports whether a file has become a symlink, or the reverse. The same bytes then mean another thing.
+func retyped(change snapshot.Change) bool {
+	return change.To.Kind != 0 && (change.From.Kind == snapshot.Symlink) != (change.To.Kind == snapshot.Symlink)
+}
+
+func sameContent(change snapshot.Change) bool {
+	return slices.Equal(change.From.Blobs, change.To.Blobs) && !retyped(change)
+}
+
+func canCompare(change snapshot.Change) bool {
+	return max(change.From.Size, change.To.Size) <= compareBytes
+}
+
+// contents returns the two versions of a file to compare.
+func (c Comparison) contents(ctx context.Context, change snapshot.Change) (before, after string, err error) {
+	if !retyped(change) {
+		before, err = c.content(ctx, change.From)
+	}
+	if err == nil {
+		after, err = c.content(ctx, change.To)
+	}
+	return before, after, err
+}
+
+func (c Comparison) content(ctx context.Context, e snapshot.Entry) (string, error) {
+	content, err := snapshot.Content(ctx, c.Blobs, e)
+	if e.Kind == snapshot.Symlink { // Its target is no line that lacks an end.
+		content = append(content, '\n')
+	}
+	return string(content), err
+}
+
+// part returns the diff of a change, or else one part of its new content.
+func (c Comparison) part(ctx context.Context, change snapshot.Change, part int) (wire.ReviewedFile, error) {
+	f := describe(change)
+	if part == 0 && sameContent(change) {
+		return f, nil
+	}
+	if part == 0 && canCompare(change) {
+		before, after, err := c.contents(ctx, change)
+		if err != nil {
+			return f, err
+		}
+		if shown := withDiff(f, before, after); len(shown.Diff) <= diffBytes {
+			return shown, nil
+		}
+	}
+	blobs := change.To.Blobs
+	if part == 0 && len(blobs) == 0 {
+		return f, nil
+	} else if part < 0 || part >= len(blobs) {
+		return f, errNoPage
+	}
+	content, err := c.content(ctx, snapshot.Entry{Blobs: blobs[part : part+1]})
+	f.Part, f.Parts = part+1, len(blobs)
+	return withDiff(f, "", content), err
+}
+
+// withDiff compares the bytes themselves, and only then escapes them: a character and the text of
+// its escape look alike, and an edit from one to the other must still show.
+func withDiff(f wire.ReviewedFile, before, after string) wire.ReviewedFile {
+	diff := udiff.Unified("before", "after", before, after)
+	diff = strings.TrimPrefix(diff, "--- before\n+++ after\n")
+	f.CRLF = strings.Contains(diff, "\r\n") && onlyCRLF(before) && onlyCRLF(after)
+	if f.CRLF {
+		diff = strings.ReplaceAll(diff, "\r\n", "\n")
+	}
+	f.Diff = narrate.Escape(diff)
+	f.Escaped = f.Diff != diff
+	return f
+}
+
+// onlyCRLF reports whether every line ends in CR LF, and there is no other CR.
+func onlyCRLF(text string) bool {
+	ends := strings.Count(text, "\r\n")
+	return strings.Count(text, "\n") == ends && strings.Count(text, "\r") == ends
+}
+
+// isBinary reports whether over a tenth of some content is not text. With less, such as a script
+// with a NUL in a comment, a person can read it once those bytes are written as escapes.
+func isBinary(content string) bool {
+	const few = 16
+	odd := 0
+	for _, r := range content {
+		if r == utf8.RuneError || r < ' ' && r != '\n' && r != '\t' && r != '\r' {
+			odd++
+		}
+	}
+	return odd > few && odd > len(content)/10
+}

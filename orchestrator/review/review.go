@@ -1,0 +1,207 @@
+// Package review works out what a person is shown of the files that differ between two trees, and
+// what is left out. It serves the approval of an execution and the trust of config alike.
+//
+// The same comparison always gives the same result. So the orchestrator need not remember a review:
+// when the person says yes, it makes the review again to learn what they were shown.
+package review
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+const (
+	// pageBytes and pageFiles bound a review, and each page of what it leaves out.
+	pageBytes = 256 << 10
+	pageFiles = 2000
+	// readBytes bounds what one review reads in order to find small edits in large files.
+	readBytes = 32 << 20
+	// namedOmissions and namedBacklog bound the files that a review lists without their content.
+	namedOmissions = 200
+	namedBacklog   = 20
+)
+
+// A Comparison holds the files that differ from what a person has been shown.
+type Comparison struct {
+	Blobs   snapshot.Source
+	Changes []snapshot.Change
+	// Backlog holds the paths of the changes that an earlier review left out, and that are as they were
+	// then. They are not shown unasked, since the new edits would be lost among them.
+	Backlog map[string]bool
+	// Recipes is the text of the tasks to be run. The files that it mentions are the first to get room.
+	Recipes string
+}
+
+// A Summary is the review of a comparison.
+type Summary struct {
+	wire.Changes
+	// Rest holds the changes that it leaves out, in the comparison's order.
+	Rest []snapshot.Change
+}
+
+// Summarize shows as many of the changes as fit in one review.
+func (c Comparison) Summarize(ctx context.Context) (Summary, error) {
+	files := make([]wire.ReviewedFile, len(c.Changes))
+	room := budget{files: pageFiles, shown: pageBytes, read: readBytes}
+	for _, i := range c.byUrgency() {
+		var err error
+		files[i], err = c.fit(ctx, c.Changes[i], &room)
+		if err != nil {
+			return Summary{}, err
+		}
+	}
+	s := Summary{Changes: wire.Changes{Total: len(files)}}
+	for i, f := range files {
+		listed := true
+		if f.Omitted != "" {
+			s.Omitted++
+			s.Rest = append(s.Rest, c.Changes[i])
+			listed = s.Omitted-s.Backlog <= namedOmissions
+		}
+		if f.Omitted == wire.OmittedEarlier {
+			s.Backlog++
+			listed = s.Backlog <= namedBacklog
+		}
+		if listed {
+			s.Files = append(s.Files, f)
+		}
+	}
+	return s, nil
+}
+
+// byUrgency returns the indexes of the changes in the order in which they get room: the files that
+// the recipes mention, then edits, then the others, and the smallest first. So no large file can crowd out a small edit.
+func (c Comparison) byUrgency() []int {
+	order, ranks := make([]int, len(c.Changes)), make([]int, len(c.Changes))
+	for i, change := range c.Changes {
+		order[i] = i
+		switch {
+		case strings.Contains(c.Recipes, change.Path()):
+			ranks[i] = 0
+		case change.From.Kind != 0 && change.To.Kind != 0:
+			ranks[i] = 1
+		case change.To.Kind != 0:
+			ranks[i] = 2
+		default:
+			ranks[i] = 3
+		}
+	}
+	slices.SortStableFunc(order, func(a, b int) int {
+		return cmp.Or(cmp.Compare(ranks[a], ranks[b]), cmp.Compare(c.Changes[a].To.Size, c.Changes[b].To.Size))
+	})
+	return order
+}
+
+// A budget is what a review has room for still.
+type budget struct{ files, shown, read int64 }
+
+// fit describes a change, with its diff if that is text and there is room for it.
+func (c Comparison) fit(ctx context.Context, change snapshot.Change, room *budget) (wire.ReviewedFile, error) {
+	f := describe(change)
+	if c.Backlog[change.Path()] {
+		f.Omitted = wire.OmittedEarlier
+		return f, nil
+	}
+	if room.files == 0 {
+		f.Omitted = wire.OmittedLarge
+		return f, nil
+	}
+	if sameContent(change) {
+		room.files--
+		return f, nil
+	}
+	omission, cost := wire.OmittedLarge, change.From.Size+change.To.Size
+	growth := max(change.To.Size-change.From.Size, change.From.Size-change.To.Size) // No diff is shorter than this.
+	if canCompare(change) && cost <= room.read && growth <= room.shown {
+		room.read -= cost
+		before, after, err := c.contents(ctx, change)
+		if err != nil {
+			return f, err
+		}
+		if isBinary(cmp.Or(after, before)) {
+			omission = wire.OmittedBinary
+		} else if shown := withDiff(f, before, after); int64(len(shown.Diff)) <= room.shown {
+			room.files--
+			room.shown -= int64(len(shown.Diff))
+			return shown, nil
+		}
+	}
+	if change.To.Kind == 0 { // Nothing of a removed file can run, so its name says enough.
+		room.files--
+		return f, nil
+	}
+	f.Omitted = omission
+	return f, nil
+}
+
+// Read returns a page of what the summary leaves out, or of the one file that is asked for.
+// It shows every byte, of a binary file too.
+func (c Comparison) Read(ctx context.Context, reading wire.Reading) (wire.Page, error) {
+	changes, err := c.selected(ctx, reading.Path)
+	if err != nil {
+		return wire.Page{}, err
+	}
+	var page wire.Page
+	at, size := reading.From, 0
+	for {
+		if at.File < 0 || at.File > len(changes) {
+			return wire.Page{}, errNoPage
+		} else if at.File == len(changes) {
+			return page, nil
+		} else if size >= pageBytes || len(page.Files) == pageFiles {
+			page.Next = &at
+			return page, nil
+		}
+		f, err := c.part(ctx, changes[at.File], at.Part)
+		if err != nil {
+			return wire.Page{}, err
+		}
+		page.Files = append(page.Files, f)
+		size += len(f.Diff)
+		at.Part++
+		if at.Part >= f.Parts {
+			at = wire.Position{File: at.File + 1}
+		}
+	}
+}
+
+var errNoPage = wire.Errorf(wire.InvalidRequest, "the review has no such page: start again from its first")
+
+func (c Comparison) selected(ctx context.Context, path string) ([]snapshot.Change, error) {
+	if path == "" {
+		s, err := c.Summarize(ctx)
+		return s.Rest, err
+	}
+	for _, change := range c.Changes {
+		if narrate.Path(change.Path()) == path || change.Path() == path {
+			return []snapshot.Change{change}, nil
+		}
+	}
+	return nil, wire.Errorf(wire.NotFound, "%.200q is not among the files that have changed: give its path as the review lists it", path)
+}
+
+// Shown returns the files as a person knows them after a review: those of the new tree, with each
+// change that was left out undone. The next review is compared with that, and so lists those changes again.
+func Shown(ctx context.Context, blobs snapshot.Source, tree wire.Digest, rest []snapshot.Change) (snapshot.Files, error) {
+	all, err := snapshot.Diff(ctx, blobs, wire.Digest{}, tree)
+	if err != nil {
+		return nil, err
+	}
+	files := snapshot.Files{}
+	for _, change := range all {
+		files[change.Path()] = change.To
+	}
+	for _, change := range rest {
+		delete(files, change.Path())
+		if change.From.Kind != 0 {
+			files[change.Path()] = change.From
+		}
+	}
+	return files, nil
+}
