@@ -46,7 +46,6 @@ type builder struct {
 	temp      int // the folders behind /tmp and /dev/shm
 	anchorTop int
 	anchored  map[string]bool
-	serial    int
 
 	mounted           map[string]identity
 	writable, sockets []string
@@ -110,6 +109,9 @@ func (b *builder) begin() (err error) {
 	if b.files, err = b.backstageTmpfs("files"); err != nil {
 		return err
 	}
+	if b.room.pins.copies.folder, err = unix.FcntlInt(uintptr(b.files), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+		return err
+	}
 	var options []string
 	if size := b.view.Limits.TempBytes; size > 0 {
 		const bytesPerInode, spareInodes = 1024, 1024 // empty files take memory too
@@ -157,6 +159,9 @@ func (b *builder) finish() error {
 	}
 	for path, want := range b.mounted {
 		b.room.inside.add(path, want)
+	}
+	for _, p := range b.room.pins.pins {
+		p.shown = b.mounted[p.Path]
 	}
 	var scratch []string
 	for path, l := range b.layers {
@@ -222,35 +227,36 @@ func (b *builder) addHost(it item) error {
 }
 
 func (b *builder) addPin(pin *Pin) error {
-	mode := uint32(0o444)
-	if pin.Executable {
-		mode = 0o555
-	}
-	if _, l := b.layerAt(pin.Path); l.kind == hostLayer {
-		fd, err := openPath(b.root, pin.Path[1:])
-		if err != nil {
-			return err
-		}
-		defer closeAll(fd)
-		if fileType(fd) != unix.S_IFREG {
-			return errors.New("it is no longer a regular file")
+	_, l := b.layerAt(pin.Path)
+	held, err := openPath(b.root, pin.Path[1:])
+	if err == nil {
+		defer closeAll(held)
+		if fileType(held) != unix.S_IFREG {
+			err = errors.New("it is no longer a regular file")
 		}
 	}
-	return b.addFile(pin.Path, pin.Content, mode)
-}
-
-func (b *builder) addFile(path string, content []byte, mode uint32) error {
-	b.serial++
-	fd, err := unix.Openat(b.files, strconv.Itoa(b.serial), unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
+	if err != nil && l.kind == hostLayer {
+		return err
+	}
+	if err != nil || l.kind != hostLayer && l.kind != movedLayer {
+		return b.addFile(pin.Path, pin.Content, pin.mode())
+	}
+	mount, lasting, err := b.room.pins.mountOver(pin, held)
 	if err != nil {
 		return err
 	}
-	file := os.NewFile(uintptr(fd), path)
-	defer file.Close()
-	if _, err := file.Write(content); err != nil {
+	defer closeAll(mount)
+	b.room.provisional = b.room.provisional || !lasting && l.kind == hostLayer
+	return b.place(mount, pin.Path, layer{})
+}
+
+func (b *builder) addFile(path string, content []byte, mode uint32) error {
+	mount, err := b.room.pins.copies.mount(content, mode, nil)
+	if err != nil {
 		return err
 	}
-	return b.bind(fd, readOnly|noDevices, path, layer{})
+	defer closeAll(mount)
+	return b.place(mount, path, layer{})
 }
 
 // hide covers a path with an empty folder or file, if the room shows the host's there.

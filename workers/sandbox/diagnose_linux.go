@@ -50,7 +50,9 @@ func gaps(level events.Level, abi int) []string {
 	switch level {
 	case events.SandboxFull:
 		add(abi < abiUnixSockets, "A task can connect to a host's unix socket that lies in a folder it is shown.")
-		add(abi < abiRefer, "A task can write to a host's named pipe that lies in a read-only folder.")
+		add(abi < abiRefer, "A task can write to a host's named pipe that lies in a folder it is shown.")
+		add(abi < abiRefer || listenerTaken(), "A task can create hooks, settings of editors and agent clients, and files that define tasks. "+
+			"Refusing that takes Linux 5.19 with Landlock, and no seccomp listener around runclerk.")
 	case events.SandboxLandlock:
 		add(true, "A task can write .git, its task files and anything else inside a writable folder.")
 		add(true, "A task can see which files and processes exist, and change the mode and times of the user's files.")

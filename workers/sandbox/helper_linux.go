@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,10 +22,12 @@ var errHelperGone = errors.New("the helper process exited")
 
 // A helper is the worker's handle on one helper process.
 type helper struct {
-	process  *exec.Cmd
-	isolated bool     // it is PID 1 of its own namespaces, and serves the full level
-	commands *channel // requests and replies
-	sockets  *channel // sockets on the private loopback
+	process   *exec.Cmd
+	isolated  bool                  // it is PID 1 of its own namespaces, and serves the full level
+	commands  *channel              // requests and replies
+	sockets   *channel              // sockets on the private loopback
+	questions *channel              // from the guard, for the judge
+	judge     atomic.Pointer[Judge] // of the command that runs
 
 	view      *View // what it was last asked to prepare
 	private   []string
@@ -81,21 +84,29 @@ func spawnHelper(name string, attr *syscall.SysProcAttr) (*helper, error) {
 		return nil, errors.Join(err, commands.file.Close())
 	}
 	defer theirSockets.Close()
+	questions, theirQuestions, err := channelPair()
+	if err != nil {
+		return nil, errors.Join(err, commands.file.Close(), sockets.file.Close())
+	}
+	defer theirQuestions.Close()
 
 	process := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{name}, Env: []string{}, Dir: "/",
-		ExtraFiles: []*os.File{theirCommands, theirSockets}, SysProcAttr: attr,
+		ExtraFiles: []*os.File{theirCommands, theirSockets, theirQuestions}, SysProcAttr: attr,
 	}
 	if err := process.Start(); err != nil {
-		return nil, errors.Join(err, commands.file.Close(), sockets.file.Close())
+		return nil, errors.Join(err, commands.file.Close(), sockets.file.Close(), questions.file.Close())
 	}
-	return &helper{process: process, isolated: name == isolatedHelper, commands: commands, sockets: sockets}, nil
+	h := &helper{process: process, isolated: name == isolatedHelper, commands: commands, sockets: sockets, questions: questions}
+	go h.answerQuestions()
+	return h, nil
 }
 
 // stop relies on a helper killing its tree and exiting when its channel closes.
 func (h *helper) stop() {
 	_ = h.commands.file.Close()
 	_ = h.sockets.file.Close()
+	_ = h.questions.file.Close()
 	_ = h.process.Wait()
 }
 
@@ -144,6 +155,8 @@ func (h *helper) run(ctx context.Context, v *View, private []string, c *Command,
 	if err := ctx.Err(); err != nil {
 		return Result{}, err
 	}
+	h.judge.Store(&c.Judge)
+	defer h.judge.Store(nil)
 	stdio, err := openStreams(c, largePipes)
 	if err != nil {
 		return Result{}, err

@@ -126,13 +126,18 @@ func (r *ruleset) enforce() error {
 	return r.err
 }
 
-func landlockRoom(writable, sockets []string, abi int) error {
+func landlockRoom(writable, sockets []string, brokered bool, abi int) error {
 	r := newRuleset(abi, unix.LandlockRulesetAttr{})
 	r.allow("/", readAccess)
 	r.allow("/dev", deviceAccess)
-	for _, path := range writable {
-		r.allow(path, writeAccess)
+	access := uint64(writeAccess)
+	if brokered {
+		access = unix.LANDLOCK_ACCESS_FS_MAKE_SOCK // Only the task can bind its socket, and no tool reads one as a file.
 	}
+	for _, path := range writable {
+		r.allow(path, access)
+	}
+	r.allow(queuesFolder, writeAccess) // mq_open is not brokered
 	for _, path := range sockets {
 		r.allow(path, socketAccess)
 	}

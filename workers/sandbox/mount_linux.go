@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"slices"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -62,7 +63,21 @@ func attachAtNewFolder(mount, parent int, name string) error {
 
 // openPath fails with ELOOP if any element of path is a symlink.
 func openPath(dir int, path string) (int, error) {
-	return unix.Openat2(dir, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	return lookUp(dir, path, 0, unix.RESOLVE_NO_SYMLINKS)
+}
+
+// lookUp returns an O_PATH descriptor, without waiting for a room's broker.
+func lookUp(dir int, path string, flags, resolve uint64) (int, error) {
+	name, err := unix.BytePtrFromString(path)
+	if err != nil {
+		return -1, err
+	}
+	how := unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_CLOEXEC, Resolve: resolve}
+	fd, _, errno := unix.Syscall6(unix.SYS_OPENAT2, uintptr(dir), uintptr(unsafe.Pointer(name)), uintptr(unsafe.Pointer(&how)), unix.SizeofOpenHow, 0, unbrokered)
+	if errno != 0 {
+		return -1, errno
+	}
+	return int(fd), nil
 }
 
 func makeFolder(parent int, name string) (int, error) { return openOrCreate(parent, name, true, false) }

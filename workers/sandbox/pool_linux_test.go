@@ -175,7 +175,7 @@ func TestOlderLandlockVersions(t *testing.T) {
 	for abi := 1; abi <= min(landlockABI(), abiUnixSockets); abi++ {
 		w.outside(fmt.Sprintf(`probe landlock %d $PWD '%s'; rm made`, abi, script))
 	}
-	if len(gaps(full, abiUnixSockets)) != 0 || len(gaps(full, 0)) != 2 {
+	if len(gaps(full, abiUnixSockets)) != 0 || len(gaps(full, 0)) != 3 {
 		t.Error("the full level's gaps do not follow the kernel")
 	}
 }
@@ -202,7 +202,7 @@ func BenchmarkTrue(b *testing.B) {
 			w.view.Limits = events.Limits{MemoryBytes: 1 << 30, Processes: 1000, TempBytes: 1 << 30}
 			for i := range pins {
 				path := w.path(fmt.Sprint("project/", i))
-				w.must(os.WriteFile(path, nil, 0o644))
+				w.must(os.WriteFile(path, make([]byte, 500), 0o644))
 				w.view.Pins = append(w.view.Pins, Pin{Path: path, Content: make([]byte, 500)})
 			}
 			c := Command{Argv: []string{"/bin/true"}, Stdout: writeOnly{io.Discard}, Stderr: io.Discard}
@@ -222,6 +222,19 @@ func BenchmarkTrue(b *testing.B) {
 	bench("new view, 2000 pins", full, 2000, another)
 	bench("landlock", landlock, 0, same)
 	bench("off", off, 0, same)
+}
+
+// BenchmarkNewFiles shows what the broker adds to each file that a task makes and removes.
+func BenchmarkNewFiles(b *testing.B) {
+	for _, level := range []events.Level{off, full} {
+		b.Run(string(level), func(b *testing.B) {
+			w := newWorld(b, level)
+			w.view.Guard.Root = w.path("project")
+			for b.Loop() {
+				w.inside(`mkdir d; for i in $(seq 1000); do echo x > d/$i; done; rm -r d`)
+			}
+		})
+	}
 }
 
 func BenchmarkOutput(b *testing.B) {

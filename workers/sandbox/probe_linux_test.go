@@ -52,6 +52,10 @@ func probe(action string, args []string) error {
 	case "trace": // reads the memory map, which takes the same right as tracing
 		_, err := os.ReadFile("/proc/" + args[0] + "/maps")
 		return err
+	case "swap-path":
+		return swapPath()
+	case "unnamed-file":
+		return unnamedFile()
 	case "ipc": // KIND create|find
 		return probeIPC(args[0], args[1] == "create")
 	case "keyring": // of this process alone

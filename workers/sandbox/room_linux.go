@@ -12,6 +12,10 @@ type room struct {
 	host    watchlist // the sources, as the helper's own mount namespace shows them
 	inside  watchlist // the mounts, which vanish or move when the host replaces what they cover
 	scratch scratch
+	pins    pinSet
+	keeper  *keeper
+	// provisional is set if a pin is a copy for a reason that may pass, so the room is used only once.
+	provisional bool
 
 	// The system folders are half of all sources and hardly ever replaced, so they get fewer looks.
 	system        watchlist
@@ -23,6 +27,7 @@ const systemRecheck = time.Second
 // enterRoom confines the calling thread for good. The room must be closed, even after an error.
 func enterRoom(v *View, private []string, abi int) (*room, error) {
 	r := &room{host: watchlist{root: -1}, inside: watchlist{root: atWorkingDirectory}}
+	r.pins.copies.folder, r.pins.paths = -1, map[string]bool{}
 	var err error
 	if r.host.root, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 		return r, err
@@ -36,6 +41,9 @@ func enterRoom(v *View, private []string, abi int) (*room, error) {
 	defer b.close()
 	if err := b.build(private); err != nil {
 		return r, err
+	}
+	if r.keeper, err = startKeeper(&r.pins, override); err != nil {
+		return r, unavailableError{err}
 	}
 	if err := confineInRoom(b, override, abi); err != nil {
 		return r, unavailableError{err}
@@ -51,10 +59,16 @@ func (r *room) current() bool {
 		}
 		r.systemChecked = time.Now()
 	}
-	return r.host.holds() && r.inside.holds()
+	return !r.provisional && r.host.holds() && r.inside.holds()
 }
 
-func (r *room) close() { closeAll(r.host.root) }
+func (r *room) close() {
+	if r.keeper != nil {
+		r.keeper.stop()
+	}
+	r.pins.close()
+	closeAll(r.host.root)
+}
 
 func unshareNamespaces() error {
 	if err := unix.Unshare(unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWIPC); err != nil {
@@ -87,10 +101,17 @@ func confineInRoom(b *builder, override bool, abi int) error {
 	if err := dropPrivilegesInRoom(override); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
-	// The mounts decide what is seen. Landlock adds that a read-only mount is no way to a pipe or
-	// socket. Its first version would also forbid every rename between folders, so we go without.
+	// Where there can be no broker, tasks write for themselves. Gaps says what that leaves open.
+	l, err := installBrokerFilter()
+	brokered := err == nil
+	if brokered {
+		b.room.keeper.listen(l)
+	}
+	// The mounts decide what is seen. Landlock adds that files change only through the broker, and
+	// that a read-only mount is no way to a pipe or socket.
+	// Its first version would also forbid every rename between folders, so we go without.
 	if abi >= abiRefer {
-		if err := landlockRoom(b.writable, b.sockets, abi); err != nil {
+		if err := landlockRoom(b.writable, b.sockets, brokered, abi); err != nil {
 			return fmt.Errorf("apply Landlock: %w", err)
 		}
 	}

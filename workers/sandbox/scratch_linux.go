@@ -56,16 +56,9 @@ func (s *scratch) full() bool {
 }
 
 // wipe removes files that a task left, and reports whether the room is then as new.
-func (s *scratch) wipe() bool {
+func (s *scratch) wipe(k *keeper) bool {
 	if !s.unused() {
-		for _, folder := range s.folders {
-			names, _ := namesIn(folder.path) // whatever goes wrong here shows below
-			for _, name := range names {
-				if !slices.Contains(folder.keep, name) {
-					_ = os.RemoveAll(filepath.Join(folder.path, name))
-				}
-			}
-		}
+		k.do(s.removeFiles)
 		if !s.unused() {
 			return false
 		}
@@ -80,6 +73,18 @@ func (s *scratch) wipe() bool {
 		return false
 	}
 	return !systemVObjects()
+}
+
+// removeFiles leaves it to unused to notice what went wrong.
+func (s *scratch) removeFiles() {
+	for _, folder := range s.folders {
+		names, _ := namesIn(folder.path)
+		for _, name := range names {
+			if !slices.Contains(folder.keep, name) {
+				_ = os.RemoveAll(filepath.Join(folder.path, name))
+			}
+		}
+	}
 }
 
 func (s *scratch) unused() bool {

@@ -8,7 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A rule fails a system call with errno if all its conditions hold.
+// A rule fails a system call with errno if all its conditions hold. With no errno, it holds the
+// call up for the filter's listener.
 type rule struct {
 	call  uint32
 	errno unix.Errno
@@ -134,21 +135,56 @@ func compile(rules []rule, arch uint32) []unix.SockFilter {
 			}
 			program = append(program, load(c.offset), unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: c.mask}, test)
 		}
-		program = append(program, verdict(unix.SECCOMP_RET_ERRNO|uint32(r.errno)))
+		action := unix.SECCOMP_RET_ERRNO | uint32(r.errno)
+		if r.errno == 0 {
+			action = unix.SECCOMP_RET_USER_NOTIF
+		}
+		program = append(program, verdict(action))
 	}
 	return append(program, verdict(unix.SECCOMP_RET_ALLOW))
 }
 
 // installFilter applies rules to the calling thread alone.
 func installFilter(rules []rule) error {
+	_, err := installWithFlags(rules, 0)
+	return err
+}
+
+// listenerFlags need Linux 5.19. Without the second, a signal could make a call happen twice.
+const listenerFlags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+
+// installBrokerFilter holds up the calling thread's changes to files. It also fails under an outer
+// sandbox that has a listener of its own, since there can only be one.
+func installBrokerFilter() (listener, error) {
+	var rules []rule
+	for number, call := range fileCalls() {
+		rules = append(rules, rule{call: number, when: call.when})
+	}
+	fd, err := installWithFlags(rules, listenerFlags)
+	return listener(fd), err
+}
+
+// listenerTaken reports whether an outer sandbox has one. It tries on a thread that does nothing else.
+func listenerTaken() (taken bool) {
+	onDisposableThread(func() {
+		_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) // A failure shows below.
+		fd, err := installWithFlags(nil, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+		taken = err != nil
+		closeAll(fd)
+	})
+	return taken
+}
+
+func installWithFlags(rules []rule, flags uintptr) (int, error) {
 	arch, ok := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
 	if !ok {
-		return unavailableError{fmt.Errorf("there is no seccomp filter for %s", runtime.GOARCH)}
+		return -1, unavailableError{fmt.Errorf("there is no seccomp filter for %s", runtime.GOARCH)}
 	}
 	program := compile(rules, arch)
 	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&filter))); errno != 0 {
-		return unavailableError{fmt.Errorf("install the seccomp filter: %w", errno)}
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&filter)))
+	if errno != 0 {
+		return -1, unavailableError{fmt.Errorf("install the seccomp filter: %w", errno)}
 	}
-	return nil
+	return int(fd), nil
 }

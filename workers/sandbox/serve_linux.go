@@ -15,13 +15,14 @@ import (
 	"github.com/runclerk/runclerk/events"
 )
 
-// A helper is this binary started under one of these names, with two channels as descriptors.
+// A helper is this binary started under one of these names, with three channels as descriptors.
 const (
 	isolatedHelper = "runclerk-sandbox"
 	plainHelper    = "runclerk-supervisor"
 
-	commandsFD = 3
-	socketsFD  = 4
+	commandsFD  = 3
+	socketsFD   = 4
+	questionsFD = 5
 )
 
 // The main thread cannot exit, so it must never be the one that a goroutine locks and confines.
@@ -41,7 +42,7 @@ func Main() {
 	if !isHelper() {
 		return
 	}
-	s := &server{commands: newChannel(commandsFD), sockets: newChannel(socketsFD), isolated: os.Args[0] == isolatedHelper}
+	s := &server{commands: newChannel(commandsFD), sockets: newChannel(socketsFD), questions: newChannel(questionsFD), isolated: os.Args[0] == isolatedHelper}
 	if err := s.shedInheritance(); err != nil {
 		fmt.Fprintln(os.Stderr, os.Args[0]+":", err)
 		syscall.Exit(1)
@@ -59,6 +60,7 @@ func Main() {
 // A server is the helper's side of the channels. One thread uses it at a time.
 type server struct {
 	commands, sockets *channel
+	questions         *channel // the keeper's
 	isolated          bool
 	abi               int // of Landlock
 
@@ -82,7 +84,7 @@ func onDisposableThread(f func()) {
 
 // shedInheritance drops what the worker's own parent left it, and shields the helper from its tasks.
 func (s *server) shedInheritance() error {
-	runtime.GOMAXPROCS(1)
+	runtime.GOMAXPROCS(2) // so that neither of a room's threads waits for the other to leave a system call
 	unix.Umask(0o022)
 	resetSoftLimits()
 	s.abi = landlockABI()
@@ -208,8 +210,8 @@ func (s *server) serveIsolated() {
 	for {
 		clean := true
 		if s.request.Op == opRun {
-			s.answer(s.run(s.request.Env, &processTree{isolated: true, limits: s.view.Limits, tempFull: room.scratch.full}, nil))
-			clean = room.scratch.wipe()
+			s.answer(s.runInRoom(room))
+			clean = room.scratch.wipe(room.keeper)
 		} else {
 			s.answer(Result{}, nil)
 		}
@@ -218,6 +220,20 @@ func (s *server) serveIsolated() {
 			return
 		}
 	}
+}
+
+func (s *server) runInRoom(r *room) (Result, error) {
+	r.keeper.guard(sentry{Guard: s.view.Guard, pinned: r.pins.paths, questions: s.questions})
+	t := &processTree{isolated: true, limits: s.view.Limits, tempFull: r.scratch.full, pins: &r.pins}
+	err := r.pins.start(func() error { return t.start(s.request.Argv, s.request.Env, s.request.Dir, s.stdio) })
+	s.closeStdio()
+	var result Result
+	if err == nil {
+		result = t.supervise(s)
+	}
+	r.keeper.guard(sentry{})
+	result.ChangedPin = r.pins.end()
+	return result, err
 }
 
 // servePlain serves one request at a level that has no namespaces, and so nothing to keep.
@@ -246,18 +262,14 @@ func (s *server) runLandlocked() (Result, error) {
 	})
 }
 
-// run starts the requested command and sees its tree out. If confine is not nil, the command is
-// started from a thread of its own, after confine has run there.
+// run starts the requested command and sees its tree out. The command is started from a thread of
+// its own, after confine has run there.
 func (s *server) run(env []string, t *processTree, confine func() error) (result Result, err error) {
-	if confine == nil {
-		err = t.start(s.request.Argv, env, s.request.Dir, s.stdio)
-	} else {
-		onDisposableThread(func() {
-			if err = confine(); err == nil {
-				err = t.start(s.request.Argv, env, s.request.Dir, s.stdio)
-			}
-		})
-	}
+	onDisposableThread(func() {
+		if err = confine(); err == nil {
+			err = t.start(s.request.Argv, env, s.request.Dir, s.stdio)
+		}
+	})
 	s.closeStdio()
 	if err != nil {
 		return Result{}, err

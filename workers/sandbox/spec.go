@@ -3,7 +3,8 @@
 //
 // Commands run under a helper: this binary, started again, which stays between commands. At the
 // full level it is PID 1 of its own namespaces, and one of its threads turns a view into a room:
-// private mounts, network and IPC, with Landlock and seccomp on top. Building a room costs several
+// private mounts, network and IPC, with Landlock and seccomp on top. A second thread changes files
+// on the command's behalf, which is how a [Guard] is enforced. Building a room costs several
 // times what a short task does, so it is kept while the view stays equal, the host's files stay
 // the same files, and what tasks leave can be wiped. At the other levels the helper is a subreaper.
 package sandbox
@@ -34,6 +35,7 @@ type View struct {
 	Owner  string
 	Mounts []Mount
 	Pins   []Pin
+	Guard  Guard
 	// Hide lists paths that must stay out of sight although a mount or a system folder holds them.
 	Hide []string
 	// Sockets lists the host's unix sockets that the process may connect to.
@@ -54,7 +56,8 @@ type Mount struct {
 }
 
 // A Pin shows fixed bytes at Path, read-only, whatever the host's file holds by now.
-// Neither the file nor its parent folders can be renamed or removed. Only the full level pins.
+// Neither the file nor its parent folders can be renamed or removed. While the host's file has those
+// bytes, it is that very file, with its inode, mode and times. Only the full level pins.
 type Pin struct {
 	Path       string
 	Content    []byte // must not be modified once given to Run, which keeps it to compare views
@@ -69,6 +72,9 @@ type Command struct {
 
 	Stdin          io.Reader // nil gives /dev/null
 	Stdout, Stderr io.Writer
+
+	// Judge decides for the view's guard. If it is nil, all that it would be asked is refused.
+	Judge Judge
 
 	// Network, if not nil, connects the process to the outside while it runs.
 	Network Network
@@ -100,4 +106,7 @@ type Result struct {
 	Signal   string // such as "SIGKILL"
 	Limit    events.Limit
 	Usage    events.Usage
+	// ChangedPin, if set, is a pin that the host changed while the command was reading it.
+	// The command was killed, so that it would not act on the new bytes.
+	ChangedPin string
 }

@@ -30,6 +30,7 @@ type processTree struct {
 	limits       events.Limits
 	tempFull     func() bool // nil if there is no private temp folder
 	stopWhenFull bool        // nothing else makes writes fail
+	pins         *pinSet     // nil at the levels that have none
 
 	pid, pidfd int
 	exited     bool // the main process has, with this status
@@ -71,9 +72,7 @@ func (t *processTree) start(argv, env []string, dir string, stdio []int) error {
 
 // enterFolder refuses a link through /proc to one of the helper's descriptors, which lead outside.
 func enterFolder(dir string) error {
-	fd, err := unix.Openat2(atWorkingDirectory, dir, &unix.OpenHow{
-		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS,
-	})
+	fd, err := lookUp(atWorkingDirectory, dir, unix.O_DIRECTORY, unix.RESOLVE_NO_MAGICLINKS)
 	if err != nil {
 		return err
 	}
@@ -89,6 +88,9 @@ func (t *processTree) supervise(s *server) Result {
 	alive := true
 	for alive && t.killedBy == "" {
 		pidfd, timeout := t.pidfd, time.Until(measureAt)
+		if t.pins.reading() {
+			timeout = min(timeout, t.pins.nextLook())
+		}
 		if t.exited {
 			pidfd, timeout = -1, drainInterval
 		}
@@ -104,6 +106,9 @@ func (t *processTree) supervise(s *server) Result {
 		now := time.Now()
 		if killAt.IsZero() && t.exited || !killAt.IsZero() && now.After(killAt) {
 			break
+		}
+		if alive && t.pins.reading() {
+			t.pins.lookForProgress()
 		}
 		if alive && now.After(measureAt) {
 			before := threadCPU()

@@ -13,7 +13,7 @@ import (
 
 // equal is cheap for pins that share their content, as those from a cache do.
 func (v *View) equal(other *View) bool {
-	return v.Level == other.Level && v.Owner == other.Owner && v.Limits == other.Limits &&
+	return v.Level == other.Level && v.Owner == other.Owner && v.Limits == other.Limits && v.Guard.equal(other.Guard) &&
 		slices.Equal(v.Mounts, other.Mounts) && slices.Equal(v.Hide, other.Hide) &&
 		slices.Equal(v.Sockets, other.Sockets) && slices.Equal(v.Ports, other.Ports) &&
 		slices.EqualFunc(v.Pins, other.Pins, func(a, b Pin) bool {
@@ -24,6 +24,7 @@ func (v *View) equal(other *View) bool {
 func (v View) clone() *View {
 	v.Mounts, v.Pins = slices.Clone(v.Mounts), slices.Clone(v.Pins)
 	v.Hide, v.Sockets, v.Ports = slices.Clone(v.Hide), slices.Clone(v.Sockets), slices.Clone(v.Ports)
+	v.Guard = v.Guard.clone()
 	return &v
 }
 

@@ -1,0 +1,59 @@
+package sandbox
+
+import (
+	"slices"
+
+	"github.com/runclerk/runclerk/events/protected"
+)
+
+// A Guard says which changes in a writable folder must wait for a [Judge]: those to what its rules
+// protect, to pins, and to the host's named pipes. Only the full level guards. The zero Guard is none.
+type Guard struct {
+	Root  string
+	Rules protected.Rules
+	// Folders, relative to Root, are those in which every new entry is judged too.
+	Folders []string
+}
+
+func (g Guard) equal(other Guard) bool {
+	return g.Root == other.Root && slices.Equal(g.Folders, other.Folders) &&
+		slices.Equal(g.Rules.Extra, other.Rules.Extra) && slices.Equal(g.Rules.Granted, other.Rules.Granted)
+}
+
+func (g Guard) clone() Guard {
+	g.Folders, g.Rules.Extra, g.Rules.Granted = slices.Clone(g.Folders), slices.Clone(g.Rules.Extra), slices.Clone(g.Rules.Granted)
+	return g
+}
+
+// A Change is what a system call is about to do to one path.
+type Change struct {
+	Kind ChangeKind
+	Path string // relative to the guard's root, and free of symlinks
+}
+
+// A ChangeKind says what happens to a path.
+type ChangeKind uint8
+
+// The kinds of change.
+const (
+	MakeFile    ChangeKind = iota + 1 // also by linking one there, or by moving a file or a folder
+	MakeFolder                        // an empty one
+	MakeSymlink                       // also by moving or linking one there
+	Modify                            // write, remove, move away, or link elsewhere
+	WriteLinked                       // write a file that has other names too
+	WritePipe                         // write a named pipe that no task of this view made
+)
+
+// Creates reports whether a change of this kind puts something new at its path.
+func (k ChangeKind) Creates() bool { return k == MakeFile || k == MakeFolder || k == MakeSymlink }
+
+// A Judge decides on the changes of one system call, which waits meanwhile. A refused call fails
+// with EROFS. If done is not nil, it is called once the call has had its effect.
+type Judge func(changes []Change) (verdict Verdict, done func())
+
+// A Verdict is a judge's answer. Its lists hold for the rest of the command.
+type Verdict struct {
+	Allowed bool
+	Open    []string // protected paths that need no more judging
+	Follow  []string // folders, at any depth of which every new entry is to be judged
+}

@@ -1,0 +1,130 @@
+package sandbox
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/events/protected"
+	"github.com/runclerk/runclerk/events/tree"
+)
+
+// A sentry is the helper's side of a [Guard], for one command. It lets most changes pass by itself,
+// since asking the worker takes longer than making the change.
+type sentry struct {
+	Guard
+	pinned    map[string]bool // by absolute path
+	followed  []string
+	questions *channel
+}
+
+// relative returns a path of the room as a change has it, if it is guarded.
+func (s *sentry) relative(file string) (string, bool) {
+	rest, inside := strings.CutPrefix(file, s.Root+"/")
+	return rest, inside && s.Root != ""
+}
+
+// doubtful returns the change, if the judge must see it.
+func (s *sentry) doubtful(kind ChangeKind, file string) []Change {
+	name, guarded := s.relative(file)
+	if !guarded {
+		return nil
+	}
+	_, ask := s.Rules.Find(name)
+	switch {
+	case ask, s.pinned[file], kind == WritePipe:
+	case kind == WriteLinked && !protected.InPackage(name):
+	case kind == MakeSymlink && s.Rules.Leads(name):
+	case kind.Creates() && (slices.Contains(s.Folders, path.Dir(name)) || s.follows(file)):
+	default:
+		return nil
+	}
+	return []Change{{kind, name}}
+}
+
+func (s *sentry) follows(file string) bool {
+	return slices.ContainsFunc(s.followed, func(folder string) bool { return tree.Within(path.Join(s.Root, folder), file) })
+}
+
+// doubtfulMove returns what the judge must see of a move from one path to another, including what a
+// folder takes along. folder leads to the one that moves.
+func (s *sentry) doubtfulMove(from, to string, mode uint32, folder string) ([]Change, error) {
+	changes := slices.Concat(s.doubtful(Modify, from), s.doubtful(kindOf(mode), to))
+	oldName, guarded := s.relative(from)
+	newName, _ := s.relative(to)
+	if mode != unix.S_IFDIR || !guarded || protected.InPackage(oldName) && protected.InPackage(newName) {
+		return changes, nil
+	}
+	err := fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+		kind := MakeFile
+		if entry.Type() == fs.ModeSymlink {
+			kind = MakeSymlink
+		}
+		changes = append(changes, s.doubtful(Modify, from+"/"+name)...)
+		changes = append(changes, s.doubtful(kind, to+"/"+name)...)
+		// The verdict on a protected folder is the verdict on all that it holds.
+		_, isProtected := protected.Rules{}.Find(entry.Name())
+		if entry.IsDir() && (isProtected || protected.InPackage(entry.Name())) {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return changes, err
+}
+
+// kindOf returns the change that puts a file of this type somewhere.
+func kindOf(fileType uint32) ChangeKind {
+	if fileType == unix.S_IFLNK {
+		return MakeSymlink
+	}
+	return MakeFile
+}
+
+// ifAllowed makes a call's changes, unless the judge refuses them. With no worker to ask, it refuses.
+func (s *sentry) ifAllowed(changes []Change, act func() error) error {
+	if len(changes) == 0 {
+		return act()
+	}
+	var verdict Verdict
+	if s.questions.send(changes) != nil {
+		return unix.EROFS
+	}
+	if _, err := s.questions.receive(&verdict); err != nil {
+		return unix.EROFS
+	}
+	defer s.questions.send(true) //nolint:errcheck // If the worker has gone, the command is about to be killed.
+	if !verdict.Allowed {
+		return unix.EROFS
+	}
+	s.Rules.Granted = append(slices.Clip(s.Rules.Granted), verdict.Open...)
+	s.followed = append(s.followed, verdict.Follow...)
+	return act()
+}
+
+// answerQuestions is the worker's side of ifAllowed. It returns when the helper has gone.
+func (h *helper) answerQuestions() {
+	for {
+		var changes []Change
+		if _, err := h.questions.receive(&changes); err != nil {
+			return
+		}
+		var verdict Verdict
+		var done func()
+		if judge := h.judge.Load(); judge != nil && *judge != nil {
+			verdict, done = (*judge)(changes)
+		}
+		if h.questions.send(verdict) == nil {
+			_, _ = h.questions.receive(new(bool)) // If the helper has gone, the next receive says so.
+		}
+		if done != nil {
+			done()
+		}
+	}
+}
