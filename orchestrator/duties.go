@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -37,7 +38,7 @@ func (d *duties) every(ctx context.Context, interval time.Duration, name string,
 			return nil
 		case <-time.After(wait):
 		}
-		err := runOnce(ctx)
+		err := panics.Catch(name, func() error { return runOnce(ctx) })
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // Being stopped is no failure.
 		}

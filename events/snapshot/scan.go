@@ -16,6 +16,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -160,7 +161,7 @@ func eachFolder(ctx context.Context, top folder, dirs []string, absent func(stri
 		return ctx.Err()
 	}
 	for range min(runtime.GOMAXPROCS(0), 8, len(dirs)) - 1 {
-		group.Go(run)
+		group.Go(func() error { return panics.Catch("scanning files", run) })
 	}
 	err := run()
 	return cmp.Or(group.Wait(), err)

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -50,7 +51,8 @@ func fetch(ctx context.Context, from Source, digests []wire.Digest) iter.Seq2[[]
 			defer close(packs)
 			for len(digests) > 0 && err == nil {
 				var blobs [][]byte
-				if blobs, err = fetchSome(ctx, from, digests[:min(len(digests), fetchBlobs)]); err == nil {
+				blobs, err = panics.Call("fetching files", func() ([][]byte, error) { return fetchSome(ctx, from, digests[:min(len(digests), fetchBlobs)]) })
+				if err == nil {
 					select {
 					case packs <- blobs:
 					case <-ctx.Done():
@@ -127,7 +129,7 @@ func (t *Tree) upload(ctx context.Context, to Server, digests []wire.Digest) err
 	group.SetLimit(3)
 	u := uploader{top: top, wanted: map[wire.Digest]bool{}, send: func(blobs [][]byte) {
 		group.Go(func() error {
-			_, err := to.Upload(ctx, wire.Upload{Project: to.Project, Pack: Pack(blobs)})
+			_, err := panics.Call("sending files", func() (wire.None, error) { return to.Upload(ctx, wire.Upload{Project: to.Project, Pack: Pack(blobs)}) })
 			return err
 		})
 	}}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -42,7 +43,7 @@ func (s *settings) declares(target wire.Destination, fetch fetcher) bool {
 	defer s.mu.Unlock()
 	if !slices.Contains(s.downloads, target) && time.Since(s.probed) > retryAfter {
 		found := make([]*url.URL, len(s.probes))
-		var wg sync.WaitGroup
+		var wg panics.WaitGroup
 		for i, u := range s.probes {
 			wg.Go(func() {
 				var err error

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
@@ -92,9 +93,9 @@ func (p *Proxy) serveTCP(l net.Listener, handle func(net.Conn)) {
 		if err != nil {
 			return
 		}
-		go func() {
+		panics.Go("forwarding a port", func() {
 			defer conn.Close()
 			handle(conn)
-		}()
+		})
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/toolchain"
@@ -112,7 +113,7 @@ func learn(env wire.Env, tainted func(path string) bool) *settings {
 	defer cancel()
 	s := &settings{}
 	var mu sync.Mutex
-	var wg sync.WaitGroup
+	var wg panics.WaitGroup
 	for _, t := range tools {
 		wg.Go(func() {
 			q := &query{env: env, tainted: tainted, watch: &s.watch}

@@ -7,6 +7,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/runclerk/runclerk/events/panics"
 )
 
 const (
@@ -26,7 +28,7 @@ func (p *Proxy) join(task, far net.Conn, sent func()) {
 	}
 	defer closeBoth()
 	defer context.AfterFunc(p.ctx, closeBoth)()
-	var received sync.WaitGroup
+	var received panics.WaitGroup
 	received.Go(func() { pass(task, far) })
 	pass(far, task)
 	sent()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/denial"
 	"github.com/runclerk/runclerk/workers/egress"
@@ -27,7 +28,7 @@ func (x *execution) watchHosts(proxy *egress.Proxy) func() []events.Host {
 		for known := 0; ; {
 			if hosts := x.hosts(proxy); len(hosts) > known {
 				known = len(hosts)
-				x.denied(x.scene().Explain(&events.Finished{Hosts: hosts}, ""))
+				panics.Log("explaining a refusal", func() { x.denied(x.scene().Explain(&events.Finished{Hosts: hosts}, "")) })
 			}
 			select {
 			case <-stop:

@@ -16,6 +16,7 @@ import (
 	"github.com/joho/godotenv"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner"
@@ -65,7 +66,7 @@ func (m *Machine) project(ctx context.Context, source wire.Source) (*project, er
 			if now, _ := m.projects.Peek(key); now != p && now != nil {
 				return nil, nil
 			}
-			loaded, err := m.load(context.WithoutCancel(ctx), source)
+			loaded, err := panics.Call("reading a project", func() (*project, error) { return m.load(context.WithoutCancel(ctx), source) })
 			if m.projects.Remove(key); err == nil {
 				m.projects.Add(key, loaded)
 			}

@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"sync"
 
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/redact"
 	"github.com/runclerk/runclerk/workers/runner"
@@ -204,7 +204,7 @@ func names(dependencies []dependency) []string {
 // together runs questions side by side, and returns the error of the earliest that failed.
 func together(questions ...func() error) error {
 	errs := make([]error, len(questions))
-	var wg sync.WaitGroup
+	var wg panics.WaitGroup
 	for i, question := range questions {
 		wg.Go(func() { errs[i] = question() })
 	}

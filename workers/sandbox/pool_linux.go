@@ -60,8 +60,7 @@ func (p *Pool) Run(ctx context.Context, v View, c Command) (Result, error) {
 				return Result{}, unavailable(v.Level, err)
 			}
 		}
-		result, err := h.run(ctx, &v, private, &c, p.largePipes)
-		p.release(h)
+		result, err := p.runOn(ctx, h, &v, private, &c)
 		if !errors.Is(err, errHelperGone) {
 			return result, err
 		}
@@ -69,6 +68,18 @@ func (p *Pool) Run(ctx context.Context, v View, c Command) (Result, error) {
 			return Result{}, unavailable(v.Level, err)
 		}
 	}
+}
+
+// runOn gives the helper back after the command. After a panic its state is unknown, so it is ended.
+func (p *Pool) runOn(ctx context.Context, h *helper, v *View, private []string, c *Command) (Result, error) {
+	returned := false
+	defer func() {
+		h.broken = h.broken || !returned
+		p.release(h)
+	}()
+	result, err := h.run(ctx, v, private, c, p.largePipes)
+	returned = true
+	return result, err
 }
 
 // Warm starts a helper for the full level ahead of need. If it cannot, the next Run says why.

@@ -5,10 +5,11 @@ import (
 	"io"
 	"os"
 	"reflect"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/events/panics"
 )
 
 const (
@@ -26,7 +27,7 @@ type streams struct {
 	outputs []*output
 	input   *os.File
 	stdin   io.Reader
-	copying sync.WaitGroup
+	copying panics.WaitGroup
 }
 
 func openStreams(c *Command, largePipes chan struct{}) (*streams, error) {
@@ -127,12 +128,17 @@ type output struct {
 }
 
 func (o *output) copy() {
+	defer o.discardRest()
 	if _, ok := o.writer.(io.ReaderFrom); ok {
 		_, _ = io.Copy(o.writer, o)
 	} else {
 		o.copyThroughBuffer()
 	}
-	// A writer knows of its own failure. The task must neither block nor die of it.
+}
+
+// discardRest follows the copy however that ends. A writer knows of its own failure, and the task
+// must neither block nor die of it.
+func (o *output) discardRest() {
 	_, _ = io.Copy(io.Discard, o)
 	_ = o.pipe.Close()
 	if o.large {
