@@ -19,6 +19,9 @@ import (
 // MaxFileBytes bounds a file read through a [Watch].
 const MaxFileBytes = 16 << 20
 
+// ErrTooLarge is the error for a file of more than [MaxFileBytes].
+var ErrTooLarge = fmt.Errorf("larger than the limit of %d MiB for a config file", MaxFileBytes>>20)
+
 // A Watch reads files and remembers each answer, absences included, so that whatever was derived
 // from them can be revalidated with one stat for each. It follows symlinks.
 // The zero Watch is ready, and its methods are safe for concurrent use.
@@ -135,7 +138,7 @@ func readRegular(path string) ([]byte, error) {
 	}
 	content, err := io.ReadAll(io.LimitReader(f, MaxFileBytes+1))
 	if len(content) > MaxFileBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB for a config file", path, MaxFileBytes>>20)
+		return nil, fmt.Errorf("%s is %w", path, ErrTooLarge)
 	}
 	return content, err
 }

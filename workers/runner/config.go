@@ -65,6 +65,7 @@ func Load(ctx context.Context, host Host, opts Options) (*Config, error) {
 		}
 	}
 	slices.SortFunc(c.reports, func(a, b report) int { return strings.Compare(a.Name, b.Name) })
+	p.markSteeringDotenv()
 	c.Files = p.listFiles()
 	c.whole = p.call(func(*file) bool { return true })
 	c.guarded = p.call(func(f *file) bool { return !f.Foreign })
@@ -138,6 +139,7 @@ func (c *Config) catalog() wire.Catalog {
 			r.Problem = wire.Errorf(wire.InvalidConfig, "%s cannot list its tasks. The config reaches outside the project, so the message, "+
 				"which may quote such a file, is withheld until the project is trusted: run %[1]s in the project to see it", r.Name)
 		}
+		r.Warnings = r.warnings
 		catalog.Runners = append(catalog.Runners, r.Runner)
 		if r.Problem != nil {
 			continue

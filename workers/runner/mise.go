@@ -40,14 +40,15 @@ type mise struct {
 	*project
 	store, configDir string
 
-	envs   []string // the environments in force, as in MISE_ENV
-	rc     misefile.RC
-	main   string
-	prefix string                      // see [misefile.Project]
-	parsed map[string]*misefile.Config // by path
-	scopes map[string][]string         // by folder: the paths of its configs, weakest first
-	active []string                    // the paths of the configs in force in the root, weakest first
-	walked int                         // the entries of task folders seen so far
+	envs    []string // the environments in force, as in MISE_ENV
+	rc      misefile.RC
+	main    string
+	prefix  string                      // see [misefile.Project]
+	parsed  map[string]*misefile.Config // by path
+	scopes  map[string][]string         // by folder: the paths of its configs, weakest first
+	active  []string                    // the paths of the configs in force in the root, weakest first
+	origins []origin                    // of the parsed files, in the order of reading
+	walked  int                         // the entries of task folders seen so far
 	// partial is set if the project's config has something that safe mode leaves out.
 	partial bool
 }

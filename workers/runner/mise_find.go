@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -103,16 +104,22 @@ func (m *mise) configsIn(f folder) []string {
 
 func (m *mise) candidates(f folder, places []configPlace) []string {
 	var names []string
+	var bundles []configPlace
 	for _, place := range places {
 		if dir := path.Join(place.dir, "conf.d"); place.fragments && f.has(dir) {
 			fragments, _ := m.watch.List(filepath.Join(f.dir, dir), nil)
 			for _, name := range fragments {
-				if strings.HasSuffix(name, ".toml") && name[0] != '.' {
+				switch {
+				case name[0] == '.':
+				case strings.HasSuffix(name, ".toml") && !isDir(filepath.Join(f.dir, dir, name)):
 					names = append(names, path.Join(dir, name))
+				default:
+					bundles = append(bundles, configPlace{dir: path.Join(dir, name), stems: []string{"mise"}})
 				}
 			}
 		}
 	}
+	places = slices.Concat(bundles, places)
 	suffixes := []string{".toml", ".local.toml"}
 	for _, env := range m.envs {
 		suffixes = append(suffixes, "."+env+".toml", "."+env+".local.toml")
@@ -137,23 +144,38 @@ func (m *mise) candidates(f folder, places []configPlace) []string {
 	return names
 }
 
+// rootOf returns the folder that a config file of dir's belongs to. That is dir, unless the file
+// is in a bundle: a folder in conf.d, which has paths and task folders of its own.
+func rootOf(config, dir string) string {
+	if bundle := filepath.Dir(config); bundle != dir && filepath.Base(filepath.Dir(bundle)) == "conf.d" && tree.Within(dir, filepath.Dir(bundle)) {
+		return bundle
+	}
+	return dir
+}
+
 // isGlobal reports whether a path belongs to the user's or the system's own config.
 func (m *mise) isGlobal(path string) bool {
 	usual := filepath.Join(m.home, ".config/mise")
 	return tree.Within(m.configDir, path) || tree.Within(usual, path) || tree.Within(systemConfigDir, path) || path == filepath.Join(m.home, toolVersions)
 }
 
-func (m *mise) find() (string, error) {
-	var above []string // the root and its parents, outermost first
-	for dir := m.Root; len(above) == 0 || dir != above[0]; dir = filepath.Dir(dir) {
-		above = slices.Insert(above, 0, dir)
+// foldersDownTo returns a folder and its parents, outermost first.
+func foldersDownTo(dir string) []string {
+	folders := []string{dir}
+	for parent := filepath.Dir(dir); parent != folders[0]; parent = filepath.Dir(parent) {
+		folders = slices.Insert(folders, 0, parent)
 	}
+	return folders
+}
+
+func (m *mise) find() (string, error) {
+	above := foldersDownTo(m.Root)
 	folders := make([]folder, len(above))
 	for i, dir := range above {
 		folders[i] = m.folder(dir)
 	}
 	err := m.findRC(folders)
-	m.findGlobal()
+	globalErr := m.findGlobal()
 	for i, f := range folders {
 		if f.entries == nil {
 			f = m.folder(f.dir) // .miserc may have made a listing necessary
@@ -173,10 +195,14 @@ func (m *mise) find() (string, error) {
 			break
 		}
 	}
-	if slices.ContainsFunc(m.active, func(path string) bool { return m.parsed[path].VersionFiles }) {
-		_, _ = m.watch.List(m.Root, versionFile.MatchString)
+	err = cmp.Or(err, m.followAgain())
+	if m.anyConfig(func(c *misefile.Config) bool { return c.VersionFiles }) {
+		err = cmp.Or(err, m.findVersionFiles())
 	}
 	m.fence(folders)
+	if m.main != "" {
+		err = cmp.Or(err, globalErr)
+	}
 	return m.main, err
 }
 
@@ -200,7 +226,10 @@ func (m *mise) fence(folders []folder) {
 	}
 }
 
-var versionFile = regexp.MustCompile(`(?i)version$|^\.\w+rc$|^(package\.json|go\.mod|global\.json|rust-toolchain\.toml|Gemfile)$`)
+// anyConfig reports whether one of the files read so far passes the test.
+func (m *mise) anyConfig(test func(*misefile.Config) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(m.parsed)), test)
+}
 
 // findRC reads the files that choose which other files are config.
 func (m *mise) findRC(folders []folder) error {
@@ -240,7 +269,8 @@ func usual(name string) claim {
 	return claim{runner: "mise"}
 }
 
-func (m *mise) findGlobal() {
+// findGlobal reads the user's and the system's config. What is wrong with that, mise says itself.
+func (m *mise) findGlobal() error {
 	var paths []string
 	for _, dir := range []string{systemConfigDir, m.configDir} {
 		f := folder{m.watch, dir, map[string][]string{}}
@@ -257,11 +287,21 @@ func (m *mise) findGlobal() {
 		paths = append(paths, filepath.Join(m.home, toolVersions))
 	}
 	for _, path := range paths {
-		// What is wrong with these, mise says itself.
-		if _ = m.readConfig(path, m.home, global); m.parsed[path] != nil {
+		base := m.home
+		if filepath.Base(filepath.Dir(filepath.Dir(path))) == "conf.d" {
+			base = filepath.Dir(path)
+			for _, name := range taskFolders {
+				_ = m.include(filepath.Join(base, name), base, global)
+			}
+		}
+		if err := m.readConfig(path, base, global); errors.Is(err, tree.ErrTooLarge) {
+			return err
+		}
+		if m.parsed[path] != nil {
 			m.active = append(m.active, path)
 		}
 	}
+	return nil
 }
 
 // findIn reads the config and the task folders of one folder.
@@ -272,10 +312,16 @@ func (m *mise) findIn(f folder) error {
 	m.scopes[f.dir] = nil
 	var err error
 	main := ""
+	roots := []folder{f}
 	for _, path := range m.configsIn(f) {
 		c := usual(path)
 		c.referred = slices.ContainsFunc(m.rc.Names, func(name string) bool { return filepath.Join(f.dir, name) == path })
-		if err = cmp.Or(err, m.readConfig(path, f.dir, c)); m.parsed[path] != nil && !slices.Contains(m.scopes[f.dir], path) {
+		root := rootOf(path, f.dir)
+		if root != f.dir {
+			roots = append(roots, m.folder(root))
+		}
+		err = cmp.Or(err, m.readConfig(path, root, c))
+		if m.parsed[path] != nil && !slices.Contains(m.scopes[f.dir], path) {
 			m.scopes[f.dir] = append(m.scopes[f.dir], path)
 		}
 		if main == "" || c.role == events.RoleDefinition && filepath.Base(main) != "mise.toml" {
@@ -288,15 +334,19 @@ func (m *mise) findIn(f folder) error {
 		if variant, ok := strings.CutSuffix(variant, "toml"); ok {
 			lock := filepath.Join(filepath.Dir(config), "mise."+variant+"lock")
 			if name, _ := filepath.Rel(f.dir, lock); f.has(name) {
-				_, _ = m.add(lock, claim{runner: "mise", role: events.RoleData})
+				_, lockErr := m.add(lock, claim{runner: "mise", role: events.RoleData})
+				err = cmp.Or(err, lockErr)
 			}
 		}
 	}
-	for _, name := range taskFolders {
-		if path := filepath.Join(f.dir, name); !m.isGlobal(path) && f.has(name) {
-			before := len(m.files)
-			if err = cmp.Or(err, m.include(path, f.dir, usual(name))); len(m.files) > before {
-				main = cmp.Or(main, path)
+	for _, root := range roots {
+		for _, name := range taskFolders {
+			if path := filepath.Join(root.dir, name); !m.isGlobal(path) && root.has(name) {
+				before := len(m.files)
+				err = cmp.Or(err, m.include(path, root.dir, usual(name)))
+				if len(m.files) > before {
+					main = cmp.Or(main, path)
+				}
 			}
 		}
 	}

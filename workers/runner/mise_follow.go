@@ -2,6 +2,7 @@ package runner
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,59 +17,172 @@ import (
 // maxWalk bounds the entries of task folders and patterns that are looked at.
 const maxWalk = 5 * maxFiles
 
+var errLongWalk = fmt.Errorf("the task folders and the config's patterns cover over %d files: narrow task_config.includes or the pattern", maxWalk)
+
+// An origin is where a file's references start from.
+type origin struct {
+	file  *file
+	base  string // the folder of the config that led to the file
+	claim claim
+}
+
 // follow records a parsed file, and reads the files that it refers to from the folder base.
 func (m *mise) follow(from *file, config *misefile.Config, base string, c claim) error {
 	m.parsed[from.path] = config
 	m.partial = m.partial || config.HasSettings && !c.supplied || config.Templated
+	if len(config.Unknown) > 0 && !c.supplied {
+		return fmt.Errorf("%s has the key %.60q, which runclerk does not know and which may name a file or a task: "+
+			"remove it, move it under [_], or upgrade runclerk", from.Path, config.Unknown[0])
+	}
 	c.referred = true
+	o := origin{from, base, c}
+	m.origins = append(m.origins, o)
+	return m.followAll(o, config.References)
+}
+
+// followAgain reads what the paths mean now that all vars are known: stronger config may have changed them.
+func (m *mise) followAgain() error {
 	var err error
-	each := func(written []string, required bool, read func(path string) error) {
-		for _, text := range written {
-			path, ok := misefile.Expand(text, m.templateValues(config, base))
-			switch {
-			case strings.Contains(path, "://"):
-				// No digest vouches for a remote file. A task that comes from one is dropped.
-			case ok:
-				if strings.HasPrefix(path, "~/") || filepath.IsAbs(path) {
-					path = m.resolve(base, path)
-				}
-				for _, match := range m.glob(base, path) {
-					err = cmp.Or(err, read(match))
-				}
-			case required:
-				err = cmp.Or(err, fmt.Errorf("%s names a file by a template (%s), so runclerk cannot tell what to trust: write the path out", from.Path, text))
-			}
+	for _, o := range m.origins {
+		if config := m.parsed[o.file.path]; config.Templated {
+			err = cmp.Or(err, m.followAll(o, config.References))
 		}
 	}
-	each(config.Includes, true, func(path string) error { return m.include(path, base, c) })
-	each(config.Scripts, false, func(path string) error { return m.readTask(path, base, c) })
-	if c.supplied {
-		return err // the user's own variables stay out of tasks, unless a grant shows their files
-	}
-	each(config.Sourced, true, func(path string) error {
-		_, err := m.add(path, c)
-		return err
-	})
-	each(config.Dotenv, false, func(path string) error {
-		_, err := m.add(path, claim{runner: "mise", role: events.RoleData, dotenv: true})
-		return err
-	})
 	return err
 }
 
+// followAll reads what the references lead to. Where that cannot be told, it closes the task that
+// needs the reference, or fails if all tasks do.
+func (m *mise) followAll(o origin, references []misefile.Reference) error {
+	var err error
+	for _, r := range references {
+		for _, dir := range m.foldersFor(r.Kind, o) {
+			paths, problem := m.targets(r, o, dir)
+			if problem != "" && !o.claim.supplied && !r.CloseTask(problem) {
+				err = cmp.Or(err, errors.New(problem))
+			}
+			for _, path := range paths {
+				err = cmp.Or(err, m.readTarget(r.Kind, path, o))
+			}
+		}
+	}
+	if m.walked > maxWalk { // a pattern was cut short
+		return errLongWalk
+	}
+	return err
+}
+
+// foldersFor returns the folders that a relative path may start from.
+func (m *mise) foldersFor(kind misefile.Kind, o origin) []string {
+	switch kind {
+	case misefile.Source, misefile.Dotenv:
+		// mise goes by the declaring file alone. A project was trusted with what base leads to, too.
+		return slices.Compact([]string{o.base, configRoot(o.file.path)})
+	case misefile.UsageSpec:
+		return []string{filepath.Dir(o.file.path)}
+	case misefile.EnvFile:
+		return foldersDownTo(m.Root)
+	}
+	return []string{o.base}
+}
+
+// configRoot returns the folder that mise counts a file's directives from: the file's own, or the
+// one that holds mise's usual folder if the file lies directly in that.
+func configRoot(path string) string {
+	dir := filepath.Dir(path)
+	usual := slices.Concat([]string{".config/mise/tasks", ".config/mise/conf.d", ".mise/conf.d", "mise/conf.d", ".config"}, taskFolders)
+	if name := filepath.Base(path); strings.HasPrefix(name, "config.") && strings.HasSuffix(name, ".toml") {
+		usual = append(usual, ".config/mise", ".mise", "mise")
+	}
+	for _, folder := range usual {
+		if root, ok := strings.CutSuffix(dir, "/"+folder); ok {
+			return cmp.Or(root, "/")
+		}
+	}
+	return dir
+}
+
+// targets returns the paths that a reference may mean from dir, or why that cannot be told.
+func (m *mise) targets(r misefile.Reference, o origin, dir string) (paths []string, problem string) {
+	root := dir
+	if r.Kind == misefile.UsageSpec {
+		root = o.base
+	}
+	path, literal := misefile.Expand(r.Path, m.templateValues(m.parsed[o.file.path], o.base, root))
+	if !literal && r.Kind == misefile.Dotenv {
+		path, literal = misefile.AsPattern(path)
+	}
+	switch {
+	case r.Kind == misefile.EnvPlugin:
+		// What a plugin sets is a program's output. Any other name may be a directive that is new to us.
+		if installed, _ := m.watch.Kind(filepath.Join(m.store, "plugins", filepath.Base(path))); !installed {
+			return nil, fmt.Sprintf("%s has the directive _.%.60s, which is neither one that runclerk knows nor an installed plugin", o.file.Path, path)
+		}
+		return nil, ""
+	case strings.Contains(path, "://") || !literal && r.Kind == misefile.Script:
+		return nil, "" // mise's listing names the file, and the task is closed unless we have that
+	case !literal:
+		return nil, fmt.Sprintf("%s names a file by a template (%s), so runclerk cannot tell what to trust: write the path out", o.file.Path, r.Path)
+	case strings.HasPrefix(path, "~/") || filepath.IsAbs(path):
+		path = m.resolve(dir, path)
+	}
+	return m.glob(dir, path), ""
+}
+
+func (m *mise) readTarget(kind misefile.Kind, path string, o origin) error {
+	c := o.claim
+	switch kind {
+	case misefile.Include:
+		return m.include(path, o.base, c)
+	case misefile.Script:
+		return m.readTask(path, o.base, c)
+	case misefile.UsageSpec:
+		return m.readUsageSpec(path, o.base, c)
+	case misefile.Dotenv, misefile.EnvFile:
+		c = claim{runner: "mise", role: events.RoleData, dotenv: true}
+	}
+	if o.claim.supplied && !tree.Within(m.repository(), path) {
+		return nil // the user's own variables stay out of tasks, unless a grant shows their files
+	}
+	_, err := m.add(path, c)
+	return err
+}
+
+func (m *mise) readUsageSpec(path, base string, c claim) error {
+	f, err := m.add(path, c)
+	if f == nil || m.parsed[path] != nil {
+		return err
+	}
+	config, ok := misefile.ParseUsage(f.Content)
+	if !ok {
+		return fmt.Errorf("%s includes a file by a path that runclerk cannot work out: write the path out", f.Path)
+	}
+	return m.follow(f, config, base, c)
+}
+
 // templateValues returns what a template in a path can be filled with, without running anything.
-func (m *mise) templateValues(config *misefile.Config, base string) map[string]string {
-	values := map[string]string{"config_root": base, "cwd": m.Root, "env.HOME": m.home}
+// The config belongs to the folder base, and root is its config_root.
+func (m *mise) templateValues(config *misefile.Config, base, root string) map[string]string {
+	values := map[string]string{"config_root": root, "cwd": m.Root, "env.HOME": m.home}
+	for name, usual := range map[string]string{"config": ".config", "data": ".local/share", "cache": ".cache", "state": ".local/state"} {
+		values["xdg_"+name+"_home"] = filepath.Join(m.home, usual)
+	}
 	if env := m.Env["MISE_ENV"]; env != "" {
 		values["env.MISE_ENV"] = env
 	}
-	for _, path := range m.active {
-		for name, value := range m.parsed[path].Vars {
-			values["vars."+name] = value
+	var configs []*misefile.Config // weakest first
+	for _, path := range slices.Concat(m.active, m.scopes[base]) {
+		if !slices.Contains(configs, m.parsed[path]) {
+			configs = append(configs, m.parsed[path])
 		}
 	}
-	for name, value := range config.Vars {
-		values["vars."+name] = value
+	if !slices.Contains(configs, config) {
+		configs = append(configs, config)
+	}
+	for _, c := range configs {
+		for name, value := range c.Vars {
+			values["vars."+name] = value
+		}
 	}
 	return values
 }
@@ -77,7 +191,7 @@ func (m *mise) templateValues(config *misefile.Config, base string) map[string]s
 func (m *mise) literalPaths(dir string, written []string) []string {
 	var paths []string
 	for _, text := range written {
-		if path, ok := misefile.Expand(text, m.templateValues(&misefile.Config{}, dir)); ok {
+		if path, ok := misefile.Expand(text, m.templateValues(&misefile.Config{}, dir, dir)); ok {
 			paths = append(paths, m.resolve(dir, path))
 		}
 	}
@@ -99,7 +213,7 @@ func (m *mise) include(path, base string, c claim) error {
 
 func (m *mise) walk(path string, parents []os.FileInfo, visit func(path string) error) error {
 	if m.walked++; m.walked > maxWalk {
-		return fmt.Errorf("the task folders hold over %d files: narrow task_config.includes", maxWalk)
+		return errLongWalk
 	}
 	info, _ := os.Stat(path)
 	if info == nil || !info.IsDir() {

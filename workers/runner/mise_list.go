@@ -36,9 +36,14 @@ func (m *mise) list(ctx context.Context, program string) (listing, error) {
 	for range maxRounds {
 		m.trustFiles(&m.base)
 		call := m.call(func(f *file) bool { return f.runner == "mise" }, program)
-		s, err := m.survey(ctx, m.Host, call.with(call.Argv, safeMode))
+		call = call.with(call.Argv, safeMode)
+		if m.anyConfig((*misefile.Config).HasTaskDefaults) && m.anyConfig(func(c *misefile.Config) bool { return c.Experimental }) {
+			// Safe mode ignores the project's settings, and so would hide what the defaults add to a task.
+			call.Env["MISE_EXPERIMENTAL"] = "1"
+		}
+		s, err := m.survey(ctx, m.Host, call)
 		if _, failed := errors.AsType[*ExitError](err); failed && m.partial {
-			s, err = m.survey(ctx, m.Host, defused(call.with(call.Argv, safeMode)))
+			s, err = m.survey(ctx, m.Host, defused(call))
 		}
 		if m.partial {
 			found.evaluate = m.evaluate
@@ -122,7 +127,7 @@ func (m *mise) catchUp(s *survey) error {
 		switch path := config.Path; {
 		case m.files[path] != nil || m.isGlobal(path):
 		case strings.HasSuffix(path, ".toml") && !versionFile.MatchString(filepath.Base(path)):
-			err = cmp.Or(err, m.readConfig(path, m.Root, usual(path)))
+			err = cmp.Or(err, m.readConfig(path, configRoot(path), usual(path)))
 		default:
 			_, _ = m.add(path, claim{runner: "mise", role: events.RoleData})
 		}
@@ -138,18 +143,40 @@ func (m *mise) catchUp(s *survey) error {
 			err = cmp.Or(err, m.readTask(path, m.Root, claim{runner: "mise", referred: true}))
 		}
 	}
+	return cmp.Or(err, m.followInherited(s))
+}
+
+// followInherited reads the files that tasks get from templates and from a monorepo's defaults.
+func (m *mise) followInherited(s *survey) error {
+	var err error
+	project := m.describe(s)
+	for _, e := range s.entries {
+		directives := project.Directives(&e)
+		if len(directives) == 0 {
+			continue
+		}
+		for _, o := range m.origins {
+			if o.file.path == e.Source || slices.Contains(e.ConfigSources, o.file.path) {
+				err = cmp.Or(err, m.followAll(o, directives))
+			}
+		}
+	}
 	return err
 }
 
-func (m *mise) listing(s *survey) listing {
-	project := misefile.Project{Entries: s.entries, Usage: s.usage, Prefix: m.prefix, Files: map[string]misefile.File{}}
+func (m *mise) describe(s *survey) *misefile.Project {
+	project := &misefile.Project{Entries: s.entries, Usage: s.usage, Prefix: m.prefix, Files: map[string]misefile.File{}}
 	for path, config := range m.parsed {
 		project.Files[path] = misefile.File{Config: config, Content: m.files[path].Content}
 	}
 	for _, path := range m.active {
 		project.Active = append(project.Active, m.parsed[path])
 	}
-	tasks, needs := project.Tasks()
+	return project
+}
+
+func (m *mise) listing(s *survey) listing {
+	tasks, needs := m.describe(s).Tasks()
 	for i := range tasks {
 		t := &tasks[i]
 		t.Argv = []string{"mise", "run", "--no-timings", t.Name, "--"}
@@ -158,5 +185,10 @@ func (m *mise) listing(s *survey) listing {
 		}
 		needs[t.Name] = append(needs[t.Name], m.subprojectTools(t.Name)...)
 	}
-	return listing{tasks: tasks, missing: s.missing(tasks, needs)}
+	found := listing{tasks: tasks, missing: s.missing(tasks, needs)}
+	if slices.ContainsFunc(m.active, func(path string) bool { return m.parsed[path].InfersTasks && !m.files[path].supplied }) {
+		found.warnings = []string{"the tasks that mise infers from package.json (task.auto_infer) are not offered, " +
+			"since that file is source code: define those that agents need in mise's config"}
+	}
+	return found
 }

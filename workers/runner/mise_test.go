@@ -31,7 +31,6 @@ confirm = "Sure?"
 all = { description = "Everything", depends = ["lint:*"], depends_post = [{ task = "drop", args = ["x"] }] }
 steps = { run = ["true", { task = "lb x" }, { tasks = ["script"] }] }
 drop = { extends = "careful", run = "true" }
-"--help" = "true"
 `, "\n", "\r\n"),
 			"mise-tasks/script.sh": "#!/bin/sh\n#MISE description=\"A file\"\n#MISE depends=[\n#MISE   \"lint:a\"\n#MISE ]\n#MISE confirm=\"Sure?\"\n",
 		}, []string{

@@ -45,6 +45,7 @@ type file struct {
 	runner string
 	// supplied is set if the runner shows the file by its own means, or leaves it hidden.
 	supplied bool
+	dotenv   bool // a runner loads variables from it
 }
 
 // A claim is a runner's reason to read a file.
@@ -60,9 +61,7 @@ type claim struct {
 // add records a file. It returns nil for one that does not exist, and watches for it.
 func (p *project) add(path string, c claim) (*file, error) {
 	if f := p.files[path]; f != nil {
-		if c.dotenv {
-			c.role = dotenvRole(f.Content)
-		}
+		f.dotenv = f.dotenv || c.dotenv
 		if c.role == events.RoleDefinition || f.Role == events.RoleData {
 			f.Role = c.role
 		}
@@ -81,7 +80,8 @@ func (p *project) add(path string, c claim) (*file, error) {
 		return nil, fmt.Errorf("the config is over the limit of %d files or %d MiB", maxFiles, maxTotalBytes>>20)
 	}
 	content, executable, err := p.watch.Read(path)
-	if errors.Is(err, fs.ErrNotExist) || err != nil && c.role == events.RoleData {
+	// A runner cannot read what we cannot, unless only our limit is in the way.
+	if errors.Is(err, fs.ErrNotExist) || err != nil && c.role == events.RoleData && !errors.Is(err, tree.ErrTooLarge) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -89,10 +89,7 @@ func (p *project) add(path string, c claim) (*file, error) {
 	if tree.Real(path) != target {
 		return nil, fmt.Errorf("%s was replaced while it was read: try again", p.name(path))
 	}
-	if c.dotenv {
-		c.role = dotenvRole(content)
-	}
-	f := &file{path: path, runner: c.runner, supplied: c.supplied, File: File{
+	f := &file{path: path, runner: c.runner, supplied: c.supplied, dotenv: c.dotenv, File: File{
 		File:    events.File{Path: p.name(path), Digest: tree.Sum(content), Executable: executable, Role: c.role},
 		Abs:     target,
 		Content: content,
@@ -107,11 +104,11 @@ func (p *project) add(path string, c claim) (*file, error) {
 }
 
 // mayShow reports whether a data file may be read and shown to tasks. Data needs no trust, so it
-// must not be a way to the user's files: it lies in the project, or plainly in a folder above it
-// that is not the home.
+// must not be a way to the user's files: it lies in the project's repository, which tasks see
+// anyway, or plainly in a folder above the project that is not the home.
 func (p *project) mayShow(path, target string) bool {
 	dir := filepath.Dir(path)
-	return tree.Within(p.Root, target) || target == path && tree.Within(dir, p.Root) && !tree.Within(dir, cmp.Or(p.home, "/"))
+	return tree.Within(p.repository(), target) || target == path && tree.Within(dir, p.Root) && !tree.Within(dir, cmp.Or(p.home, "/"))
 }
 
 // name returns a path as a [events.File] has it.

@@ -86,6 +86,8 @@ type about struct {
 // A listing is one runner's tasks.
 type listing struct {
 	tasks []wire.Task
+	// warnings names what the config defines and we do not offer. They quote no file.
+	warnings []string
 	// missing holds, by task, the tools that it needs and that are not installed.
 	missing map[string][]string
 	// evaluate, if set, lists again with project code run. It may be set although listing failed.

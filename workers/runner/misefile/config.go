@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"runtime"
 	"slices"
@@ -16,12 +17,11 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-// A Config is what one file says and mise's listings do not. Paths are as written.
+// A Config is what one file says and mise's listings do not.
 type Config struct {
-	Includes []string // files and folders of tasks
-	Sourced  []string // scripts that set variables
-	Scripts  []string // the files of tasks
-	Dotenv   []string
+	References []Reference
+	// Unknown holds the keys, outside any task, that we do not know and that could name a file or a task.
+	Unknown []string
 
 	Monorepo    bool
 	Subprojects []string          // patterns
@@ -29,15 +29,21 @@ type Config struct {
 	Tools       []Tool
 	// HasSettings is set if the file has settings, which mise ignores in safe mode.
 	HasSettings bool
+	// Experimental and InfersTasks are two of those settings.
+	Experimental, InfersTasks bool
 	// Templated is set if a listing may have to fill in a template of the file's.
 	Templated bool
 	// VersionFiles is set if tools' own files, such as .nvmrc, may choose versions.
 	VersionFiles bool
 
 	timeout, shell string
-	tasks          map[string]definition // a script's one task has no name
-	templates      map[string]definition
+	tasks          map[string]*definition // a script's one task has no name
+	templates      map[string]*definition
+	defaults       map[string]*definition // for a monorepo's tasks of each name
 }
+
+// HasTaskDefaults reports whether the file has monorepo.task_defaults.
+func (c *Config) HasTaskDefaults() bool { return len(c.defaults) > 0 }
 
 // A Tool is a request for one version of a tool.
 type Tool struct{ Name, Version string }
@@ -46,8 +52,10 @@ func (t Tool) String() string { return t.Name + "@" + t.Version }
 
 type definition struct {
 	confirm, rawArgs bool
-	extends          string
-	question         string // what confirm asks
+	extends          []string
+	closed           string      // why the task may not run, if we do not understand it
+	directives       []Reference // those of its env and vars
+	question         string      // what confirm asks
 	// usesArguments is set if an argument may go somewhere other than the task's scripts.
 	usesArguments bool
 }
@@ -65,13 +73,13 @@ func decode(content []byte) (table, error) {
 func ParseConfig(content []byte) (*Config, error) {
 	t, err := decode(content)
 	c := &Config{
-		Includes:     texts(at(t, "task_config", "includes")),
-		Dotenv:       slices.Concat(texts(t["env_file"]), texts(t["dotenv"]), texts(at(t, "settings", "env_file"))),
 		Monorepo:     t["monorepo_root"] == true || t["experimental_monorepo_root"] == true,
 		Subprojects:  texts(at(t, "monorepo", "config_roots")),
 		Vars:         map[string]string{},
 		Tools:        tools(t["tools"]),
 		HasSettings:  t["settings"] != nil,
+		Experimental: at(t, "settings", "experimental") == true,
+		InfersTasks:  len(texts(at(t, "settings", "task", "auto_infer"))) > 0,
 		Templated:    templated(t),
 		VersionFiles: at(t, "settings", "idiomatic_version_file_enable_tools") != nil,
 		timeout:      firstText(at(t, "settings", "task", "timeout"), at(t, "settings", "task_timeout")),
@@ -84,7 +92,14 @@ func ParseConfig(content []byte) (*Config, error) {
 			}
 		}
 	}
-	c.directives(t)
+	c.refer(Include, nil, texts(at(t, "task_config", "includes"))...)
+	c.refer(Dotenv, nil, slices.Concat(texts(t["env_file"]), texts(t["dotenv"]))...)
+	c.refer(EnvFile, nil, texts(at(t, "settings", "env_file"))...)
+	c.Unknown = slices.Concat(
+		c.directives(t, nil), unknownKeys("", t, configKeys),
+		unknownKeys("task_config.", t["task_config"], taskConfigKeys), unknownKeys("monorepo.", t["monorepo"], monorepoKeys),
+	)
+	c.defaults = c.definitions(asTable(at(t, "monorepo", "task_defaults")))
 	c.tasks, c.templates = c.definitions(asTable(t["tasks"])), c.definitions(asTable(t["task_templates"]))
 	return c, err
 }
@@ -99,82 +114,90 @@ func ParseTasks(content []byte) (*Config, error) {
 
 var (
 	headerLine = regexp.MustCompile(`(?m)^(?:#|//|::)\s*\[?(MISE|USAGE)\]?(.*)$`)
-	headerKey  = regexp.MustCompile(`^\s*[\w."'-]+\s*=`)
+	headerKey  = regexp.MustCompile(`^\s+[\w."'-]+\s*=`)
 )
 
-// ParseScript reads the #MISE comments of a file task.
+// ParseScript reads the #MISE and #USAGE comments of a file task.
 func ParseScript(content []byte) *Config {
 	const maxEntryBytes = 64 << 10
-	c := &Config{}
-	var task definition
+	task := &definition{}
+	c := &Config{tasks: map[string]*definition{"": task}}
 	var entry []byte // a value may go on over several lines
-	for _, line := range headerLine.FindAllSubmatch(content, -1) {
+	var usage strings.Builder
+	for _, line := range headerLine.FindAllSubmatch(bytes.TrimPrefix(content, []byte("\ufeff")), -1) {
 		c.Templated = c.Templated || HasTemplate(line[2])
 		if string(line[1]) != "MISE" || entry == nil && !headerKey.Match(line[2]) || len(entry) > maxEntryBytes {
+			usage.WriteString(string(line[2]) + "\n")
 			continue
 		}
 		entry = append(append(entry, line[2]...), '\n')
 		if t, err := decode(entry); err == nil {
-			task, entry = task.with(c.definition(t)), nil
+			c.define(task, t)
+			entry = nil
 		}
 	}
-	c.tasks = map[string]definition{"": task}
+	if entry != nil {
+		task.close(fmt.Sprintf("runclerk cannot read its #MISE comments from %.40q on", bytes.TrimSpace(entry)))
+	}
+	if !c.usageIncludes(usage.String(), task) {
+		task.close(unreadableInclude)
+	}
 	return c
 }
 
-func (c *Config) definitions(tasks table) map[string]definition {
-	found := map[string]definition{}
+func (c *Config) definitions(tasks table) map[string]*definition {
+	found := map[string]*definition{}
 	for _, name := range slices.Sorted(maps.Keys(tasks)) {
-		found[name] = c.definition(asTable(tasks[name]))
+		// mise lists "deploy.prod" as "deploy", unless another task has that name.
+		stem := strings.TrimSuffix(name, path.Ext(name))
+		if stem == "" || tasks[stem] != nil {
+			stem = name
+		}
+		found[stem] = cmp.Or(found[stem], &definition{})
+		found[name] = found[stem]
+		c.define(found[name], asTable(tasks[name]))
 	}
 	return found
 }
 
 var argumentUse = regexp.MustCompile(`usage[._\[]|\{[{%][^}]*\busage\b`)
 
-func (c *Config) definition(task table) definition {
-	c.directives(task)
-	c.Scripts = append(c.Scripts, texts(task["file"])...)
-	d := definition{confirm: task["confirm"] != nil, rawArgs: task["raw_args"] == true, extends: firstText(task["extends"])}
-	d.question = firstText(task["confirm"], at(task, "confirm", "message"))
+// define adds what a table says to a task's definition.
+func (c *Config) define(d *definition, task table) {
+	c.refer(Script, d, texts(task["file"])...)
+	if !c.usageIncludes(firstText(task["usage"]), d) {
+		d.close(unreadableInclude)
+	}
+	if unknown := slices.Concat(c.directives(task, d), unknownKeys("", task, taskKeys)); len(unknown) > 0 {
+		d.close(fmt.Sprintf("it has the key %.60q, which runclerk does not know and which may name a file or a task: remove it, or upgrade runclerk", unknown[0]))
+	}
+	if task["daemons"] != nil && task["daemons"] != false {
+		d.close("it starts daemons, which may run other tasks unseen: start them in its script instead")
+	}
+	own := &definition{confirm: task["confirm"] != nil, rawArgs: task["raw_args"] == true, extends: texts(task["extends"])}
+	own.question = firstText(task["confirm"], at(task, "confirm", "message"))
 	for key, value := range task {
 		if !slices.Contains([]string{"run", "run_windows", "usage", "description", "confirm"}, key) {
-			d.usesArguments = d.usesArguments || argumentUse.MatchString(fmt.Sprint(value))
+			own.usesArguments = own.usesArguments || argumentUse.MatchString(fmt.Sprint(value))
 		}
 	}
-	return d
+	d.merge(own)
 }
 
-func (d definition) with(other definition) definition {
-	if other.extends != "" {
-		d.extends = other.extends
+func (d *definition) close(reason string) { d.closed = cmp.Or(d.closed, reason) }
+
+// merge adds another definition of the same task, which may be nil.
+func (d *definition) merge(other *definition) {
+	if other == nil {
+		return
 	}
+	d.close(other.closed)
+	d.extends = append(d.extends, other.extends...)
+	d.directives = append(d.directives, other.directives...)
 	d.question = cmp.Or(d.question, other.question)
 	d.confirm = d.confirm || other.confirm
 	d.rawArgs = d.rawArgs || other.rawArgs
 	d.usesArguments = d.usesArguments || other.usesArguments
-	return d
-}
-
-// directives finds _.source and _.file in the env and vars of a config or a task.
-func (c *Config) directives(t table) {
-	for _, section := range slices.Concat(each(t["env"]), each(t["vars"])) {
-		for _, key := range []string{"_", "mise"} {
-			c.Sourced = append(c.Sourced, directivePaths(at(section, key, "source"))...)
-			c.Dotenv = append(c.Dotenv, directivePaths(at(section, key, "file"))...)
-		}
-	}
-}
-
-func directivePaths(value any) []string {
-	var paths []string
-	for _, item := range each(value) {
-		paths = slices.Concat(paths, texts(item))
-		for _, key := range []string{"path", "paths", "value", "values"} {
-			paths = append(paths, texts(at(item, key))...)
-		}
-	}
-	return paths
 }
 
 // tools reads a tools table, leaving out those for another system.

@@ -2,6 +2,7 @@ package misefile
 
 import (
 	"encoding/json"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -10,8 +11,10 @@ import (
 
 // A reference names other tasks: in depends, depends_post or among the steps of run.
 type reference struct {
-	names    []string
-	forwards bool // it mentions the task's own arguments
+	calls    []string // each is a name or a pattern, maybe between variables and arguments
+	optional bool
+	unknown  string // its JSON, if it is in a form that we do not know
+	forwards bool   // it mentions the task's own arguments
 }
 
 func (r *reference) UnmarshalJSON(data []byte) error {
@@ -19,18 +22,35 @@ func (r *reference) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &value); err != nil {
 		return err
 	}
-	r.forwards = argumentUse.Match(data)
-	for _, call := range slices.Concat([]string{firstText(each(value)...)}, texts(at(value, "task")), texts(at(value, "tasks"))) {
-		// Arguments may follow the name, which may itself hold spaces.
-		name, _, _ := strings.Cut(templateTag.ReplaceAllStringFunc(call, func(tag string) string { return strings.ReplaceAll(tag, " ", "") }), " ")
-		if name != "" {
-			r.names = append(r.names, name)
-		}
-		if name != call && !HasTemplate([]byte(call)) {
-			r.names = append(r.names, call)
-		}
+	r.forwards, r.optional = argumentUse.Match(data), at(value, "optional") == true
+	items := slices.Concat(each(at(value, "task")), each(at(value, "tasks")))
+	if asTable(value) == nil {
+		items = each(value)
+		items = items[:min(1, len(items))] // the rest are arguments
+	}
+	r.calls = texts(items)
+	noTasks := asTable(value) != nil && at(value, "tasks") != nil // an empty list of them is fine
+	if len(r.calls) < len(items) || len(items) == 0 && !noTasks || unknownKeys("", value, referenceKeys) != nil {
+		compact, _ := json.Marshal(value)
+		r.unknown = string(compact)
 	}
 	return nil
+}
+
+var leadingVariables = regexp.MustCompile(`^\s*(?:\w+=(?:"[^"]*"|'[^']*'|\S)*\s+)*`)
+
+// namesIn returns the names that a call may mean. Arguments may follow a name, which may itself hold spaces.
+func namesIn(call string) []string {
+	packed := templateTag.ReplaceAllStringFunc(call, func(tag string) string { return strings.Join(strings.Fields(tag), "") })
+	words := strings.Fields(leadingVariables.ReplaceAllString(packed, ""))
+	if len(words) == 0 {
+		return nil
+	}
+	name := strings.Trim(words[0], `"'`)
+	if name == call || HasTemplate([]byte(call)) {
+		return []string{name}
+	}
+	return []string{name, call}
 }
 
 // steps returns the task's scripts, and all its references to other tasks.
@@ -54,10 +74,12 @@ type graph struct {
 	byName map[string][]int // names, aliases, and the patterns met so far
 	names  []string         // the names and aliases alone
 	edges  [][]int
+	// unclear says, for each task, why its edges may not be all. It is empty for most.
+	unclear []string
 }
 
 func newGraph(entries []Entry) *graph {
-	g := &graph{byName: map[string][]int{}, edges: make([][]int, len(entries))}
+	g := &graph{byName: map[string][]int{}, edges: make([][]int, len(entries)), unclear: make([]string, len(entries))}
 	for i, e := range entries {
 		prefix, name := splitName(e.Name)
 		for _, other := range slices.Concat([]string{name, name + path.Ext(e.File), strings.TrimSuffix(name, path.Ext(name))}, e.Aliases) {
@@ -71,12 +93,31 @@ func newGraph(entries []Entry) *graph {
 		prefix, _ := splitName(entries[i].Name)
 		_, references := entries[i].steps()
 		for _, r := range references {
-			for _, name := range r.names {
-				g.edges[i] = append(g.edges[i], g.resolve(prefix, name)...)
-			}
+			g.link(i, prefix, r)
 		}
 	}
 	return g
+}
+
+// link adds a reference's edges. If it names no task that we know, mise may still find one in it.
+func (g *graph) link(from int, prefix string, r reference) {
+	if r.unknown != "" {
+		g.unclear[from] = fmt.Sprintf("it refers to other tasks in a form that runclerk does not know (%.80s): name them", r.unknown)
+	}
+	for _, call := range r.calls {
+		found := r.optional
+		for _, name := range namesIn(call) {
+			tasks := g.resolve(prefix, name)
+			if len(tasks) == 0 { // mise may list the task without its extension
+				tasks = g.resolve(prefix, strings.TrimSuffix(name, path.Ext(name)))
+			}
+			g.edges[from] = append(g.edges[from], tasks...)
+			found = found || len(tasks) > 0 || wildcard.MatchString(name)
+		}
+		if !found {
+			g.unclear[from] = fmt.Sprintf("it depends on %.80q, which is no task that runclerk can find", call)
+		}
+	}
 }
 
 func (g *graph) resolve(prefix, name string) []int {

@@ -58,7 +58,7 @@ func FuzzTasks(f *testing.F) {
 			Usage: []byte(usage),
 			Files: map[string]File{"/config": {config, nil}, "/script": {ParseScript([]byte(content)), []byte(script)}},
 			Entries: []Entry{
-				{Name: "//a:b", Source: "/config", Run: []json.RawMessage{step}, Depends: []reference{{names: []string{dependency}}}},
+				{Name: "//a:b", Source: "/config", Run: []json.RawMessage{step}, Depends: []reference{{calls: []string{dependency}}}},
 				{Name: "file", Source: "/script", File: "/script"},
 			},
 		}

@@ -65,7 +65,7 @@ type File struct {
 type Project struct {
 	Entries []Entry
 	Usage   []byte          // `mise tasks ls --usage`, or nil if that failed
-	Files   map[string]File // by path; a task that needs any other file is dropped
+	Files   map[string]File // by path; a task that needs any other file is closed
 	// Active holds the configs in force in the project's own folder, weakest first.
 	Active []*Config
 	// Prefix is what the names of that folder's tasks start with in a monorepo, such as "//:".
@@ -95,33 +95,46 @@ func (p *Project) Tasks() ([]wire.Task, map[string][]Tool) {
 	var tasks []wire.Task
 	needs := map[string][]Tool{}
 	for i, t := range own {
-		known := p.knows(&p.Entries[i])
 		for _, d := range g.reach(i) {
-			known = known && p.knows(&p.Entries[d])
 			t.Depends = append(t.Depends, own[d].Name)
 			t.Confirm = t.Confirm || own[d].Confirm
 			t.RunsArguments = t.RunsArguments || forwards[i] && own[d].RunsArguments
 		}
-		// mise would read these names as a flag, a script or a separator.
-		if known && t.Name != "" && t.Name != ":::" && !misread.MatchString(t.Name) {
-			slices.Sort(t.Depends)
-			tasks = append(tasks, t)
-			needs[t.Name] = tools(p.Entries[i].Tools)
+		slices.Sort(t.Depends)
+		t.Closed = cmp.Or(p.uncovered(&p.Entries[i]), t.Closed, g.unclear[i])
+		if t.Name == "" || misread.MatchString(t.Name) {
+			t.Closed = "`mise run` would take its name for a flag, a script or a separator: rename it"
 		}
+		tasks = append(tasks, t)
+		needs[t.Name] = tools(p.Entries[i].Tools)
 	}
 	return tasks, needs
 }
 
 var misread = regexp.MustCompile(`^(-|:|\.\.?/|/[^/]|~/)`)
 
-func (p *Project) knows(e *Entry) bool {
-	return !slices.ContainsFunc(e.Files(), func(path string) bool { return p.Files[path].Config == nil })
+// uncovered says why trust does not cover a task, if one of its files is not among the project's.
+func (p *Project) uncovered(e *Entry) string {
+	for _, file := range e.Files() {
+		switch {
+		case p.Files[file].Config != nil:
+		case path.Base(file) == "package.json":
+			return "mise infers it from package.json, which is source code: define the task in mise's config"
+		default:
+			return fmt.Sprintf("it comes from %.200s, which is missing, remote or chosen by a template, so trust cannot cover it", file)
+		}
+	}
+	return ""
 }
+
+// Directives returns what the task's env and vars refer to, with those that it inherits. mise
+// looks for these files from the task's own, wherever the directive is written.
+func (p *Project) Directives(e *Entry) []Reference { return p.definition(e).directives }
 
 // task describes an entry apart from its dependencies, and reports whether it hands them arguments.
 func (p *Project) task(e *Entry, specs map[string]spec, inline []string) (t wire.Task, forwards bool) {
 	d := p.definition(e)
-	t = wire.Task{Name: e.Name, Description: e.Description, Aliases: p.aliases(e), Exposure: wire.Open, Confirm: d.confirm}
+	t = wire.Task{Name: e.Name, Description: e.Description, Aliases: p.aliases(e), Exposure: wire.Open, Confirm: d.confirm, Closed: d.closed}
 	if e.Hide {
 		t.Exposure = wire.Private
 	}
@@ -148,25 +161,35 @@ func (p *Project) task(e *Entry, specs map[string]spec, inline []string) (t wire
 	setParameters(&t, s, b, unsure || !s.declared(), forwards)
 	// An argument in a dependency's name chooses the task that runs.
 	t.RunsArguments = t.RunsArguments || slices.ContainsFunc(references, func(r reference) bool {
-		return slices.ContainsFunc(r.names, argumentUse.MatchString)
+		return slices.ContainsFunc(r.calls, func(call string) bool {
+			return slices.ContainsFunc(namesIn(call), argumentUse.MatchString)
+		})
 	})
 	return t, forwards
 }
 
-// definition merges what each of the task's files, and the templates that it extends, say of it.
+// definition merges what each of the task's files, a monorepo's defaults and the templates that it
+// extends say of it.
 func (p *Project) definition(e *Entry) definition {
 	var d definition
 	_, name := splitName(e.Name)
 	for _, file := range e.Files() {
 		if c := p.Files[file].Config; c != nil {
-			d = d.with(c.tasks[""]).with(c.tasks[name]).with(c.tasks[name+path.Ext(e.File)])
+			for _, key := range []string{"", name, name + path.Ext(e.File)} {
+				d.merge(c.tasks[key])
+			}
 		}
 	}
-	for seen := map[string]bool{"": true}; !seen[d.extends]; {
-		template := d.extends
-		seen[template] = true
-		for _, file := range p.Files {
-			d = d.with(file.templates[template])
+	for _, c := range p.Active {
+		d.merge(c.defaults[name])
+	}
+	seen := map[string]bool{}
+	for i := 0; i < len(d.extends); i++ { // the list grows as templates extend others
+		if template := d.extends[i]; !seen[template] {
+			seen[template] = true
+			for _, file := range p.Files {
+				d.merge(file.templates[template])
+			}
 		}
 	}
 	return d

@@ -1,0 +1,127 @@
+package runner
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/runclerk/runclerk/events"
+)
+
+// markSteeringDotenv makes a definition of each dotenv file that can change what a runner executes:
+// by a variable that a runner or a shell obeys, or by shell syntax in a value that a template may
+// paste into a script. Any other dotenv file stays data.
+func (p *project) markSteeringDotenv() {
+	var dotenvs []*file
+	for _, f := range p.files {
+		if f.dotenv && f.Role == events.RoleData {
+			dotenvs = append(dotenvs, f)
+		}
+	}
+	if len(dotenvs) == 0 {
+		return
+	}
+	read := p.templateVariables()
+	steers := func(v variable) bool {
+		return obeyed.MatchString(v.name) || !v.plain && (read[v.name] || read[anyVariable])
+	}
+	for _, f := range dotenvs {
+		if slices.ContainsFunc(variablesIn(f.path, f.Content), steers) {
+			f.Role = events.RoleOverride
+		}
+	}
+}
+
+// obeyed matches the variables that choose what a runner or a shell executes.
+var obeyed = regexp.MustCompile(`^(?:_*MISE_\w|JUST_\w|LD_\w|BASH_\w|(?:SHELLOPTS|PATH|CI)$)`)
+
+// A variable is one assignment in a dotenv file.
+type variable struct {
+	name  string
+	plain bool // the value cannot start a command, wherever it is pasted
+}
+
+const plainText = "[^;&|<>()$`\\\\'\"\r\n]*"
+
+var (
+	plainValue = regexp.MustCompile(`^` + plainText + `$`)
+	// assignment is not tied to the start of a line, so that it holds for every dialect of dotenv.
+	assignment     = regexp.MustCompile(`(?:^|[^\w$])(\w+)["']?\s*[=:]`)
+	plainLineValue = regexp.MustCompile(`^[ \t]*(?:"` + plainText + `"|'` + plainText + `'|` + plainText + `?)(?:[ \t]+#.*)?[ \t\r]*(?:\n|$)`)
+)
+
+// variablesIn returns all that a runner may take for an assignment in a file, and maybe more.
+func variablesIn(path string, content []byte) []variable {
+	text := strings.TrimPrefix(string(content), "\ufeff")
+	decoders := map[string]func([]byte, any) error{
+		".json": json.Unmarshal, ".toml": toml.Unmarshal, ".yaml": yaml.Unmarshal, ".yml": yaml.Unmarshal,
+	}
+	var variables []variable
+	if decode := decoders[filepath.Ext(path)]; decode != nil {
+		var values map[string]any
+		if decode([]byte(text), &values) == nil {
+			for name, value := range values {
+				variables = append(variables, variable{name, plainValue.MatchString(fmt.Sprint(value))})
+			}
+			return variables
+		}
+		// mise may well read what we cannot, so the file counts as setting anything.
+		return []variable{{name: "PATH"}}
+	}
+	for line := range strings.Lines(text) {
+		matches := assignment.FindAllStringSubmatchIndex(line, -1)
+		// The first value goes to the end of the line, so it speaks for any others.
+		plain := len(matches) > 0 && plainLineValue.MatchString(line[matches[0][1]:])
+		for _, span := range matches {
+			variables = append(variables, variable{line[span[2]:span[3]], plain})
+		}
+	}
+	return variables
+}
+
+// anyVariable stands for a name that a template computes.
+const anyVariable = ""
+
+var (
+	// justRead and miseRead match a template's reading of a variable. The name is missing from the
+	// match if it is computed.
+	justRead = regexp.MustCompile(`\b(?:env|env_var|env_var_or_default)\s*\(\s*(?:x?["']+(\w+)["']+\s*[,)])?`)
+	miseRead = regexp.MustCompile(`\bget_env\s*\((?:[^()]*?name\s*=\s*["'](\w+)["']\s*[,)])?|\b(?:env|vars)(?:\.(\w+)|\[(?:["'](\w+)["']\])?)`)
+	// templateCommand matches a command whose output a template takes in.
+	templateCommand = regexp.MustCompile("(?s:```.*?```)|`[^`\n]*`|\\b(?:shell|exec)\\s*\\(.*")
+	shellRead       = regexp.MustCompile(`(?:\$\{?|\bprintenv\s+)(\w+)`)
+	miseTemplate    = regexp.MustCompile(`(?s)\{[{%].*?[}%]\}`)
+	commentLine     = regexp.MustCompile(`(?m)^#.*`)
+)
+
+// templateVariables returns the variables that the config's templates may paste into a script. A
+// script's own "$NAME" is not among them: the shell keeps that text.
+func (p *project) templateVariables() map[string]bool {
+	names := map[string]bool{}
+	for _, f := range p.files {
+		if f.dotenv || f.Role == events.RoleData && !f.supplied {
+			continue
+		}
+		templates, read := commentLine.ReplaceAllString(string(f.Content), ""), justRead
+		if f.runner == "mise" {
+			tags := strings.Join(miseTemplate.FindAllString(string(f.Content), -1), "\n")
+			// A template's quotes may be escaped, as it lies in a TOML string.
+			templates, read = strings.ReplaceAll(tags, `\"`, `"`), miseRead
+		}
+		for _, match := range read.FindAllStringSubmatch(templates, -1) {
+			names[strings.Join(match[1:], "")] = true
+		}
+		for _, command := range templateCommand.FindAllString(templates, -1) {
+			for _, match := range shellRead.FindAllStringSubmatch(command, -1) {
+				names[match[1]] = true
+			}
+		}
+	}
+	return names
+}

@@ -1,0 +1,45 @@
+package runner
+
+import (
+	"errors"
+	"path/filepath"
+	"regexp"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
+)
+
+var (
+	// versionFile matches the names of tools' own files that mise can take a version from, and a few more.
+	versionFile = regexp.MustCompile(`(?i)version$|^\.\w+rc$|^(package\.json|go\.mod|global\.json|rust-toolchain\.toml|Gemfile)$`)
+	// versionByPath matches a version that is no release, but any folder of programs.
+	versionByPath = regexp.MustCompile(`(?:^|[\s"'=@\x{feff}])path:[^\s]`)
+)
+
+// findVersionFiles watches the version files in the folders that mise looks in. One that picks a
+// tool by its path defines tasks, as that line would in mise.toml.
+func (m *mise) findVersionFiles() error {
+	repository := m.repository()
+	for dir := range m.scopes {
+		if !tree.Within(repository, dir) {
+			continue
+		}
+		names, _ := m.watch.List(dir, versionFile.MatchString)
+		for _, name := range names {
+			path := filepath.Join(dir, name)
+			if !m.mayShow(path, tree.Real(path)) {
+				continue
+			}
+			content, _, err := m.watch.Read(path)
+			if errors.Is(err, tree.ErrTooLarge) {
+				return err
+			}
+			if versionByPath.Match(content) {
+				if _, err := m.add(path, claim{runner: "mise", role: events.RoleOverride}); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
