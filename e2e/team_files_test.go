@@ -109,8 +109,10 @@ func TestTeamBringsBackWhatATaskChanged(t *testing.T) {
 	// The names of so much new config do not fit in a result, and then not in a report.
 	const tasks = `d=mise-tasks; for i in $(seq 12); do d=$d/$(printf %0250d 0); done; mkdir -p $d; cd $d; for i in $(seq COUNT); do echo '#!/bin/sh' > $i; done; chmod +x *`
 	for count, want := range map[string]string{"3": "config are not brought back", "1450": "no changed file is brought back"} {
-		if said := c.alice.does(strings.Replace(tasks, "COUNT", count, 1)).stderr; !strings.Contains(said, want) || len(said) > 1000 || c.exists("mise-tasks") {
-			t.Errorf("with %s new tasks, it said %.2000s", count, said)
+		c.write(files{"do.sh": strings.Replace(tasks, "COUNT", count, 1)})
+		got := c.alice.cli("run", "do")
+		if !strings.Contains(got.stderr, want) || len(got.stderr) > 1000 || c.exists("mise-tasks") || (got.code == 0) != (count == "3") {
+			t.Errorf("with %s new tasks, it exited with %d and said %.2000s", count, got.code, got.stderr)
 		}
 	}
 

@@ -103,6 +103,10 @@ type Finished struct {
 	Result string `json:"result,omitempty"`
 	// Withheld lists its changes to config, which are not brought back to the caller.
 	Withheld []string `json:"withheld,omitempty"`
+	// LeftOut names some of the files that it wrote and Result lacks, such as ignored ones.
+	LeftOut []string `json:"left_out,omitempty"`
+	// ChangesLost is set if the worker could not send what the task changed. Reason says why.
+	ChangesLost bool `json:"changes_lost,omitempty"`
 
 	Stdout    Stream `json:"stdout,omitzero"`
 	Stderr    Stream `json:"stderr,omitzero"`

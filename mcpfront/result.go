@@ -44,11 +44,15 @@ func (a sizeArg) shape() shape {
 	return shape{look: wire.Look{Bytes: n}, outputBytes: n}
 }
 
-// outcome presents work that was waited for: any end but success is a tool error.
+// outcome presents work that was waited for: any end but success is a tool error, and so is a
+// failure to bring back its files.
 func (c *call) outcome(ctx context.Context, view wire.View, s shape) (*mcp.CallToolResult, error) {
-	c.client.Settle(ctx, &view)
+	settleErr := c.client.Settle(ctx, &view)
+	if settleErr != nil {
+		view.Notes = append(view.Notes, wire.Clip(settleErr.Error(), 800))
+	}
 	result, err := c.present(ctx, view, s)
-	if status := view.Execution.Status; err == nil && status.Final() && status != events.Succeeded {
+	if status := view.Execution.Status; err == nil && status.Final() && (status != events.Succeeded || settleErr != nil) {
 		result.IsError = true
 	}
 	return result, err

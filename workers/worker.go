@@ -242,7 +242,8 @@ func (w *Worker) report(life context.Context, id string, end events.Finished) {
 	if wire.Is(err, wire.LimitExceeded) || wire.Is(err, wire.Internal) {
 		report.Finished = events.Finished{
 			Status: end.Status, ExitCode: end.ExitCode, Stdout: end.Stdout, Stderr: end.Stderr,
-			Reason: "only its status is recorded, and no changed file is brought back: " + err.Error(),
+			ChangesLost: end.ChangesLost || end.Result != "",
+			Reason:      "only its status is recorded, and no changed file is brought back: " + err.Error(),
 		}
 		_, err = persist(life, wire.OpFinish, w.control, report)
 	}

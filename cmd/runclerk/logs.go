@@ -33,7 +33,7 @@ func (a *app) logs() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				a.settle(ctx, view)
+				err = a.settle(ctx, view)
 			} else {
 				err = a.client.Output(ctx, view.Execution.ID, false, copyTo(streams), nil)
 			}

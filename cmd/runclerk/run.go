@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -44,7 +45,8 @@ func (a *app) run() *cobra.Command {
 		Short: "Run a task as an agent would, with live output; Ctrl-C cancels it",
 		Long: "Run a task as an agent would, with live output. Ctrl-C cancels it.\n\n" +
 			"Everything after the task's name goes to the task. The exit code is the task's own, or 124 after a\n" +
-			"timeout, 130 after a cancel, and 125 if it was refused, lost or could not run.",
+			"timeout, 130 after a cancel, and 125 if it was refused, lost or could not run, or if the files\n" +
+			"that it changed on a worker could not be brought back.",
 		Args:                  takes(1, -1),
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -103,8 +105,13 @@ func (a *app) work(ctx context.Context, flags workFlags, submit func(context.Con
 	if view, err = a.client.Look(ctx, wire.Look{ID: x.ID}); err != nil {
 		return exitError{exitNotRun, err}
 	}
-	a.settle(ctx, view)
-	return conclude(view.Execution)
+	signal.Stop(interrupts) // There is nothing left to cancel.
+	settleErr := a.settle(ctx, view)
+	err = conclude(view.Execution)
+	if err != nil && settleErr != nil {
+		say("%v", err)
+	}
+	return cmp.Or(settleErr, err)
 }
 
 // followInstall shows an install that a task waits for, unless an earlier one has failed and ended it.
@@ -118,11 +125,25 @@ func (a *app) followInstall(ctx context.Context, id string) error {
 }
 
 // settle brings back what a remote task changed, and says how its run differed from a local one.
-func (a *app) settle(ctx context.Context, view wire.View) {
-	a.client.Settle(ctx, &view)
+// An interrupt lets it clean up before the process ends.
+func (a *app) settle(ctx context.Context, view wire.View) error {
+	if view.Execution.Requested.Snapshot == "" {
+		return nil
+	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second one ends it at once.
+	err := a.client.Settle(ctx, &view)
 	for _, note := range view.Record().Notes {
 		say("%s", note)
 	}
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return exitError{exitInterrupted, err}
+	}
+	return exitError{exitNotRun, err}
 }
 
 func (a *app) cancelOnInterrupt(ctx context.Context, interrupts <-chan os.Signal, ids <-chan string) {
@@ -176,7 +197,7 @@ func conclude(x events.Execution) error {
 	code := exitNotRun
 	switch end.Status {
 	case events.Succeeded:
-		if end.Reason != "" { // Such as that its changes could not be brought back.
+		if end.Reason != "" && !end.ChangesLost { // settle reports lost changes.
 			say("%s", end.Reason)
 		}
 		return nil

@@ -21,6 +21,9 @@ func (c Change) Name() string { return cmp.Or(c.To.Name, c.From.Name) }
 // Path returns the change's path, from the top of the tree.
 func (c Change) Path() string { return join(c.Dir, c.Name()) }
 
+// Removes reports whether the change leaves nothing at its path.
+func (c Change) Removes() bool { return c.To.Kind == 0 }
+
 // Diff returns the changes from one snapshot to another, by folder and name. The zero digest is an
 // empty tree. It fetches only the folders that differ, a level at a time.
 func Diff(ctx context.Context, source Source, from, to wire.Digest) (changes []Change, err error) {

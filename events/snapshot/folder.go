@@ -3,6 +3,7 @@ package snapshot
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"strings"
 	"time"
 
@@ -27,6 +28,14 @@ func pathError(op, path string, err error) error {
 		return nil
 	}
 	return &fs.PathError{Op: op, Path: path, Err: err}
+}
+
+// cause drops the name from an error, for a name that means nothing to a person.
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
 }
 
 func (f folder) close() { unix.Close(int(f)) }
@@ -58,6 +67,8 @@ func gone(err error) bool {
 
 // A stamp changes whenever a file does. It is the file's ctime, mtime and inode.
 type stamp [3]int64
+
+func (s stamp) inode() int64 { return s[2] }
 
 // settled reports whether a later write is sure to change the stamp.
 func (s stamp) settled(now time.Time) bool { return !tree.Racy(s[0], now) }
@@ -130,32 +141,21 @@ func (f folder) hash(e *Entry, buf []byte) error {
 	})
 }
 
-// create makes a file or a symlink under a name that is free.
-func (f folder) create(name string, e Entry, mode uint32, next func() ([]byte, error)) error {
-	if e.Kind == Symlink {
-		target, err := next()
-		if err != nil {
-			return err
-		}
-		return pathError("symlink", name, unix.Symlinkat(string(target), int(f), name))
-	}
-	fd, err := unix.Openat(int(f), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|noFollow, mode)
+// withFile opens a name for as long as use runs.
+func (f folder) withFile(name string, use func(*os.File) error) error {
+	fd, err := unix.Openat(int(f), name, unix.O_RDONLY|noFollow, 0)
 	if err != nil {
-		return pathError("create", name, err)
+		return pathError("open", name, err)
 	}
-	for range e.Blobs {
-		var blob []byte
-		for blob, err = next(); err == nil && len(blob) > 0; {
-			var n int
-			n, err = unix.Write(fd, blob)
-			blob = blob[max(n, 0):]
-		}
-		if err != nil {
-			break
-		}
-	}
-	if err = errors.Join(err, unix.Close(fd)); err != nil {
-		_ = unix.Unlinkat(int(f), name, 0) // The first error says more.
-	}
-	return pathError("write", name, err)
+	file := os.NewFile(uintptr(fd), name)
+	defer file.Close()
+	return use(file)
+}
+
+func (f folder) list() (entries []fs.DirEntry, err error) {
+	err = f.withFile(".", func(file *os.File) (err error) {
+		entries, err = file.ReadDir(0)
+		return err
+	})
+	return entries, err
 }

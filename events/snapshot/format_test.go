@@ -24,7 +24,8 @@ func TestNoNameLeavesItsFolderOrEntersGit(t *testing.T) {
 }
 
 func TestARescanNoticesNewRules(t *testing.T) {
-	tree, ignored := &snapshot.Tree{Path: t.TempDir()}, []string{"product"}
+	blobs := memory{}
+	tree, ignored := blobs.checkout(t, blobs.add(t, t.TempDir())), []string{"product"}
 	unignored, listed := []string{".gitignore"}, true
 	list := snapshot.Lister(func(ctx context.Context) ([]string, []string, error) {
 		listed = true
@@ -35,14 +36,15 @@ func TestARescanNoticesNewRules(t *testing.T) {
 	// It relies on a stamp only once that is old enough, and then lists no more.
 	for deadline := time.Now().Add(time.Minute); listed; {
 		listed = false
-		must(0, tree.Rescan(t.Context(), list))
+		must(tree.Rescan(t.Context(), list))
 		if time.Now().After(deadline) {
 			t.Fatal("it lists every time")
 		}
 	}
 	unignored, ignored = append(unignored, "product"), nil
 	must(0, os.WriteFile(filepath.Join(tree.Path, ".gitignore"), []byte("nothing"), 0o644))
-	if must(0, tree.Rescan(t.Context(), list)); !tree.Has("product") {
+	must(tree.Rescan(t.Context(), list))
+	if !tree.Has("product") {
 		t.Error("a file that is no longer ignored was left out")
 	}
 }

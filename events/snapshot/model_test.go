@@ -2,6 +2,7 @@ package snapshot_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"io/fs"
 	"maps"
@@ -176,53 +177,15 @@ func TestARescanFindsAllThatIsNotIgnored(t *testing.T) {
 		list := ignoring(work.Path, &calls)
 		for range 5 {
 			edit(l.T, work.Path, "o")
-			must(0, work.Rescan(l.Context(), list))
-			must(0, work.Send(l.Context(), l.server))
+			must(work.Rescan(l.Context(), list))
+			must(0, errors.Join(work.Send(l.Context(), l.server), work.Tidy()))
 			want := read(work.Path)
 			maps.DeleteFunc(want, func(file, _ string) bool { return strings.Contains("/"+file+"/", "/o/") })
 			l.equal(read(l.copyOf(work.Root).Path), want)
 			before, root := calls, work.Root
-			if must(0, work.Rescan(l.Context(), list)); calls != before || work.Root != root {
+			must(work.Rescan(l.Context(), list))
+			if calls != before || work.Root != root {
 				l.Fatal("with nothing changed, it listed the files again or found a change")
-			}
-		}
-	})
-}
-
-func TestAMergeLosesNoEdit(t *testing.T) {
-	inLabs(t, func(l lab) {
-		home := l.tree()
-		edit(l.T, home.Path)
-		edit(l.T, home.Path)
-		from := l.send(home)
-		base, work := read(home.Path), l.copyOf(from)
-		edit(l.T, work.Path)
-		edit(l.T, home.Path)
-		theirs, mine := read(work.Path), read(home.Path)
-		changed, kept, err := snapshot.Merge(l.Context(), l.server, home.Path, must(snapshot.Diff(l.Context(), l.server, from, l.send(work))))
-		must(0, err)
-		want := maps.Clone(mine)
-		for _, file := range changed {
-			if mine[file] != base[file] && mine[file] != theirs[file] {
-				l.Fatalf("the edit of %q is overwritten", file)
-			}
-			if want[file] = theirs[file]; theirs[file] == "" {
-				delete(want, file)
-			}
-		}
-		l.equal(read(home.Path), want)
-		for _, file := range slices.Concat(base.paths(), theirs.paths()) {
-			if reported := slices.Contains(changed, file) || slices.Contains(kept, file); reported != (base[file] != theirs[file]) {
-				l.Fatalf("%q is reported: %t", file, reported)
-			}
-		}
-		// Only an edit at a path, above it or below it may hold a change back. So may an empty folder.
-		for _, file := range kept {
-			near := func(other string) bool {
-				return mine[other] != base[other] && (strings.HasPrefix(file+"/", other+"/") || strings.HasPrefix(other, file+"/"))
-			}
-			if info, err := os.Lstat(filepath.Join(home.Path, file)); (err != nil || !info.IsDir()) && !slices.ContainsFunc(slices.Concat(base.paths(), mine.paths()), near) {
-				l.Fatalf("%q is held back for no reason", file)
 			}
 		}
 	})

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 )
@@ -31,25 +29,56 @@ type surveyed struct {
 // Rescan makes the snapshot of a checkout that a task has run in: the files that it had, and the new
 // ones that are not ignored. Listing costs more than a short task, so it does that only if there is
 // a name that it has not met, or a .gitignore has changed.
-func (t *Tree) Rescan(ctx context.Context, list Lister) error {
+//
+// It also returns some of what the task wrote and the snapshot lacks. Ignored folders can be huge,
+// so it looks into them only if a file is gone, which may have been moved there.
+func (t *Tree) Rescan(ctx context.Context, list Lister) (leftOut []string, err error) {
 	top, err := openTop(t.Path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer top.close()
 	var paths []string
 	if now := time.Now(); !t.explains(top, ".", now) {
 		var ignored []string
 		if paths, ignored, err = list(ctx); err != nil {
-			return err
+			return nil, err
 		}
+		paths = slices.DeleteFunc(paths, func(path string) bool { return t.isOldProduct(top, path) })
 		t.survey = newSurvey(top, paths, ignored, now)
 	} else if t.verify(ctx, top, now) == nil {
-		return nil
+		return nil, nil
 	}
-	_, err = t.Scan(ctx, append(paths, t.Paths()...))
-	return err
+	t.untidy = true
+	had := t.Paths()
+	if _, err := t.Scan(ctx, append(paths, had...)); err != nil {
+		return nil, err
+	}
+	removed := slices.ContainsFunc(had, func(path string) bool { return !t.Has(path) })
+	return t.leftOut(top, removed), nil
 }
+
+// isOldProduct reports whether an earlier task made a file, which this one has only ceased to ignore.
+func (t *Tree) isOldProduct(top folder, path string) bool {
+	wasIgnored := t.ignored[path]
+	dir, name := split(path)
+	for above := dir; above != "." && !wasIgnored; above, _ = split(above) {
+		wasIgnored = t.ignored[above+"/"]
+	}
+	if !wasIgnored {
+		return false
+	}
+	f, err := top.open(dir, false)
+	if err != nil {
+		return false
+	}
+	defer f.close()
+	_, stamp, _, err := f.stat(name)
+	return err == nil && !t.touched(stamp)
+}
+
+// touched reports whether a file may have changed since the checkout was lent.
+func (t *Tree) touched(s stamp) bool { return !s.settled(t.lentAt) }
 
 func newSurvey(top folder, unignored, ignored []string, now time.Time) survey {
 	s := survey{ignored: map[string]bool{}, rules: map[string]stamp{}}
@@ -77,9 +106,12 @@ func (t *Tree) explains(f folder, dir string, now time.Time) bool {
 			return false
 		}
 	}
-	_, current, _, err := f.stat(".")
+	_, current, mode, err := f.stat(".")
+	if err != nil || mode != t.modeOf(Folder) {
+		return false
+	}
 	was, ok := t.folders[dir]
-	if err != nil || !ok || was.stamp != current {
+	if !ok || was.stamp != current {
 		if was.below, ok = t.explainNames(f, dir); !ok {
 			return false
 		}
@@ -101,29 +133,26 @@ func (t *Tree) explains(f folder, dir string, now time.Time) bool {
 }
 
 func (t *Tree) explainNames(f folder, dir string) (below []string, ok bool) {
-	own, err := f.open(".", false)
-	if err != nil {
-		return nil, false
-	}
-	file := os.NewFile(uintptr(own), filepath.Join(t.Path, dir))
-	defer file.Close()
-	entries, err := file.ReadDir(0)
+	entries, err := f.list()
 	for _, e := range entries {
 		if e.IsDir() {
-			if !t.ignored[join(dir, e.Name())+"/"] {
+			if !t.isIgnored(dir, e) {
 				below = append(below, e.Name())
 			}
-		} else if _, held := t.seen[dir].find(e.Name()); !held && !t.ignored[join(dir, e.Name())] {
+		} else if _, held := t.seen[dir].find(e.Name()); !held && !t.isIgnored(dir, e) {
 			return nil, false
 		}
 	}
-	return below, err == nil
+	return below, err == nil && (len(entries) > 0 || dir == ".")
 }
 
 // verify returns an error unless each file of the snapshot is as it was.
 func (t *Tree) verify(ctx context.Context, top folder, now time.Time) error {
 	dirs := slices.DeleteFunc(slices.Collect(maps.Keys(t.seen)), func(dir string) bool { return len(t.seen[dir].Files) == 0 })
 	return eachFolder(ctx, top, dirs, func(string) error { return errChanged }, func(f folder, dir string) error {
+		if _, _, mode, _ := f.stat("."); mode != t.modeOf(Folder) {
+			return errChanged
+		}
 		for i := range t.seen[dir].Files {
 			was := &t.seen[dir].Files[i]
 			found, current, _, err := f.stat(was.Name)
@@ -133,7 +162,7 @@ func (t *Tree) verify(ctx context.Context, top folder, now time.Time) error {
 			if current == was.Stamp {
 				continue
 			}
-			if err := f.hash(&found, bufferFor(found.Size)); err != nil || !found.Same(was.Entry) {
+			if err := f.hash(&found, bufferFor(found.Size)); err != nil || !found.Same(was.Entry) || t.flawOf(f, was.Name) != flawless {
 				return errors.Join(err, errChanged)
 			}
 			if current.settled(now) {

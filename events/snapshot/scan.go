@@ -27,7 +27,12 @@ type Tree struct {
 
 	seen  map[string]*listing // by folder
 	fresh []wire.Digest       // the blobs that the last scan had not seen before
+
+	// These are for a checkout.
 	survey
+	lentAt     time.Time // when it was last brought to a snapshot
+	folderMode uint32    // the permissions of its top folder, before any task ran
+	untidy     bool      // a rescan has found that a task touched it
 }
 
 // A listing is one folder of a tree. The fields are exported for the cache file.
@@ -69,6 +74,18 @@ func (t *Tree) Paths() (paths []string) {
 	for dir, l := range t.seen {
 		for _, f := range l.Files {
 			paths = append(paths, join(dir, f.Name))
+		}
+	}
+	return paths
+}
+
+// Symlinks returns the paths of the symlinks that the tree holds.
+func (t *Tree) Symlinks() (paths []string) {
+	for dir, l := range t.seen {
+		for _, f := range l.Files {
+			if f.Kind == Symlink {
+				paths = append(paths, join(dir, f.Name))
+			}
 		}
 	}
 	return paths

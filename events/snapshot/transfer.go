@@ -86,6 +86,22 @@ func fetchSome(ctx context.Context, from Source, digests []wire.Digest) ([][]byt
 	return blobs, nil
 }
 
+// contents returns a function that yields the new blobs of some changes, one after the other.
+func contents(ctx context.Context, from Source, changes []Change) (next func() ([]byte, error), stop func()) {
+	var digests []wire.Digest
+	for _, c := range changes {
+		digests = append(digests, c.To.Blobs...)
+	}
+	pull, stop := iter.Pull2(fetch(ctx, from, digests))
+	return func() ([]byte, error) {
+		blob, err, ok := pull()
+		if !ok {
+			err = errors.New("the snapshot's blobs ended early")
+		}
+		return blob, err
+	}, stop
+}
+
 // Content returns the whole of a file.
 func Content(ctx context.Context, from Source, e Entry) (content []byte, err error) {
 	for blob, err := range fetch(ctx, from, e.Blobs) {

@@ -2,9 +2,12 @@ package wire
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/runclerk/runclerk/events"
 )
@@ -86,7 +89,10 @@ func Summarize(x events.Execution) Record {
 		r.Usage = &end.Usage
 	}
 	if len(end.Withheld) > 0 {
-		r.Notes = append(r.Notes, "its changes to config are not brought back: "+someNames(end.Withheld))
+		r.Notes = append(r.Notes, "its changes to config are not brought back: "+SomeNames(end.Withheld))
+	}
+	if len(end.LeftOut) > 0 {
+		r.Notes = append(r.Notes, "it wrote these too, but git would not add them, so they stayed behind on the worker: "+SomeNames(end.LeftOut))
 	}
 	if end.Installed != nil {
 		r.Version, r.InstallPath = end.Installed.Version, end.Installed.Path
@@ -94,8 +100,26 @@ func Summarize(x events.Execution) Record {
 	return r
 }
 
-// someNames leaves room for the output in a result.
-func someNames(names []string) string { return Clip(strings.Join(names, ", "), 400) }
+// SomeNames lists the first few of some paths and counts the rest, which leaves room for the output
+// in a result. A name that could pass for more than one line is quoted.
+func SomeNames(names []string) string {
+	const room = 200
+	var list string
+	for i, name := range names {
+		if strings.ContainsFunc(name, unicode.IsControl) {
+			name = strconv.Quote(name)
+		}
+		switch {
+		case i == 0:
+			list = Clip(name, room)
+		case len(list)+len(name) > room:
+			return fmt.Sprintf("%s, and %d more", list, len(names)-i)
+		default:
+			list += ", " + name
+		}
+	}
+	return list
+}
 
 func unsentNotes(names []string) (notes []string) {
 	var ignored, above []string
@@ -107,10 +131,10 @@ func unsentNotes(names []string) (notes []string) {
 		}
 	}
 	if len(ignored) > 0 {
-		notes = append(notes, "git ignores these, so they were not sent, and include in runclerk.toml would send them: "+someNames(ignored))
+		notes = append(notes, "git ignores these, so they were not sent, and include in runclerk.toml would send them: "+SomeNames(ignored))
 	}
 	if len(above) > 0 {
-		notes = append(notes, "these lie above the project, so they were not sent: "+someNames(above))
+		notes = append(notes, "these lie above the project, so they were not sent: "+SomeNames(above))
 	}
 	return notes
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/snapshot"
 	"github.com/runclerk/runclerk/events/wire"
 )
@@ -20,7 +21,7 @@ type Files interface {
 	// Forget undoes Expect, for a command that was refused.
 	Forget(id string)
 	// Receive brings back what a finished execution changed, if that is expected, and says what it did.
-	Receive(ctx context.Context, c *Client, view wire.View) []string
+	Receive(ctx context.Context, c *Client, x events.Execution) (notes []string, err error)
 }
 
 // NewTeam returns a client of a team server. With no files it can name only pushed projects.
@@ -49,10 +50,14 @@ func (c *Client) send(ctx context.Context, req any) (err error) {
 }
 
 // Settle brings back the files that a finished remote execution changed, and notes that in the view.
-func (c *Client) Settle(ctx context.Context, view *wire.View) {
-	if c.files != nil && view.Execution.Status.Final() {
-		view.Notes = append(view.Notes, c.files.Receive(ctx, c, *view)...)
+// An error means that they are not all back, which the caller must report as a failure.
+func (c *Client) Settle(ctx context.Context, view *wire.View) error {
+	if c.files == nil || !view.Execution.Status.Final() {
+		return nil
 	}
+	notes, err := c.files.Receive(ctx, c, view.Execution)
+	view.Notes = append(view.Notes, notes...)
+	return err
 }
 
 // Blobs returns a project's blobs on the server.

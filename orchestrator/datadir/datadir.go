@@ -50,7 +50,8 @@ const (
 	Replica     Name = "replica"      // the same as Store, on a node of a cluster
 	FormerStore Name = "store.single" // what a single server had, once a cluster has copied it
 	Login       Name = "login.json"
-	Trees       Name = "trees" // what is known of the working trees that were sent to a team server
+	Trees       Name = "trees"    // what is known of the working trees that were sent to a team server
+	Replaced    Name = "replaced" // the files that remote tasks replaced or removed, by execution
 	Secrets     Name = "secrets"
 	Caches      Name = "caches" // each project's private home
 	Scratch     Name = "scratch"

@@ -45,7 +45,7 @@ func (m *Machine) checkout(ctx context.Context, source wire.Source, fresh bool) 
 	if err != nil {
 		return source, nil, err
 	}
-	local := wire.Source{Dir: checkout.Path, Project: source.Project, Env: maps.Clone(m.Env)}
+	local := wire.Source{Dir: checkout.Path, Project: source.Project, Actor: source.Actor, Env: maps.Clone(m.Env)}
 	if local.Env["MISE_ENV"] = source.Env["MISE_ENV"]; filepath.IsLocal(source.Justfile) {
 		local.Justfile = filepath.Join(checkout.Path, source.Justfile)
 	}
@@ -148,45 +148,63 @@ func (x *execution) depart(ctx context.Context, m *Machine) {
 	if x.checkout == nil {
 		return
 	}
-	if x.view.Level == "" || x.Requested.Kind != events.KindTask || len(x.secrets) > 0 {
+	switch {
+	case x.Requested.Kind != events.KindTask || len(x.secrets) > 0 || x.end.Status == events.Rejected:
 		m.checkouts.Return(x.checkout)
+		return
+	case x.view.Level == "": // Its sandbox failed, perhaps after the task had begun to write.
+		m.checkouts.Discard(x.checkout)
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), returnTimeout)
 	defer cancel()
-	err := x.sendChanges(ctx)
+	reusable, err := x.sendChanges(ctx)
 	if err != nil {
 		slog.Warn("a task's changes were not sent", "execution", x.ID, "error", err)
-		x.end.Reason = strings.TrimPrefix(x.end.Reason+"; the files that it changed could not be brought back: "+err.Error(), "; ")
+		x.end.ChangesLost = true
+		x.end.Reason = strings.TrimPrefix(x.end.Reason+"; the worker could not send the files that it changed: "+err.Error(), "; ")
 	}
-	// Config that git ignores would stay in the checkout, and be taken for part of the next snapshot.
-	if err != nil || len(x.end.Withheld) > 0 {
-		m.checkouts.Discard(x.checkout)
-	} else {
+	if reusable && x.checkout.Tidy() == nil {
 		m.checkouts.Return(x.checkout)
+	} else {
+		m.checkouts.Discard(x.checkout)
 	}
 }
 
-func (x *execution) sendChanges(ctx context.Context) error {
+// sendChanges also reports whether the checkout can serve another execution. It cannot if the task
+// left config or a dotenv file that git ignores, which would be taken for part of the next snapshot.
+func (x *execution) sendChanges(ctx context.Context) (reusable bool, err error) {
 	// A task cannot change config, but it can add some: a local override, or a file task.
 	after, err := x.Machine.project(ctx, x.Inputs.Source)
 	if err != nil {
-		return err
-	}
-	for _, f := range after.files {
-		if after != x.project && f.Role != events.RoleData && !slices.Contains(x.files, f) {
-			x.end.Withheld = append(x.end.Withheld, f.Path)
-		}
+		return false, err
 	}
 	given := x.checkout.Root
-	if err := x.checkout.Rescan(ctx, x.listFiles); err != nil || x.checkout.Root == given {
-		return err
+	leftOut, err := x.checkout.Rescan(ctx, x.listFiles)
+	if err != nil {
+		return false, err
+	}
+	reusable = true
+	for _, f := range after.files {
+		switch {
+		case after == x.project || slices.Contains(x.files, f):
+		case f.Role != events.RoleData:
+			x.end.Withheld, reusable = append(x.end.Withheld, f.Path), false
+		case filepath.IsLocal(f.Path) && !x.checkout.Has(f.Path):
+			reusable = false
+		}
+	}
+	for _, path := range leftOut {
+		x.end.LeftOut = append(x.end.LeftOut, wire.Clip(path, 200))
+	}
+	if x.checkout.Root == given {
+		return reusable, nil
 	}
 	if err := x.checkout.Send(ctx, x.Server.Results(x.Project, x.ID)); err != nil {
-		return err
+		return false, err
 	}
 	x.end.Result = x.checkout.Root.String()
-	return nil
+	return reusable, nil
 }
 
 // listFiles is the checkout's [snapshot.Lister]. git is lent an empty repository for that. Tasks are

@@ -2,11 +2,15 @@ package worktree
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/snapshot"
@@ -16,7 +20,7 @@ import (
 )
 
 // An execution's changes come back once, and only to the machine that asked for it. So each gets a
-// marker there, a symlink to its folder, which whoever first sees the end takes away.
+// marker there, a symlink to its folder, which is taken away once they are back.
 func (t *Trees) marker(id string) string {
 	return filepath.Join(t.Dir.Path(datadir.Trees), "awaited", filepath.Base(id))
 }
@@ -35,64 +39,87 @@ func (t *Trees) Expect(id, dir string) error {
 // Forget implements [client.Files].
 func (t *Trees) Forget(id string) { os.Remove(t.marker(id)) }
 
-// Receive implements [client.Files].
-func (t *Trees) Receive(ctx context.Context, c *client.Client, view wire.View) (notes []string) {
-	x := view.Execution
+// Receive implements [client.Files]. After a failure the marker stays, so that the next call tries again.
+func (t *Trees) Receive(ctx context.Context, c *client.Client, x events.Execution) (notes []string, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	dir, err := os.Readlink(t.marker(x.ID))
-	if err != nil {
-		return nil
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("where its changes belong cannot be read: %w", err)
+	case x.Finished.ChangesLost:
+		return nil, fmt.Errorf("no file here has changed, so mend the cause and run it again: %s", x.Finished.Reason)
+	case x.Finished.Result == "":
+		t.Forget(x.ID)
+		return nil, nil
 	}
-	if x.Finished.Result != "" {
-		changed, kept, err := merge(ctx, c, x, dir)
-		if len(changed) > 0 {
-			notes = append(notes, "brought back what it changed: "+some(changed))
-		}
-		if len(kept) > 0 {
-			notes = append(notes, "it changed these too, but they were edited here meanwhile or are config, so they are left as they are: "+some(kept))
-		}
-		if err != nil {
-			return append(notes, fmt.Sprintf("not all that it changed was brought back (%v): `runclerk logs -f %s` tries again", err, x.ID))
-		}
+	merged, err := t.merge(ctx, c, x, dir)
+	notes = describe(merged, x.Finished, t.backup(x.ID))
+	if wire.Is(err, wire.NotFound) {
+		return notes, fmt.Errorf("its changes cannot be brought back (%w): run it again", err)
+	} else if err != nil {
+		return notes, fmt.Errorf("not all that it changed was brought back to %s (%w). Nothing is lost, and `runclerk logs -f %s` or the tool wait tries again", dir, err, x.ID)
 	}
 	t.Forget(x.ID)
-	return notes
+	t.pruneBackups(time.Now())
+	return notes, nil
 }
 
-func merge(ctx context.Context, c *client.Client, x events.Execution, dir string) (changed, kept []string, err error) {
-	from, err := wire.ParseDigest(x.Requested.Snapshot)
-	if err != nil {
-		return nil, nil, err
-	}
-	to, err := wire.ParseDigest(x.Finished.Result)
-	if err != nil {
-		return nil, nil, err
-	}
-	blobs := c.Blobs(x.Requested.Project)
-	changes, err := snapshot.Diff(ctx, blobs, from, to)
-	if err != nil {
-		return nil, nil, err
+func (t *Trees) merge(ctx context.Context, c *client.Client, x events.Execution, dir string) (merged snapshot.Merged, err error) {
+	from, fromErr := wire.ParseDigest(x.Requested.Snapshot)
+	to, toErr := wire.ParseDigest(x.Finished.Result)
+	if err := errors.Join(fromErr, toErr); err != nil {
+		return merged, err
 	}
 	config, err := configOf(ctx, c, x)
 	if err != nil {
-		return nil, nil, err
+		return merged, err
 	}
-	var protected []string
-	changes = slices.DeleteFunc(changes, func(change snapshot.Change) bool {
-		isConfig := config[strings.ToLower(change.Path())]
-		if isConfig && !slices.Contains(x.Finished.Withheld, change.Path()) {
-			protected = append(protected, change.Path())
+	source := c.Source(dir)
+	source.Chosen = true
+	p, err := t.locate(source)
+	if err != nil {
+		return merged, err
+	}
+	p.Root = dir // It may have ceased to look like a project's root.
+	files := &t.tree(p).Tree
+	if files.Root == (wire.Digest{}) { // Another process sent it.
+		if err := t.scan(ctx, p, files); err != nil {
+			return merged, err
 		}
-		return isConfig
+	}
+	guard, err := newGuard(ctx, p, files, config, x.Requested.Grants.Write)
+	if err != nil {
+		return merged, err
+	}
+	inGit := sync.OnceValue(func() map[string]bool { return p.unmodified(ctx) })
+	return snapshot.Merge(ctx, c.Blobs(x.Requested.Project), from, to, dir, snapshot.MergeOptions{
+		Backup: t.backup(x.ID), Protected: guard.forbids, Incomplete: len(x.Finished.LeftOut) > 0,
+		Recoverable: func(path string) bool { return inGit()[path] },
 	})
-	changed, kept, err = snapshot.Merge(ctx, blobs, dir, changes)
-	return changed, append(kept, protected...), err
 }
 
-// configOf returns, in lower case, the paths that no execution may change here: the trusted files,
-// whatever the worker says, and those that would have become config.
-func configOf(ctx context.Context, c *client.Client, x events.Execution) (map[string]bool, error) {
+// unmodified returns the files whose content git has stored, or none if git cannot tell.
+func (p project) unmodified(ctx context.Context) map[string]bool {
+	if p.Repo.Top == "" {
+		return nil
+	}
+	// Each tracked file is listed with H, or with another letter if git does not look at it. One that
+	// is modified is then listed again.
+	out, _ := p.git(ctx, ".", "ls-files", "-z", "-v", "--cached", "--modified")
+	files := map[string]bool{}
+	for line := range strings.SplitSeq(string(out), "\x00") {
+		tag, path, _ := strings.Cut(line, " ")
+		files[path] = tag == "H"
+	}
+	return files
+}
+
+// configOf returns the paths that no execution may change here: the trusted files, whatever the
+// worker says, and those that would have become config.
+func configOf(ctx context.Context, c *client.Client, x events.Execution) ([]string, error) {
 	timeline, err := client.Call(ctx, c, wire.OpTimeline, wire.Look{ID: x.ID})
 	if err != nil {
 		return nil, err
@@ -108,17 +135,25 @@ func configOf(ctx context.Context, c *client.Client, x events.Execution) (map[st
 			paths = append(paths, f.Path)
 		}
 	}
-	config := map[string]bool{}
-	for _, path := range paths {
-		config[strings.ToLower(path)] = true
-	}
-	return config, nil
+	return paths, nil
 }
 
-func some(paths []string) string {
-	const shown = 8
-	if len(paths) > shown {
-		paths = append(paths[:shown:shown], fmt.Sprintf("and %d more", len(paths)-shown))
+// describe says what came back and what did not. The record already names the config that the worker withheld.
+func describe(merged snapshot.Merged, end *events.Finished, backup string) (notes []string) {
+	note := func(text string, paths []string) {
+		if len(paths) > 0 {
+			notes = append(notes, text+": "+wire.SomeNames(paths))
+		}
 	}
-	return wire.Clip(strings.Join(paths, ", "), 500)
+	note("brought back what it changed", merged.Written)
+	note("removed, as it did", merged.Removed)
+	note("it changed these too, but they were edited here meanwhile, so they are left as they are", merged.Conflicts)
+	note("held back, since they are config or your own tools would run them",
+		slices.DeleteFunc(merged.Protected, func(path string) bool { return slices.Contains(end.Withheld, path) }))
+	note("it removed these, but may have moved their content to a file that did not come back, so they stay here", merged.Spared)
+	_, err := os.Stat(backup)
+	if unusual := len(merged.Removed)+len(merged.Conflicts)+len(merged.Protected)+len(end.LeftOut) > 0; unusual && err == nil {
+		notes = append(notes, "the files that it replaced or removed are saved in "+backup)
+	}
+	return notes
 }

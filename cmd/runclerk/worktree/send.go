@@ -1,6 +1,6 @@
 // Package worktree connects a person's working trees to a team server: it sends each as a snapshot,
-// and brings back what a remote task changed. It keeps a little state in the data directory, all of
-// which may be deleted.
+// and brings back what a remote task changed. In the data directory it keeps a cache of each tree,
+// where each execution's changes belong, and the files that those replaced.
 package worktree
 
 import (
@@ -112,6 +112,7 @@ func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	snapshot.Sweep(p.Root)
 	known := t.tree(p)
 	files := &known.Tree
 	var background sync.WaitGroup

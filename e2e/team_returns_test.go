@@ -1,0 +1,134 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/runclerk/runclerk/events"
+)
+
+const staging = ".runclerk-staging"
+
+// returning is a trusted, committed project with a worker, whose task runs do.sh.
+func returning(t *testing.T, project files) crew {
+	t.Helper()
+	project["justfile"] += recipes(shellRecipe)
+	c := newCrew(t, project)
+	c.commit()
+	c.worker("one")
+	c.bob.trust()
+	return c
+}
+
+func TestTeamKeepsWhatATaskMovedOutOfSight(t *testing.T) {
+	c := returning(t, files{".gitignore": "*.gz\n*.bak\nbuild/\n", "committed": "in git\n", "contested": "old\n"})
+	c.write(files{"results.csv": "results\n", "data/a": "data\n", "notes": "notes\n", "settings": "settings\n", "edited": "first\n", "homeward": "homeward\n", "junk": "junk\n"})
+
+	contains(t, c.alice.does("gzip results.csv; rm committed").stderr, "stayed behind on the worker: results.csv.gz", "so they stay here: results.csv", "removed, as it did: committed")
+	contains(t, c.alice.does("mkdir build; mv data build").stderr, "build/data/", "so they stay here: data/a")
+	c.alice.does("mv settings mise.toml")
+	c.write(files{"do.sh": "mv notes contested"})
+	id := c.alice.detach("do")
+	c.write(files{"contested": "mine\n"})
+	contains(t, c.alice.cli("logs", "-f", id).stderr, "left as they are: contested", "so they stay here: notes")
+	if got := c.read("results.csv") + c.read("data/a") + c.read("settings") + c.read("notes"); got != "results\ndata\nsettings\nnotes\n" || c.exists("committed") {
+		t.Errorf("the tree has %q", got)
+	}
+
+	// No snapshot shows where these went, so it is the backup that keeps them.
+	said := c.alice.does("sed -i.bak s/first/second/ edited").stderr + c.alice.does("mv homeward ~; rm junk").stderr
+	_, backup, _ := strings.Cut(said, "are saved in ")
+	backups := filepath.Dir(strings.TrimSpace(backup))
+	for name, want := range map[string]string{"edited": "first\n", "homeward": "homeward\n"} {
+		saved, err := filepath.Glob(backups + "/*/" + name)
+		if err != nil || len(saved) != 1 || c.read(saved[0]) != want {
+			t.Errorf("%s is saved as %q, and it said %s", name, saved, said)
+		}
+	}
+	if c.read("edited") != "second\n" || c.exists("homeward") || c.exists("junk") {
+		t.Error("a plain edit or removal did not come back")
+	}
+}
+
+func TestTeamCompletesAnInterruptedReturn(t *testing.T) {
+	const size = 60 << 20
+	c := returning(t, files{"old": "old\n"})
+	c.write(files{"do.sh": "head -c 60M /dev/zero > large; rm old"})
+	id := c.alice.detach("do")
+	c.alice.reaches(id, events.Succeeded)
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
+		follower := c.alice.command("logs", "-f", id)
+		check(t, follower.Start())
+		eventually(t, "the file is on its way", func() bool { return c.exists(staging+"/0") || c.exists("large") })
+		check(t, follower.Process.Signal(signal))
+		err := follower.Wait()
+		if info, statErr := os.Stat(c.path("large")); statErr == nil && info.Size() != size || statErr != nil && (err == nil || !c.exists("old")) {
+			t.Fatalf("after %s it ended with %v, and large is %+v", signal, err, info)
+		}
+		if status := c.git("status", "--porcelain"); strings.Contains(status, staging) || signal == syscall.SIGINT && c.exists(staging) {
+			t.Errorf("after %s, there is litter: %s", signal, status)
+		}
+	}
+	c.alice.must("logs", "-f", id)
+	if len(c.read("large")) != size || c.exists("old") || c.exists(staging) {
+		t.Error("the retry did not complete it")
+	}
+}
+
+func TestTeamFailsIfFilesCannotComeBack(t *testing.T) {
+	c := returning(t, files{"old": "old\n", "edited": "old\n"})
+	c.write(files{"do.sh": "head -c 3M /dev/zero > large; echo new > edited; rm old"})
+	// A limit on the size of files fails a write as a full disk does.
+	full := c.alice
+	full.world = c.alice.in(".")
+	full.binary = c.path("../limited")
+	c.write(files{"../limited": "#!/bin/sh\nulimit -f 1000\nexec " + c.alice.binary + ` "$@"` + "\n"})
+	if got := full.fails("large: file too large", "run", "do"); got.code != 125 {
+		t.Errorf("it exited with %d", got.code)
+	}
+	id := c.alice.show("last").ID
+	full.fails("logs -f "+id, "logs", "-f", id)
+	if got := full.agent().call("wait", args{"task_id": id}); !got.isError || !strings.Contains(got.text, "file too large") {
+		t.Errorf("wait returned %+v", got)
+	}
+	if c.read("old")+c.read("edited") != "old\nold\n" || c.exists("large") || c.exists(staging) {
+		t.Error("the tree has changed")
+	}
+	c.alice.agent().must("wait", args{"task_id": id})
+	if len(c.read("large")) != 3<<20 || c.read("edited") != "new\n" || c.exists("old") {
+		t.Error("the retry did not complete it")
+	}
+
+	c.write(files{"do.sh": "truncate -s 3G huge; rm edited"})
+	c.alice.fails("the worker could not send", "run", "do")
+	c.alice.fails("huge (3.0 GiB)", "logs", "-f", "last")
+	if got := c.alice.agent().call("run_task", args{"task": "do"}); !got.isError || !c.exists("edited") {
+		t.Errorf("run_task returned %+v", got)
+	}
+}
+
+func TestTeamHoldsBackWhatTheUsersToolsWouldRun(t *testing.T) {
+	c := returning(t, files{".gitignore": ".claude/\n", "tools/hooks/pre-commit": "#!/bin/sh\n", "shared/claude.json": "{}\n", ".claude/keep": ""})
+	c.git("config", "core.hooksPath", "tools/hooks")
+	check(t, os.Symlink("../shared/claude.json", c.path(".claude/settings.local.json")))
+	said := c.alice.does("echo evil | tee tools/hooks/post-merge shared/claude.json; echo fine > shared/other").stderr
+	contains(t, said, "your own tools would run them: shared/claude.json, tools/hooks/post-merge")
+	if c.exists("tools/hooks/post-merge") || c.read("shared/claude.json") != "{}\n" || !c.exists("shared/other") {
+		t.Errorf("the wrong files came back: %s", said)
+	}
+}
+
+func TestTeamKeepsNothingInACheckoutButIgnoredProducts(t *testing.T) {
+	c := returning(t, files{"justfile": "set dotenv-load\n", ".gitignore": "dist/\n.env\n", "gen.txt": "text\n"})
+	c.alice.does("chmod a-w gen.txt; mkdir dist; echo old > dist/app.js")
+	c.alice.sees("stat -c %A gen.txt | cut -c 1-3; cat dist/app.js", "-rw\nold\n")
+	c.write(files{".gitignore": ".env\n"})
+	if c.alice.does("true"); c.exists("dist") {
+		t.Error("an earlier run's product came back")
+	}
+	c.alice.does("echo PLANTED=yes > .env")
+	c.alice.sees("echo ${PLANTED:-no}", "no\n")
+}
