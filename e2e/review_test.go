@@ -93,6 +93,24 @@ func TestTheBaseOutlivesRestartsAndRetention(t *testing.T) {
 	contains(t, w.review(waiting), "approved execution "+first, "-echo first", "+echo second")
 }
 
+func TestALaptopReviewsTheFilesThatTheApprovalCovers(t *testing.T) {
+	w := newWorld(t, deployProject())
+	w.write(files{
+		"runclerk.toml": "include = ['wanted']\n" + w.read("runclerk.toml"), "justfile": "set dotenv-load\n" + w.read("justfile"),
+		".gitignore": "wanted\nbuilt\n.env\n", "wanted": "included\n", "built": "a product\n", ".env": "TARGET=production\n",
+	})
+	w.commit()
+	w.trust()
+	w.write(files{"new": "untracked\n"})
+	check(t, os.Symlink("/etc/passwd", w.path("link")))
+	shown := w.review(w.detach("deploy"))
+	contains(t, shown, "+included", "+untracked", "+TARGET=production", "link (added; symbolic link)", "+/etc/passwd", "files that git ignores")
+	lacks(t, shown, "a product", "root:")
+
+	check(t, os.Truncate(w.path("new"), 1<<40))
+	contains(t, w.fails("must be stored for review", "run", "--detach", "deploy").stderr, "new (1.0 TiB)", ".gitignore")
+}
+
 func TestAnApprovalIsTheBaseOnlyWithItsReview(t *testing.T) {
 	c := newCrew(t, deployProject())
 	c.worker("one")

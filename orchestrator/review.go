@@ -78,14 +78,7 @@ func (o *Orchestrator) compareWithBase(ctx context.Context, c caller, r *request
 		return err
 	}
 	r.base = &wire.Base{Seq: base.Seq, Execution: base.Execution, Actor: base.Actor, Time: base.Time}
-	fresh, err := snapshot.Diff(ctx, r.project, approved, r.tree)
-	r.comparison.Backlog = map[string]bool{}
-	for _, change := range r.comparison.Changes {
-		r.comparison.Backlog[change.Path()] = true
-	}
-	for _, change := range fresh {
-		delete(r.comparison.Backlog, change.Path())
-	}
+	r.comparison.Unread, err = review.LeftOut(ctx, r.project, shown, approved, r.tree)
 	return err
 }
 

@@ -67,6 +67,7 @@ func fileNotes(f wire.ReviewedFile) []string {
 	for line := range strings.Lines(f.Diff) {
 		longest = max(longest, len(line))
 	}
+	add(f.Unread, "the last review left it out")
 	add(f.Symlink && (f.WasSymlink || !edited), "symbolic link")
 	add(f.Symlink && !f.WasSymlink && edited, "now a symbolic link")
 	add(!f.Symlink && f.WasSymlink, "no longer a symbolic link")
@@ -79,9 +80,10 @@ func fileNotes(f wire.ReviewedFile) []string {
 	add(f.CRLF, "lines end in CR LF")
 	add(f.Escaped, "with escapes")
 	add(longest > longLine, "has a line of "+Bytes(int64(longest)))
-	add(f.Omitted == wire.OmittedBinary, "NOT SHOWN: "+Bytes(f.Size)+" that is not text")
-	add(f.Omitted == wire.OmittedLarge, "NOT SHOWN: no room for its "+Bytes(f.Size))
-	add(f.Omitted == wire.OmittedEarlier, "NOT SHOWN, here or in the last review")
+	add(f.Omitted != "" && f.Size > 0, Bytes(f.Size))
+	add(f.Omitted == wire.OmittedBinary, "NOT SHOWN: not text")
+	add(f.Omitted == wire.OmittedLarge, "NOT SHOWN: no room in this review")
+	add(f.Omitted == wire.OmittedEarlier, "NOT SHOWN")
 	return notes
 }
 

@@ -78,6 +78,8 @@ type ReviewedFile struct {
 	WasExecutable bool  `json:"was_executable,omitempty"`
 	WasSymlink    bool  `json:"was_symlink,omitempty"`
 	Size          int64 `json:"size,omitempty"`
+	// Unread is set if the last review left the file out, so that some of the change is older than that.
+	Unread bool `json:"unread,omitempty"`
 
 	Diff    string   `json:"diff,omitempty"` // the hunks of a unified diff
 	Omitted Omission `json:"omitted,omitempty"`

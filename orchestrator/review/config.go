@@ -13,7 +13,7 @@ import (
 // before has that one's content. A file that it lacks, or that the last review left out, is shown whole.
 func Config(last *events.Trusted, before, now []wire.ConfigFile) Comparison {
 	blobs := snapshot.Memory{}
-	c := Comparison{Blobs: blobs, Backlog: map[string]bool{}}
+	c := Comparison{Blobs: blobs, Unread: map[string]Unread{}}
 	entry := func(f wire.ConfigFile) snapshot.Entry {
 		e, _ := snapshot.NewEntry(snapshot.KindOf(f.File), bytes.NewReader(f.Content), blobs.Keep) // Reading memory cannot fail.
 		e.Name = f.Path
@@ -27,9 +27,7 @@ func Config(last *events.Trusted, before, now []wire.ConfigFile) Comparison {
 		old[f.Path] = wire.ConfigFile{File: f}
 	}
 	for _, f := range before {
-		if !slices.Contains(last.Omitted, f.Path) {
-			old[f.Path] = f
-		}
+		old[f.Path] = f
 	}
 	for _, f := range now {
 		if f.Role == events.RoleData {
@@ -38,11 +36,14 @@ func Config(last *events.Trusted, before, now []wire.ConfigFile) Comparison {
 		was, known := old[f.Path]
 		delete(old, f.Path)
 		change := snapshot.Change{Dir: ".", To: entry(f)}
-		switch unchanged := was.File == f.File; {
-		case unchanged && !slices.Contains(last.Omitted, f.Path):
-			continue
+		unchanged, unread := was.File == f.File, slices.Contains(last.Omitted, f.Path)
+		switch {
+		case unchanged && unread:
+			c.Unread[f.Path] = Unchanged
+		case unread:
+			c.Unread[f.Path] = Edited
 		case unchanged:
-			c.Backlog[f.Path] = true
+			continue
 		case known && was.Role != events.RoleData:
 			change.From = entry(was)
 		}

@@ -22,8 +22,8 @@ const (
 )
 
 // describe returns all that is said of a change but its content.
-func describe(change snapshot.Change) wire.ReviewedFile {
-	f := wire.ReviewedFile{Size: change.To.Size, File: events.File{
+func (c Comparison) describe(change snapshot.Change) wire.ReviewedFile {
+	f := wire.ReviewedFile{Size: change.To.Size, Unread: c.Unread[change.Path()] != 0, File: events.File{
 		Path: narrate.Path(change.Path()), Executable: change.To.Kind == snapshot.Executable, Symlink: change.To.Kind == snapshot.Symlink,
 	}}
 	switch {
@@ -71,7 +71,7 @@ func (c Comparison) content(ctx context.Context, e snapshot.Entry) (string, erro
 
 // part returns the diff of a change, or else one part of its new content.
 func (c Comparison) part(ctx context.Context, change snapshot.Change, part int) (wire.ReviewedFile, error) {
-	f := describe(change)
+	f := c.describe(change)
 	if part == 0 && sameContent(change) {
 		return f, nil
 	}

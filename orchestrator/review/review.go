@@ -24,19 +24,29 @@ const (
 	readBytes = 32 << 20
 	// namedOmissions and namedBacklog bound the files that a review lists without their content.
 	namedOmissions = 200
-	namedBacklog   = 20
+	namedBacklog   = 10
 )
 
 // A Comparison holds the files that differ from what a person has been shown.
 type Comparison struct {
 	Blobs   snapshot.Source
 	Changes []snapshot.Change
-	// Backlog holds the paths of the changes that an earlier review left out, and that are as they were
-	// then. They are not shown unasked, since the new edits would be lost among them.
-	Backlog map[string]bool
-	// Recipes is the text of the tasks to be run. The files that it mentions are the first to get room.
+	// Unread holds the paths that the last review left out. One that has not been edited since is not
+	// shown unasked, or the new edits would be lost among them.
+	Unread map[string]Unread
+	// Recipes is the text of the tasks to be run. The files that it mentions are the first to get room,
+	// even those that are unread and unchanged.
 	Recipes string
 }
+
+// An Unread says what has become of a file since a review left it out.
+type Unread int
+
+// What can become of it. The zero value is for a file that was not left out.
+const (
+	Unchanged Unread = iota + 1
+	Edited
+)
 
 // A Summary is the review of a comparison.
 type Summary struct {
@@ -57,21 +67,21 @@ func (c Comparison) Summarize(ctx context.Context) (Summary, error) {
 		}
 	}
 	s := Summary{Changes: wire.Changes{Total: len(files)}}
+	var fresh, backlog []wire.ReviewedFile
 	for i, f := range files {
-		listed := true
-		if f.Omitted != "" {
-			s.Omitted++
-			s.Rest = append(s.Rest, c.Changes[i])
-			listed = s.Omitted-s.Backlog <= namedOmissions
-		}
-		if f.Omitted == wire.OmittedEarlier {
-			s.Backlog++
-			listed = s.Backlog <= namedBacklog
-		}
-		if listed {
+		switch f.Omitted {
+		case "":
 			s.Files = append(s.Files, f)
+			continue
+		case wire.OmittedEarlier:
+			backlog = append(backlog, f)
+		default:
+			fresh = append(fresh, f)
 		}
+		s.Rest = append(s.Rest, c.Changes[i])
 	}
+	s.Omitted, s.Backlog = len(s.Rest), len(backlog)
+	s.Files = slices.Concat(s.Files, fresh[:min(len(fresh), namedOmissions)], backlog[:min(len(backlog), namedBacklog)])
 	return s, nil
 }
 
@@ -82,7 +92,7 @@ func (c Comparison) byUrgency() []int {
 	for i, change := range c.Changes {
 		order[i] = i
 		switch {
-		case strings.Contains(c.Recipes, change.Path()):
+		case c.mentions(change):
 			ranks[i] = 0
 		case change.From.Kind != 0 && change.To.Kind != 0:
 			ranks[i] = 1
@@ -98,13 +108,17 @@ func (c Comparison) byUrgency() []int {
 	return order
 }
 
+func (c Comparison) mentions(change snapshot.Change) bool {
+	return strings.Contains(c.Recipes, change.Path())
+}
+
 // A budget is what a review has room for still.
 type budget struct{ files, shown, read int64 }
 
 // fit describes a change, with its diff if that is text and there is room for it.
 func (c Comparison) fit(ctx context.Context, change snapshot.Change, room *budget) (wire.ReviewedFile, error) {
-	f := describe(change)
-	if c.Backlog[change.Path()] {
+	f := c.describe(change)
+	if c.Unread[change.Path()] == Unchanged && !c.mentions(change) {
 		f.Omitted = wire.OmittedEarlier
 		return f, nil
 	}
@@ -204,4 +218,24 @@ func Shown(ctx context.Context, blobs snapshot.Source, tree wire.Digest, rest []
 		}
 	}
 	return files, nil
+}
+
+// LeftOut returns the files that differ between a tree that was approved and what was [Shown] of it,
+// with what has become of each in a later tree.
+func LeftOut(ctx context.Context, blobs snapshot.Source, shown, approved, later wire.Digest) (map[string]Unread, error) {
+	omitted, err := snapshot.Diff(ctx, blobs, shown, approved)
+	if err != nil || len(omitted) == 0 {
+		return nil, err
+	}
+	unread := map[string]Unread{}
+	for _, change := range omitted {
+		unread[change.Path()] = Unchanged
+	}
+	edits, err := snapshot.Diff(ctx, blobs, approved, later)
+	for _, change := range edits {
+		if unread[change.Path()] == Unchanged {
+			unread[change.Path()] = Edited
+		}
+	}
+	return unread, err
 }

@@ -93,7 +93,7 @@ func TestEveryKindOfChangeShows(t *testing.T) {
 		"to a link":           {plain("/etc/passwd"), file{snapshot.Symlink, "/etc/passwd"}, "edited; now a symbolic link", "+/etc/passwd\n"},
 		"from a link":         {file{snapshot.Symlink, "evil"}, plain("evil"), "edited; no longer a symbolic link", "+evil\n"},
 		"a large file's edit": {plain(lock), plain(lock + "evil\n"), "edited", "+evil\n"},
-		"to binary":           {plain("a\n"), plain(strings.Repeat("\x00", 100)), "edited; NOT SHOWN: 100 B that is not text", ""},
+		"to binary":           {plain("a\n"), plain(strings.Repeat("\x00", 100)), "edited; 100 B; NOT SHOWN: not text", ""},
 	} {
 		items := narrate.Files(summarize(t, compare(t, files{"f": c.before}, files{"f": c.after})).Files)
 		if len(items) != 1 || strings.Join(items[0].Notes, "; ") != c.notes || !strings.Contains(items[0].Diff, c.diff) {
@@ -129,10 +129,28 @@ func TestPaddingCrowdsOutNeitherAnEditNorTheRecipesScript(t *testing.T) {
 	}
 }
 
+func TestAnUnreadFileIsShownOnceItIsEditedOrARecipeMentionsIt(t *testing.T) {
+	blobs := snapshot.Memory{}
+	shown := store(t, blobs, nil)
+	approved := store(t, blobs, files{"deploy.sh": plain("a\n"), "edited": plain("a\n"), "other": plain("a\n")})
+	later := store(t, blobs, files{"deploy.sh": plain("a\n"), "edited": plain("a\nb\n"), "other": plain("a\n"), "new": plain("a\n")})
+	changes, err := snapshot.Diff(t.Context(), blobs, shown, later)
+	must(t, err)
+	unread, err := review.LeftOut(t.Context(), blobs, shown, approved, later)
+	must(t, err)
+	var got []string
+	for _, f := range summarize(t, review.Comparison{Blobs: blobs, Changes: changes, Unread: unread, Recipes: "sh deploy.sh"}).Files {
+		got = append(got, fmt.Sprint(f.Path, " ", f.Unread, " ", strings.Contains(f.Diff, "+a\n")))
+	}
+	if want := []string{"deploy.sh true true", "edited true true", "new false true", "other true false"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAFileOfAnySizeAndNameCanBeRead(t *testing.T) {
 	const name = "odd\xff\nname"
 	c := compare(t, nil, files{name: plain(strings.Repeat("x", 5<<20) + "evil"), "other": plain("other")})
-	listed := summarize(t, c).Files[0]
+	listed := summarize(t, c).Files[1]
 	if listed.Path != `"odd\xff\nname"` || listed.Omitted != wire.OmittedLarge {
 		t.Fatalf("it is listed as %+v", listed)
 	}
@@ -205,7 +223,7 @@ func TestConfigThatWasLeftOutStaysUnread(t *testing.T) {
 		_, lines, _ := strings.Cut(f.Diff, "\n")
 		got = append(got, f.Path+": "+string(f.Omitted)+lines)
 	}
-	if want := []string{"unread: earlier", "unread, edited: +old\n+new\n", "gone: -deny\n"}; !slices.Equal(got, want) {
+	if want := []string{"unread, edited: +old\n+new\n", "gone: -deny\n", "unread: earlier"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -37,6 +37,14 @@ func (e Exact) Digest(ctx context.Context) (string, error) { return e.read(ctx, 
 // Store sends the files to the server as a snapshot, for a person to review. It reads each file once
 // for both results, so the snapshot has exactly the bytes that the digest covers.
 func (e Exact) Store(ctx context.Context, to snapshot.Server) (root wire.Digest, digest string, err error) {
+	dir, err := os.OpenRoot(e.Root)
+	if err != nil {
+		return root, "", err
+	}
+	defer dir.Close()
+	if err := e.checkSize(ctx, dir); err != nil {
+		return root, "", err
+	}
 	files := snapshot.Files{}
 	digest, err = e.read(ctx, func(f events.File, content io.Reader) (err error) {
 		files[f.Path], err = snapshot.NewEntry(snapshot.KindOf(f), content, nil)
@@ -45,14 +53,6 @@ func (e Exact) Store(ctx context.Context, to snapshot.Server) (root wire.Digest,
 	if err != nil {
 		return root, "", err
 	}
-	if err := files.CheckSize(e.Root); err != nil {
-		return root, "", err
-	}
-	dir, err := os.OpenRoot(e.Root)
-	if err != nil {
-		return root, "", err
-	}
-	defer dir.Close()
 	root, err = files.Send(ctx, to, func(path string) (io.ReadCloser, error) {
 		_, content, err := tree.Open(dir, path)
 		return content, err
@@ -61,6 +61,24 @@ func (e Exact) Store(ctx context.Context, to snapshot.Server) (root wire.Digest,
 		err = wire.Errorf(wire.Conflict, "the working tree of %s changed while it was stored for review (%v): ask again once nothing writes to it", e.Root, err)
 	}
 	return root, digest, err
+}
+
+// checkSize refuses a tree that is too large for a snapshot, before any of it is read.
+func (e Exact) checkSize(ctx context.Context, dir *os.Root) error {
+	paths, err := tree.Paths(ctx, dir, e.Git, e.Include)
+	if err != nil {
+		return fmt.Errorf("reading the working tree of %s: %w", e.Root, err)
+	}
+	sizes := snapshot.Files{}
+	for _, path := range paths {
+		if info, err := dir.Lstat(path); err == nil {
+			sizes[path] = snapshot.Entry{Size: info.Size()}
+		}
+	}
+	if err := sizes.CheckSize(e.Root); err != nil {
+		return wire.Errorf(wire.LimitExceeded, "this needs approval, so its files must be stored for review, but %v", err)
+	}
+	return nil
 }
 
 // Copy copies the project into an empty folder. The digest is of the bytes that were copied.
