@@ -23,6 +23,7 @@ type request struct {
 	// For opRun, which carries stdout, stderr and perhaps stdin as descriptors.
 	Argv, Env []string
 	Dir       string
+	Deadline  bool     // the last descriptor is its timer
 	Prepared  bool     // opPrepare came just before, and the loopback it made must be kept
 	Connect   []uint16 // the ports that Loopback.Listen opened
 }
@@ -40,6 +41,7 @@ type reply struct {
 	Error  string
 	// Unavailable says that the error is the machine's, not the view's or the command's.
 	Unavailable bool
+	Expired     bool // the command was killed at its deadline
 }
 
 // An unavailableError is a failure that no view could have avoided.
@@ -52,7 +54,7 @@ func replyTo(result Result, err error) reply {
 	return reply{Error: err.Error(), Unavailable: errors.As(err, new(unavailableError))}
 }
 
-const maxDescriptors = 3
+const maxDescriptors = 4
 
 // A channel carries messages and descriptors over a unix socket.
 // One goroutine may send while another receives.

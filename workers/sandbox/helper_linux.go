@@ -161,7 +161,11 @@ func (h *helper) run(ctx context.Context, v *View, private []string, c *Command,
 	if err != nil {
 		return Result{}, err
 	}
-	if err := h.commands.send(run, stdio.theirs...); err != nil {
+	fds := stdio.theirs
+	if c.Deadline != nil {
+		run.Deadline, fds = true, append(slices.Clone(fds), c.Deadline.fd())
+	}
+	if err := h.commands.send(run, fds...); err != nil {
 		h.broken = true
 		stdio.abandon()
 		return Result{}, fmt.Errorf("%w: %w", errHelperGone, err)
@@ -209,6 +213,8 @@ func (h *helper) await(ctx context.Context) (Result, error) {
 
 func (h *helper) errorIn(answer reply) error {
 	switch {
+	case answer.Expired:
+		return ErrDeadline
 	case answer.Unavailable:
 		h.broken = true
 		return unavailable(h.view.Level, errors.New(answer.Error))

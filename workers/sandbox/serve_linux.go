@@ -42,7 +42,7 @@ func Main() {
 	if !isHelper() {
 		return
 	}
-	s := &server{commands: newChannel(commandsFD), sockets: newChannel(socketsFD), questions: newChannel(questionsFD), isolated: os.Args[0] == isolatedHelper}
+	s := &server{commands: newChannel(commandsFD), sockets: newChannel(socketsFD), questions: newChannel(questionsFD), isolated: os.Args[0] == isolatedHelper, deadline: -1}
 	if err := s.shedInheritance(); err != nil {
 		fmt.Fprintln(os.Stderr, os.Args[0]+":", err)
 		syscall.Exit(1)
@@ -64,10 +64,12 @@ type server struct {
 	isolated          bool
 	abi               int // of Landlock
 
-	request request // the one being served
-	stdio   []int   // its descriptors
-	view    View
-	private []string
+	request  request // the one being served
+	stdio    []int   // its descriptors
+	deadline int     // its timer, or -1
+	expired  bool    // its deadline has passed
+	view     View
+	private  []string
 }
 
 // onDisposableThread runs f on a thread that ends with it, and so may be confined for good.
@@ -150,6 +152,9 @@ func (s *server) receive() bool {
 	s.request = request{}
 	var err error
 	s.stdio, err = s.commands.receive(&s.request)
+	if last := len(s.stdio) - 1; s.request.Deadline && last >= 0 {
+		s.deadline, s.stdio = s.stdio[last], s.stdio[:last]
+	}
 	return err == nil
 }
 
@@ -188,7 +193,11 @@ func (s *server) serveSocket() {
 
 func (s *server) answer(result Result, err error) {
 	s.closeStdio()
-	_ = s.commands.send(replyTo(result, err)) // if the worker has gone, next notices
+	closeAll(s.deadline)
+	answer := replyTo(result, err)
+	answer.Expired = s.expired
+	s.deadline, s.expired = -1, false
+	_ = s.commands.send(answer) // if the worker has gone, next notices
 }
 
 func (s *server) closeStdio() {

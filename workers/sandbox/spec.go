@@ -20,6 +20,9 @@ import (
 // ErrLost says that the helper died under a command that may have started: its outcome is unknown.
 var ErrLost = errors.New("the sandbox's helper process died while the task was running")
 
+// ErrDeadline says that the helper killed a command, since its [Deadline] had passed.
+var ErrDeadline = errors.New("the sandbox killed it at its deadline")
+
 // ErrKill kills the command with no grace, if it is the cause of the context's end. Run then returns [ErrLost].
 var ErrKill = errors.New("killed it")
 
@@ -72,6 +75,9 @@ type Command struct {
 
 	Stdin          io.Reader // nil gives /dev/null
 	Stdout, Stderr io.Writer
+
+	// Deadline, if not nil, kills the command when it passes. Run then returns [ErrDeadline].
+	Deadline *Deadline
 
 	// Judge decides for the view's guard. If it is nil, all that it would be asked is refused.
 	Judge Judge

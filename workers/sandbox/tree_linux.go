@@ -91,6 +91,9 @@ func (t *processTree) supervise(s *server) Result {
 		if t.pins.reading() {
 			timeout = min(timeout, t.pins.nextLook())
 		}
+		if s.deadline >= 0 {
+			timeout = min(timeout, deadlineInterval)
+		}
 		if t.exited {
 			pidfd, timeout = -1, drainInterval
 		}
@@ -105,6 +108,10 @@ func (t *processTree) supervise(s *server) Result {
 		alive = t.reap(unix.WNOHANG)
 		now := time.Now()
 		if killAt.IsZero() && t.exited || !killAt.IsZero() && now.After(killAt) {
+			break
+		}
+		if alive && s.deadlinePassed() {
+			s.expired = true
 			break
 		}
 		if alive && t.pins.reading() {
