@@ -56,6 +56,7 @@ const (
 	TypeSignedOut     Type = "runclerk.token.signed-out"
 	TypeLed           Type = "runclerk.log.led"
 	TypeOutputRemoved Type = "runclerk.output.removed"
+	TypeOutputTrimmed Type = "runclerk.output.trimmed"
 )
 
 func newData(t Type) Data {
@@ -96,6 +97,8 @@ func newData(t Type) Data {
 		return new(Led)
 	case TypeOutputRemoved:
 		return new(OutputRemoved)
+	case TypeOutputTrimmed:
+		return new(OutputTrimmed)
 	}
 	return &Unknown{Name: t}
 }

@@ -21,6 +21,7 @@ type OutputCheck struct {
 	sums    map[string]*sum // by execution
 	absent  []absence
 	removed uint64
+	trimmed map[int]uint64 // the same for each group of lanes
 }
 
 // An OutputReport counts the finished executions that had output.
@@ -32,6 +33,7 @@ type OutputReport struct {
 }
 
 type sum struct {
+	group  int // of its lane
 	at     [2]int64
 	hashes [2]hash.Hash
 	last   uint64 // its latest frame that is there, or the number that its frames lie past
@@ -40,13 +42,14 @@ type sum struct {
 
 // An absence is output that lacks frames. Retention explains it if it reached that far.
 type absence struct {
-	id  string
-	gap uint64
+	id    string
+	gap   uint64
+	group int
 }
 
 // Add takes the log's next good event.
 func (c *OutputCheck) Add(env events.Envelope) error {
-	if env.Type != events.TypeStarted && env.Type != events.TypeFinished && env.Type != events.TypeOutputRemoved {
+	if env.Type != events.TypeStarted && env.Type != events.TypeFinished && env.Type != events.TypeOutputRemoved && env.Type != events.TypeOutputTrimmed {
 		return nil
 	}
 	e, err := env.Event()
@@ -56,9 +59,14 @@ func (c *OutputCheck) Add(env events.Envelope) error {
 	switch data := e.Data.(type) {
 	case *events.Started:
 		s := c.sum(e.Subject)
-		s.last = max(s.last, data.After)
+		s.last, s.group = max(s.last, data.After), events.GroupOfLane(data.Lane)
 	case *events.OutputRemoved:
 		c.removed = max(c.removed, data.Before)
+	case *events.OutputTrimmed:
+		if c.trimmed == nil {
+			c.trimmed = map[int]uint64{}
+		}
+		c.trimmed[data.Group] = max(c.trimmed[data.Group], data.Before)
 	case *events.Finished:
 		if err := c.readTo(data.LastFrame); err != nil {
 			return err
@@ -113,7 +121,7 @@ func (c *OutputCheck) judge(id string, end *events.Finished) {
 		s.gap = end.LastFrame
 	}
 	if s.gap > 0 {
-		c.absent = append(c.absent, absence{id, s.gap})
+		c.absent = append(c.absent, absence{id, s.gap, s.group})
 		return
 	}
 	for i, stream := range streams {
@@ -129,7 +137,7 @@ func (c *OutputCheck) judge(id string, end *events.Finished) {
 func (c *OutputCheck) Report() OutputReport {
 	report := c.report
 	for _, a := range c.absent {
-		if a.gap < c.removed {
+		if a.gap < max(c.removed, c.trimmed[a.group]) {
 			report.Removed++
 		} else {
 			report.Missing = append(report.Missing, a.id)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,9 +30,11 @@ var (
 // reader finds its frames without passing anyone else's, and there are only as many subjects as
 // there were executions at once.
 type Store struct {
-	stream *stream.Stream
-	last   atomic.Uint64 // the highest sequence number seen
-	floor  atomic.Uint64 // retention removed every frame below it
+	stream       *stream.Stream
+	last         atomic.Uint64 // the highest sequence number seen
+	floor        atomic.Uint64 // retention removed every frame below it
+	groupFloors  sync.Map      // the same for each group of lanes: int to uint64
+	bytesAtStart uint64
 	// recent holds the latest small frames by sequence number, since most results need no others.
 	recent [256]atomic.Pointer[Stored]
 }
@@ -82,13 +85,16 @@ func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Store, er
 	if err != nil {
 		return nil, err
 	}
-	store := &Store{stream: s}
+	store := &Store{stream: s, bytesAtStart: s.CachedInfo().State.Bytes}
 	store.last.Store(s.CachedInfo().State.LastSeq)
 	return store, nil
 }
 
 // Last returns a sequence number that every future frame lies past.
 func (s *Store) Last() uint64 { return s.last.Load() }
+
+// BytesAtStart returns the size of the store when it was opened.
+func (s *Store) BytesAtStart() uint64 { return s.bytesAtStart }
 
 // State returns how the stream stands.
 func (s *Store) State(ctx context.Context) (jetstream.StreamState, error) { return s.stream.State(ctx) }
@@ -186,7 +192,7 @@ func (s *Store) Frames(ctx context.Context, e Extent, after uint64) iter.Seq2[St
 
 // absence says why some of an extent's frames are not there.
 func (s *Store) absence(e Extent) error {
-	if e.After+1 < s.floor.Load() {
+	if e.After+1 < s.floorOf(events.GroupOfLane(e.Lane)) {
 		return ErrRemoved
 	}
 	return ErrMissing
@@ -198,14 +204,14 @@ func (s *Store) Stream() *stream.Stream { return s.stream }
 // Cut returns the sequence number below which the oldest frames take up at least so many bytes.
 // It has to read them: frames differ in size a thousandfold, so an estimate could remove far too much.
 func (s *Store) Cut(ctx context.Context, bytes uint64) (before uint64, err error) {
-	const overhead = 30 // what JetStream counts for each message beside its subject and data
 	var sum uint64
 	last := s.Last()
 	for msg, err := range s.stream.Range(ctx, stream.All, 0, last) {
 		if err != nil {
 			return 0, err
 		}
-		if sum += uint64(len(msg.Data)+len(msg.Subject)) + overhead; sum >= bytes {
+		sum += storedBytes(msg)
+		if sum >= bytes {
 			return msg.Sequence + 1, nil
 		}
 	}

@@ -38,6 +38,8 @@ func (s *summary) count(e events.Event) {
 		s.Open, s.Frames = s.Open-1, max(s.Frames, data.LastFrame)
 	case *events.OutputRemoved:
 		s.Frames = max(s.Frames+1, data.Before) - 1
+	case *events.OutputTrimmed:
+		s.Frames = max(s.Frames+1, data.Before) - 1
 	}
 	if !e.AboutExecution() && !slices.Contains(passing, e.Data.Type()) {
 		s.Standing++

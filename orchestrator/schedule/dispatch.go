@@ -54,6 +54,9 @@ func (s *State) start(now time.Time, x *events.Execution, on *worker, outputAfte
 	if x.Requested.Grants.Unconfined {
 		started.Sandbox = events.SandboxOff
 	}
+	if x.Requested.Snapshot != "" {
+		started.Lane = events.GroupOfActor(x.Actor)
+	}
 	for s.lanes[started.Lane] {
 		started.Lane++
 	}

@@ -170,6 +170,8 @@ func (s *Store) load(ctx context.Context) (err error) {
 			}
 		case *events.OutputRemoved:
 			removed = data.Before
+		case *events.OutputTrimmed:
+			s.Output.Trimmed(*data)
 		}
 	}
 	s.Output.Removed(removed)
@@ -182,7 +184,7 @@ func (s *Store) load(ctx context.Context) (err error) {
 		return nil
 	}
 	// The log may be a batch ahead of the witness, and from here on that batch is acted on.
-	return errors.Join(s.witness.record(s.History.Position()), s.Output.Reach(ctx, s.History.Frames()), s.Output.Remove(ctx, removed))
+	return errors.Join(s.witness.record(s.History.Position()), s.Output.Reach(ctx, s.History.Frames()), s.Output.Remove(ctx, removed), s.Output.Trim(ctx))
 }
 
 // Stream returns one of the streams, or nil.
