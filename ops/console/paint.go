@@ -1,7 +1,6 @@
 package console
 
 import (
-	"bytes"
 	"fmt"
 	"html/template"
 	"image/color"
@@ -22,43 +21,47 @@ const longestLine = 16 << 10
 // A painter turns output into HTML, a line at a time. It obeys colours and emphasis, and writes any
 // other escape sequence out, so that output cannot erase or hide what came before it. For the same
 // reason a carriage return starts a new line.
-type painter [2]struct {
+type painter [2]easel
+
+// An easel is one stream's part of a painter.
+type easel struct {
 	pen
-	rest []byte // of a line that has not ended
+	rest     []byte // of a line that has not ended
+	returned bool   // a carriage return ended the last line, so a newline next is part of that
 }
 
 func (p *painter) paint(passage wire.Passage) screen {
 	var lines, rests strings.Builder
 	for _, piece := range passage.Pieces {
-		s := &p[piece.Stream]
-		for s.rest = append(s.rest, piece.Data...); ; {
-			line, rest, whole := cutLine(s.rest)
-			if !whole {
-				break
-			}
-			s.rest = rest
-			s.draw(&lines, piece.Stream, line)
-		}
+		p[piece.Stream].add(&lines, piece)
 	}
-	for stream, s := range p { // A copy, whose pen may change.
-		if rest := bytes.Trim(s.rest, "\r"); len(rest) > 0 {
-			s.draw(&rests, stream, rest)
+	for stream, e := range p { // A copy, whose pen may change.
+		if len(e.rest) > 0 {
+			e.draw(&rests, stream, e.rest)
 		}
 	}
 	return screen{Start: passage.Start, Lines: template.HTML(lines.String()), Rest: template.HTML(rests.String())}
 }
 
-func cutLine(data []byte) (line, rest []byte, whole bool) {
-	data = bytes.TrimLeft(data, "\r")
-	end := bytes.IndexAny(data[:min(len(data), longestLine)], "\r\n")
-	if end < 0 && len(data) > longestLine {
-		end = longestLine - wire.PartialRune(data[:longestLine])
-		return data[:end], data[end:], true
-	} else if end < 0 {
-		return nil, data, false
+// add draws the lines that a piece ends. It looks at each byte once, however small the pieces are.
+func (e *easel) add(out *strings.Builder, piece wire.Piece) {
+	for _, c := range piece.Data {
+		switch {
+		case c == '\r' && len(e.rest) == 0:
+		case c == '\n' && e.returned:
+			e.returned = false
+		case c == '\r' || c == '\n':
+			e.draw(out, piece.Stream, e.rest)
+			e.rest, e.returned = e.rest[:0], c == '\r'
+		default:
+			if len(e.rest) == longestLine {
+				end := longestLine - wire.PartialRune(e.rest)
+				e.draw(out, piece.Stream, e.rest[:end])
+				e.rest = e.rest[end:]
+			}
+			e.rest, e.returned = append(e.rest, c), false
+		}
 	}
-	rest = bytes.TrimLeft(data[end:], "\r") // A newline may be yet to come after it.
-	return data[:end], bytes.TrimPrefix(rest, []byte("\n")), len(rest) > 0
 }
 
 // A pen is the state that Select Graphic Rendition sequences set. Colours count from 1; zero is none.
