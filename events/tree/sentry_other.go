@@ -2,14 +2,13 @@
 
 package tree
 
-// A Sentry tells that none of many files was touched. Only Linux has one.
-type Sentry struct{}
+// Sentries shares out the kernel's watches. Only Linux has them, so here an [Inventory] looks at each file.
+type Sentries struct{}
 
-// NewSentry returns nil, so that its user looks at each file.
-func NewSentry(string, []string) *Sentry { return nil }
+type sentry struct{}
 
-// Quiet reports false.
-func (*Sentry) Quiet() bool { return false }
+func (*Sentries) watch(string, []string) *sentry { return nil }
 
-// Close does nothing.
-func (*Sentry) Close() {}
+func (*sentry) touched() ([]string, bool) { return nil, false }
+
+func (*sentry) close() {}

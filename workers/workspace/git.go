@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -14,22 +16,26 @@ import (
 	"github.com/runclerk/runclerk/events/tree"
 )
 
-// A GitState answers which commit a working tree is on, and whether it is dirty. Asking git costs
-// more than a short task, so it asks only when a file that the last answer rested on has changed:
-// one modified file if the tree was dirty, and every tracked file if it was clean.
+// A GitState answers which commit a working tree is on, and whether it is dirty: whether any file
+// in it or in a submodule differs from the commit, or is neither tracked nor ignored.
+//
+// Asking git costs more than a short task, so it asks only when something that the last answer
+// rested on has changed. A dirty tree rests on one file, and a clean one on all that is not ignored.
 type GitState struct {
 	Repo Repo
 	Git  tree.Git // runs in the top of the working tree
+	// Settings returns a text that changes whenever the user's git settings or ignore rules do.
+	Settings func() string
+	Sentries *tree.Sentries // spare a large clean tree its stats; may be nil
 
-	mu    sync.Mutex
-	state status
-	refs  *tree.Watch
-	files *tree.Watch
-	quiet *tree.Sentry // spares a large clean tree its stats
+	mu       sync.Mutex
+	state    events.Git
+	settings string
+	meta     *tree.Watch // of refs, the index and rules; nil while there is no answer to keep
+	// holds reports whether the working tree still gives the answer.
+	holds     func(context.Context) bool
+	inventory *tree.Inventory // nil unless the answer rests on every file
 }
-
-// sentryFiles is the number of files past which their stats cost a noticeable part of a task.
-const sentryFiles = 100
 
 // Get returns the state now. It is zero where there is no repository, no commit or no git.
 func (g *GitState) Get(ctx context.Context) events.Git {
@@ -38,107 +44,172 @@ func (g *GitState) Get(ctx context.Context) events.Git {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.refs != nil && g.refs.Unchanged() && (g.quiet.Quiet() || g.files.Unchanged() || g.stillDirty(ctx)) {
-		return g.state.Git
+	settings := ""
+	if g.Settings != nil {
+		settings = g.Settings()
 	}
-	g.quiet.Close()
-	g.refs, g.files, g.quiet = new(tree.Watch), new(tree.Watch), nil
-	watchRefs(g.refs, g.Repo)
+	if g.meta != nil && settings == g.settings && g.meta.Unchanged() && g.holds(ctx) {
+		return g.state
+	}
+	g.forget()
+	g.meta, g.settings = new(tree.Watch), settings
+	watchRepo(g.meta, g.Repo)
 	if !g.refresh(ctx) {
-		g.refs = nil
+		g.forget()
 	}
-	return g.state.Git
-}
-
-// stillDirty asks git about the one modified file alone, which is the usual one to be edited again.
-func (g *GitState) stillDirty(ctx context.Context) bool {
-	files := new(tree.Watch)
-	if g.state.witness == "" || files.Entry(filepath.Join(g.Repo.Top, g.state.witness)) {
-		return false
-	}
-	now, err := g.status(ctx, "--", ":(literal)"+g.state.witness)
-	g.files = files
-	return err == nil && now == g.state
-}
-
-// refresh asks git, and reports whether the watches cover its answer. Files are watched before
-// the status that rests on them, so that no edit falls in between: hence it asks twice.
-func (g *GitState) refresh(ctx context.Context) bool {
-	first, err := g.status(ctx)
-	if g.state = first; err != nil || first.Commit == "" || first.Dirty && first.witness == "" {
-		return err == nil
-	}
-	names := []string{first.witness}
-	if !first.Dirty {
-		out, err := g.Git(ctx, ".", "ls-files", "-z")
-		if err != nil {
-			return false
-		}
-		names = strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })
-	}
-	if len(names) > sentryFiles {
-		g.quiet = tree.NewSentry(g.Repo.Top, names)
-	}
-	for _, name := range names {
-		if path := filepath.Join(g.Repo.Top, name); g.files.Entry(path) {
-			watchRefs(g.refs, findRepo(g.refs, path, "/")) // A submodule counts by its commit.
-		}
-	}
-	second, err := g.status(ctx)
-	g.state = second
-	return err == nil && second == first
+	return g.state
 }
 
 // Close releases what the state holds of the kernel's.
 func (g *GitState) Close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.quiet.Close()
-	g.quiet = nil
+	g.forget()
 }
 
-func watchRefs(w *tree.Watch, repo Repo) {
-	if repo == (Repo{}) {
-		return
+func (g *GitState) forget() {
+	if g.inventory != nil {
+		g.inventory.Close()
 	}
-	head, _, _ := w.Read(filepath.Join(repo.Dir, "HEAD")) // If git cannot read it either, there is no state.
+	g.meta, g.holds, g.inventory = nil, nil, nil
+}
+
+// refresh asks git, and reports whether the watches cover its answer. Files are watched before
+// the status that rests on them, so that no edit falls in between: hence it asks twice.
+func (g *GitState) refresh(ctx context.Context) bool {
+	first, err := askStatus(ctx, g.Git, ".", everyPath...)
+	g.state = first.Git
+	switch {
+	case err != nil:
+		return false
+	case first.Commit == "" || first.staged:
+		g.holds = func(context.Context) bool { return true }
+		return true
+	case first.untracked != "":
+		return g.restOnUntracked(ctx, first.untracked)
+	case first.modified != "":
+		return g.restOnModified(ctx, first.modified)
+	}
+	return g.restOnEveryFile(ctx, first.ignored)
+}
+
+// restOnUntracked keeps the tree dirty for as long as a file exists, whatever is written to it.
+func (g *GitState) restOnUntracked(ctx context.Context, name string) bool {
+	g.watchAbove(name, ".gitignore")
+	file, isRepo := filepath.Join(g.Repo.Top, name), strings.HasSuffix(name, "/")
+	if isRepo {
+		file = filepath.Join(file, ".git")
+	}
+	g.holds = func(context.Context) bool {
+		info, err := os.Lstat(file)
+		return err == nil && (isRepo || !info.IsDir())
+	}
+	return g.isDirtyAt(ctx, name)
+}
+
+// restOnModified asks git about the one modified file alone, which is the usual one to be edited again.
+func (g *GitState) restOnModified(ctx context.Context, name string) bool {
+	g.watchAbove(name, ".gitattributes")
+	var file *tree.Watch
+	g.holds = func(ctx context.Context) bool {
+		if file != nil && file.Unchanged() {
+			return true
+		}
+		file = new(tree.Watch)
+		isDir := file.Entry(filepath.Join(g.Repo.Top, name))
+		return !isDir && g.isDirtyAt(ctx, name)
+	}
+	return g.holds(ctx)
+}
+
+// watchAbove watches the rules of one kind that apply to a path.
+func (g *GitState) watchAbove(name, rules string) {
+	for dir := path.Clean(name); dir != "."; {
+		dir = path.Dir(dir)
+		_, _, _ = g.meta.Read(filepath.Join(g.Repo.Top, dir, rules)) // git too goes on without one that it cannot read.
+	}
+}
+
+func (g *GitState) isDirtyAt(ctx context.Context, name string) bool {
+	now, err := askStatus(ctx, g.Git, ".", onlyPaths(name)...)
+	return err == nil && now.Git == g.state
+}
+
+// restOnEveryFile is for a clean tree, and for one that only a submodule makes dirty.
+func (g *GitState) restOnEveryFile(ctx context.Context, ignored []string) bool {
+	var submodules []string
+	inventory, err := tree.TakeInventory(g.Repo.Top, g.Sentries, func(dir string) ([]string, error) {
+		if dir == "." {
+			return ignored, nil
+		}
+		top := filepath.Join(g.Repo.Top, dir)
+		repo := findRepo(g.meta, top, "/")
+		if repo.Top != top || !watchRepo(g.meta, repo) {
+			return nil, nil
+		}
+		submodules = append(submodules, dir)
+		inner, err := askStatus(ctx, g.Git, dir, everyPath...)
+		return inner.ignored, err
+	})
+	if err != nil {
+		return false
+	}
+	g.inventory = inventory
+	g.holds = func(ctx context.Context) bool {
+		added, unchanged := inventory.Check()
+		if !unchanged || !g.allIgnored(ctx, added, submodules) {
+			return false
+		}
+		inventory.Ignore(added)
+		return true
+	}
+	first := g.state
+	g.state = GitStatus(ctx, g.Git)
+	return g.state == first
+}
+
+// maxNewPaths bounds the paths that git is asked about by name. For more, the whole tree is quicker.
+const maxNewPaths = 200
+
+// allIgnored asks git whether it ignores paths that have appeared, as the products of a build do.
+// submodules lists each after those that hold it.
+func (g *GitState) allIgnored(ctx context.Context, paths, submodules []string) bool {
+	if len(paths) > maxNewPaths {
+		return false
+	}
+	byRepo := map[string][]string{}
+	for _, name := range paths {
+		repo := "."
+		for _, dir := range submodules {
+			if tree.Within(dir, name) {
+				repo = dir
+			}
+		}
+		byRepo[repo] = append(byRepo[repo], strings.TrimPrefix(name, repo+"/"))
+	}
+	for repo, names := range byRepo {
+		now, err := askStatus(ctx, g.Git, repo, onlyPaths(names...)...)
+		if err != nil || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(now.ignored, name) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// watchRepo watches the files of a git folder that a status depends on, and reports whether it is one.
+func watchRepo(w *tree.Watch, repo Repo) bool {
+	head, _, err := w.Read(filepath.Join(repo.Dir, "HEAD"))
 	if ref, ok := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: "); ok {
 		w.Kind(filepath.Join(repo.Common, ref))
 	}
 	w.Kind(filepath.Join(repo.Dir, "index"))
-	for _, name := range []string{"config", "packed-refs", "reftable/tables.list"} {
+	if repo.Dir != repo.Common {
+		w.Kind(filepath.Join(repo.Dir, "reftable/tables.list"))
+	}
+	for _, name := range []string{"config", "packed-refs", "reftable/tables.list", "info/exclude", "info/attributes"} {
 		w.Kind(filepath.Join(repo.Common, name))
 	}
-}
-
-type status struct {
-	events.Git
-	witness string // the first changed file, unless that change is in the index alone
-}
-
-func (g *GitState) status(ctx context.Context, only ...string) (s status, err error) {
-	out, err := g.Git(ctx, ".", append([]string{
-		"--no-optional-locks", "status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--untracked-files=no", "--no-renames", "--ignore-submodules=dirty",
-	}, only...)...)
-	for line := range strings.SplitSeq(string(out), "\x00") {
-		if commit, ok := strings.CutPrefix(line, "# branch.oid "); ok && commit != "(initial)" {
-			s.Commit = commit
-		} else if line != "" && line[0] != '#' {
-			// The path is the ninth field of an ordinary change, and a dot says that the index has none of it.
-			if fields := strings.SplitN(line, " ", 9); strings.HasPrefix(line, "1 .") && len(fields) == 9 {
-				s.witness = fields[8]
-			}
-			s.Dirty = s.Commit != ""
-			break
-		}
-	}
-	return s, err
-}
-
-// GitStatus asks git, once, which commit a working tree is on and whether it is dirty.
-func GitStatus(ctx context.Context, git tree.Git) events.Git {
-	s, _ := (&GitState{Git: git}).status(ctx) // Where git cannot say, there is no state.
-	return s.Git
+	return err == nil
 }
 
 // EmptyRepo makes dir a git folder with nothing in it, with which git applies .gitignore to any folder.

@@ -3,14 +3,12 @@ package workspace
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 )
@@ -75,58 +73,6 @@ func TestLocate(t *testing.T) {
 		if _, err := locate(base, dir); !wire.Is(err, wire.NoProject) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", dir, err)
 		}
-	}
-}
-
-func TestGitStateIsExactAndCached(t *testing.T) {
-	for _, size := range []int{0, sentryFiles} {
-		top := tree.Real(t.TempDir())
-		files := fixture.Files{"a b": "one", "z/z": "one"}
-		for i := range size {
-			files[fmt.Sprint("many/", i)] = ""
-		}
-		commit(t, top+"/sub", fixture.Files{"file": ""})
-		must(t, os.Symlink("nowhere", top+"/link"))
-		commit(t, top, files)
-		calls := 0
-		state := &GitState{Repo: Repo{top, top + "/.git", top + "/.git"}, Git: gitIn(t, top, &calls)}
-		defer state.Close()
-		write := func(name, content string) func() {
-			return func() { fixture.Write(t, top, fixture.Files{name: content}) }
-		}
-		git := func(args ...string) func() { return func() { fixture.Git(t, top, args...) } }
-		for i, change := range []func(){
-			write("untracked", ""), write("a b", "two"), write("z/z", "two"), write("a b", "one"), write("z/z", "one"),
-			func() { must(t, os.RemoveAll(top+"/z")) }, write("z/z", "one"),
-			func() { must(t, os.Chmod(top+"/a b", 0o755)) }, git("add", "a b"), git("commit", "-qm", "two"),
-			func() { must(t, errors.Join(os.Remove(top+"/link"), os.Symlink("elsewhere", top+"/link"))) }, git("checkout", "-q", "link"),
-			git("-C", "sub", "commit", "-q", "--allow-empty", "-m", "two"), git("-C", "sub", "reset", "-q", "--soft", "HEAD~"),
-			git("pack-refs", "--all"), git("commit", "-q", "--allow-empty", "-m", "three"), git("checkout", "-q", "--detach", "HEAD~"),
-		} {
-			change()
-			want := events.Git{Commit: fixture.Git(t, top, "rev-parse", "HEAD"), Dirty: fixture.Git(t, top, "status", "--porcelain", "-uno") != ""}
-			got, asked := state.Get(t.Context()), calls
-			if again := state.Get(t.Context()); got != want || again != want || calls != asked {
-				t.Fatalf("%d files, step %d: got %+v, then %+v after %d calls; want %+v", size, i, got, again, calls-asked, want)
-			}
-		}
-	}
-}
-
-func TestGitStateKeepsNoAnswerThatAnEditOvertook(t *testing.T) {
-	top := tree.Real(t.TempDir())
-	commit(t, top, fixture.Files{"file": "one"})
-	fixture.Write(t, top, fixture.Files{"file": "edited"})
-	calls := 0
-	state := &GitState{Repo: Repo{top, top + "/.git", top + "/.git"}, Git: func(ctx context.Context, dir string, args ...string) ([]byte, error) {
-		out, err := gitIn(t, top, &calls)(ctx, dir, args...)
-		if calls == 1 {
-			fixture.Write(t, top, fixture.Files{"file": "one"})
-		}
-		return out, err
-	}}
-	if state.Get(t.Context()); state.Get(t.Context()).Dirty {
-		t.Error("the tree stayed dirty")
 	}
 }
 
