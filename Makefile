@@ -34,10 +34,13 @@ $(TOOLS)/bin/promtool: | tools
 $(TOOLS)/docker-compose: | tools
 	ops/scripts/get-conda.sh $(TOOLS) docker-compose 5.5.1
 
+$(TOOLS)/git-lfs: | tools
+	ops/scripts/get-conda.sh $(TOOLS) git-lfs 3.7.1
+
 $(TOOLS)/rust $(TOOLS)/pip: | tools
 	ops/scripts/get-toolchain.sh $(TOOLS) $(@F)
 
-test-tools: $(TOOLS)/runners $(TOOLS)/rust $(TOOLS)/pip
+test-tools: $(TOOLS)/git-lfs $(TOOLS)/runners $(TOOLS)/rust $(TOOLS)/pip
 test-tools: tools chromium $(TOOLS)/typescript/node_modules $(TOOLS)/bin/promtool $(TOOLS)/docker-compose
 
 test: test-tools lint

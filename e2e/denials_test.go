@@ -131,14 +131,15 @@ func TestLimitsNameThemselves(t *testing.T) {
 	})
 }
 
-// With no grant a task has none of the caller's settings, so its tools ask for their own default.
-func TestDenialOfAToolsDefaultRegistry(t *testing.T) {
+// With no grant a task still has the caller's settings, so its tools never turn to their own default.
+func TestDenialOfTheCallersRegistry(t *testing.T) {
 	builtIn, mirror := hostServer(t, nil), hostServer(t, nil)
 	w := newWorld(t, scriptedProject(""))
 	address := "${GOPROXY:-http://" + builtIn + "}"
-	w.write(files{"../home/bin/go": "#!/bin/sh\nprintf '{\"GOPROXY\": \"%s\", \"GOSUMDB\": \"off\"}' " + address})
-	s := w.with("PATH="+w.home+"/bin:"+binDir+":/usr/bin:/bin", "GOPROXY=http://"+mirror).scripter()
-	s.grantFrom(s.try("probe get "+address), "network")
+	s := w.with("GOPROXY=http://" + mirror).scripter()
+	refused := s.try("probe get " + address)
+	contains(t, refused.text, mirror, `network = ["registries"]`)
+	s.grantFrom(refused, "network")
 	if r := s.works("probe get " + address); !hostIn(r.Record, mirror).Allowed {
 		t.Errorf("with %s it reached %+v", w.read("runclerk.toml"), r.Hosts)
 	}

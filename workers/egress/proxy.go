@@ -15,7 +15,6 @@ import (
 	"net/http/httputil"
 	"net/netip"
 	"net/url"
-	"slices"
 	"sync"
 	"time"
 
@@ -157,9 +156,6 @@ func (p *Proxy) environment(proxy string) []string {
 		// Node's fetch ignores the variables without this. Some versions warn of it at every
 		// start, so tasks that can reach nothing are spared.
 		env = append(env, "NODE_USE_ENV_PROXY=1")
-	}
-	if p.registry != nil {
-		env = slices.Concat(env, p.registry.env)
 	}
 	return env
 }

@@ -8,23 +8,21 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// A query asks one of the caller's tools about its registries, and collects the answer.
+// A query asks one of the caller's tools about its registries, or reads their files, and collects the hosts.
 type query struct {
 	env     wire.Env
 	tainted func(path string) bool
 	watch   *tree.Watch
 	program string
 
-	hosts     []wire.Destination
-	variables []string
-	probes    []*url.URL
+	hosts  []wire.Destination
+	probes []*url.URL
 }
 
 func (q *query) find(name string) bool {
@@ -73,24 +71,6 @@ func (q *query) allow(address string) *url.URL {
 	q.hosts = append(q.hosts, target)
 	u.RawQuery = "" // It may be a token.
 	return u
-}
-
-// allowAll is allow for a list, and returns the URLs as text.
-func (q *query) allowAll(addresses []string) []string {
-	var urls []string
-	for _, address := range addresses {
-		if u := q.allow(address); u != nil {
-			urls = append(urls, u.String())
-		}
-	}
-	return urls
-}
-
-// set gives tasks a variable, unless it is empty.
-func (q *query) set(name string, words ...string) {
-	if value := strings.Join(words, " "); value != "" {
-		q.variables = append(q.variables, name+"="+value)
-	}
 }
 
 // probeAt notes a file of a registry that may name its download host.

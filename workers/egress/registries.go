@@ -42,7 +42,6 @@ type cacheEntry struct {
 // settings is what the registries grant means for one environment.
 type settings struct {
 	hosts []wire.Destination
-	env   []string // free of credentials
 	// probes are the URLs at which registries name their download hosts.
 	probes []*url.URL
 
@@ -56,7 +55,7 @@ func (r *Registries) Cover(env wire.Env, project string, target wire.Destination
 	return slices.ContainsFunc(r.settings(env, project).hosts, func(d wire.Destination) bool { return d.Covers(target) })
 }
 
-var networkVariable = regexp.MustCompile(`(?i)(proxy|sumdb|goprivate|registry|index_url)$`)
+var networkVariable = regexp.MustCompile(`(?i)(proxy|sumdb|goprivate|goenv|registry|registry_server|index|index_url|userconfig|pip_config_file)$`)
 
 // Direct returns the caller's proxy and registry variables, for a task that has no sandbox and so
 // finds its own way out.
@@ -112,6 +111,9 @@ func learn(env wire.Env, tainted func(path string) bool) *settings {
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
 	s := &settings{}
+	files := &query{env: env, watch: &s.watch}
+	readSetup(files)
+	s.hosts, s.probes = files.hosts, files.probes
 	var mu sync.Mutex
 	var wg panics.WaitGroup
 	for _, t := range tools {
@@ -126,10 +128,12 @@ func learn(env wire.Env, tainted func(path string) bool) *settings {
 			if err != nil {
 				s.expires = time.Now().Add(retryAfter)
 			}
-			s.hosts, s.env, s.probes = append(s.hosts, q.hosts...), append(s.env, q.variables...), append(s.probes, q.probes...)
+			s.hosts, s.probes = append(s.hosts, q.hosts...), append(s.probes, q.probes...)
 		})
 	}
 	wg.Wait()
-	slices.Sort(s.env)
+	// A registry may be known both from a file and from its tool.
+	slices.SortFunc(s.probes, func(a, b *url.URL) int { return strings.Compare(a.String(), b.String()) })
+	s.probes = slices.CompactFunc(s.probes, func(a, b *url.URL) bool { return a.String() == b.String() })
 	return s
 }

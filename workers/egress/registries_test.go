@@ -66,23 +66,6 @@ func TestRegistriesComeFromTheUsersConfig(t *testing.T) {
 	config.Allow = append(config.Allow, "other.test")
 	k := w.attach(t, config)
 
-	for name, want := range map[string]string{
-		"GOPROXY":                       "http://go.test|https://go2.test,direct",
-		"GOSUMDB":                       "sum.test+key https://sums.test",
-		"GOPRIVATE":                     "*.corp.test",
-		"npm_config_registry":           "http://npm.test/",
-		"npm_config_@corp:registry":     "https://scope.test:8443/",
-		"PIP_INDEX_URL":                 "https://pip.test/simple",
-		"PIP_EXTRA_INDEX_URL":           "https://pip2.test/",
-		"CARGO_REGISTRIES_MY_OWN_INDEX": "sparse+http://cargo.test/index/",
-	} {
-		if k.env[name] != want {
-			t.Errorf("%s = %q, want %q", name, k.env[name], want)
-		}
-	}
-	if strings.Contains(fmt.Sprint(k.env), "hunter2") {
-		t.Errorf("the task sees credentials: %v", k.env)
-	}
 	for address := range strings.FieldsSeq(`go.test:80 go2.test:443 sums.test:443 npm.test:80 scope.test:8443 pip.test:443 pip2.test:443
 		cargo.test:80 mirror.test:80 crate-files.test:443 go-files.test:443`) {
 		k.expect(address, http.StatusOK)
@@ -102,13 +85,10 @@ func TestRegistriesDefaultToTheToolsOwn(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, nil)
 	k := w.attach(t, caller(t, nil, "go", "npm", "cargo", "python3"))
-	if !strings.HasPrefix(k.env["GOPROXY"], "https://") || !strings.HasPrefix(k.env["PIP_INDEX_URL"], "https://") {
-		t.Errorf("go's and pip's defaults are missing: %v", k.env)
-	}
 	// A miss makes the proxy look up the two registries that can declare a download host.
 	k.expect("unlisted.test:443", http.StatusForbidden)
-	if others := slices.DeleteFunc(w.lookups, func(host string) bool { return strings.Contains(k.env["GOPROXY"], host) }); len(others) != 1 {
-		t.Errorf("want cargo's index beside Go's proxy, got %q", others)
+	if hosts := slices.Compact(slices.Sorted(slices.Values(w.lookups))); len(hosts) != 2 {
+		t.Errorf("want cargo's index and Go's proxy, got %q", hosts)
 	}
 }
 
@@ -126,16 +106,19 @@ func TestRegistriesAreCachedAndNeverAskedOfTheProject(t *testing.T) {
 	}
 	config.Env["PATH"] = strings.ReplaceAll("~/project/bin:~/links:~/bin", "~", home)
 	config.Env["GOROOT"] = home + "/project/go"
-	w := newWorld(t, nil)
-	expect := func(proxy string, asked int) {
+	expect := func(host string, asked int) {
 		t.Helper()
-		got := w.attach(t, config).env["GOPROXY"]
-		if count, _ := os.ReadFile(home + "/count"); got != proxy || strings.Count(string(count), "asked") != asked {
-			t.Errorf("got %q after %q, want %q after asking %d times", got, count, proxy, asked)
+		covers := func(host string) bool {
+			target, _ := wire.ParseDestination(host + ":443")
+			return config.Registries.Cover(config.Env, config.Project, target)
+		}
+		right := covers(host) && !covers("project.test")
+		if count, _ := os.ReadFile(home + "/count"); !right || strings.Count(string(count), "asked") != asked {
+			t.Errorf("got %t after %q, want %s alone after asking %d times", right, count, host, asked)
 		}
 	}
-	expect("https://one.test", 1)
-	expect("https://one.test", 1)
+	expect("one.test", 1)
+	expect("one.test", 1)
 	fixture.Write(t, home, fixture.Files{"go.env": "https://second.test\n"})
-	expect("https://second.test", 2)
+	expect("second.test", 2)
 }

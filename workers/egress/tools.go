@@ -1,40 +1,29 @@
 package egress
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
-
-	"github.com/pelletier/go-toml/v2"
 )
 
-// tools are the package managers that the registries grant covers. Each is asked for its own
-// defaults, so that runclerk knows no registry by name.
+// tools are the package managers whose default registries the registries grant covers, besides
+// those of the user's [Setup]. Each is asked for them, so that runclerk knows no registry by name.
 var tools = []struct {
 	program string
 	ask     func(context.Context, *query) error
 }{{"go", askGo}, {"npm", askNpm}, {"cargo", askCargo}, {"python3", askPip}}
 
-// largeModule is a file that a Go proxy would redirect for, if it keeps large ones elsewhere.
-const largeModule = "golang.org/toolchain/@v/v0.0.1-go1.21.0.linux-amd64.zip"
-
-var goProxyEntry = regexp.MustCompile(`[^,|]+`)
-
 func askGo(ctx context.Context, q *query) error {
-	out, err := q.run(ctx, []string{"GOTOOLCHAIN=local"}, "env", "-json", "GOENV", "GOPROXY", "GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB")
+	out, err := q.run(ctx, []string{"GOTOOLCHAIN=local"}, "env", "-json", "GOENV", "GOPROXY", "GOSUMDB")
 	if err != nil {
 		return err
 	}
@@ -43,36 +32,9 @@ func askGo(ctx context.Context, q *query) error {
 		return err
 	}
 	q.dependsOn(env["GOENV"])
-	q.set("GOPROXY", goProxyEntry.ReplaceAllStringFunc(env["GOPROXY"], func(entry string) string {
-		entry = strings.TrimSpace(entry)
-		if entry == "direct" || entry == "off" || strings.HasPrefix(entry, "file:") {
-			return entry
-		}
-		u := q.allow(withScheme(entry))
-		if u == nil {
-			return ""
-		}
-		q.probeAt(*u, largeModule)
-		return u.String()
-	}))
-	// GOSUMDB is "off", or NAME[+KEY] [URL].
-	key, address, hasURL := strings.Cut(env["GOSUMDB"], " ")
-	if name, _, _ := strings.Cut(key, "+"); hasURL {
-		q.set("GOSUMDB", append([]string{key}, q.allowAll([]string{withScheme(address)})...)...)
-	} else if q.set("GOSUMDB", key); name != "off" {
-		q.allow(withScheme(name))
-	}
-	for _, name := range []string{"GOPRIVATE", "GONOPROXY", "GONOSUMDB"} {
-		q.set(name, env[name])
-	}
+	cleanGoProxy(q, env["GOPROXY"])
+	cleanGoSumDB(q, env["GOSUMDB"])
 	return nil
-}
-
-func withScheme(address string) string {
-	if strings.Contains(address, "://") {
-		return address
-	}
-	return "https://" + address
 }
 
 // npmSetting matches a line of `npm config list --long`, which comments out what is overridden.
@@ -88,11 +50,8 @@ func askNpm(ctx context.Context, q *query) error {
 		key, value := match[1], match[2]
 		if strings.HasSuffix(key, "config") {
 			q.dependsOn(value)
-			continue
-		}
-		// A variable outranks the project's .npmrc, so npm's own default is not repeated in one.
-		if u := q.allow(value); u != nil && (key != "registry" || strings.Contains(string(out), "\n; registry = ")) {
-			q.set("npm_config_"+key, u.String())
+		} else {
+			q.allow(value)
 		}
 	}
 	return nil
@@ -109,9 +68,7 @@ options, _ = create_command("install").parse_args([])
 urls = [options.index_url] + options.extra_index_urls
 known = [i for i in vars(index).values() if isinstance(i, index.PackageIndex)]
 print(json.dumps({
-    "Index": options.index_url,
-    "Extra": options.extra_index_urls,
-    "Files": ["https://" + i.file_storage_domain for i in known if i.simple_url in [u.rstrip("/") for u in urls]],
+    "URLs": urls + ["https://" + i.file_storage_domain for i in known if i.simple_url in [u.rstrip("/") for u in urls]],
     "Config": sum(get_configuration_files().values(), []),
 }))
 `
@@ -124,66 +81,20 @@ func askPip(ctx context.Context, q *query) error {
 	if err != nil {
 		return err
 	}
-	var pip struct {
-		Index                string
-		Extra, Files, Config []string
-	}
+	var pip struct{ URLs, Config []string }
 	if err := json.Unmarshal(out, &pip); err != nil {
 		return err
 	}
 	q.dependsOn(append(pip.Config, "$PIP_CONFIG_FILE")...)
-	q.set("PIP_INDEX_URL", q.allowAll([]string{pip.Index})...)
-	q.set("PIP_EXTRA_INDEX_URL", q.allowAll(pip.Extra)...)
-	q.allowAll(pip.Files)
-	return nil
-}
-
-func askCargo(ctx context.Context, q *query) error {
-	return errors.Join(readCargoConfig(q), askCargoDefault(ctx, q))
-}
-
-// readCargoConfig reads the user's file, since stable cargo has no command that prints its config.
-func readCargoConfig(q *query) error {
-	home := cmp.Or(q.env["CARGO_HOME"], filepath.Join(q.env["HOME"], ".cargo"))
-	content, _, err := q.watch.Read(filepath.Join(home, "config")) // The older name wins.
-	if errors.Is(err, fs.ErrNotExist) {
-		content, _, err = q.watch.Read(filepath.Join(home, "config.toml"))
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	var config struct {
-		Registries map[string]struct{ Index string }
-		Source     map[string]struct{ Registry string }
-	}
-	if err := errors.Join(err, toml.Unmarshal(bytes.TrimPrefix(content, []byte("\ufeff")), &config)); err != nil {
-		return err
-	}
-	for name, registry := range config.Registries {
-		q.set("CARGO_REGISTRIES_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))+"_INDEX", allowCargoIndex(q, registry.Index))
-	}
-	for _, source := range config.Source {
-		allowCargoIndex(q, source.Registry)
+	for _, address := range pip.URLs {
+		q.allow(address)
 	}
 	return nil
 }
 
-func allowCargoIndex(q *query, index string) string {
-	address, sparse := strings.CutPrefix(index, "sparse+")
-	u := q.allow(address)
-	switch {
-	case u == nil:
-		return ""
-	case !sparse:
-		return u.String()
-	}
-	q.probeAt(*u, cargoConfig)
-	return "sparse+" + u.String()
-}
-
-// askCargoDefault learns cargo's built-in index, which it prints nowhere, by giving it a proxy
+// askCargo learns cargo's built-in index, which it prints nowhere, by giving it a proxy
 // that notes where it wants to go and lets nothing through.
-func askCargoDefault(ctx context.Context, q *query) error {
+func askCargo(ctx context.Context, q *query) error {
 	home, err := os.MkdirTemp("", "runclerk-cargo-")
 	if err != nil {
 		return err
@@ -213,7 +124,7 @@ func askCargoDefault(ctx context.Context, q *query) error {
 	}, "install", "runclerk")
 	select {
 	case host := <-wanted:
-		allowCargoIndex(q, "sparse+https://"+host+"/")
+		cleanCargoIndex(q, "sparse+https://"+host+"/")
 		return nil
 	default:
 		return fmt.Errorf("cargo asked for no registry: %w", err)

@@ -2,8 +2,6 @@ package machine
 
 import (
 	"cmp"
-	"maps"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -69,11 +67,8 @@ func (x *execution) scene() denial.Scene {
 	return scene
 }
 
-// isRegistry also asks the tools with no settings: that is how a task has them without the grant.
 func (p *project) isRegistry(target wire.Destination) bool {
-	bare := maps.Clone(p.toolchains().Env)
-	bare["HOME"] = os.DevNull
-	return p.registries.Cover(p.env, p.Root, target) || p.registries.Cover(bare, p.Root, target)
+	return p.registries.Cover(p.env, p.Root, target)
 }
 
 // A tail keeps the end of a stream, where a failed task says why.

@@ -206,8 +206,8 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	if err != nil {
 		return 0, err
 	}
-	if x.Requested.Grants.GitWrite {
-		x.lendIdentity(ctx, st.home)
+	if err := x.lendRegistries(&st, x.setting); err != nil {
+		return 0, err
 	}
 	if x.Sandbox == events.SandboxOff {
 		maps.Copy(st.env, egress.Direct(x.env))

@@ -1,73 +1,84 @@
 package machine
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/gitconfig"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/toolchain"
+	"github.com/runclerk/runclerk/workers/workspace"
 )
 
-func (p *project) gitProgram() (string, error) {
+// watchGit sets up what the project remembers of git's answers.
+func (p *project) watchGit() {
+	p.gitSettings = &gitconfig.Reader{Env: p.env, Place: p.Place, Program: func() string { return p.findGit(p.Written.Holds) }}
+	p.git = &workspace.GitState{Repo: p.Repo, Git: p.gitIn(p.Repo.Top), Settings: p.gitSettings.Digest, Sentries: &p.sentries}
+}
+
+// findGit returns the first git on PATH that is outside the project and not to be avoided, or "".
+func (p *project) findGit(avoid func(path string) bool) string {
 	for _, folder := range filepath.SplitList(p.toolchains().Env["PATH"]) {
 		git, err := exec.LookPath(filepath.Join(folder, "git"))
-		if err == nil && filepath.IsAbs(git) && !toolchain.InProject(git, p.Root) {
-			return git, nil
+		if err == nil && filepath.IsAbs(git) && !toolchain.InProject(git, p.Root) && !avoid(git) {
+			return git
 		}
 	}
-	return "", wire.Errorf(wire.RunnerMissing, "git is not on PATH, and is needed to tell which files belong to %s: install it", p.Root)
+	return ""
 }
 
 // gitIn returns a way to run git in the sandbox: a repository's config can name programs to run.
 func (p *project) gitIn(base string, mounts ...sandbox.Mount) tree.Git {
 	return func(ctx context.Context, dir string, args ...string) ([]byte, error) {
-		git, err := p.gitProgram()
-		if err != nil {
-			return nil, err
+		git := p.findGit(func(string) bool { return false })
+		if git == "" {
+			return nil, wire.Errorf(wire.RunnerMissing, "git is not on PATH, and is needed to tell which files belong to %s: install it", p.Root)
 		}
-		argv := append([]string{git, "-C", filepath.Join(base, dir), "-c", "core.fsmonitor=false"}, args...)
-		// Tasks write the private home, so no setting is taken from there.
-		return p.ask(ctx, runner.Call{Argv: argv, Mounts: mounts, Env: wire.Env{"GIT_CONFIG_GLOBAL": os.DevNull, "XDG_CONFIG_HOME": os.DevNull}})
+		call := runner.Call{Argv: append([]string{git, "-C", filepath.Join(base, dir), "-c", "core.fsmonitor=false"}, args...), Mounts: mounts}
+		if p.Repo.Top == "" {
+			// This is a snapshot. A worker's own ignore rules have no say in what goes back to its sender.
+			call.Env = wire.Env{"GIT_CONFIG_GLOBAL": os.DevNull, "XDG_CONFIG_HOME": os.DevNull}
+		}
+		return p.ask(ctx, call)
 	}
 }
 
-// lendIdentity puts the caller's git name and address in a private home, since git makes no commit
-// without them. The rest of their config may hold credentials. If this fails, git says what it lacks.
-func (p *project) lendIdentity(ctx context.Context, home string) {
-	git, err := p.gitProgram()
-	if err != nil || p.Written.Holds(git) {
-		return
+// gitPlaces are the variables that tell git where the user's settings are.
+var gitPlaces = []string{"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "XDG_CONFIG_HOME"}
+
+// lendGitSettings gives a task, or a question about a repository, the user's git settings.
+func (p *project) lendGitSettings(st *stage, call runner.Call, s setting) error {
+	if call.ConfigOnly || !s.writable && p.Repo.Top == "" {
+		return nil
 	}
-	// This reads the caller's own file. The folder only decides which of its includes apply.
-	cmd := exec.CommandContext(ctx, git, "config", "--global", "--includes", "-z", "--get-regexp", `^user\.(name|email)$`)
-	cmd.Dir, cmd.Env = p.Root, p.env.List()
-	out, err := cmd.Output()
-	if err != nil {
-		return
+	if s.usesRealHome() {
+		for _, name := range gitPlaces {
+			if value, ok := p.env[name]; ok {
+				st.env[name] = value
+			}
+		}
+		return nil
 	}
-	config := bytes.NewBufferString("[user]\n")
-	for entry := range strings.SplitSeq(strings.TrimSuffix(string(out), "\x00"), "\x00") {
-		key, value, _ := strings.Cut(strings.TrimPrefix(entry, "user."), "\n")
-		fmt.Fprintf(config, "%s = \"%s\"\n", key, strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ").Replace(value))
+	if p.env["GIT_CONFIG_SYSTEM"] != "" {
+		st.env["GIT_CONFIG_NOSYSTEM"] = "1" // That file's settings are among those lent.
 	}
-	root, err := os.OpenRoot(home)
-	if err != nil {
-		return
+	return st.lend(s, p.gitSettings.Get().HomeFiles(p.readOnlyGit(st, s)))
+}
+
+// readOnlyGit says which git folders a process cannot write.
+func (p *project) readOnlyGit(st *stage, s setting) gitconfig.ReadOnly {
+	switch {
+	case p.Repo.Top == "" || s.writable && s.grants.GitWrite || s.level == events.SandboxOff:
+		return gitconfig.ReadOnly{}
+	case s.level == events.SandboxFull:
+		// A private copy has its git folder at the top, even that of a linked worktree.
+		return gitconfig.ReadOnly{GitFolders: []string{p.Repo.Common, filepath.Join(p.Repo.Top, ".git")}, Scratch: "/tmp"}
 	}
-	defer root.Close()
-	// git reads this file before ~/.gitconfig, which stays the tasks' own.
-	const name = ".config/git/config"
-	fresh := events.File{Path: name + "." + events.NewID()}
-	if tree.Create(root, fresh, config) != nil || root.Rename(fresh.Path, name) != nil {
-		_ = root.Remove(fresh.Path)
-	}
+	return gitconfig.ReadOnly{GitFolders: []string{p.Repo.Common}, Scratch: filepath.Join(st.env["HOME"], ".cache")}
 }

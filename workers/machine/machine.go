@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/egress"
 	"github.com/runclerk/runclerk/workers/sandbox"
@@ -56,6 +57,7 @@ type Machine struct {
 	readers    keyedLocks
 	readings   *semaphore.Weighted
 	registries egress.Registries
+	sentries   tree.Sentries
 }
 
 // New returns a machine. No other may be using the same scratch folder.

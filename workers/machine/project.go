@@ -19,6 +19,8 @@ import (
 	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/egress"
+	"github.com/runclerk/runclerk/workers/gitconfig"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/toolchain"
@@ -39,6 +41,9 @@ type project struct {
 	digest string
 	mode   string
 	safe   *runner.Config // made without running project code
+
+	gitSettings   *gitconfig.Reader
+	registrySetup *egress.SetupReader
 
 	evaluating sync.Mutex
 	evaluated  *runner.Config
@@ -111,7 +116,8 @@ func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error
 func (m *Machine) newProject(place workspace.Place, env wire.Env, watch *tree.Watch) (*project, error) {
 	p := &project{Machine: m, Place: place, id: events.NewID(), env: env, watch: watch}
 	p.home = filepath.Join(m.Caches.Dir(place.Project), "home")
-	p.git = &workspace.GitState{Repo: place.Repo, Git: p.gitIn(place.Repo.Top)}
+	p.registrySetup = &egress.SetupReader{Env: env}
+	p.watchGit()
 	if err := errors.Join(os.MkdirAll(p.home, 0o700), os.MkdirAll(p.host().Scratch, 0o700)); err != nil {
 		return nil, err
 	}

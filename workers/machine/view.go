@@ -34,7 +34,6 @@ type stage struct {
 	view sandbox.View
 	env  wire.Env
 	dir  string
-	home string // the private one, on the host
 }
 
 // Where the full level shows the runners' own state, and the objects that a private copy borrows.
@@ -60,12 +59,13 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 			return st, err
 		}
 	}
-	st.home = home
 	// Only the full level can show one folder at another's path. With no sandbox, the real home will do.
-	if s.level == events.SandboxLandlock || st.env["HOME"] == "" || s.level == events.SandboxOff && s.private != "" {
+	if s.level == events.SandboxLandlock && call.Env["HOME"] == "" || st.env["HOME"] == "" || s.level == events.SandboxOff && s.private != "" {
 		st.env["HOME"] = home
 	}
-	st.mount(sandbox.Mount{Path: st.env["HOME"], Source: home, Writable: true})
+	if call.Env["HOME"] == "" { // An installer brings a home of its own.
+		st.mount(sandbox.Mount{Path: st.env["HOME"], Source: home, Writable: true})
+	}
 	st.mount(tools.Mounts...)
 	if !call.ConfigOnly && s.copy.Tree == "" && p.Repo.Top != "" && p.Repo.Top != p.Root {
 		st.mount(sandbox.Mount{Path: p.Repo.Top})
@@ -91,6 +91,9 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 			}
 		}
 		st.mount(m)
+	}
+	if err := p.lendGitSettings(&st, call, s); err != nil {
+		return st, err
 	}
 	if s.level == events.SandboxFull {
 		st.move(p.host().Scratch, runnerFolder)

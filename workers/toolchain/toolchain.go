@@ -32,6 +32,7 @@ const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 // plainVariables pass as they are: they hold neither paths nor secrets.
 var plainVariables = []string{
 	"USER", "LANG", "LC_ALL", "TZ", "GOTOOLCHAIN", "RUSTUP_TOOLCHAIN", "RUSTUP_AUTO_INSTALL", "PYENV_VERSION",
+	"GIT_CONFIG_NOSYSTEM", "GIT_LFS_SKIP_SMUDGE", "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
 }
 
 // certificateVariables name files, or lists of folders, of trusted certificates.

@@ -1,0 +1,156 @@
+package egress
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/toolchain"
+)
+
+// A Setup tells a task's package tools which registries the user's own use, and gives them no
+// credentials. Without it they would ask a public registry for a private name.
+//
+// Each setting arrives as the user has it, in a variable or in a file, so that a project's own
+// settings outrank it exactly where they do outside. It is read with no tool's help, since the
+// tool may be one that only the project brings along.
+type Setup struct {
+	Env   wire.Env
+	Files []toolchain.HomeFile
+}
+
+// A SetupReader keeps one user's [Setup], and reads it again when a file changes. It is safe for concurrent use.
+type SetupReader struct {
+	Env wire.Env // the user's travelling variables
+
+	mu    sync.Mutex
+	watch *tree.Watch
+	setup Setup
+}
+
+// Get returns the setup as it is now. The caller must not change it.
+func (r *SetupReader) Get() Setup {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.watch == nil || !r.watch.Unchanged() {
+		r.watch = new(tree.Watch)
+		r.setup = readSetup(&query{env: r.Env, watch: r.watch})
+	}
+	return r.setup
+}
+
+// A cleaner returns a setting with no credentials, and notes its hosts in the query.
+type cleaner func(q *query, value string) string
+
+// registryVariables are the variables that choose a registry, or keep names from one.
+var registryVariables = map[string]cleaner{
+	"GOPROXY": cleanGoProxy, "GOSUMDB": cleanGoSumDB, "GOPRIVATE": asItIs, "GONOPROXY": asItIs, "GONOSUMDB": asItIs,
+	"npm_config_registry": cleanURLs, "NPM_CONFIG_REGISTRY": cleanURLs, "YARN_NPM_REGISTRY_SERVER": cleanURLs,
+	"PIP_INDEX_URL": cleanURLs, "PIP_EXTRA_INDEX_URL": cleanURLs,
+	"UV_INDEX": cleanURLs, "UV_DEFAULT_INDEX": cleanURLs, "UV_INDEX_URL": cleanURLs, "UV_EXTRA_INDEX_URL": cleanURLs,
+}
+
+// A settingsFile is one file that a task gets in its home.
+type settingsFile struct {
+	name string
+	// sources are the user's files that it stands for. It is made from the first that exists.
+	sources []string
+	// clean returns the part of a file that chooses registries.
+	clean func(q *query, text string) (string, error)
+}
+
+func settingsFiles(q *query) []settingsFile {
+	env := q.env
+	home := func(name string) string { return filepath.Join(env["HOME"], name) }
+	config := func(name string) string { return filepath.Join(cmp.Or(env["XDG_CONFIG_HOME"], home(".config")), name) }
+	cargo := cmp.Or(env["CARGO_HOME"], home(".cargo"))
+	npmrc := cmp.Or(env["npm_config_userconfig"], env["NPM_CONFIG_USERCONFIG"], home(".npmrc"))
+	return []settingsFile{
+		{".config/go/env", []string{cmp.Or(env["GOENV"], config("go/env"))}, cleanGoEnv},
+		{".npmrc", []string{npmrc, npmGlobalFile(q, "")}, cleanNpmrcWithGlobal},
+		{".config/pnpm/rc", []string{config("pnpm/rc")}, cleanNpmrc},
+		{".config/pnpm/auth.ini", []string{config("pnpm/auth.ini")}, cleanNpmrc},
+		{".yarnrc", []string{home(".yarnrc")}, cleanYarnrc},
+		{".yarnrc.yml", []string{home(".yarnrc.yml")}, cleanYarnYAML},
+		{".bunfig.toml", []string{config(".bunfig.toml"), home(".bunfig.toml")}, cleanBunfig},
+		{".pip/pip.conf", []string{home(".pip/pip.conf")}, cleanPipConf},
+		{".config/pip/pip.conf", []string{env["PIP_CONFIG_FILE"], config("pip/pip.conf")}, cleanPipConf},
+		{".config/uv/uv.toml", []string{config("uv/uv.toml")}, cleanUvConfig},
+		{".cargo/config.toml", []string{filepath.Join(cargo, "config"), filepath.Join(cargo, "config.toml")}, cleanCargoConfig},
+	}
+}
+
+func readSetup(q *query) Setup {
+	setup := Setup{Env: wire.Env{}}
+	for name, clean := range registryVariables {
+		if value := q.env[name]; value != "" {
+			setup.Env[name] = clean(q, value)
+		}
+	}
+	for _, f := range settingsFiles(q) {
+		setup.Files = append(setup.Files, toolchain.HomeFile{Name: f.name, Content: f.read(q)})
+	}
+	return setup
+}
+
+// unreadableFile is neither TOML, YAML nor INI. It stops a tool as the user's own file does, where
+// no file at all would send it to a public registry.
+const unreadableFile = "[runclerk cannot read the user's own copy of this file\n"
+
+func (f settingsFile) read(q *query) []byte {
+	for _, source := range f.sources {
+		text, err := q.readText(source)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err == nil {
+			text, err = f.clean(q, text)
+		}
+		switch {
+		case err != nil:
+			return []byte(unreadableFile)
+		case text == "":
+			return nil
+		}
+		return []byte(text)
+	}
+	return nil
+}
+
+// readText returns a file of the user's, with no byte order mark and with plain line ends.
+func (q *query) readText(path string) (string, error) {
+	if !filepath.IsAbs(path) || tree.Within("/dev/null", path) {
+		return "", fs.ErrNotExist
+	}
+	content, _, err := q.watch.Read(path)
+	if err == nil {
+		content, err = wire.Text(content)
+	}
+	return strings.ReplaceAll(string(content), "\r\n", "\n"), err
+}
+
+func asItIs(_ *query, value string) string { return value }
+
+var (
+	urlInText = regexp.MustCompile(`(?i)https?://\S+`)
+	// brokenLogin finds a password with a slash in it, which keeps its URL from parsing.
+	brokenLogin = regexp.MustCompile(`://.*@`)
+)
+
+// cleanURLs is the [cleaner] of any text. A URL that does not parse, as with a ${VARIABLE} in it, is
+// kept too: the tool then fails on it, where it would otherwise turn to its default.
+func cleanURLs(q *query, text string) string {
+	return urlInText.ReplaceAllStringFunc(userinfo.ReplaceAllString(text, "://"), func(address string) string {
+		if q.allow(address) == nil {
+			address = brokenLogin.ReplaceAllString(address, "://")
+		}
+		address, _, _ = strings.Cut(address, "?") // It may be a token.
+		return address
+	})
+}
