@@ -1,6 +1,7 @@
 package justfile
 
 import (
+	"math"
 	"strconv"
 	"strings"
 )
@@ -30,10 +31,12 @@ type lexer struct {
 }
 
 // line returns the tokens up to the next line break outside brackets and strings.
-func (l *lexer) line() []token {
+func (l *lexer) line() []token { return l.lineUpTo(math.MaxInt) }
+
+func (l *lexer) lineUpTo(maxTokens int) []token {
 	var tokens []token
 	depth := 0
-	for l.rest != "" {
+	for l.rest != "" && len(tokens) < maxTokens {
 		switch c := l.rest[0]; {
 		case c == '\n' && depth <= 0:
 			l.take(1)

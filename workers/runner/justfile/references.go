@@ -1,7 +1,6 @@
 package justfile
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -43,8 +42,25 @@ func parseReference(line []token) (r Reference, ok bool) {
 	return r, r.Module != "" || r.Path != ""
 }
 
-// statementStart matches wherever a reference may begin. An older just takes several on one line.
-var statementStart = regexp.MustCompile(`(?m)^(?:import|mod)\b|\b(?:import|mod)[\s\\]*\?`)
+// statementStarts returns up to limit offsets at which a reference may begin: a keyword at the start
+// of a line, or before "?" anywhere, since an older just takes several statements on one line.
+func statementStarts(content string, limit int) []int {
+	var starts []int
+	for _, keyword := range []string{"import", "mod"} {
+		for rest := content; len(starts) < limit; {
+			_, after, found := strings.Cut(rest, keyword)
+			if !found {
+				break
+			}
+			start := len(content) - len(after) - len(keyword)
+			if start == 0 || content[start-1] == '\n' || strings.HasPrefix(strings.TrimLeft(after, " \t\r\n\\"), "?") {
+				starts = append(starts, start)
+			}
+			rest = after
+		}
+	}
+	return starts
+}
 
 // guessReferences adds all else that looks like a reference, whatever comes before it. So syntax
 // that makes the lexer lose its place hides no file. That matters most for an optional file that
@@ -52,21 +68,21 @@ var statementStart = regexp.MustCompile(`(?m)^(?:import|mod)\b|\b(?:import|mod)[
 func (s *Source) guessReferences(content string) {
 	// No justfile comes near these limits, which keep the work on a huge one small.
 	const maxStatementBytes, maxStatements = 8 << 10, 10_000
+	const maxTokens = 5 // as in: mod ? name x "path"
 	type target struct{ module, path string }
 	known := map[target]bool{}
 	for _, r := range s.References {
 		known[target{r.Module, r.Path}] = true
 	}
-	starts := statementStart.FindAllStringIndex(content, maxStatements+1)
-	for i, span := range starts {
-		statement := content[span[0]:min(span[0]+maxStatementBytes, len(content))]
-		before := content[max(0, span[0]-maxStatementBytes):span[0]]
+	for i, start := range statementStarts(content, maxStatements+1) {
+		statement := content[start:min(start+maxStatementBytes, len(content))]
+		before := content[max(0, start-maxStatementBytes):start]
 		before = before[strings.LastIndexByte(before, '\n')+1:]
 		if i == maxStatements {
 			s.noteUnreadable(statement)
 		}
 		l := lexer{rest: statement}
-		line := l.line()
+		line := l.lineUpTo(maxTokens)
 		if strings.HasPrefix(strings.TrimSpace(before), "#") || !line[0].is("import") && !line[0].is("mod") {
 			continue
 		}
