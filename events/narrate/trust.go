@@ -30,6 +30,8 @@ func configFiles(r wire.Review) Section {
 	default:
 		s.Lines = []Line{{Text: "No config of this project is trusted, so every file is new."}}
 	}
+	s.Lines = append(s.Lines, Line{Text: "Trust fixes which tasks agents may ask for. What a task goes on to run or read, such as a script, " +
+		"a dotenv file or a justfile that it calls, is source code: an agent can change it with no review."})
 	for _, f := range r.Files {
 		item := Item{Name: Path(f.Path)}
 		if f.Role == events.RoleData {

@@ -148,7 +148,7 @@ func TestEditsToMiseConfigNeedReview(t *testing.T) {
 				".nvmrc":        "system\n",
 				"mine/bin/node": program,
 			},
-			edit: fixture.Files{".nvmrc": "path:./mine\n"},
+			edit: fixture.Files{".nvmrc": "vpath:./mine\n"},
 		},
 	} {
 		t.Run(name, e.needsReview)

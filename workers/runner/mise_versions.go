@@ -12,8 +12,9 @@ import (
 var (
 	// versionFile matches the names of tools' own files that mise can take a version from, and a few more.
 	versionFile = regexp.MustCompile(`(?i)version$|^\.\w+rc$|^(package\.json|go\.mod|global\.json|rust-toolchain\.toml|Gemfile)$`)
-	// versionByPath matches a version that is no release, but any folder of programs.
-	versionByPath = regexp.MustCompile(`(?:^|[\s"'=@\x{feff}])path:[^\s]`)
+	// versionByPath matches a version that is no release, but any folder of programs. mise drops
+	// a "v" before it, and JSON could spell it with escapes.
+	versionByPath = regexp.MustCompile(`path:\S|\\u00(?:[67][[:xdigit:]]|3[aA])`)
 )
 
 // findVersionFiles watches the version files in the folders that mise looks in. One that picks a
