@@ -7,9 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events"
@@ -167,4 +169,83 @@ func TestTheReadModelRebuildsItself(t *testing.T) {
 			}
 		}
 	}
+}
+
+// flipBit changes one bit of a file, in place. Doing so again mends it.
+func flipBit(t *testing.T, path string, offset int) {
+	t.Helper()
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	check(t, err)
+	defer file.Close()
+	b := []byte{0}
+	_, err = file.ReadAt(b, int64(offset))
+	check(t, err)
+	b[0] ^= 1
+	_, err = file.WriteAt(b, int64(offset))
+	check(t, err)
+}
+
+func TestAReadThatMeetsDamageInMidLogStopsAllStarts(t *testing.T) {
+	w := trustedWorld(t, marking())
+	for _, word := range []string{"early", "middle", "late"} {
+		w.must("run", "mark", word)
+	}
+	history := w.history()
+	middle := history[1]
+	requested := strings.Split(w.must("audit", "export"), "\n")[5]
+	w.must("stop")
+	block := filepath.Join(w.data, streamDir("LOG"), "msgs/1.blk")
+	offset, whole := strings.Index(w.read(block), `"middle"`), w.snapshotStore()
+	for _, read := range [][]string{
+		{"show", middle.ID}, {"replay", middle.ID}, {"logs", middle.ID}, {"audit", "verify"}, {"audit", "export"},
+		{"backup", "backup"}, {"history", "--at", decode[events.Envelope](t, requested).Time.Format(time.RFC3339Nano)}, {"audit", "rebuild"},
+	} {
+		check(t, os.RemoveAll(w.data))
+		fixture.Write(t, w.data, whole)
+		flipBit(t, block, offset)
+		w.must("status") // A start does not read that far back.
+		w.fails("event 6", read...)
+		for range 2 { // now, and after a restart
+			eventually(t, "status says where", func() bool { return strings.Contains(w.cli("status").stderr, "damaged at event 6") })
+			w.fails("damaged at event 6", "run", "mark", "more")
+			contains(t, w.must("show", history[2].ID), "early")
+			w.must("stop")
+		}
+	}
+	if ran := w.read("ran"); ran != "early\nmiddle\nlate\n" {
+		t.Errorf("these ran: %q", ran)
+	}
+}
+
+func TestAFlippedKeyInTheReadModelRunsNothingAgain(t *testing.T) {
+	w := trustedWorld(t, marking())
+	const key = "a-key-to-find"
+	w.must("run", "--idempotency-key", key, "mark", "once")
+	w.must("stop")
+	path := filepath.Join(w.data, "history.db")
+	whole := w.read(path)
+	places := regexp.MustCompile(key).FindAllStringIndex(whole, -1)
+	if len(places) < 2 {
+		t.Fatalf("the key should be in a row and in an index, and is in %d places", len(places))
+	}
+	for _, place := range places {
+		check(t, os.WriteFile(path, []byte(whole), 0o600))
+		flipBit(t, path, place[0])
+		contains(t, w.must("run", "--idempotency-key", key, "mark", "once"), "marked once")
+		w.must("stop")
+	}
+	if ran := w.read("ran"); ran != "once\n" {
+		t.Errorf("these ran: %q", ran)
+	}
+}
+
+func TestAVeryDeepDataDirectoryWorks(t *testing.T) {
+	w := newWorld(t, marking())
+	w.data = filepath.Join(w.root, strings.Repeat(strings.Repeat("d", 99)+"/", 30))
+	w.env = append(w.env, "RUNCLERK_HOME="+w.data)
+	w.trust()
+	w.must("run", "mark", "deep")
+	w.must("stop")
+	contains(t, w.must("history"), "mark deep")
+	contains(t, w.must("audit", "verify"), "1 intact")
 }

@@ -16,11 +16,11 @@ import (
 )
 
 // onSmallDisk puts the data directory on a tmpfs in a mount namespace of the test's own, where the
-// world's commands then run. It returns a function that takes all but so many bytes of that disk.
-func (w *world) onSmallDisk() (leave func(bytes int64)) {
+// world's commands then run.
+func (w *world) onSmallDisk() smallDisk {
 	t := w.t
 	check(t, os.Mkdir(w.data, 0o700))
-	holder := exec.Command("unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=32m tmpfs "$0" && echo mounted && cat`, w.data)
+	holder := exec.Command("unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=32m,nr_inodes=2000 tmpfs "$0" && echo mounted && cat`, w.data)
 	holder.Stderr = os.Stderr
 	stdin, inErr := holder.StdinPipe()
 	stdout, outErr := holder.StdoutPipe()
@@ -38,14 +38,64 @@ func (w *world) onSmallDisk() (leave func(bytes int64)) {
 		w.binary = outside
 		check(t, errors.Join(stdin.Close(), holder.Wait()))
 	})
-	return func(bytes int64) {
-		err := os.WriteFile(inside+"/filler", make([]byte, 32<<20), 0o600)
-		info, statErr := os.Stat(inside + "/filler")
-		if !errors.Is(err, syscall.ENOSPC) || statErr != nil {
-			t.Fatal(err, statErr)
-		}
-		check(t, os.Truncate(inside+"/filler", max(0, info.Size()-bytes)))
+	return smallDisk{t, inside}
+}
+
+// A smallDisk is that tmpfs, as the test reaches it.
+type smallDisk struct {
+	t    *testing.T
+	path string
+}
+
+// leave takes all but so many bytes.
+func (d smallDisk) leave(bytes int64) {
+	err := os.WriteFile(d.path+"/filler", make([]byte, 32<<20), 0o600)
+	info, statErr := os.Stat(d.path + "/filler")
+	if !errors.Is(err, syscall.ENOSPC) || statErr != nil {
+		d.t.Fatal(err, statErr)
 	}
+	check(d.t, os.Truncate(d.path+"/filler", max(0, info.Size()-bytes)))
+}
+
+// takeInodes takes them all, until the function that it returns is called.
+func (d smallDisk) takeInodes() (giveBack func()) {
+	err := os.Mkdir(d.path+"/fillers", 0o700)
+	for i := 0; err == nil; i++ {
+		err = os.WriteFile(fmt.Sprint(d.path, "/fillers/", i), nil, 0o600)
+	}
+	if !errors.Is(err, syscall.ENOSPC) {
+		d.t.Fatal(err)
+	}
+	return func() { check(d.t, os.RemoveAll(d.path+"/fillers")) }
+}
+
+func TestADiskWithNoInodesHoldsOutputAndSaysSo(t *testing.T) {
+	w := newWorld(t, files{"justfile": recipes(
+		"flood:\n@echo begun; while [ ! -e go ]; do sleep 0.02; done; touch flooding; head -c 9000000 /dev/zero", "pass:\n@true")})
+	disk := w.onSmallDisk()
+	w.trust()
+	id := w.detach("flood")
+	eventually(t, "the task has begun", func() bool { return w.cli("logs", id).stdout == "begun\n" })
+	giveBack := disk.takeInodes()
+	w.write(files{"go": ""})
+	eventually(t, "the task floods", func() bool { return w.exists("flooding") })
+	w.fails("no inodes", "run", "pass")
+	w.fails("no inodes", "status")
+	contains(t, w.fails("FAIL", "doctor").stdout, "no inodes")
+	giveBack()
+	w.await(id, events.Succeeded)
+	w.awaitHealth()
+	w.must("run", "pass")
+	if size := len(w.must("logs", id)); size != len("begun\n")+9000000 {
+		t.Errorf("the output has %d bytes", size)
+	}
+	contains(t, w.must("audit", "verify"), "1 intact")
+
+	w.must("stop")
+	giveBack = disk.takeInodes()
+	w.fails("no inodes", "run", "pass")
+	giveBack()
+	w.must("run", "pass")
 }
 
 func TestAFullDiskRefusesLosesNothingAndRecovers(t *testing.T) {
@@ -56,7 +106,7 @@ func TestAFullDiskRefusesLosesNothingAndRecovers(t *testing.T) {
 				"justfile":      recipes("mark word:\n@echo {{word}} >> ran; while [ ! -e go ]; do sleep 0.02; done; echo marked {{word}}; touch done"),
 				"runclerk.toml": "[tasks.mark]\nconcurrency = 'one'\n",
 			})
-			leave := w.onSmallDisk()
+			leave := w.onSmallDisk().leave
 			w.trust()
 			running, queued := w.detach("mark", "running"), w.detach("mark", "queued")
 			w.await(running, events.Running)

@@ -73,6 +73,8 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 
 	route(control, wire.OpSeal, auditors, o.seal)
 	route(control, wire.OpBounds, auditors, o.bounds)
+	route(control, wire.OpCheckLog, auditors, o.checkLog)
+	route(control, wire.OpCheckCopies, auditors, o.checkCopies)
 	route(control, wire.OpKey, admins, o.signingKey)
 	route(control, wire.OpRebuild, admins, o.rebuild)
 	route(bulk, wire.OpDump, auditors, o.dump)
@@ -127,17 +129,26 @@ func (o *Orchestrator) serve(ctx context.Context) error {
 	}
 	close(o.ready)
 	<-ctx.Done()
-	if o.Clustered { // Winding up can take seconds, and callers learn at once that nobody listens.
-		for _, sub := range subscriptions {
-			_ = sub.Drain() // It fails only if the connection is closed already.
-		}
+	// Callers stay connected when a term ends, so they must learn at once that nobody listens.
+	for _, sub := range subscriptions {
+		_ = sub.Drain() // It fails only if the connection is closed already.
 	}
 	o.mu.Lock()
 	o.closing = true
 	o.mu.Unlock()
 	o.requests.Wait()
+	for _, sub := range subscriptions {
+		awaitDrained(sub)
+	}
 	_, _ = o.conn.Flush(), o.bulk.Flush() // A caller that misses its reply asks again.
 	return nil
+}
+
+// awaitDrained returns once each request that was on its way to a subscription has been refused.
+func awaitDrained(sub *nats.Subscription) {
+	for began := time.Now(); sub.IsValid() && time.Since(began) < time.Second; {
+		time.Sleep(time.Millisecond)
+	}
 }
 
 func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler) {

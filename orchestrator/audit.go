@@ -7,6 +7,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/journal"
 	"github.com/runclerk/runclerk/events/panics"
+	"github.com/runclerk/runclerk/events/stream"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -15,6 +16,9 @@ import (
 // seal returns bounds that end with a sealed event. Events may follow it in its batch, so a reader
 // stops at Events.
 func (o *Orchestrator) seal(ctx context.Context, c caller, _ wire.None) (wire.Bounds, error) {
+	if damage := o.Store.Damage(); damage != nil {
+		return wire.Bounds{}, damage
+	}
 	signer, err := o.Store.Signer()
 	if err != nil {
 		return wire.Bounds{}, err
@@ -50,11 +54,32 @@ func (o *Orchestrator) bounds(ctx context.Context, _ caller, _ wire.None) (wire.
 	if err != nil {
 		return wire.Bounds{}, err
 	}
-	return o.boundsAt(ctx, o.Store.History.Position(), saved)
+	stream.ForgetBlocks() // A verification follows, and it is about what is on the disk.
+	bounds, err := o.boundsAt(ctx, o.Store.History.Position(), saved)
+	bounds.Replicated = o.Clustered
+	return bounds, err
+}
+
+func (o *Orchestrator) checkLog(ctx context.Context, _ caller, _ wire.None) (wire.None, error) {
+	if damage := o.Store.Damage(); damage != nil {
+		return wire.None{}, damage
+	}
+	return wire.None{}, o.Store.Journal.Check(ctx, o.Store.History.Position().Batch)
+}
+
+func (o *Orchestrator) checkCopies(ctx context.Context, _ caller, _ wire.None) ([]wire.Copy, error) {
+	if !o.Clustered {
+		return nil, nil
+	}
+	bounds, err := o.boundsAt(ctx, o.Store.History.Position(), "")
+	if err != nil {
+		return nil, err
+	}
+	return o.Cluster.CheckCopies(ctx, bounds)
 }
 
 func (o *Orchestrator) boundsAt(ctx context.Context, at journal.Position, checkpoint string) (wire.Bounds, error) {
-	bounds := wire.Bounds{Events: at.Seq, Checkpoint: checkpoint, Fault: o.Store.Fault, Streams: map[wire.StreamName]wire.Span{}}
+	bounds := wire.Bounds{Events: at.Seq, Checkpoint: checkpoint, Fault: o.Store.Damage(), Streams: map[wire.StreamName]wire.Span{}}
 	for _, name := range wire.Streams() {
 		state, err := o.Store.Stream(name).State(ctx)
 		if err != nil {
@@ -77,7 +102,12 @@ func (o *Orchestrator) dump(ctx context.Context, c caller, dump wire.Dump) (repl
 	if s == nil {
 		return reply, wire.Errorf(wire.InvalidRequest, "there is no stream %.40q", dump.Stream)
 	}
-	window, err := s.Window(ctx, ">", dump.After, dump.Last)
+	var window []stream.Message
+	if dump.Stream == wire.LogStream {
+		window, err = o.Store.Journal.Window(ctx, dump.After, dump.Last)
+	} else {
+		window, err = s.Window(ctx, stream.All, dump.After, dump.Last)
+	}
 	for _, msg := range window {
 		reply.List = append(reply.List, wire.Message{Seq: msg.Sequence, Subject: msg.Subject, Data: msg.Data})
 	}

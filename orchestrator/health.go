@@ -3,6 +3,7 @@ package orchestrator
 import (
 	"context"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -12,6 +13,9 @@ func (o *Orchestrator) health(projects []string) wire.Health {
 	problems := append([]wire.Problem{}, o.Store.Problems()...)
 	problems = append(problems, o.duties.problems()...)
 	problems = append(problems, o.workerProblems(projects)...)
+	if o.Clustered {
+		problems = append(problems, o.Cluster.Problems()...)
+	}
 	return wire.Health{Problems: problems}
 }
 
@@ -27,4 +31,14 @@ func (o *Orchestrator) accepting(context.Context, caller, wire.None) (wire.Healt
 		return health, wire.Errorf(wire.Conflict, "runclerk is draining")
 	}
 	return health, nil
+}
+
+// hopeless returns an error if damage keeps an open execution from ever ending.
+func (o *Orchestrator) hopeless(p progress) error {
+	damage := o.Store.Damage()
+	finishing := p.Status == events.Running && o.Store.Fault == nil
+	if damage == nil || finishing || o.Clustered && o.Store.Fault == nil { // Another node takes over.
+		return nil
+	}
+	return damage
 }

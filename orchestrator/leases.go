@@ -121,10 +121,10 @@ func (o *Orchestrator) output(ctx context.Context, c caller, data wire.Bytes) (n
 		return none, err
 	}
 	seq, err := o.Store.Output.Append(ctx, extent.Lane, frame)
-	if err != nil && o.Clustered {
+	if err != nil && (o.Clustered || !wire.Is(err, wire.StoreFull)) {
 		return none, wire.Errorf(wire.Unavailable, "%v", err)
-	} else if err != nil { // A stream that has met a full disk stays dead, so the worker must give up in the end.
-		return none, wire.Errorf(wire.StoreFull, "%v: free some space on its disk, and restart runclerk", err)
+	} else if err != nil {
+		return none, err
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -6,8 +6,10 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -41,6 +43,7 @@ type Config struct {
 	// Clustered is set on a node of a cluster. Leading then reports whether its lease still holds.
 	Clustered bool
 	Leading   func() bool
+	Cluster   Cluster
 	Observer  Observer
 	// Shortcuts is shared with the embedded worker, if that has this orchestrator for life.
 	Shortcuts *wire.Shortcuts
@@ -50,7 +53,14 @@ type Config struct {
 	Stop func(wire.Stop) bool
 }
 
-// An Orchestrator serves one term: from reading the log's end until it stops or a write fails.
+// A Cluster is the nodes that share the store.
+type Cluster interface {
+	Problems() []wire.Problem
+	CheckCopies(context.Context, wire.Bounds) ([]wire.Copy, error)
+}
+
+// An Orchestrator serves one term, from reading the log's end. Once a write has failed it makes no
+// other, and only a successor can.
 type Orchestrator struct {
 	Config
 	conn        *nats.Conn // commands, queries and leases
@@ -113,14 +123,22 @@ func New(ctx context.Context, config Config) (o *Orchestrator, err error) {
 // Ready is closed once the orchestrator answers requests.
 func (o *Orchestrator) Ready() <-chan struct{} { return o.ready }
 
-// Run serves until ctx ends or the log cannot be written.
+// Run serves until ctx ends. In a cluster it also returns when the log cannot be written, for another
+// node to try.
 func (o *Orchestrator) Run(ctx context.Context) error {
 	defer o.conn.Close()
 	defer o.bulk.Close()
 	// The log outlives the requests, so that each one in flight gets its answer.
 	logCtx, closeLog := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return o.appender.Run(logCtx) })
+	group.Go(func() error {
+		err := o.appender.Run(logCtx)
+		if err != nil && !o.Clustered && ctx.Err() == nil {
+			o.Store.Fail(err)
+			return nil
+		}
+		return err
+	})
 	wire.OpOutput.Shorten(o.Shortcuts, wire.API(wire.Local), func(_ context.Context, frame wire.Bytes) (wire.None, error) {
 		return panics.Call("storing output", func() (wire.None, error) { return o.output(ctx, caller{principal: wire.Local}, frame) })
 	})
@@ -144,6 +162,9 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 		group.Go(func() error {
 			return o.duties.every(ctx, checkpointInterval, "signing a checkpoint", checkpoints.runOnce)
 		})
+		group.Go(func() error {
+			return o.duties.every(ctx, 5*time.Second, "reading a damaged log again", o.Store.RetryMissing)
+		})
 		defer func() { logFailure("signing a checkpoint", checkpoints.runOnce(ctx)) }()
 	}
 	return group.Wait()
@@ -163,12 +184,16 @@ func (o *Orchestrator) decide(kind store.Write, decision func(s *schedule.State,
 	}
 	began := time.Now()
 	err := commit.Wait()
-	if o.Observer.Appended(time.Since(began)); errors.Is(err, journal.ErrStopped) {
-		return schedule.ErrStopping
-	} else if err != nil {
-		return wire.Errorf(wire.Unavailable, "%v", err)
+	o.Observer.Appended(time.Since(began))
+	switch {
+	case err == nil:
+		return refusal
+	case errors.Is(err, journal.ErrStopped):
+		return cmp.Or(o.Store.Room(store.Outcome), error(schedule.ErrStopping))
+	case wire.Is(err, wire.StoreFull) && !o.Clustered:
+		return fmt.Errorf("%w. This may have been recorded all the same: look in `runclerk history` before you repeat it", err)
 	}
-	return refusal
+	return wire.Errorf(wire.Unavailable, "%v", err)
 }
 
 // propose returns no commit if the decision made no event and met no conflict. A conflict may be

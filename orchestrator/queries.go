@@ -38,6 +38,9 @@ func (o *Orchestrator) look(ctx context.Context, c caller, look wire.Look) (wire
 func (o *Orchestrator) lookUntil(ctx context.Context, c caller, look wire.Look, settled func(progress) bool) (view wire.View, err error) {
 	p, err := o.find(ctx, c, look.ID)
 	if err == nil && look.WaitMS > 0 && !p.Status.Final() && !settled(p) {
+		if err := o.hopeless(p); err != nil {
+			return view, err
+		}
 		p, err = o.await(ctx, p.ID, milliseconds(look.WaitMS), nil)
 	}
 	if err != nil {

@@ -27,26 +27,18 @@ func (o *Orchestrator) Status(ctx context.Context) (wire.Status, error) {
 }
 
 func (o *Orchestrator) status(ctx context.Context, c caller, _ wire.None) (wire.Status, error) {
-	log, err := o.Store.Journal.State(ctx)
-	if err != nil {
-		return wire.Status{}, err
-	}
-	out, err := o.Store.Output.State(ctx)
-	if err != nil {
-		return wire.Status{}, err
-	}
-	blobs, err := o.Store.Blobs.Stream().State(ctx)
-	if err != nil {
-		return wire.Status{}, err
-	}
 	status := wire.Status{
-		SnapshotBytes: blobs.Bytes, Unindexed: o.Store.History.Pending(),
+		Home: string(o.Store.Dir), StartedAt: o.startedAt, Log: o.Store.History.Position().Head, OutputBudget: o.OutputBudget,
+		Unindexed: o.Store.History.Pending(), Health: o.health(c.projects),
 		CheckpointAgeMS: time.Since(time.Unix(0, o.checkpoints.current.Load())).Milliseconds(),
-		Hello:           o.Hello, Home: string(o.Store.Dir), StartedAt: o.startedAt, Log: o.Store.History.Position().Head,
-		LogBytes: log.Bytes, OutputBytes: out.Bytes, OutputBudget: o.OutputBudget, Health: o.health(c.projects),
 	}
 	status.Fault = status.Outage()
-	if status.SnapshotUsage, err = o.snapshotUsage(ctx, c); err != nil {
+	if status.Fault != nil { // The streams may not answer then, and the problem must still be told.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Second)
+		defer cancel()
+	}
+	if err := o.addSizes(ctx, c, &status); err != nil && status.Fault == nil {
 		return status, err
 	}
 	if status.Hello, _ = o.hello(ctx, c, wire.None{}); !c.local() {
@@ -56,4 +48,17 @@ func (o *Orchestrator) status(ctx context.Context, c caller, _ wire.None) (wire.
 	defer o.mu.Unlock()
 	status.Load = o.state.Load(time.Now(), c.projects)
 	return status, nil
+}
+
+func (o *Orchestrator) addSizes(ctx context.Context, c caller, status *wire.Status) (err error) {
+	sizes := map[wire.StreamName]*uint64{wire.LogStream: &status.LogBytes, wire.OutputStream: &status.OutputBytes, wire.BlobStream: &status.SnapshotBytes}
+	for name, size := range sizes {
+		state, err := o.Store.Stream(name).State(ctx)
+		if err != nil {
+			return err
+		}
+		*size = state.Bytes
+	}
+	status.SnapshotUsage, err = o.snapshotUsage(ctx, c)
+	return err
 }

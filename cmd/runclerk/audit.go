@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -129,7 +130,13 @@ func (a *app) verifyExport(name string, checkpoints []string) error {
 func (a *app) verifyStore(ctx context.Context, checkpoints []string) error {
 	progress := terminal.NewProgress(os.Stderr, "verifying")
 	verified, err := a.client.Verify(ctx, checkpoints, progress.Set)
-	if progress.Close(); err != nil {
+	progress.Close()
+	for _, found := range verified.Copies {
+		printCopy(found)
+	}
+	if errors.Is(err, client.ErrDamagedCopy) {
+		return damagedCopies(verified.Copies)
+	} else if err != nil {
 		return err
 	}
 	printVerified(verified.Head, verified.PublicKey, len(checkpoints))
@@ -145,6 +152,28 @@ func (a *app) verifyStore(ctx context.Context, checkpoints []string) error {
 		return errors.New("verification failed: the log is whole, but the output of the executions above is not what it records")
 	}
 	return nil
+}
+
+func printCopy(found wire.Copy) {
+	if found.State == wire.CopyUnchecked {
+		printf("node %s: %s, since %s\n", found.Node, found.State, found.Detail)
+	} else {
+		printf("node %s: %s\n", found.Node, found.State)
+	}
+}
+
+func damagedCopies(copies []wire.Copy) error {
+	if !slices.ContainsFunc(copies, func(c wire.Copy) bool { return c.State != wire.CopyDamaged }) {
+		return errors.New("verification failed: every node's copy is damaged, so none can mend another. " +
+			"Save what is left with `runclerk audit export`, and form a new cluster from a backup")
+	}
+	var failures []error
+	for _, found := range copies {
+		if found.State == wire.CopyDamaged {
+			failures = append(failures, fmt.Errorf("verification failed on node %s: %s", found.Node, found.Detail))
+		}
+	}
+	return errors.Join(failures...)
 }
 
 func printVerified(head events.Head, key string, checkpoints int) {

@@ -90,7 +90,7 @@ func (a *app) beDaemon(ctx context.Context, report *os.File) error {
 
 func (n *node) pauseIfIdle(quiet time.Duration) bool {
 	o := n.leader.Load()
-	return o == nil || o.PauseIfIdle(quiet)
+	return o != nil && o.PauseIfIdle(quiet) // Between two terms, tasks may be running.
 }
 
 // logTo sends messages, and a crash, to a file. It starts the file afresh once that is large.

@@ -47,13 +47,12 @@ type node struct {
 	consoleURL string
 	metrics    *metrics.Metrics
 
-	token  string
-	broker *broker.Broker
-	gate   atomic.Pointer[gateway.Gate]              // on a team server
-	leader atomic.Pointer[orchestrator.Orchestrator] // while this node leads
-	// caughtUp is set once a node of a cluster has all that the others had.
-	caughtUp  atomic.Bool
-	shortcuts *wire.Shortcuts // nil in a cluster, where the leader may be any node
+	token     string
+	broker    *broker.Broker
+	gate      atomic.Pointer[gateway.Gate]              // on a team server
+	leader    atomic.Pointer[orchestrator.Orchestrator] // while this node leads
+	member    atomic.Pointer[cluster.Member]            // once a node of a cluster has joined it
+	shortcuts *wire.Shortcuts                           // nil in a cluster, where the leader may be any node
 }
 
 func (a *app) newNode() (n *node, err error) {
@@ -95,7 +94,7 @@ func (n *node) run(ctx context.Context, serving func(context.Context) error) err
 	}
 	defer lock.Close()
 	if err := n.startBroker(); err != nil {
-		return err
+		return cmp.Or(store.Room(n.dir, store.Outcome), err) // JetStream does not say why it cannot write.
 	}
 	defer n.broker.Close()
 	n.machine.Pool = sandbox.NewPool(n.config.Slots + 4)
@@ -116,9 +115,13 @@ func (n *node) run(ctx context.Context, serving func(context.Context) error) err
 	announce := sync.OnceFunc(func() { close(led) })
 	group.Go(func() error {
 		if n.cluster == nil {
-			return n.term(recording, nil, announce)
+			return n.leadAlone(recording, announce)
 		}
 		announce()
+		group.Go(func() error {
+			n.keepMending(ctx)
+			return nil
+		})
 		return n.campaign(ctx)
 	})
 	group.Go(func() error {
@@ -173,7 +176,7 @@ func (n *node) startBroker() (err error) {
 }
 
 func (n *node) storeConfig() store.Config {
-	config := store.Config{Dir: n.dir, Connect: n.broker.ConnectStore, Replicas: 1, Progress: n.progress}
+	config := store.Config{Dir: n.dir, Connect: n.broker.ConnectStore, Replicas: 1, Progress: n.progress, Broker: n.broker}
 	if n.cluster != nil {
 		config.Replicas = cluster.Size
 	}
@@ -187,8 +190,8 @@ func (n *node) campaign(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
+	n.member.Store(member)
 	member.CatchUp(ctx)
-	n.caughtUp.Store(true)
 	member.Run(ctx, func(ctx context.Context, leading func() bool) error { return n.term(ctx, leading, func() {}) })
 	return nil
 }
@@ -196,10 +199,14 @@ func (n *node) campaign(ctx context.Context) error {
 // ready returns why this node should not be sent commands, nor be counted on while another restarts.
 func (n *node) ready(ctx context.Context) (wire.Health, error) {
 	health, err := n.gate.Load().Ready(ctx)
-	if err != nil || n.cluster == nil || n.caughtUp.Load() {
+	if err != nil || n.cluster == nil {
 		return health, err
 	}
-	return health, wire.Errorf(wire.Unavailable, "this node is still catching up with the others")
+	member := n.member.Load()
+	if member == nil || !member.CaughtUp() {
+		return health, wire.Errorf(wire.Unavailable, "this node is still catching up with the others")
+	}
+	return health, member.Yielding()
 }
 
 // term runs one orchestrator, and calls ready once that answers.
@@ -216,7 +223,7 @@ func (n *node) term(ctx context.Context, leading func() bool, ready func()) erro
 		SnapshotQuota: n.config.SnapshotQuota.Bytes, Clustered: n.cluster != nil, Leading: leading, ConsoleURL: n.consoleURL, Observer: n.metrics, Shortcuts: n.shortcuts,
 	}
 	if n.cluster != nil {
-		config.Hello.Node = n.cluster.Node
+		config.Hello.Node, config.Cluster = n.cluster.Node, n.member.Load()
 	}
 	o, err := orchestrator.New(ctx, config)
 	if err != nil {

@@ -18,8 +18,9 @@ type Damage struct {
 // wrong checksum as for one that it does not have.
 const unreadable = "the store cannot read it"
 
-// OnDamage has report called whenever a read meets damage. Call it before any read.
-func (j *Journal) OnDamage(report func(Damage)) { j.report = report }
+// OnDamage has report called whenever a read meets damage. Its result is that read's error, in the
+// place of the break. Call OnDamage before any read.
+func (j *Journal) OnDamage(report func(Damage) error) { j.report = report }
 
 // Batch returns the stored lines of a batch that is known to have been written. If that is
 // missing, the error is an [*events.Break].
@@ -72,8 +73,7 @@ func (j *Journal) missing(ctx context.Context, batch uint64) error {
 			break
 		}
 	}
-	j.report(Damage{at, batch})
-	return at
+	return j.report(Damage{at, batch})
 }
 
 // Check reads the log from its start up to a batch. The error is an [*events.Break] if it is damaged.

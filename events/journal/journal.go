@@ -26,7 +26,7 @@ const Subject = "log"
 // A Journal is the LOG stream.
 type Journal struct {
 	stream *stream.Stream
-	report func(Damage)
+	report func(Damage) error
 }
 
 // Stream returns the stream itself, for copying it whole.
@@ -38,7 +38,7 @@ func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Journal, 
 		Name: "LOG", Subjects: []string{Subject}, Replicas: replicas, DenyPurge: true, DenyDelete: true,
 		Duplicates: time.Second, // The window is read again at every start, and nothing relies on it.
 	})
-	return &Journal{stream: s, report: func(Damage) {}}, err
+	return &Journal{stream: s, report: func(d Damage) error { return d.Break }}, err
 }
 
 // A Position is a place in the journal: the end of a batch.
@@ -84,10 +84,11 @@ func (j *Journal) Read(ctx context.Context, from Position, last uint64) iter.Seq
 		defer cancel()
 		at := from
 		fail := func(damage Damage) {
-			if from.Batch == 0 { // Any other position may itself be what is wrong.
-				j.report(damage)
+			if from.Batch == 0 {
+				yield(Batch{}, j.report(damage))
+			} else { // The position may itself be what is wrong.
+				yield(Batch{}, damage.Break)
 			}
-			yield(Batch{}, damage.Break)
 		}
 		for next := j.fetch(ctx, at.Batch, last); ; {
 			window, err := next()

@@ -167,26 +167,29 @@ func (s *Store) Frames(ctx context.Context, e Extent, after uint64) iter.Seq2[St
 	return func(yield func(Stored, error) bool) {
 		at, known := [2]int64{}, after <= e.After
 		after = max(after, e.After)
-		for msg, err := range s.stream.Range(ctx, Subject(e.Lane), after, e.Last) {
-			if err != nil {
-				yield(Stored{}, err)
-				return
+		for _, source := range s.stream.Sources() {
+			for msg, err := range source.Range(ctx, Subject(e.Lane), after, e.Last) {
+				if err != nil {
+					yield(Stored{}, err)
+					return
+				}
+				f, err := ParseFrame(msg.Data)
+				if err != nil || f.ID() != e.ID || known && f.End() == at {
+					continue // The lane's previous owner, or a frame stored twice after a lost acknowledgement.
+				}
+				if known && f.Start() != at {
+					break
+				}
+				at, known, after = f.End(), true, msg.Sequence
+				if !yield(Stored{msg.Sequence, f}, nil) {
+					return
+				}
 			}
-			f, err := ParseFrame(msg.Data)
-			if err != nil || f.ID() != e.ID || known && f.End() == at {
-				continue // The lane's previous owner, or a frame stored twice after a lost acknowledgement.
-			}
-			if known && f.Start() != at {
-				break
-			}
-			at, known, after = f.End(), true, msg.Sequence
-			if !yield(Stored{msg.Sequence, f}, nil) {
+			if after >= e.Last || known && at == e.Size {
 				return
 			}
 		}
-		if after < e.Last && (!known || at != e.Size) {
-			yield(Stored{}, s.absence(e))
-		}
+		yield(Stored{}, s.absence(e))
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // In a cluster any replica answers a direct read. What it has is right, since a stream only grows,
-// but it may lag or be gone. So "there is none" counts only when the stream's leader says it.
+// but it may lag, be damaged or be gone. So "there is none" counts only when the stream's leader says it.
 
 const (
 	// replicaTimeout is how long a replica gets before the leader is asked instead.
@@ -48,6 +48,31 @@ func (s *Stream) replicaContext(ctx context.Context) (context.Context, context.C
 		return context.WithTimeout(ctx, replicaTimeout)
 	}
 	return context.WithTimeout(ctx, s.js.Options().DefaultTimeout)
+}
+
+// Sources returns the ways to read a range, the fastest first. A reader that misses a message tries the next.
+func (s *Stream) Sources() []*Stream {
+	if !s.replicated {
+		return []*Stream{s}
+	}
+	leader := *s
+	leader.leaderOnly = true
+	return []*Stream{s, &leader}
+}
+
+// withoutHoles cuts a replica's answer before the first message that it has passed over, where the
+// range is known to have every number.
+func (s *Stream) withoutHoles(window []Message, subject string, after uint64) []Message {
+	config := s.CachedInfo().Config
+	if !s.replicated || !config.DenyDelete || subject != All && subject != config.Subjects[0] {
+		return window
+	}
+	for i, msg := range window {
+		if msg.Sequence != after+1+uint64(i) {
+			return window[:i]
+		}
+	}
+	return window
 }
 
 type leaderGet struct {
@@ -97,7 +122,7 @@ func (s *Stream) Next(ctx context.Context, subject string, seq uint64) (Message,
 	direct, cancel := s.replicaContext(ctx)
 	defer cancel()
 	msg, err := s.GetMsg(direct, seq, jetstream.WithGetMsgSubject(subject))
-	if err != nil && s.replicated {
+	if s.replicated && (err != nil || msg.Sequence != seq) {
 		return s.fromLeader(ctx, leaderGet{Seq: seq, NextFor: subject})
 	} else if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -18,6 +19,7 @@ type Stream struct {
 	js         jetstream.JetStream
 	name       string
 	replicated bool
+	leaderOnly bool // ranges are read from the leader, a message at a time
 }
 
 // A Message is one stored message.
@@ -38,6 +40,10 @@ func Open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamCo
 	}
 	return s, nil
 }
+
+// ForgetBlocks makes the next reads of this process's JetStream come from the disk, except from
+// each stream's newest block. It holds the others through weak pointers, which a collection clears.
+func ForgetBlocks() { runtime.GC() }
 
 // State asks the stream's leader how it stands.
 func (s *Stream) State(ctx context.Context, opts ...jetstream.StreamInfoOpt) (state jetstream.StreamState, err error) {

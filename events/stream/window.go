@@ -47,7 +47,12 @@ func (s *Stream) Range(ctx context.Context, subject string, after, last uint64) 
 // whole reply before anyone looks at it, so that a slow reader times nothing out.
 func (s *Stream) Window(ctx context.Context, subject string, after, last uint64) ([]Message, error) {
 	for after < last {
-		window, err := s.window(ctx, subject, after, last)
+		var window []Message
+		var err error
+		if !s.leaderOnly {
+			window, err = s.window(ctx, subject, after, last)
+			window = s.withoutHoles(window, subject, after)
+		}
 		if len(window) == 0 && s.replicated {
 			var msg Message
 			if msg, err = s.fromLeader(ctx, leaderGet{Seq: after + 1, NextFor: subject}); msg != nil && msg.Sequence <= last {

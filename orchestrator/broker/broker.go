@@ -3,12 +3,14 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -36,8 +38,10 @@ type Config struct {
 
 // A Broker is a running NATS server.
 type Broker struct {
-	server *server.Server
-	auth   *authenticator
+	server    *server.Server
+	auth      *authenticator
+	jetStream server.JetStreamConfig // to start it again with
+	run       atomic.Pointer[run]
 }
 
 // Start starts the server and opens its store. The caller must hold the data directory's lock:
@@ -72,7 +76,12 @@ func Start(config Config) (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("configuring NATS: %w", err)
 	}
-	b, log := &Broker{s, auth}, new(logger)
+	b := &Broker{server: s, auth: auth, jetStream: server.JetStreamConfig{
+		StoreDir: opts.StoreDir, SyncInterval: opts.SyncInterval, SyncAlways: opts.SyncAlways, Strict: true, CompressOK: true,
+		MaxMemory: opts.JetStreamMaxMemory, MaxStore: opts.JetStreamMaxStore,
+	}}
+	b.run.Store(newRun())
+	log := &logger{writeFailed: b.Fail}
 	s.SetLoggerV2(log, false, false, false)
 	s.Start() // It returns when ready, which polling would delay.
 	for config.Cluster != nil && log.err() == nil && !s.ReadyForConnections(50*time.Millisecond) {
@@ -87,8 +96,8 @@ func Start(config Config) (*Broker, error) {
 
 // Healthy returns an error if this node's own JetStream has failed.
 func (b *Broker) Healthy(context.Context) error {
-	if health := b.server.Healthz(&server.HealthzOptions{JSEnabledOnly: b.server.JetStreamIsClustered()}); health.Error != "" {
-		return wire.Errorf(wire.StoreDamaged, "%s", health.Error)
+	if err := cmp.Or(context.Cause(b.Working()), b.checkStreams()); err != nil {
+		return wire.Errorf(wire.StoreDamaged, "%v", err)
 	}
 	return nil
 }

@@ -3,12 +3,33 @@ package broker
 import (
 	"fmt"
 	"log/slog"
+	"regexp"
 	"strings"
 	"sync/atomic"
 )
 
 // A logger passes on what the NATS server finds wrong, and keeps the error that stopped it.
-type logger struct{ fatal atomic.Pointer[error] }
+type logger struct {
+	fatal atomic.Pointer[error]
+	// writeFailed is told at once that JetStream has stopped writing, which only its log says.
+	writeFailed func(cause error)
+}
+
+// stopsWriting matches what JetStream logs when it stops a stream, or itself, after a failed write.
+var stopsWriting = regexp.MustCompile(`(?i)critical write error|disabling JetStream|will be disabled`)
+
+func (l *logger) watch(format string, args []any) {
+	if !stopsWriting.MatchString(format) {
+		return
+	}
+	cause := fmt.Errorf(format, args...)
+	for _, arg := range args {
+		if err, ok := arg.(error); ok {
+			cause = err
+		}
+	}
+	l.writeFailed(cause)
+}
 
 func (l *logger) err() error {
 	if err := l.fatal.Load(); err != nil {
@@ -22,11 +43,13 @@ func (l *logger) Fatalf(format string, args ...any) {
 	l.Errorf(format, args...)
 }
 
-func (*logger) Errorf(format string, args ...any) {
+func (l *logger) Errorf(format string, args ...any) {
+	l.watch(format, args)
 	slog.Error("NATS", "said", fmt.Sprintf(format, args...))
 }
 
-func (*logger) Warnf(format string, args ...any) {
+func (l *logger) Warnf(format string, args ...any) {
+	l.watch(format, args)
 	if !strings.HasPrefix(format, "Maximum payloads") { // Advice on a setting, at every start.
 		slog.Warn("NATS", "said", fmt.Sprintf(format, args...))
 	}

@@ -3,8 +3,10 @@ package client
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"iter"
+	"slices"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/audit"
@@ -94,10 +96,19 @@ func (c *Client) Export(ctx context.Context, w io.Writer, progress Progress) err
 			_, flaw = verifier.Add(bytes.TrimSuffix(line, []byte("\n")))
 		}
 	}
-	if flaw != nil {
-		return flaw
+	if flaw == nil {
+		flaw = verifier.End(bounds.Events)
 	}
-	return verifier.End(bounds.Events)
+	return c.reportBreak(ctx, flaw)
+}
+
+// reportBreak has the daemon check the log if err is a break in it, so that nothing more runs from
+// it. It returns err.
+func (c *Client) reportBreak(ctx context.Context, err error) error {
+	if _, broken := errors.AsType[*events.Break](err); broken {
+		_, _ = Call(ctx, c, wire.OpCheckLog, wire.None{}) // Whatever the daemon finds, status shows.
+	}
+	return err
 }
 
 // A Verified is what verification found good.
@@ -105,15 +116,33 @@ type Verified struct {
 	Head      events.Head
 	PublicKey string
 	Output    audit.OutputReport
+	Copies    []wire.Copy // in a cluster
 }
 
+// ErrDamagedCopy ends a verification that has found fault with a node's copy of the store.
+var ErrDamagedCopy = errors.New("not every node's copy of the store is intact")
+
 // Verify checks the live log against itself, its saved checkpoint and any others, and checks the
-// stored output against the log. The daemon only hands over bytes: all checking is done here.
+// stored output against the log. For that the daemon only hands over bytes: all checking is done here.
+// In a cluster the bytes may come from any node, so the nodes first show that their copies agree.
 func (c *Client) Verify(ctx context.Context, checkpoints []string, progress Progress) (Verified, error) {
 	bounds, err := Call(ctx, c, wire.OpBounds, wire.None{})
+	var copies []wire.Copy
+	if err == nil && bounds.Replicated {
+		copies, err = Call(ctx, c, wire.OpCheckCopies, wire.None{})
+	}
 	if err != nil {
 		return Verified{}, err
 	}
+	if slices.ContainsFunc(copies, func(c wire.Copy) bool { return c.State == wire.CopyDamaged }) {
+		return Verified{Copies: copies}, ErrDamagedCopy
+	}
+	verified, err := c.verifyBounds(ctx, bounds, checkpoints, progress)
+	verified.Copies = copies
+	return verified, c.reportBreak(ctx, err)
+}
+
+func (c *Client) verifyBounds(ctx context.Context, bounds wire.Bounds, checkpoints []string, progress Progress) (Verified, error) {
 	if bounds.Fault != nil && bounds.Fault.Code == wire.StoreDamaged {
 		return Verified{}, bounds.Fault // It names the event, and knows too how far the log once reached.
 	}
@@ -159,5 +188,5 @@ func (c *Client) Verify(ctx context.Context, checkpoints []string, progress Prog
 			return Verified{}, err
 		}
 	}
-	return Verified{verifier.Head(), verifier.PublicKey(), check.Report()}, verifier.End(bounds.Events)
+	return Verified{Head: verifier.Head(), PublicKey: verifier.PublicKey(), Output: check.Report()}, verifier.End(bounds.Events)
 }

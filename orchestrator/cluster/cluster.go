@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -48,6 +49,9 @@ type Member struct {
 	store  store.Config
 	conn   *nats.Conn
 	bucket jetstream.KeyValue
+	peers  peers
+	// caughtUp is set once this node has all that the others had.
+	caughtUp atomic.Bool
 }
 
 var (
@@ -64,6 +68,10 @@ func Join(ctx context.Context, name string, b *broker.Broker, config store.Confi
 		return nil, err
 	}
 	m := &Member{name: name, life: events.NewID(), broker: b, store: config, conn: js.Conn()}
+	m.peers.conditions = map[string]condition{}
+	if err := m.answerPeers(ctx); err != nil {
+		return nil, err
+	}
 	for waiting := newWaiting("waiting for the other nodes"); ctx.Err() == nil; {
 		err := m.join(ctx, js)
 		if err == nil || errors.Is(err, errMismatch) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,25 +37,51 @@ func (m *Member) CatchUp(ctx context.Context) {
 			err = store.Follow(ctx, m.store)
 		}
 		if _, damaged := errors.AsType[*events.Break](err); err == nil || damaged { // It takes a leader to report damage.
+			m.caughtUp.Store(true)
 			return
 		}
 		waiting.pause(ctx, err)
 	}
 }
 
+// CaughtUp reports whether [Member.CatchUp] has succeeded.
+func (m *Member) CaughtUp() bool { return m.caughtUp.Load() }
+
 // Run serves a term whenever this node wins the lease, until ctx ends.
 func (m *Member) Run(ctx context.Context, term Term) {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { m.watchPeers(ctx) })
 	for {
 		held := alongside(ctx, m.follow, func() *lease { return m.campaign(ctx) })
 		if held == nil {
 			return
 		}
 		slog.Info("leading")
-		err := held.serve(ctx, m.gathering(term))
+		err := held.serve(ctx, m.whileFit(m.gathering(term)))
 		if slog.Info("no longer leading"); err != nil && ctx.Err() == nil {
 			slog.Warn("the term ended", "cause", err)
 			pause(ctx, renewInterval) // Another node gets the first try.
 		}
+	}
+}
+
+// whileFit ends a term when another node would serve better, and when JetStream has been restarted
+// after a failed write.
+func (m *Member) whileFit(term Term) Term {
+	return func(ctx context.Context, leading func() bool) error {
+		ctx, end := context.WithCancel(ctx)
+		defer end()
+		working := m.broker.Working()
+		return alongside(ctx, func(ctx context.Context) {
+			defer end()
+			for pause(ctx, pollInterval) && m.broker.Working() == working {
+				if trouble := m.Yielding(); trouble != nil {
+					slog.Warn("leaving the lead to another node", "cause", trouble)
+					return
+				}
+			}
+		}, func() error { return term(ctx, leading) })
 	}
 }
 
@@ -78,7 +105,7 @@ func (m *Member) campaign(ctx context.Context) *lease {
 			}
 			free = len(entry.Value()) == 0 || string(entry.Value()) == l.holder
 		}
-		if (free || time.Since(changed) > leaseTime) && m.current() && l.renew(ctx) == nil {
+		if (free || time.Since(changed) > leaseTime) && m.current() && m.Yielding() == nil && l.renew(ctx) == nil {
 			return l
 		}
 	}

@@ -49,10 +49,11 @@ func (h *History) replace(ctx context.Context, found *database) (err error) {
 	if db == nil {
 		return err
 	}
-	if h.db, h.unbuilt = db, false; err != nil {
+	h.db, h.unbuilt = db, false
+	if at, ok := errors.AsType[*events.Break](err); ok {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		h.broken = wire.Errorf(wire.StoreDamaged, "the log is damaged at %v: `runclerk status` says what to do", err)
+		h.broken = wire.Errorf(wire.StoreDamaged, "the log is damaged at %v: `runclerk status` says what to do", at)
 		h.signal()
 		return h.broken
 	}

@@ -4,13 +4,13 @@ import "github.com/runclerk/runclerk/events/wire"
 
 // Problems returns what is wrong with the store now.
 func (s *Store) Problems() (problems []wire.Problem) {
-	if s.Fault != nil {
-		problems = append(problems, wire.Outage(wire.PartStore, s.Fault))
+	if damage := s.Damage(); damage != nil {
+		problems = append(problems, wire.Outage(wire.PartStore, damage))
 	}
-	if err := s.Room(Command); err != nil {
+	if err := s.writable(Command); err != nil {
 		problems = append(problems, wire.Outage(wire.PartDisk, err))
-	} else if err := s.Room(Output); err != nil {
+	} else if err := s.writable(Output); err != nil {
 		problems = append(problems, wire.Warning(wire.PartDisk, err))
 	}
-	return problems
+	return append(problems, s.History.Problems()...)
 }

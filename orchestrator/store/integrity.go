@@ -66,13 +66,15 @@ func (s *Store) remembersLog() bool {
 	return s.witness.saw.Seq > 0 || err == nil
 }
 
-// check compares the stream with the witness. It reads the whole log only to locate a hole.
+// check compares the stream with the witness. It reads the whole log only to locate damage that is
+// known, or to find that it has been mended.
 func (s *Store) check(ctx context.Context, state journal.State) error {
-	if !state.Whole {
-		for _, err := range s.Journal.Read(ctx, journal.Position{}, state.Last) {
-			if err != nil {
-				return err
-			}
+	if !state.Whole || s.config.Marked() != nil {
+		if err := s.Journal.Check(ctx, state.Last); err != nil {
+			return err
+		}
+		if err := s.forgetDamage(); err != nil {
+			return err
 		}
 	}
 	holds, err := s.Journal.Holds(ctx, s.witness.saw)
@@ -108,16 +110,6 @@ func (s *Store) checkCheckpoint() error {
 		return shortOf(head, known)
 	}
 	return nil
-}
-
-// noteDamage reports whether err is damage to the log, and keeps the first as the store's fault.
-func (s *Store) noteDamage(err error) bool {
-	at, damaged := errors.AsType[*events.Break](err)
-	if damaged && s.Fault == nil {
-		s.Fault = wire.Errorf(wire.StoreDamaged, "the log in %s is damaged at %v. Nothing runs from it, since a task could run twice. "+
-			"Save what is left with `runclerk audit export`, run `runclerk stop`, move the folder aside, and then `runclerk restore` a backup or start afresh", s.Dir, at)
-	}
-	return damaged
 }
 
 // SavedCheckpoint returns the latest checkpoint, or nothing if none was ever made.

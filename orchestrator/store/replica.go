@@ -28,10 +28,13 @@ func Follow(ctx context.Context, config Config) error {
 	return err
 }
 
+// StreamName returns JetStream's name for a stream.
+func StreamName(name wire.StreamName) string { return strings.ToUpper(string(name)) }
+
 // StreamNames returns JetStream's names for the streams.
 func StreamNames() (names []string) {
 	for _, name := range wire.Streams() {
-		names = append(names, strings.ToUpper(string(name)))
+		names = append(names, StreamName(name))
 	}
 	return names
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -35,9 +36,13 @@ type Store struct {
 
 	// Standing holds the events that bore on decisions when the store was opened.
 	Standing []events.Event
-	// Fault, if set, says why the log must not be written. It can still be read, as far as it goes.
+	// Fault, if set, is what the opening found that forbids writing the log. It can still be read,
+	// as far as it goes.
 	Fault *wire.Error
 
+	config    Config
+	working   context.Context                // ends once a write has failed
+	met       atomic.Pointer[journal.Damage] // the first that a read has met
 	publicKey string
 	signer    func() (*audit.Signer, error)
 	witness   *witness
@@ -52,9 +57,11 @@ type Config struct {
 	Connect  func() (*nats.Conn, error)
 	Replicas int
 	Progress history.Progress
+	// Broker, if set, lets a failed write fail at once, and keeps the store from making another.
+	Broker Broker
 }
 
-// storeTimeout is how long JetStream may take over one request. A full disk looks like a timeout.
+// storeTimeout is how long JetStream may take over one request.
 const storeTimeout = 15 * time.Second
 
 // clusterTimeout is shorter, since there a timeout mostly means an election, and the lost request
@@ -76,7 +83,10 @@ func (c Config) JetStream() (jetstream.JetStream, error) {
 
 // OpenStreams opens the streams alone, unchecked.
 func OpenStreams(ctx context.Context, config Config) (*Store, error) {
-	s := &Store{Dir: config.Dir}
+	s := &Store{Dir: config.Dir, config: config, working: context.Background()}
+	if config.Broker != nil {
+		s.working = config.Broker.Working()
+	}
 	s.signer = sync.OnceValues(s.loadSigner)
 	if err := s.openStreams(ctx, config); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -91,6 +101,7 @@ func (s *Store) openStreams(ctx context.Context, config Config) (err error) {
 			return err
 		}
 		s.conns = append(s.conns, (*js).Conn())
+		*js = watchedJetStream{*js, s}
 	}
 	if s.Journal, err = journal.Open(ctx, logs, config.Replicas); err != nil {
 		return err
@@ -108,7 +119,7 @@ func (s *Store) openStreams(ctx context.Context, config Config) (err error) {
 // Open opens the store, and begins a log if there never was one.
 func Open(ctx context.Context, config Config) (*Store, error) {
 	// A start may have to record that executions were lost.
-	if err := (&Store{Dir: config.Dir}).Room(Outcome); err != nil {
+	if err := Room(config.Dir, Outcome); err != nil {
 		return nil, err
 	}
 	s, err := OpenStreams(ctx, config)
@@ -118,6 +129,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if s.witness, err = openWitness(config.Dir); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	s.Journal.OnDamage(s.meet)
 	state, err := s.Journal.State(ctx)
 	if err == nil && state.Last == 0 && !s.remembersLog() {
 		state, err = s.begin(ctx)
@@ -134,6 +146,9 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	}
 	if err != nil && !s.noteDamage(err) {
 		return nil, errors.Join(err, s.Close())
+	}
+	if s.Fault != nil && s.Fault.Code == wire.StoreDamaged && s.met.Load() == nil {
+		s.mark(s.Fault)
 	}
 	return s, nil
 }

@@ -1,0 +1,27 @@
+package wire
+
+// The operations by which the daemon checks the store for itself.
+const (
+	// OpCheckLog reads the whole log, so that the daemon learns of damage that a reader has found.
+	OpCheckLog Op[None, None] = "check-log"
+	// OpCheckCopies has each node of a cluster read its own copy of the store.
+	OpCheckCopies Op[None, []Copy] = "check-copies"
+)
+
+// A Copy is what a check found of one node's copy of the store.
+type Copy struct {
+	Node  string    `json:"node"`
+	State CopyState `json:"state"`
+	// Detail says what is damaged and how to mend it, or why the copy was not checked.
+	Detail string `json:"detail,omitempty"`
+}
+
+// A CopyState is the result of checking a copy.
+type CopyState string
+
+// The results.
+const (
+	CopyIntact    CopyState = "intact"
+	CopyDamaged   CopyState = "damaged"
+	CopyUnchecked CopyState = "not checked"
+)

@@ -1,0 +1,150 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/journal"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
+)
+
+// streamsDir returns the folder of JetStream's files.
+func (c Config) streamsDir() string {
+	if c.Replicas > 1 {
+		return c.Dir.Path(datadir.Replica)
+	}
+	return c.Dir.Path(datadir.Store)
+}
+
+// markPath is a file that keeps damage from being forgotten at a restart, which reads little of the
+// log. It lies beside the damaged files, and so goes when they are moved aside.
+func (c Config) markPath() string { return filepath.Join(c.streamsDir(), "damaged") }
+
+// MarkDamaged remembers that the streams' files are damaged.
+func (c Config) MarkDamaged(message string) error {
+	return renameio.WriteFile(c.markPath(), []byte(message), 0o600)
+}
+
+// MarkWhole forgets that.
+func (c Config) MarkWhole() error {
+	if err := os.Remove(c.markPath()); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Marked returns the damage that is remembered, or nil.
+func (c Config) Marked() error {
+	message, err := os.ReadFile(c.markPath())
+	if err != nil {
+		return nil //nolint:nilerr // There is no mark, or the disk fails and says so elsewhere.
+	}
+	return wire.Errorf(wire.StoreDamaged, "%s", message)
+}
+
+// DamagedCopy returns the error that says how to mend this node's copy of a cluster's store.
+func (c Config) DamagedCopy(what string) *wire.Error {
+	return wire.Errorf(wire.StoreDamaged, "its copy of the store is damaged: %s. To mend it, stop that node, move %s aside, "+
+		"and start it again while the other two are up: it copies everything from them", what, c.streamsDir())
+}
+
+func (s *Store) describeDamage(at *events.Break) *wire.Error {
+	if s.config.Replicas > 1 {
+		return s.config.DamagedCopy(fmt.Sprint("the log breaks at ", at))
+	}
+	return wire.Errorf(wire.StoreDamaged, "the log in %s is damaged at %v. Nothing runs from it, since a task could run twice. "+
+		"Save what is left with `runclerk audit export`, run `runclerk stop`, move the folder aside, and then `runclerk restore` a backup or start afresh", s.Dir, at)
+}
+
+// noteDamage reports whether an error in opening the store is damage to the log, and keeps the first
+// as the store's fault.
+func (s *Store) noteDamage(err error) bool {
+	at, damaged := errors.AsType[*events.Break](err)
+	if damaged && s.Fault == nil {
+		s.Fault = s.describeDamage(at)
+	}
+	return damaged
+}
+
+// meet takes note of damage that a read has met. What is running was decided from a log that was
+// whole, so it may finish and be recorded. Nothing else starts.
+func (s *Store) meet(damage journal.Damage) error {
+	if err := s.failure(); err != nil { // While the disk fails, so may reads of what is whole.
+		return err
+	}
+	told := s.describeDamage(damage.Break)
+	if s.met.CompareAndSwap(nil, &damage) {
+		s.mark(told)
+	}
+	if s.config.Replicas > 1 { // Another node is about to lead, with its own copy.
+		told = wire.Errorf(wire.Unavailable, "the leader cannot answer, since %v", told)
+	}
+	return damageError{told, damage.Break}
+}
+
+// A damageError is a break in the log, with what users are told of it.
+type damageError struct {
+	told *wire.Error
+	at   *events.Break
+}
+
+func (e damageError) Error() string   { return e.told.Message }
+func (e damageError) Unwrap() []error { return []error{e.told, e.at} }
+
+func (s *Store) mark(damage *wire.Error) {
+	slog.Error("the store is damaged", "error", damage)
+	if err := s.config.MarkDamaged(damage.Message); err != nil {
+		slog.Error("noting the damage for the next start", "error", err)
+	}
+}
+
+// Damage returns why nothing may start, whether that was found at the opening or by a read since.
+func (s *Store) Damage() *wire.Error {
+	if s.Fault != nil {
+		return s.Fault
+	}
+	if damage := s.met.Load(); damage != nil {
+		return s.describeDamage(damage.Break)
+	}
+	return nil
+}
+
+// RetryMissing withdraws the report of a missing batch once that can be read again. JetStream
+// answers in the same way for a block that is damaged and for one that it could not open just then.
+func (s *Store) RetryMissing(ctx context.Context) error {
+	damage := s.met.Load()
+	if damage == nil || damage.Missing == 0 {
+		return nil
+	}
+	lines, err := s.Journal.Lines(ctx, damage.Missing)
+	if err != nil || len(lines) == 0 {
+		return err
+	}
+	err = s.Journal.Check(ctx, s.History.Position().Batch)
+	if at, damaged := errors.AsType[*events.Break](err); damaged {
+		s.met.Store(&journal.Damage{Break: at})
+		return nil
+	} else if err != nil {
+		return err
+	}
+	s.met.Store(nil)
+	return s.forgetDamage()
+}
+
+// forgetDamage is for when the whole log has been read. In a cluster that says nothing of this
+// node's own copy.
+func (s *Store) forgetDamage() error {
+	if s.config.Replicas > 1 {
+		return nil
+	}
+	return s.config.MarkWhole()
+}

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
+)
+
+// A Broker knows whether JetStream still takes writes.
+type Broker interface {
+	// Working returns a context that ends, with the cause, once a write has failed.
+	Working() context.Context
+	Fail(cause error)
+}
+
+// WriteFailure returns the error that users get after a write has failed.
+func WriteFailure(dir datadir.Dir, cause error) error {
+	return wire.Errorf(wire.StoreFull, "a write to %s failed (%v): free some space or mend the disk, and runclerk goes on by itself", dir, cause)
+}
+
+// failure returns an error once a write has failed. This Store then takes no more: whether that
+// write landed is known only to one that is opened afresh.
+func (s *Store) failure() error {
+	if s.working.Err() == nil {
+		return nil
+	}
+	return WriteFailure(s.Dir, context.Cause(s.working))
+}
+
+// Fail ends all writing to a single server's store, until JetStream has been restarted.
+func (s *Store) Fail(cause error) {
+	if s.config.Broker != nil && s.working.Err() == nil {
+		s.config.Broker.Fail(cause)
+	}
+}
+
+// A watchedJetStream does not wait out a write that has failed, to which JetStream sends no answer.
+type watchedJetStream struct {
+	jetstream.JetStream
+	store *Store
+}
+
+// graceTime lets the writes to other streams finish after one has failed.
+const graceTime = 500 * time.Millisecond
+
+var errNoAnswer = errors.New("the disk does not answer")
+
+func (js watchedJetStream) PublishMsg(ctx context.Context, msg *nats.Msg, opts ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+	if err := js.store.failure(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, js.Options().DefaultTimeout, errNoAnswer)
+	defer cancel()
+	defer context.AfterFunc(js.store.working, func() { time.AfterFunc(graceTime, cancel) })()
+	ack, err := js.JetStream.PublishMsg(ctx, msg, opts...)
+	if err == nil {
+		return ack, nil
+	}
+	// In a cluster, silence is more likely an election.
+	if js.store.config.Replicas == 1 && errors.Is(context.Cause(ctx), errNoAnswer) {
+		js.store.Fail(errNoAnswer)
+	}
+	if failure := js.store.failure(); failure != nil {
+		return nil, failure
+	}
+	return nil, err
+}
+
+// probeOffset is as far into a file as JetStream writes, so that a limit on a file's size is met.
+const probeOffset = 8 << 20
+
+// Probe returns nil if the disk seems to take the store's writes again. It changes nothing that is stored.
+func (c Config) Probe() error {
+	if err := Room(c.Dir, Command); err != nil {
+		return err
+	}
+	if err := probeFolder(string(c.Dir)); err != nil {
+		return err
+	}
+	if err := mayWrite(c.Dir.Path(datadir.Witness)); err != nil {
+		return err
+	}
+	return filepath.WalkDir(c.streamsDir(), func(path string, _ fs.DirEntry, err error) error {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return mayWrite(path)
+	})
+}
+
+func mayWrite(path string) error {
+	if err := unix.Access(path, unix.W_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return &fs.PathError{Op: "write", Path: path, Err: err}
+	}
+	return nil
+}
+
+func probeFolder(dir string) error {
+	file, err := os.CreateTemp(dir, "probe")
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := os.Remove(file.Name()); err != nil {
+		return err
+	}
+	if _, err := file.WriteAt([]byte{0}, probeOffset); err != nil {
+		return err
+	}
+	return file.Sync()
+}
