@@ -249,3 +249,24 @@ func TestAVeryDeepDataDirectoryWorks(t *testing.T) {
 	contains(t, w.must("history"), "mark deep")
 	contains(t, w.must("audit", "verify"), "1 intact")
 }
+func TestWhatRunsWhenDamageIsMetFinishes(t *testing.T) {
+	w := trustedWorld(t, files{"justfile": marking()["justfile"] + recipes("gated:\n@until [ -e go ]; do sleep 0.02; done; echo after")})
+	w.must("run", "mark", "early")
+	id := w.detach("gated")
+	w.await(id, events.Running)
+	block := filepath.Join(w.data, streamDir("LOG"), "msgs/1.blk")
+	offset := strings.Index(w.read(block), `"early"`)
+	flipBit(t, block, offset)
+	w.fails("event 3", "audit", "verify")
+	contains(t, w.fails("FAIL", "doctor").stdout, "damaged at event 3")
+	w.write(files{"go": ""})
+	contains(t, w.must("logs", "-f", id), "after")
+	w.await(id, events.Succeeded)
+	w.fails("damaged at event 3", "run", "mark", "more")
+
+	// As when a disk fails to read a block for a while.
+	flipBit(t, block, offset)
+	w.awaitHealth()
+	w.must("run", "mark", "more")
+}
+

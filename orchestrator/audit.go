@@ -54,7 +54,9 @@ func (o *Orchestrator) bounds(ctx context.Context, _ caller, _ wire.None) (wire.
 	if err != nil {
 		return wire.Bounds{}, err
 	}
-	stream.ForgetBlocks() // A verification follows, and it is about what is on the disk.
+	if err := o.Store.LookAtDisk(ctx); err != nil {
+		return wire.Bounds{}, err
+	}
 	bounds, err := o.boundsAt(ctx, o.Store.History.Position(), saved)
 	bounds.Replicated = o.Clustered
 	return bounds, err

@@ -29,7 +29,7 @@ func (j *Journal) Batch(ctx context.Context, batch uint64) ([][]byte, error) {
 	if err != nil || len(lines) > 0 {
 		return lines, err
 	}
-	return nil, j.missing(ctx, batch)
+	return nil, j.ReportMissing(ctx, batch)
 }
 
 // Window returns the first batches past after, up to last, as they are stored. It reports a hole
@@ -47,14 +47,14 @@ func (j *Journal) Window(ctx context.Context, after, last uint64) ([]stream.Mess
 		next++
 	}
 	if next <= after+uint64(len(window)) || len(window) == 0 && next <= last {
-		_ = j.missing(ctx, next) // The reader finds the hole for itself.
+		_ = j.ReportMissing(ctx, next) // The reader finds the hole for itself.
 	}
 	return window, nil
 }
 
-// missing reports the hole that a batch lies in. The batch before the hole says which event is the
-// first to be lost.
-func (j *Journal) missing(ctx context.Context, batch uint64) error {
+// ReportMissing reports the hole that a batch lies in, and returns that as an error. The batch before
+// the hole says which event is the first to be lost.
+func (j *Journal) ReportMissing(ctx context.Context, batch uint64) error {
 	state, err := j.State(ctx)
 	if err != nil {
 		return err

@@ -155,6 +155,9 @@ func (m *Member) readCopy(ctx context.Context, upTo extents) (reading, error) {
 		}
 		holes := stream == wire.PrivateStream || stream == wire.BlobStream
 		found.Digests[stream], err = own.Digest(ctx, upTo[stream], holes)
+		if err == nil {
+			err = m.checkNewestBlock(stream)
+		}
 		if cause := context.Cause(m.broker.Working()); cause != nil { // Its reads say nothing of its files.
 			return found, store.WriteFailure(m.store.Dir, cause)
 		}
@@ -165,6 +168,14 @@ func (m *Member) readCopy(ctx context.Context, upTo extents) (reading, error) {
 		}
 	}
 	return found, nil
+}
+
+func (m *Member) checkNewestBlock(stream wire.StreamName) error {
+	number, err := m.broker.NewestDamage(store.StreamName(stream))
+	if number > 0 {
+		return broker.Unreadable(number)
+	}
+	return err
 }
 
 func (m *Member) takeVerdict(v verdict) (wire.Copy, error) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/journal"
+	"github.com/runclerk/runclerk/events/stream"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 )
@@ -118,12 +119,33 @@ func (s *Store) Damage() *wire.Error {
 	return nil
 }
 
+// LookAtDisk is for before a verification, which must be about the files and not about JetStream's
+// memory of them. In a cluster each node looks at its own.
+func (s *Store) LookAtDisk(ctx context.Context) error {
+	stream.ForgetBlocks()
+	batch, err := s.newestDamage()
+	if batch > 0 {
+		_ = s.Journal.ReportMissing(ctx, batch) // It becomes the store's damage.
+	}
+	return err
+}
+
+func (s *Store) newestDamage() (batch uint64, err error) {
+	if s.config.Broker == nil || s.config.Replicas > 1 {
+		return 0, nil
+	}
+	return s.config.Broker.NewestDamage(StreamName(wire.LogStream))
+}
+
 // RetryMissing withdraws the report of a missing batch once that can be read again. JetStream
 // answers in the same way for a block that is damaged and for one that it could not open just then.
 func (s *Store) RetryMissing(ctx context.Context) error {
 	damage := s.met.Load()
 	if damage == nil || damage.Missing == 0 {
 		return nil
+	}
+	if batch, err := s.newestDamage(); batch > 0 || err != nil {
+		return err
 	}
 	lines, err := s.Journal.Lines(ctx, damage.Missing)
 	if err != nil || len(lines) == 0 {

@@ -16,11 +16,13 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 )
 
-// A Broker knows whether JetStream still takes writes.
+// A Broker knows what JetStream does not tell its clients.
 type Broker interface {
 	// Working returns a context that ends, with the cause, once a write has failed.
 	Working() context.Context
 	Fail(cause error)
+	// NewestDamage returns the first damaged message of the block that JetStream reads from memory, or zero.
+	NewestDamage(stream string) (uint64, error)
 }
 
 // WriteFailure returns the error that users get after a write has failed.
