@@ -49,6 +49,7 @@ const (
 	TypeStarted       Type = "runclerk.execution.started"
 	TypeCancelling    Type = "runclerk.execution.cancelling"
 	TypeFinished      Type = "runclerk.execution.finished"
+	TypeNamed         Type = "runclerk.project.named"
 	TypePushed        Type = "runclerk.project.pushed"
 	TypeTokenCreated  Type = "runclerk.token.created"
 	TypeTokenRevoked  Type = "runclerk.token.revoked"
@@ -83,6 +84,8 @@ func newData(t Type) Data {
 		return new(Cancelling)
 	case TypeFinished:
 		return new(Finished)
+	case TypeNamed:
+		return new(Named)
 	case TypePushed:
 		return new(Pushed)
 	case TypeTokenCreated:

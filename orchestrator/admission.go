@@ -139,6 +139,9 @@ func (o *Orchestrator) admit(ctx context.Context, c caller, v visit, cmd command
 	}
 	answered := o.pingAhead(ctx, p.Requested)
 	return o.decide(store.Command, func(s *schedule.State, now time.Time) error {
+		if err := s.ClaimName(now, c.actor, v.source); err != nil {
+			return err
+		}
 		err := s.Request(now, c.actor, cmd.ID, p.Requested, installs)
 		if err == nil {
 			s.Answered(now, answered)

@@ -41,7 +41,7 @@ func (o *Orchestrator) locate(ctx context.Context, c caller, s wire.Source) (wir
 			return s, err
 		}
 	}
-	project, err := o.blobsOf(c, s.Project)
+	project, err := o.namedBlobs(c, s.Project, s.Naming)
 	if err != nil {
 		return s, err
 	}
@@ -110,7 +110,7 @@ func (o *Orchestrator) entrust(session, project string) {
 }
 
 func (o *Orchestrator) offer(ctx context.Context, c caller, offer wire.Offer) (lacking wire.Lacking, err error) {
-	project, err := o.blobsOf(c, offer.Project)
+	project, err := o.namedBlobs(c, offer.Project, offer.Naming)
 	if err = cmp.Or(err, o.Store.Room(store.Command)); err == nil {
 		o.pinResult(c, offer)
 		lacking.Blobs, err = project.Offer(ctx, o.uploader(ctx, c, offer.Execution, offer.Project), offer.Root, offer.Fresh)
@@ -145,6 +145,9 @@ func (o *Orchestrator) push(ctx context.Context, c caller, source wire.Source) (
 	}
 	if err == nil {
 		err = o.decide(store.Command, func(s *schedule.State, now time.Time) error {
+			if err := s.ClaimName(now, c.actor, source); err != nil {
+				return err
+			}
 			return s.Record(now, c.actor, source.Project, &events.Pushed{Snapshot: source.Snapshot, Git: source.Git, Unsent: source.Unsent})
 		})
 	}

@@ -168,6 +168,9 @@ func (o *Orchestrator) trust(ctx context.Context, c caller, cmd wire.Trust) (inf
 	}
 	info.Trusted = true
 	return info, o.decide(store.Command, func(s *schedule.State, now time.Time) error {
+		if err := s.ClaimName(now, c.actor, v.source); err != nil {
+			return err
+		}
 		return s.Record(now, c.actor, v.Project, trusted)
 	})
 }
@@ -176,7 +179,7 @@ func (o *Orchestrator) trust(ctx context.Context, c caller, cmd wire.Trust) (inf
 func (o *Orchestrator) untrust(ctx context.Context, c caller, source wire.Source) (wire.ProjectInfo, error) {
 	info := wire.ProjectInfo{Project: source.Project, Workdir: source.Project}
 	if source.Project != "" { // On a team server this must work with no worker, and with no snapshot.
-		if _, err := o.blobsOf(c, source.Project); err != nil {
+		if _, err := o.namedBlobs(c, source.Project, source.Naming); err != nil {
 			return info, err
 		}
 	} else {

@@ -56,6 +56,8 @@ func Detail(e events.Event) string {
 		return fmt.Sprintf("output frames before number %d", data.Before)
 	case *events.OutputTrimmed:
 		return fmt.Sprintf("one actor's output frames before number %d", data.Before)
+	case *events.Named:
+		return "the name is that of " + data.Origin.String()
 	case *events.Pushed:
 		return strings.TrimSpace(fmt.Sprintf("snapshot %.12s %s", data.Snapshot, Commit(data.Git)))
 	case *events.TokenCreated:

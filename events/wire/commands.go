@@ -33,11 +33,18 @@ type Source struct {
 	// On a team server the files are a snapshot of the project of this name: the one given, or else
 	// the one last pushed. Dir then only says where the caller has them, and Justfile is relative.
 	Project  string     `json:"project,omitempty"`
+	Naming   *Naming    `json:"naming,omitempty"` // nil unless Project was worked out from a working tree
 	Snapshot string     `json:"snapshot,omitempty"`
 	Git      events.Git `json:"git,omitzero"`
 	Unsent   []string   `json:"unsent,omitempty"` // config and dotenv files that the snapshot lacks
 	Actor    string     `json:"actor,omitempty"`  // set by the orchestrator; workspaces are kept apart by it
 	Bytes    int64      `json:"bytes,omitempty"`  // set by the orchestrator: about how large a checkout is
+}
+
+// A Naming says how a working tree came by its project's name.
+type Naming struct {
+	Origin events.Origin `json:"origin"`
+	Chosen bool          `json:"chosen,omitempty"` // by a person, in runclerk.toml
 }
 
 // A Sourced request names a project's files. Its source is replaced by a snapshot on its way to a team server.

@@ -47,6 +47,8 @@ type Offer struct {
 	Fresh []Digest `json:"fresh,omitempty"`
 	// Execution is the one that changed these files, when its worker sends them.
 	Execution string `json:"execution,omitempty"`
+	// Naming lets the server refuse another repository's files before they are sent.
+	Naming *Naming `json:"naming,omitempty"`
 }
 
 // Lacking answers an [Offer]. With no blobs, the server has the whole snapshot, and keeps it.

@@ -39,7 +39,7 @@ func (v *visit) audit() error {
 	}
 	p := auditPage{Log: v.status.Log, Views: []auditView{
 		{Name: "all"},
-		{Name: "trust", types: []events.Type{events.TypeTrusted, events.TypeUntrusted, events.TypeReviewed, events.TypePushed}},
+		{Name: "trust", types: []events.Type{events.TypeTrusted, events.TypeUntrusted, events.TypeReviewed, events.TypeNamed, events.TypePushed}},
 		{Name: "tokens", types: []events.Type{events.TypeTokenCreated, events.TypeTokenRevoked, events.TypeSignedIn, events.TypeSignedOut}},
 		{Name: "refusals", types: []events.Type{events.TypeRefused}},
 	}}

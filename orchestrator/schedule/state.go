@@ -30,6 +30,7 @@ type State struct {
 	trust   map[string][]Trust              // by project, oldest first
 	tokens  map[string]*events.TokenCreated // by name
 	signIns map[string][]*signIn            // by the token's name, oldest first
+	origins map[string]events.Origin        // by project: the repository that its name belongs to
 	pushed  map[string]*events.Pushed       // by project
 	bases   map[string]Base                 // by project
 	paused  bool
@@ -57,7 +58,7 @@ func New(seq uint64, past []events.Event, now time.Time) (*State, error) {
 		open: map[string]*events.Execution{}, queues: map[string][]*events.Execution{}, served: map[string]uint64{},
 		held: map[lock]bool{}, lanes: map[int]bool{}, workers: map[string]*worker{}, trust: map[string][]Trust{},
 		tokens: map[string]*events.TokenCreated{}, signIns: map[string][]*signIn{}, pushed: map[string]*events.Pushed{}, bases: map[string]Base{}, MaxWaiting: MaxWaiting,
-		queuedAt: map[string]uint64{}, ticked: now,
+		origins: map[string]events.Origin{}, queuedAt: map[string]uint64{}, ticked: now,
 	}
 	for _, e := range past {
 		if err := s.apply(e); err != nil {

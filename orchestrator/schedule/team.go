@@ -17,6 +17,8 @@ func (s *State) applyTeam(e events.Event) {
 		s.tokens[e.Subject] = data
 	case *events.TokenRevoked:
 		delete(s.tokens, e.Subject)
+	case *events.Named:
+		s.origins[e.Subject] = data.Origin
 	case *events.Pushed:
 		s.pushed[e.Subject] = data
 	}

@@ -12,9 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 
@@ -62,48 +60,13 @@ func (t *Trees) locate(source wire.Source) (p project, err error) {
 	return p, err
 }
 
-// Name returns the name by which a team server knows the project that a local source means.
-func (t *Trees) Name(source wire.Source) (string, error) {
-	p, err := t.locate(source)
-	if err != nil {
-		return "", err
-	}
-	return p.name()
-}
-
-var (
-	originURL = regexp.MustCompile(`(?m)^\s*\[remote "origin"\][^\[]*?^\s*url\s*=\s*(.*?)\s*$`)
-	notInName = regexp.MustCompile(`[^A-Za-z0-9._]+`)
-)
-
-// name is the configured one, or else that of the repository, followed by the project's folder in it.
-func (p project) name() (string, error) {
-	name := p.file.Project
-	if name == "" {
-		name = filepath.Base(p.Root)
-		if p.Repo.Top != "" {
-			name = filepath.Base(strings.TrimSuffix(p.Repo.Common, "/.git"))
-			config, _ := os.ReadFile(filepath.Join(p.Repo.Common, "config")) // With none, there is no remote.
-			if m := originURL.FindSubmatch(config); m != nil {
-				name = path.Base(strings.ReplaceAll(string(m[1]), ":", "/"))
-			}
-			name = strings.TrimSuffix(name, ".git") + strings.TrimPrefix(p.Root, p.Repo.Top)
-		}
-		name = strings.Trim(notInName.ReplaceAllString(name, "-"), "-._")
-	}
-	if err := wire.CheckProjectName(name); err != nil {
-		return "", fmt.Errorf("%w: set project in %s", err, wire.PolicyFile)
-	}
-	return name, nil
-}
-
 // Send implements [client.Files].
 func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (wire.Source, error) {
 	p, err := t.locate(local)
 	if err != nil {
 		return local, err
 	}
-	remote := wire.Source{Dir: p.Root, Env: local.Env, Safe: local.Safe}
+	remote := wire.Source{Dir: p.Root, Env: local.Env, Safe: local.Safe, Naming: p.naming()}
 	if remote.Project, err = p.name(); err != nil {
 		return local, err
 	}
@@ -120,7 +83,7 @@ func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (
 	background.Go(func() { _, _ = c.Connect(ctx) }) // The first call meets the same error.
 	for range 3 {
 		if err = t.scan(ctx, p, files); err == nil {
-			err = files.Send(ctx, c.Blobs(remote.Project))
+			err = files.Send(ctx, blobsOf(c, remote))
 		}
 		if !snapshot.Changed(err) {
 			break
@@ -129,6 +92,17 @@ func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (
 	background.Wait()
 	remote.Snapshot, remote.Unsent = files.Root.String(), unsent(files)
 	return remote, err
+}
+
+// blobsOf says in each offer whose files these are.
+func blobsOf(c *client.Client, source wire.Source) snapshot.Server {
+	server := c.Blobs(source.Project)
+	offer := server.Offer
+	server.Offer = func(ctx context.Context, o wire.Offer) (wire.Lacking, error) {
+		o.Naming = source.Naming
+		return offer(ctx, o)
+	}
+	return server
 }
 
 func (t *Trees) cachePath(root string) string {

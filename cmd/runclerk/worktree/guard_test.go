@@ -1,0 +1,75 @@
+package worktree
+
+import (
+	"os"
+	"path"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
+)
+
+func TestAGuardHoldsBackWhatToolsWouldRun(t *testing.T) {
+	// A path that ends in @ is written as a symlink.
+	for _, c := range []struct{ name, folder, setUp, held, allowed string }{
+		{"the list", ".", "", ".mcp.json .VSCode/tasks.json web/.claude/settings.json .claude@ .github@", "main.go .github/workflows/ci.yml link@"},
+		{"a grant", ".", "", ".vscode/tasks.json", ".zed/tasks.json"},
+		{"config", ".", "mkdir ci; ln -s ci/main.just justfile", "JUSTFILE@ ci/main.just ci@", "ci/other"},
+		{"hooks", ".", "git config core.hooksPath tools/hooks", "tools/hooks/pre-push tools@", "tools/other"},
+		{"hooks above the project", "web", "mkdir web; git config core.hooksPath web/hooks", "hooks/pre-push", "web/hooks/pre-push"},
+		{"hooks through a link", ".", "git config core.hooksPath $PWD/hooks; ln -s a/../real hooks", "real/pre-push hooks@ a@", "a/file"},
+		{"a linked hook", ".", "mkdir -p .git/hooks; ln -s ../../scripts/check .git/hooks/pre-commit", "scripts/check scripts@", "scripts/other"},
+		{"a repository inside", ".", "git init -q lib; touch lib/file; git -C lib config core.hooksPath ci", "lib/ci/pre-commit", "ci/pre-commit"},
+		{"included git config", ".", "git config include.path ../team.ini", "team.ini", "other.ini"},
+		{"a chain of links", ".", "mkdir -p web a; ln -s ../a web/.claude; ln -s ../b.json a/settings.json", "a/new b.json", "c.json"},
+		{"an ignored link", ".", "echo .mcp.json > .gitignore; ln -s servers.json .mcp.json", "servers.json", "other.json"},
+		{"a link on the way", ".", "ln -s meta .github", "meta/hooks/a.json", "meta/workflows/ci.yml"},
+		{"a link from above", "web", "mkdir web; ln -s web/servers.json .mcp.json", "servers.json", "other.json"},
+		{"a circle", ".", "ln -s a .claude; ln -s .claude a", "a@", "b"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			top := tree.Real(t.TempDir())
+			sh(t, top, "git init -q; "+c.setUp)
+			p, trees := projectAt(top, c.folder), &Trees{Dir: datadir.Dir(t.TempDir())}
+			files := &snapshot.Tree{Path: p.Root}
+			if err := trees.scan(t.Context(), p, files); err != nil {
+				t.Fatal(err)
+			}
+			g, err := newGuard(t.Context(), p, files, []string{"justfile"}, []string{".zed/", "~/elsewhere"})
+			if err != nil {
+				t.Fatal(err)
+			}
+			for paths, want := range map[string]bool{c.held: true, c.allowed: false} {
+				for file := range strings.FieldsSeq(paths) {
+					change := snapshot.Change{Dir: path.Dir(file), To: snapshot.Entry{Name: path.Base(file), Kind: snapshot.File}}
+					if name, link := strings.CutSuffix(change.To.Name, "@"); link {
+						change.To = snapshot.Entry{Name: name, Kind: snapshot.Symlink}
+					}
+					if g.forbids(change) != want {
+						t.Errorf("%s is held back: %t", file, !want)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestBackupsGoByAgeAndSize(t *testing.T) {
+	trees := &Trees{Dir: datadir.Dir(t.TempDir())}
+	backups := []struct {
+		id, size, age string
+		kept          bool
+	}{{"5", "1G", "1 hour", true}, {"4", "1", "2 days", true}, {"3", "2G", "2 hours", true}, {"2", "1", "3 days", false}, {"1", "0", "31 days", false}}
+	for _, b := range backups {
+		sh(t, ".", `mkdir -p "$1"; truncate -s $2 "$1/file"; touch -d "$3 ago" "$1"`, trees.backup(b.id), b.size, b.age)
+	}
+	trees.pruneBackups(time.Now())
+	for _, b := range backups {
+		if _, err := os.Stat(trees.backup(b.id)); (err == nil) != b.kept {
+			t.Errorf("%+v: %v", b, err)
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package worktree
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// Name returns the name by which a team server knows the project that a local source means.
+func (t *Trees) Name(source wire.Source) (string, error) {
+	p, err := t.locate(source)
+	if err != nil {
+		return "", err
+	}
+	return p.name()
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9._]+`)
+
+// name is the configured one, or else that of the repository, followed by the project's folder in it.
+func (p project) name() (string, error) {
+	name := p.file.Project
+	if name == "" {
+		name = filepath.Base(p.Root)
+		if p.Repo.Top != "" {
+			name = filepath.Base(strings.TrimSuffix(p.Repo.Common, "/.git"))
+			if remote := remoteURL(p.Repo.Common, originURL); remote != "" {
+				host, repo := splitURL(remote)
+				name = path.Base(cmp.Or(repo, host))
+			}
+			name = strings.TrimSuffix(name, ".git") + strings.TrimPrefix(p.Root, p.Repo.Top)
+		}
+		name = strings.Trim(notInName.ReplaceAllString(name, "-"), "-._")
+	}
+	if err := wire.CheckProjectName(name); err != nil {
+		return "", fmt.Errorf("%w: set project in %s", err, wire.PolicyFile)
+	}
+	return name, nil
+}
+
+// naming tells the server whose name that is, since acme/api and other/api both come out as api.
+func (p project) naming() *wire.Naming {
+	naming := &wire.Naming{Chosen: p.file.Project != ""}
+	if p.Repo.Top != "" {
+		naming.Origin = originOf(strings.TrimSuffix(p.Repo.Common, "/.git"), p.Repo.Common)
+		naming.Origin.Folder = strings.TrimPrefix(strings.TrimPrefix(p.Root, p.Repo.Top), "/")
+	}
+	return naming
+}
+
+// maxClones bounds a chain of local clones, which may be a circle.
+const maxClones = 8
+
+// hostingParts are in only some of the URLs that Bitbucket and Azure DevOps give one repository.
+var hostingParts = regexp.MustCompile(`^(scm|v3)/|\b_git/`)
+
+// originOf takes a clone of another working tree on this machine for a checkout of that tree's origin.
+func originOf(top, gitDir string) events.Origin {
+	for range maxClones {
+		remote := cmp.Or(remoteURL(gitDir, originURL), remoteURL(gitDir, anyURL))
+		if remote == "" {
+			break
+		}
+		host, repo := splitURL(remote)
+		if host == "" {
+			if !filepath.IsAbs(repo) {
+				repo = filepath.Join(top, repo)
+			}
+			top = strings.TrimSuffix(filepath.Clean(repo), "/.git")
+			gitDir = top + "/.git"
+			if info, err := os.Stat(gitDir); err == nil && info.IsDir() {
+				continue
+			}
+		}
+		repo = strings.TrimSuffix(strings.Trim(path.Clean(strings.ToLower(repo)), "/"), ".git")
+		return events.Origin{Host: strings.ToLower(host), Path: hostingParts.ReplaceAllString(strings.TrimSuffix(repo, "/"), "")}
+	}
+	return events.Origin{}
+}
+
+var (
+	originURL = regexp.MustCompile(`(?m)^\s*\[remote "origin"\][^\[]*?^\s*url\s*=\s*(.*?)\s*$`)
+	anyURL    = regexp.MustCompile(`(?m)^\s*\[remote "[^\[]*?^\s*url\s*=\s*(.*?)\s*$`)
+)
+
+// remoteURL reads the file, since starting git would slow every command.
+func remoteURL(gitDir string, pattern *regexp.Regexp) string {
+	config, _ := os.ReadFile(filepath.Join(gitDir, "config")) // With none, there is no remote.
+	if match := pattern.FindSubmatch(config); match != nil {
+		return strings.Trim(string(match[1]), `"`)
+	}
+	return ""
+}
+
+// query starts with a key, which tells it from a question mark in a password.
+var query = regexp.MustCompile(`\?\w+=[^/]*$`)
+
+// splitURL returns the host and the path of any form of URL that git takes. It drops the user, the
+// password, the port and the query, any of which may be a secret. A local path has no host.
+func splitURL(remote string) (host, repo string) {
+	if helper, address, found := strings.Cut(remote, "::"); found && !strings.ContainsAny(helper, ":/@[") {
+		remote = address[strings.LastIndexByte(address, ' ')+1:] // Any words before the last are a command.
+	}
+	if _, rest, found := strings.Cut(remote, "://"); found {
+		// A password that is not escaped can hold anything, so a URL parser would take part of it for the path.
+		rest = query.ReplaceAllString(rest, "")
+		rest, _, _ = strings.Cut(rest[strings.LastIndexByte(rest, '@')+1:], "?")
+		host, repo, _ = strings.Cut(rest, "/")
+		host, _, _ = strings.Cut(host, ":")
+		if host == "" {
+			repo = "/" + repo
+		}
+		return host, repo
+	}
+	before, _, found := strings.Cut(remote, ":")
+	if !found || strings.Contains(before, "/") {
+		return "", remote
+	}
+	remote = remote[strings.LastIndexByte(remote, '@')+1:]
+	if host, repo, found = strings.Cut(remote, ":"); !found {
+		return "", remote
+	}
+	return host, repo
+}
