@@ -52,7 +52,7 @@ func (tm *team) cable() *cable {
 	return c
 }
 
-// The three faults share one wait for the lease to end.
+// The faults share one wait for the lease to end.
 func TestTeamLosesTheWorkOfAKilledPausedOrCutOffWorker(t *testing.T) {
 	sleep := newSleeper()
 	c := newCrew(t, files{"justfile": recipes("sleep:\n@"+string(sleep), "ok:\n@echo ok")})
@@ -68,16 +68,19 @@ func TestTeamLosesTheWorkOfAKilledPausedOrCutOffWorker(t *testing.T) {
 	ids := []string{start("gated", "killed")}
 	paused := c.worker("paused", flags...)
 	ids = append(ids, start("gated", "paused"))
+	frozen := c.worker("frozen", flags...)
+	ids = append(ids, start("sleep"))
 	far := c.member("far", "worker")
 	far.world = far.with("RUNCLERK_SERVER=" + link.url)
 	cutOff := far.startWorker(flags...)
 	ids = append(ids, start("sleep"))
-	sleep.await(t, 1)
+	sleep.await(t, 2)
 	eventually(t, "both have begun", func() bool { return gates.exists("killed.log") && gates.exists("paused.log") })
 
 	killed.stop(syscall.SIGKILL)
 	died := time.Now()
 	paused.signal(syscall.SIGSTOP)
+	frozen.signal(syscall.SIGSTOP) // Its task must not outlive the lease.
 	link.cut.Store(true)
 	gates.write(files{"paused": ""}) // Its task succeeds, with nobody to say so.
 	alice, lost := c.alice.direct(), map[string]time.Time{}
@@ -96,11 +99,12 @@ func TestTeamLosesTheWorkOfAKilledPausedOrCutOffWorker(t *testing.T) {
 	contains(t, cutOff.log(), "the lease could not be renewed")
 
 	paused.signal(syscall.SIGCONT)
+	frozen.signal(syscall.SIGCONT)
 	link.cut.Store(false)
-	for _, worker := range []*service{paused, cutOff} {
+	for _, worker := range []*service{paused, frozen, cutOff} {
 		worker.until("its report is refused", func() bool { return strings.Contains(worker.log(), "the outcome was not recorded") })
 	}
-	eventually(t, "both are back", func() bool { return len(c.alice.status().Workers) == 2 })
+	eventually(t, "all three are back", func() bool { return len(c.alice.status().Workers) == 3 })
 	c.alice.prints("ok\n", "ok")
 	for _, id := range ids {
 		c.alice.await(id, events.Lost)

@@ -31,9 +31,7 @@ func (w *Worker) keepClaiming(ctx context.Context) error {
 		switch {
 		case err == nil:
 			fence.Reset(time.Until(sent.Add(fenceTime)))
-			w.mu.Lock()
-			w.renewed = sent
-			w.mu.Unlock()
+			w.renew(sent)
 			announce()
 			if failing {
 				slog.Info("the orchestrator answers again")
@@ -56,6 +54,19 @@ func (w *Worker) keepClaiming(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// renew takes note of an accepted claim. The sandbox's helpers keep the lease too, since a worker
+// that is paused can kill nothing.
+func (w *Worker) renew(sent time.Time) {
+	if lease := w.machine.Lease; lease != nil {
+		if err := lease.Set(time.Until(sent.Add(fenceTime))); err != nil {
+			slog.Error("renewing the sandbox's deadline", "error", err)
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.renewed = sent
 }
 
 func (w *Worker) claim(ctx context.Context) error {

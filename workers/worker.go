@@ -18,6 +18,7 @@ import (
 	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/machine"
+	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
 // Config describes a worker.
@@ -83,6 +84,11 @@ func New(config Config) (w *Worker, err error) {
 	w.noteDrained = sync.OnceFunc(func() { close(w.drained) })
 	if w.seen, err = lru.New[string, struct{}](16 << 10); err != nil {
 		return nil, err
+	}
+	if config.Fenced {
+		if config.Machine.Lease, err = sandbox.NewDeadline(); err != nil {
+			return nil, err
+		}
 	}
 	config.Machine.Server = server{w}
 	w.machine, err = machine.New(config.Machine)

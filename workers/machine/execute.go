@@ -38,6 +38,7 @@ type execution struct {
 	wire.Assignment
 	config   *runner.Config
 	checkout *workspace.Checkout // of a remote execution
+	departed bool                // it has given the checkout back
 	setting  setting
 	secrets  wire.Env
 	out      [2]io.Writer
@@ -50,14 +51,12 @@ type execution struct {
 // Execute runs an assignment to its end, and closes out. denied learns of refused hosts before that.
 func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, denied func([]events.Denial)) events.Finished {
 	x := &execution{Assignment: a, denied: denied}
+	defer x.release(m)
 	err := x.prepare(ctx, m)
 	if timeout := a.Requested.Grants.Limits.Timeout(); timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errTimeout)
 		defer cancel()
-	}
-	if x.setting.private != "" {
-		defer workspace.Remove(x.setting.private) //nolint:errcheck // The next start empties the scratch folder.
 	}
 	// Output passes the masks first, so that no secret is stored or reaches a denial.
 	secrets := slices.Collect(maps.Values(x.secrets))
@@ -72,7 +71,7 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, de
 	if err == nil && a.Requested.Kind == events.KindInstall {
 		err = x.install(ctx)
 	} else if err == nil {
-		err = x.task(ctx)
+		err = x.withinDiskShare(ctx, x.task)
 	}
 	halted := context.Cause(ctx)
 	for _, mask := range masks {
@@ -82,6 +81,7 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, de
 	x.end.Stdout, x.end.Stderr = streams[output.Stdout], streams[output.Stderr]
 	x.conclude(err, halted, storeErr)
 	x.depart(ctx, m)
+	x.departed = true
 
 	x.end.Reason = redact.String(x.end.Reason, secrets)
 	if x.project != nil {
@@ -90,12 +90,22 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, de
 	return x.end
 }
 
+// release deletes what the execution still has on the disk. It has a checkout only after a panic.
+func (x *execution) release(m *Machine) {
+	if x.checkout != nil && !x.departed {
+		m.checkouts.Discard(x.checkout)
+	}
+	if x.setting.private != "" {
+		_ = workspace.Remove(x.setting.private) // The next start empties the scratch folder.
+	}
+}
+
 // conclude names the status. err is what kept the work from running, and halted what interrupted it.
 func (x *execution) conclude(err, halted, storeErr error) {
 	end := &x.end
 	switch {
-	case errors.Is(halted, ErrCutOff):
-		end.Status, end.Reason = events.Lost, halted.Error()
+	case errors.Is(halted, ErrCutOff) || errors.Is(err, sandbox.ErrDeadline):
+		end.Status, end.Reason = events.Lost, ErrCutOff.Error()
 	case errors.Is(err, sandbox.ErrLost):
 		end.Status, end.Reason = events.Lost, err.Error()
 	case storeErr != nil:
@@ -222,7 +232,7 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	}
 	st.env["RUNCLERK_EXECUTION_ID"] = x.ID
 	cmd := st.command(call.Argv)
-	cmd.Stdout, cmd.Stderr = x.out[output.Stdout], x.out[output.Stderr]
+	cmd.Stdout, cmd.Stderr, cmd.Deadline = x.out[output.Stdout], x.out[output.Stderr], x.Lease
 	var proxy *egress.Proxy
 	// Landlock opens a port number on every host, so there a task with no grant gets not even the proxy's.
 	if grants := x.Requested.Grants; x.Sandbox == events.SandboxFull || x.Sandbox == events.SandboxLandlock && len(grants.Network) > 0 {

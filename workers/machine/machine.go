@@ -40,6 +40,8 @@ type Config struct {
 	Secrets secret.Store
 	Written *workspace.Written
 	Scratch string // for private copies; emptied at the start
+	// Lease, if set, kills the executions when it passes.
+	Lease *sandbox.Deadline
 
 	// These are for projects that come as snapshots.
 	Server  Server
@@ -67,7 +69,7 @@ func New(config Config) (*Machine, error) {
 	}
 	projects, err := lru.NewWithEvict(maxProjects, func(_ string, p *project) { go p.git.Close() })
 	return &Machine{
-		Config: config, projects: projects, readings: semaphore.NewWeighted(maxReadings), checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts")},
+		Config: config, projects: projects, readings: semaphore.NewWeighted(maxReadings), checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts"), OnServer: !config.Remote},
 		registries: egress.Registries{Written: config.Written.Holds},
 	}, err
 }

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"maps"
 	"net"
-	"net/netip"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -100,6 +99,11 @@ func (x *execution) arrive(ctx context.Context, m *Machine) (err error) {
 	}
 	if need := m.Ceiling.Exceeded(req.Grants); need != "" || x.Sandbox != m.Level && !req.Grants.Unconfined {
 		return fmt.Errorf("this worker does not allow what it is granted (--allow %s)", need)
+	}
+	if !m.Ceiling.Ports {
+		if err := checkGrantedAddresses(req.Grants.Network, net.InterfaceAddrs); err != nil {
+			return err
+		}
 	}
 	x.Inputs.Source, x.checkout, err = m.checkout(ctx, x.Inputs.Source, len(req.Grants.Secrets) > 0)
 	return err
@@ -232,20 +236,4 @@ func atWorkspace(view wire.Bytes, source wire.Source) wire.Bytes {
 		return view
 	}
 	return bytes.ReplaceAll(view, []byte(filepath.Dir(source.Dir)), []byte(workspaceFolder))
-}
-
-// outward resolves the hosts that a project's grants name, and keeps them from this machine's own
-// and link-local addresses. The ceiling sees only the names.
-type outward struct{ granted []string }
-
-func (o outward) LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error) {
-	addresses, err := net.DefaultResolver.LookupNetIP(ctx, network, host)
-	named := slices.ContainsFunc(o.granted, func(entry string) bool {
-		d, _ := wire.ParseDestination(entry) // A malformed entry names nothing.
-		return d.Host == host
-	})
-	if named && slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !a.Unmap().IsGlobalUnicast() }) {
-		return nil, fmt.Errorf("%s is an address of the worker itself, which needs --allow ports", host)
-	}
-	return addresses, err
 }

@@ -19,9 +19,12 @@ import (
 // actor in one project, and is lent to one user at a time.
 type Checkouts struct {
 	Dir string
+	// OnServer says that the disk also holds the log, so that no actor may take more than its share.
+	OnServer bool
 
-	mu   sync.Mutex
-	idle []*Checkout // the longest unused first
+	mu         sync.Mutex
+	idle       []*Checkout              // the longest unused first
+	footprints map[*Checkout]*footprint // of each one, idle or lent
 }
 
 const maxIdleCheckouts = 32
@@ -43,23 +46,40 @@ func (c *Checkouts) Take(ctx context.Context, blobs snapshot.Source, source wire
 	if fresh {
 		owner = ""
 	} else if warm := c.warm(owner); warm != nil {
-		if warm.Checkout(ctx, blobs, root) == nil {
+		if c.fill(ctx, warm, blobs, source, root) == nil { // Otherwise something that a task left may be in the way.
 			return warm, nil
 		}
-		c.Discard(warm) // Something that a task left may be in the way.
 	}
 	cold := &Checkout{owner: owner, Tree: snapshot.Tree{Path: filepath.Join(c.Dir, events.NewID(), source.Project)}}
-	if err = os.MkdirAll(cold.Path, 0o755); err == nil {
-		err = cold.Checkout(ctx, blobs, root)
-	}
-	if err != nil {
-		c.Discard(cold)
+	if err := c.fill(ctx, cold, blobs, source, root); err != nil {
 		if _, coded := errors.AsType[*wire.Error](err); !coded {
 			err = fmt.Errorf("checking out the snapshot on the worker: %w", err)
 		}
 		return nil, err
 	}
 	return cold, nil
+}
+
+// fill brings a checkout to a snapshot, or else deletes it.
+func (c *Checkouts) fill(ctx context.Context, checkout *Checkout, blobs snapshot.Source, source wire.Source, root wire.Digest) error {
+	filled := false
+	defer func() {
+		if !filled {
+			c.Discard(checkout)
+		}
+	}()
+	if err := os.MkdirAll(checkout.Path, 0o755); err != nil {
+		return err
+	}
+	if err := c.reserve(checkout, source); err != nil {
+		return err
+	}
+	if err := checkout.Checkout(ctx, blobs, root); err != nil {
+		return err
+	}
+	c.noteWritten(checkout)
+	filled = true
+	return nil
 }
 
 func (c *Checkouts) warm(owner string) *Checkout {
@@ -82,7 +102,8 @@ func (c *Checkouts) Return(checkout *Checkout) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.idle = append(c.idle, checkout); len(c.idle) > maxIdleCheckouts {
+	c.idle = append(c.idle, checkout)
+	if len(c.idle) > maxIdleCheckouts {
 		go c.Discard(c.idle[0])
 		c.idle = slices.Delete(c.idle, 0, 1)
 	}
@@ -91,4 +112,7 @@ func (c *Checkouts) Return(checkout *Checkout) {
 // Discard deletes a checkout.
 func (c *Checkouts) Discard(checkout *Checkout) {
 	_ = Remove(filepath.Dir(checkout.Path)) // The worker's next start empties the folder.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.footprints, checkout)
 }
