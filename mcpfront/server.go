@@ -4,14 +4,12 @@ package mcpfront
 
 import (
 	"context"
-	"fmt"
-	"log/slog"
-	"runtime/debug"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
@@ -69,13 +67,14 @@ func New(config Config) (*Server, error) {
 // recovering keeps one request's panic from ending every other.
 func recovering(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (result mcp.Result, err error) {
-		defer func() {
-			if failure := recover(); failure != nil {
-				slog.Error("a request panicked", "method", method, "panic", failure, "stack", string(debug.Stack()))
-				result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: fmt.Sprintf("runclerk has a bug in %s: %v", method, failure)}
-			}
-		}()
-		return next(ctx, method, req)
+		bug := panics.Catch("answering "+method, func() error {
+			result, err = next(ctx, method, req)
+			return nil
+		})
+		if bug != nil {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: bug.Error()}
+		}
+		return result, err
 	}
 }
 

@@ -67,6 +67,11 @@ func (o *Orchestrator) visit(ctx context.Context, c caller, source wire.Source, 
 	if v.project, _ = o.projects.Get(key); v.project != nil {
 		v.trust = o.trustOf(v.project)
 	}
+	if v.project == nil && v.source.Snapshot != "" {
+		if err := o.spend(c.actor, cost{log: projectBytes}); err != nil {
+			return visit{}, err
+		}
+	}
 	// A snapshot never changes, so what is known of one needs no worker to confirm it.
 	v.git = v.source.Git
 	known := v.project != nil && v.source.Snapshot != "" && v.snapshot.Load() == v.source.Snapshot

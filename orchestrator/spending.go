@@ -20,6 +20,8 @@ const (
 	executionBytes = 3 << 10
 	// noticeBytes is about the most that a refusal takes, in the log and in the read model.
 	noticeBytes = 4 << 10
+	// projectBytes is for the folders that a worker, perhaps the server's own, keeps of each project that it has seen.
+	projectBytes = 16 << 10
 )
 
 // spending counts what each actor has added to the log and the private store in the current period.

@@ -4,13 +4,13 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/expirable"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
@@ -128,7 +128,7 @@ func (v *visit) untrusted(list []proposal) ([]proposal, error) {
 	}
 	ctx, cancel := context.WithTimeout(v.r.Context(), checkTime)
 	defer cancel()
-	var checks sync.WaitGroup
+	var checks panics.WaitGroup
 	for i := range list {
 		p, known := &list[i], false
 		question := trustQuestion{p.Subject, p.source.Snapshot, latest[0].Seq}

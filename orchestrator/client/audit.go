@@ -176,7 +176,7 @@ func (c *Client) verifyBounds(ctx context.Context, bounds wire.Bounds, checkpoin
 		}
 	}
 	// Retention may have run meanwhile. If its event is false, the next verification shows that.
-	for line, err := range c.Notices(ctx, wire.Filter{Types: []events.Type{events.TypeOutputRemoved}, Limit: 1}) {
+	for line, err := range c.Notices(ctx, wire.Filter{Types: []events.Type{events.TypeOutputRemoved, events.TypeOutputTrimmed}, Limit: wire.MaxPage}) {
 		var env events.Envelope
 		if err == nil {
 			env, err = events.ParseEnvelope(line)

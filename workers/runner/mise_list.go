@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner/misefile"
@@ -91,7 +91,7 @@ func (m *mise) survey(ctx context.Context, host Host, call Call) (*survey, error
 	// Looking for arg() in a script would run each exec() in it.
 	call = call.with(call.Argv, wire.Env{"MISE_TASK_DISABLE_SPEC_FROM_RUN_SCRIPTS": "1"})
 	outputs, errs := make([][]byte, len(commands)), make([]error, len(commands))
-	var wg sync.WaitGroup
+	var wg panics.WaitGroup
 	for i, args := range commands {
 		wg.Go(func() {
 			out, err := host.exec(ctx, call.with(slices.Concat(call.Argv, args), offline))
