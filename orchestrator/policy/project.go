@@ -234,7 +234,6 @@ func (p *Project) recipe(t *wire.Task) wire.Recipe {
 
 // Problems returns what keeps runners from listing their tasks, and allowed tasks from running.
 func (p *Project) Problems() (problems []string) {
-	const maxNames = 10
 	for _, runner := range p.catalog.Runners {
 		if runner.Problem != nil {
 			problems = append(problems, runner.Problem.Message)
@@ -246,11 +245,7 @@ func (p *Project) Problems() (problems []string) {
 		byReason[u.reason] = append(byReason[u.reason], u.task.Name)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
-		names := byReason[reason]
-		if len(names) > maxNames {
-			names = append(names[:maxNames], fmt.Sprintf("and %d more", len(names)-maxNames))
-		}
-		problems = append(problems, fmt.Sprintf("closed (%s): %s", strings.Join(names, ", "), reason))
+		problems = append(problems, fmt.Sprintf("closed (%s): %s", wire.SomeNames(byReason[reason]), reason))
 	}
 	return problems
 }

@@ -105,7 +105,7 @@ var (
 func (p *project) templateVariables() map[string]bool {
 	names := map[string]bool{}
 	for _, f := range p.files {
-		if f.dotenv || f.Role == events.RoleData && !f.supplied {
+		if f.Role == events.RoleData && !f.supplied {
 			continue
 		}
 		templates, read := commentLine.ReplaceAllString(string(f.Content), ""), justRead

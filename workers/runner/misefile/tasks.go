@@ -184,8 +184,10 @@ func (p *Project) definition(e *Entry) definition {
 		d.merge(c.defaults[name])
 	}
 	seen := map[string]bool{}
-	for i := 0; i < len(d.extends); i++ { // the list grows as templates extend others
-		if template := d.extends[i]; !seen[template] {
+	for len(d.extends) > 0 { // merging a template adds those that it extends
+		template := d.extends[0]
+		d.extends = d.extends[1:]
+		if !seen[template] {
 			seen[template] = true
 			for _, file := range p.Files {
 				d.merge(file.templates[template])
