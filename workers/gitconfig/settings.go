@@ -58,7 +58,7 @@ func (r *Reader) choose(entries []entry, watch *tree.Watch) *Settings {
 			s.lfs = append(s.lfs, e)
 		}
 	}
-	digest := fmt.Appendf(nil, "%q", entries)
+	digest := fmt.Appendf(nil, "%#v", entries)
 	for _, rules := range ruleFiles {
 		last := -1
 		for i, e := range entries {

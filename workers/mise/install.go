@@ -20,10 +20,10 @@ import (
 type Installed struct{ Version, Path string }
 
 // Install installs a tool that [Resolve] returned, or that the config asks for, into the user's
-// own mise store. It calls run at most once, to run mise at the given sandbox level with the
+// own mise store. It calls run to run mise at the given sandbox level with the
 // network; if mise fails, the result is its exit code and no error. A version that is already
 // there is returned at once, except that "latest" is looked up unless the config asks for it.
-// mise.lock gives the version, and neither a URL nor a checksum.
+// mise.lock gives the version and its checksum, but never a URL.
 //
 // What an installer can change depends on the level:
 //   - full: a staging folder, shown at the store's path. Only the new version is published.
@@ -69,8 +69,25 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 		// A person has trusted or approved the tool, and mise would ask again about its plugin.
 		call.Env["MISE_YES"] = "1"
 	}
+	configDir := base.Env["MISE_CONFIG_DIR"]
+	locked, err := readChecksums(cfg, configDir, id.Short, version)
+	if err != nil {
+		return Installed{}, 0, err
+	}
+	if call, err = locked.enforce(call, s, host.Root, cfg); err != nil {
+		return Installed{}, 0, err
+	}
 	if exitCode, err = run(ctx, call); err != nil || exitCode != 0 {
 		return Installed{}, exitCode, err
+	}
+	if err := locked.confirm(); err != nil {
+		return Installed{}, 0, err
+	}
+	// A request such as "latest" may have led to a locked version, whose download was not checked.
+	if found, _ := s.newVersion(id, version); found != "" && found != version {
+		if locked, err := readChecksums(cfg, configDir, id.Short, found); err == nil && len(locked.entries) > 0 {
+			return Install(ctx, host, cfg, level, wire.Tool{Name: tool.Name, Version: found}, run)
+		}
 	}
 	if installed, err = s.publish(ctx, id, version); err == nil && installed == (Installed{}) {
 		installed, err = a.where(ctx, request)
@@ -78,8 +95,7 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 	return installed, 0, err
 }
 
-// noLockfile keeps mise.lock from an install, which would rewrite it. The file also needs no trust,
-// so its URLs and backends must not choose what enters the user's store.
+// noLockfile keeps the project's own mise.lock from an install. See [lockFile] and [checksums].
 var noLockfile = wire.Env{"MISE_LOCKFILE": "0", "MISE_LOCKED": "0"}
 
 // pinned returns the version that a request of the config's stands for already, by mise.lock, an
