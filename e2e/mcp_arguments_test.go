@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -78,5 +79,68 @@ func TestParametersContentArrivesUnchanged(t *testing.T) {
 	a.refused(wire.InvalidContent, "run", args{"task_name": "keep", "content": args{"my_body": largest + "a"}})
 	if n := len(w.history()); n != 4 || w.exists("x") {
 		t.Errorf("%d executions", n)
+	}
+}
+
+// pastingProject has tasks whose quoting only the runner's own expansion can tell.
+var pastingProject = files{
+	"say":           "#!/bin/sh\nprintf '[%s]' \"$@\"\n",
+	"runclerk.toml": "project = 'shop'\n[tasks.moody]\nenv = ['MOOD']\n",
+	"justfile": "msg := `printf %s \"${TASK_MCP_CONTENT_MSG:-}\"`\n" + recipes(
+		"echoed:\n@echo \"{{msg}}\"",
+		"located a:\n@{{justfile_directory()}}/say {{quote(a)}}",
+		"coloured a:\n@./say {{GREEN}} {{quote(a)}}",
+		"moody a:\n@./say {{ if env('MOOD', '') == '' { quote(a) } else { a } }}",
+	),
+	"mise.toml": `
+tasks.list = { usage = 'arg "<files>" var=#true', run = 'echo "{{usage.files}}"' }
+tasks.quiet = { usage = 'arg "<a>"', quiet = true, run = '{{config_root}}/say {{usage.a | quote}}' }
+`,
+}
+
+func wantArgumentsToStayText(t *testing.T, w *world) {
+	a := w.agent()
+	a.refused(wire.UnsafeArgument, "run_task", args{"task": "list", "args": []string{"a; touch MARK; echo b"}})
+	a.refused(wire.UnsafeArgument, "run", args{"task_name": "echoed", "content": args{"msg": "$(touch MARK)"}})
+	w.with("MOOD=careless").fails("outside any quotes", "run", "moody", "a; touch MARK")
+	if n := len(w.history()); n != 0 || w.exists("MARK") {
+		t.Errorf("a refused value ran, or %d executions were recorded", n)
+	}
+	for _, task := range []string{"located", "moody", "quiet"} {
+		a.wantStdout("[two words]", "run_task", args{"task": task, "args": []string{"two words"}})
+	}
+	a.wantStdout("[][two words]", "run_task", args{"task": "coloured", "args": []string{"two words"}})
+}
+
+func TestArgumentsStayTextOnALaptop(t *testing.T) {
+	wantArgumentsToStayText(t, trustedWorld(t, pastingProject))
+}
+
+func TestArgumentsStayTextOnATeamServer(t *testing.T) {
+	c := newCrew(t, pastingProject)
+	c.worker("one")
+	c.bob.trust()
+	wantArgumentsToStayText(t, c.alice.world)
+}
+
+func TestStarterRecipesTakeAnyWords(t *testing.T) {
+	readme, err := os.ReadFile("../README.md")
+	check(t, err)
+	_, example, _ := strings.Cut(string(readme), "```just\n")
+	example, _, _ = strings.Cut(example, "```")
+	const printer = "#!/bin/sh\nprintf '[%s]' \"$@\"\n"
+	w := newWorld(t, files{"../bin/go": printer, "../bin/cargo": printer, "../bin/npx": printer, "../readme/justfile": example})
+	w = w.with("PATH=" + w.path("../bin") + ":" + binDir + ":/usr/bin:/bin")
+	for _, kind := range []string{"go", "rust", "vite-react", "readme"} {
+		w.write(files{"../" + kind + "/runclerk.toml": ""})
+		project := w.in("../" + kind)
+		project.commit()
+		if kind != "readme" {
+			project.agent().must("init", args{"project_type": kind})
+		}
+		project.trust()
+		if got := project.must("run", "test", "-run", "A|B", "two words"); !strings.HasSuffix(got, "[-run][A|B][two words]") {
+			t.Errorf("%s: the program got %s", kind, got)
+		}
 	}
 }

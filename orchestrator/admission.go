@@ -166,6 +166,11 @@ func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s ste
 	if inputs.Passed, err = passed(s.Grants.Env, cmd.Passed); err != nil {
 		return inputs, err
 	}
+	if !wire.AllPlain(s.Args, inputs.Content) {
+		if _, err := askWorker(ctx, wire.OpCheckArguments, v.worker, wire.CheckArguments{Requested: s.Requested, Inputs: inputs}); err != nil {
+			return inputs, err
+		}
+	}
 	if s.terms.Approval != "" {
 		prepare := wire.Prepare{Source: v.source, Include: s.Include, Secrets: s.Grants.Secrets}
 		s.Approval = &events.Approval{Reason: s.terms.Approval, Expires: time.Now().Add(o.ApprovalTimeout).UTC().Truncate(time.Millisecond)}

@@ -51,10 +51,8 @@ func runCommand(run wire.Run) command {
 				p.installs = append(p.installs, missingStep(v, missing))
 			}
 		}
-		if p.Content, err = policy.CheckContent(run.Content); err != nil {
-			return p, err
-		}
-		return p, v.policy.CheckPasted(task, run.Content)
+		p.Content, err = policy.CheckContent(run.Content)
+		return p, err
 	}
 	return cmd
 }

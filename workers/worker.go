@@ -158,6 +158,8 @@ func (w *Worker) serve(ctx, life context.Context, jobs *sync.WaitGroup, msg *nat
 		go answer(ctx, wire.OpAskMise, msg, w.machine.AskMise)
 	case string(wire.OpResolve):
 		go answer(ctx, wire.OpResolve, msg, w.machine.Resolve)
+	case string(wire.OpCheckArguments):
+		go answer(ctx, wire.OpCheckArguments, msg, w.machine.CheckArguments)
 	case string(wire.OpPrepare):
 		go answer(ctx, wire.OpPrepare, msg, w.machine.Prepare)
 	}

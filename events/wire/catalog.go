@@ -12,8 +12,6 @@ type Runner struct {
 	Name    string `json:"name"` // "just" or "mise"
 	Version string `json:"version,omitempty"`
 	File    string `json:"file,omitempty"` // its main config file, relative to the project
-	// PastedContent lists the content keys, in upper case, that its templates may paste into a script.
-	PastedContent []string `json:"pasted_content,omitempty"`
 	// Problem says why its tasks cannot be listed: the program is missing or too old, or the
 	// config is broken. The other runners' tasks still work.
 	Problem *Error `json:"problem,omitempty"`
@@ -36,8 +34,8 @@ type Task struct {
 	// DefaultOf holds the names of the module whose default task this is. They are not aliases:
 	// runclerk.toml allows and grants nothing by them.
 	DefaultOf []string `json:"default_of,omitempty"`
-	// Extra is the rule for arguments beyond Parameters. Nil refuses them.
-	Extra *Rule `json:"extra,omitempty"`
+	// TakesExtra is set if it takes arguments that it does not declare.
+	TakesExtra bool `json:"takes_extra,omitempty"`
 	// EndOptions is set if the runner looks for options among the arguments until it meets "--".
 	EndOptions bool `json:"end_options,omitempty"`
 	// Reserved lists the words that the runner would take for itself wherever they stand.
@@ -51,7 +49,7 @@ type Task struct {
 	Question string `json:"question,omitempty"`
 	// Text is the recipe or script as its author wrote it, for the person who approves a run.
 	Text string `json:"text,omitempty"`
-	// RunsArguments is set if the task executes an argument as a command, whatever its characters.
+	// RunsArguments is set if the task executes an argument or its content, whatever its characters.
 	RunsArguments bool  `json:"runs_arguments,omitempty"`
 	TimeoutMS     int64 `json:"timeout_ms,omitempty"` // the runner's own setting
 	// Argv runs the task from the project's root once its arguments are appended.
@@ -83,15 +81,4 @@ type Parameter struct {
 	Long    string   `json:"long,omitempty"`    // given as --Long=value, not by position
 	Short   string   `json:"short,omitempty"`   // given as -Short value
 	Switch  bool     `json:"switch,omitempty"`  // an option that takes no value
-	Rule    Rule     `json:"rule"`
-}
-
-// A Rule says which values provably stay text where a task uses them.
-// The zero Rule is the strictest: letters, digits and _ . / : = @ + , - only.
-type Rule struct {
-	// AnyText lifts that restriction, leaving only the characters in Except.
-	AnyText bool   `json:"any_text,omitempty"`
-	Except  string `json:"except,omitempty"`
-	// Fix is the one-line change to the task that would admit any text.
-	Fix string `json:"fix,omitempty"`
 }

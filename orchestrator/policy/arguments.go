@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/runclerk/runclerk/events/wire"
@@ -19,12 +18,6 @@ const (
 	// MaxArguments bounds their number.
 	MaxArguments = 4096
 )
-
-// extraName is the name by which [BindNamed] takes the arguments of a task that declares none.
-const extraName = "args"
-
-// plainPunctuation is what the strictest rule admits besides letters and digits.
-const plainPunctuation = "_./:=@+,-"
 
 // BindWords checks arguments as a person would type them after the task's name, and returns the
 // words to append to the task's Argv.
@@ -117,14 +110,14 @@ func checkArgumentSizes(values []string) error {
 // A binding holds the values given for each of a task's parameters.
 type binding struct {
 	task       *wire.Task
-	parameters []wire.Parameter // the task's, and a last variadic for its Extra
+	parameters []wire.Parameter // the task's, and a last variadic if it takes extra words
 	values     [][]string       // by index in parameters
 }
 
 func newBinding(t *wire.Task) *binding {
 	parameters := t.Parameters
-	if t.Extra != nil {
-		parameters = append(slices.Clip(parameters), wire.Parameter{Name: extraName, Variadic: true, Rule: *t.Extra})
+	if t.TakesExtra {
+		parameters = append(slices.Clip(parameters), wire.Parameter{Name: wire.ExtraName, Variadic: true})
 	}
 	return &binding{t, parameters, make([][]string, len(parameters))}
 }
@@ -218,39 +211,8 @@ func (b *binding) check(p wire.Parameter, values []string) error {
 		case p.Long == "" && p.Short != "" && strings.HasPrefix(value, "-"):
 			return b.invalid("the value of -%s cannot start with a dash", p.Short)
 		}
-		if err := b.checkText(p, value); err != nil {
-			return err
-		}
 	}
 	return nil
-}
-
-func (b *binding) checkText(p wire.Parameter, value string) error {
-	for _, r := range value {
-		if !ruleAdmits(p.Rule, r) {
-			return b.unsafe(p, r)
-		}
-	}
-	return nil
-}
-
-func ruleAdmits(rule wire.Rule, r rune) bool {
-	if rule.AnyText {
-		return !strings.ContainsRune(rule.Except, r)
-	}
-	return unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) || strings.ContainsRune(plainPunctuation, r)
-}
-
-func (b *binding) unsafe(p wire.Parameter, r rune) error {
-	admitted := "only letters, digits and " + plainPunctuation
-	if p.Rule.AnyText {
-		admitted = "any text without " + p.Rule.Except
-	}
-	err := wire.Errorf(wire.UnsafeArgument, "task %s: %s holds %q, which the task could run as code; it takes %s", b.task.Name, p.Name, r, admitted)
-	if p.Rule.Fix != "" {
-		err.Message += "\nTo admit any text, " + p.Rule.Fix
-	}
-	return err
 }
 
 // invalid reports a mistake together with the way to call the task.

@@ -9,20 +9,19 @@ import (
 )
 
 func argumentTasks() map[string]*wire.Task {
-	anyText := wire.Rule{AnyText: true}
 	return map[string]*wire.Task{
 		"none":  {Name: "none"},
-		"extra": {Name: "extra", Extra: &anyText},
+		"extra": {Name: "extra", TakesExtra: true},
 		"build": {Name: "build", Parameters: []wire.Parameter{
-			{Name: "target", Required: true, Rule: wire.Rule{Fix: "quote it"}},
-			{Name: "mode", Default: new("a b"), Rule: wire.Rule{AnyText: true, Except: "'"}},
-			{Name: "computed", Rule: anyText},
+			{Name: "target", Required: true},
+			{Name: "mode", Default: new("a b")},
+			{Name: "computed"},
 			{Name: "rest", Variadic: true},
 		}},
 		"deploy": {Name: "deploy", Runner: "mise", EndOptions: true, Reserved: []string{"--help"}, Parameters: []wire.Parameter{
-			{Name: "where", Rule: anyText},
+			{Name: "where"},
 			{Name: "level", Long: "level", Short: "l", Choices: []string{"low", "high"}},
-			{Name: "note", Long: "note", Rule: anyText},
+			{Name: "note", Long: "note"},
 			{Name: "size", Short: "s"},
 			{Name: "force", Long: "force", Switch: true},
 		}},
@@ -60,11 +59,7 @@ func TestBindWords(t *testing.T) {
 		want bindOutcome
 	}{
 		"any script":           {[]string{"build", "हिन्दी/é-1.0"}, bound("हिन्दी/é-1.0")},
-		"each its own rule":    {[]string{"build", "a", "$(b)", "';", "--flag", "--"}, bound("a", "$(b)", "';", "--flag", "--")},
-		"strict":               {[]string{"build", "a;b"}, unsafeArgument("';'")},
-		"names the fix":        {[]string{"build", "a b"}, unsafeArgument("quote it")},
-		"excepted":             {[]string{"build", "a", "it's"}, unsafeArgument("mode")},
-		"late variadic value":  {[]string{"build", "a", "b", "c", "d", "$e"}, unsafeArgument("rest")},
+		"any characters":       {[]string{"build", "a", "$(b)", "';", "--flag", "--"}, bound("a", "$(b)", "';", "--flag", "--")},
 		"missing":              {[]string{"build"}, badArgument("Usage: build target [mode] [computed] [rest...]")},
 		"surplus":              {[]string{"none", "other"}, badArgument("too many")},
 		"extra":                {[]string{"extra", "--", "a b"}, bound("--", "a b")},
@@ -104,7 +99,6 @@ func TestBindNamed(t *testing.T) {
 		"computed default":    {"build", named{"target": {"a"}, "rest": {"1"}}, badArgument("computed comes before rest")},
 		"unknown":             {"build", named{"tagret": {"a"}}, badArgument("target [mode]")},
 		"array for one":       {"build", named{"target": {"a", "b"}}, badArgument("one value")},
-		"unsafe":              {"build", named{"target": {"`a`"}}, unsafeArgument("'`'")},
 		"extra":               {"extra", named{"args": {"a", "b"}}, bound("a", "b")},
 		"value like a switch": {"deploy", named{"where": {"--force"}, "force": {"false"}}, bound("--", "--force")},
 		"switch":              {"deploy", named{"force": {"true"}}, bound("--force")},

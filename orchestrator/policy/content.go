@@ -43,20 +43,3 @@ func CheckContent(content map[string]string) ([]string, error) {
 	}
 	return keys, nil
 }
-
-// CheckPasted holds content that a runner's templates read to the strictest rule for arguments,
-// since a template's result becomes part of a script.
-func (p *Project) CheckPasted(t *wire.Task, content map[string]string) error {
-	for _, r := range p.catalog.Runners {
-		for _, key := range slices.Sorted(maps.Keys(content)) {
-			name := strings.ToUpper(key)
-			if r.Name == t.Runner && slices.Contains(r.PastedContent, name) {
-				rule := wire.Rule{Fix: `have the scripts read "$` + wire.ContentPrefix + name + `", and no template`}
-				if err := newBinding(t).checkText(wire.Parameter{Name: "the content " + key, Rule: rule}, content[key]); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}

@@ -133,7 +133,7 @@ func Warnings(t *wire.Task, g events.Grants) (warnings []string) {
 		applies bool
 		text    string
 	}{
-		{t.RunsArguments, "executes an argument or hands it to another runner, so an agent may run any command in its sandbox"},
+		{t.RunsArguments, "executes an argument or its content, or hands it to another runner, so an agent may run any command in its sandbox"},
 		{g.Unconfined, "runs with no sandbox, so it can do all that you can"},
 		{len(g.Sockets) > 0, "connects to a socket of the host, which can be a way out of the sandbox"},
 		{g.GitWrite, "can write .git, including hooks and settings that run outside the sandbox"},

@@ -101,7 +101,6 @@ func (c *Config) load(ctx context.Context, r runner) error {
 	for _, f := range p.files {
 		rep.foreign = rep.foreign || f.Foreign && f.Role != events.RoleData
 	}
-	rep.PastedContent = p.pastedContent(a.name)
 	if err := rep.fail(err); err != nil {
 		return err
 	}

@@ -208,7 +208,8 @@ func (j *just) list(ctx context.Context, program string) (listing, error) {
 			return listing{}, err
 		}
 	}
-	return listing{tasks: found.Tasks}, nil
+	check := func(ctx context.Context, t *trial) error { return checkRecipe(ctx, t, found) }
+	return listing{tasks: found.Tasks, check: check, advice: justAdvice}, nil
 }
 
 func (j *just) readDotenv(dotenv justfile.Dotenv) error {

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events/wire"
@@ -139,7 +138,7 @@ other:
 		{Name: "where"},
 		{Name: "rest", Variadic: true},
 	}
-	if diff := cmp.Diff(want, task.Parameters, cmpopts.IgnoreTypes(wire.Rule{})); diff != "" || !task.EndOptions {
+	if diff := cmp.Diff(want, task.Parameters); diff != "" || !task.EndOptions {
 		t.Error(diff, task.EndOptions)
 	}
 	w.wantOutput(config, "[low][7][yes][--level]", "a", "--level=low", "--force", "--", "7", "--level")

@@ -176,7 +176,8 @@ func (m *mise) describe(s *survey) *misefile.Project {
 }
 
 func (m *mise) listing(s *survey) listing {
-	tasks, needs := m.describe(s).Tasks()
+	described := m.describe(s)
+	tasks, needs := described.Tasks()
 	for i := range tasks {
 		t := &tasks[i]
 		t.Argv = []string{"mise", "run", "--no-timings", t.Name, "--"}
@@ -185,7 +186,8 @@ func (m *mise) listing(s *survey) listing {
 		}
 		needs[t.Name] = append(needs[t.Name], m.subprojectTools(t.Name)...)
 	}
-	found := listing{tasks: tasks, missing: s.missing(tasks, needs)}
+	found := listing{tasks: tasks, missing: s.missing(tasks, needs), advice: miseAdvice}
+	found.check = func(ctx context.Context, t *trial) error { return checkMiseTask(ctx, t, described) }
 	if slices.ContainsFunc(m.active, func(path string) bool { return m.parsed[path].InfersTasks && !m.files[path].supplied }) {
 		found.warnings = []string{"the tasks that mise infers from package.json (task.auto_infer) are not offered, " +
 			"since that file is source code: define those that agents need in mise's config"}

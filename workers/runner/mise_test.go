@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events"
@@ -119,14 +118,14 @@ run = 'if true; then true; fi'
 		"closed": nil,
 	} {
 		task := w.task(config, name)
-		if diff := cmp.Diff(want, task.Parameters, cmpopts.IgnoreTypes(wire.Rule{})); diff != "" {
+		if diff := cmp.Diff(want, task.Parameters); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
-		if (task.Extra != nil) != (name == "nested") || slices.Contains(task.Reserved, "--help") == (name == "closed") {
-			t.Errorf("%s: extra %v, reserved %q", name, task.Extra, task.Reserved)
+		if task.TakesExtra != (name == "nested") || slices.Contains(task.Reserved, "--help") == (name == "closed") {
+			t.Errorf("%s: extra %v, reserved %q", name, task.TakesExtra, task.Reserved)
 		}
 	}
-	if task := w.task(config, "ambiguous"); task.Parameters != nil || task.Extra == nil || task.Extra.AnyText {
+	if task := w.task(config, "ambiguous"); task.Parameters != nil || !task.TakesExtra {
 		t.Errorf("a word that may land on either parameter needs the stricter rule: %+v", task)
 	}
 	if own, general := w.task(config, "spec").TimeoutMS, w.task(config, "tera").TimeoutMS; own != 10_000 || general != 5_400_000 {

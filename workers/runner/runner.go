@@ -90,6 +90,10 @@ type listing struct {
 	warnings []string
 	// missing holds, by task, the tools that it needs and that are not installed.
 	missing map[string][]string
+	// check returns a refusal unless the values for one of the tasks stay text.
+	check func(context.Context, *trial) error
+	// advice returns the change to a task with which a parameter takes any text.
+	advice func(wire.Parameter) string
 	// evaluate, if set, lists again with project code run. It may be set although listing failed.
 	evaluate func(context.Context, Host) (listing, error)
 }

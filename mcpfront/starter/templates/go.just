@@ -10,10 +10,11 @@ fmt:
 vet:
     go vet ./...
 
-# Run the tests
+# Run the tests; it takes flags too, as in: -run 'A|B' ./...
 [group('allow-agent')]
-test packages='./...':
-    go test {{ packages }}
+[positional-arguments]
+test *packages='./...':
+    go test "$@"
 
 # Build everything
 [group('allow-agent')]

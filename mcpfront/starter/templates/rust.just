@@ -12,8 +12,9 @@ clippy:
 
 # Run the tests
 [group('allow-agent')]
+[positional-arguments]
 test *args:
-    cargo test {{ args }}
+    cargo test "$@"
 
 # Build everything
 [group('allow-agent')]

@@ -12,8 +12,9 @@ typecheck:
 
 # Run the tests once
 [group('allow-agent')]
+[positional-arguments]
 test *args:
-    npx --no-install vitest run {{ args }}
+    npx --no-install vitest run "$@"
 
 # Build for production
 [group('allow-agent')]

@@ -8,11 +8,14 @@ import (
 // A module is a justfile as `just --dump --dump-format json` prints it.
 type module struct {
 	Aliases     map[string]alias
-	Assignments map[string]struct{ Value expression }
-	First       string // the default recipe
-	Modules     map[string]*module
-	Recipes     map[string]*recipe
-	Settings    settings
+	Assignments map[string]struct {
+		Value  expression
+		Export bool
+	}
+	First    string // the default recipe
+	Modules  map[string]*module
+	Recipes  map[string]*recipe
+	Settings settings
 }
 
 type alias struct {
@@ -30,7 +33,6 @@ type settings struct {
 	DotenvPath          oneOrMany `json:"dotenv_path"`
 	DotenvRequired      bool      `json:"dotenv_required"`
 	Export              bool
-	IgnoreComments      bool `json:"ignore_comments"`
 	PositionalArguments bool `json:"positional_arguments"`
 	Shell               *interpreter
 }
@@ -119,14 +121,6 @@ func (e expression) operand() string {
 		return ""
 	}
 	return e.list[1].literal
-}
-
-// walk visits the expression and all that it holds.
-func (e expression) walk(visit func(expression)) {
-	visit(e)
-	for _, inner := range e.list {
-		inner.walk(visit)
-	}
 }
 
 // An attribute is printed as its name, or as an object with its name as the only key.

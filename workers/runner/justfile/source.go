@@ -21,6 +21,7 @@ type Source struct {
 	// know. A file could appear at its path unnoticed.
 	Unreadable string
 
+	functions      functions
 	recipes        []header
 	aliases        map[string]string // name to the target's path
 	privateAliases map[string]bool
@@ -64,6 +65,7 @@ func Scan(content []byte) *Source {
 		comments, attributes, start = nil, nil, l.rest
 	}
 	s.guessReferences(all)
+	s.functions = findFunctions(all)
 	return s
 }
 

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/workers/runner/quoting"
 )
 
 // A Module holds the sources of the root justfile, or of one module, with all that they import.
@@ -25,6 +24,8 @@ type Module struct {
 type Listing struct {
 	Tasks  []wire.Task // without Runner and Argv
 	Dotenv []Dotenv    // one for each module
+
+	index
 }
 
 // A node is a recipe in its place among the modules.
@@ -36,7 +37,6 @@ type node struct {
 	aliases []string
 	// needs holds, for each dependency, the recipes that it may mean.
 	needs [][]*node
-	uses  quoting.Uses // nil until judged
 }
 
 // A scope is one module, as dumped and as written.
@@ -74,6 +74,7 @@ func List(dump []byte, root *Module) (*Listing, error) {
 			n.needs = append(n.needs, x.resolve(n, d.Recipe))
 		}
 	}
+	listing.index = x
 	for _, path := range slices.Sorted(maps.Keys(x.nodes)) {
 		n := x.nodes[path]
 		n.aliases = append(n.aliases, x.otherSpellings(append([]string{path}, n.aliases...)...)...)
@@ -182,12 +183,10 @@ func (n *node) task() wire.Task {
 	}
 	slices.Sort(t.Depends)
 	for _, p := range n.Parameters {
-		use := n.judge()[p.Name]
-		param := p.describe(use)
-		t.Parameters = append(t.Parameters, param)
+		t.Parameters = append(t.Parameters, p.describe())
 		t.EndOptions = t.EndOptions || p.Long != "" || p.Short != ""
-		t.RunsArguments = t.RunsArguments || !param.Switch && len(param.Choices) == 0 && use.Executes()
 	}
+	t.RunsArguments = n.runsArguments()
 	return t
 }
 
@@ -243,18 +242,13 @@ func (n *node) description() string {
 
 var alternatives = regexp.MustCompile(`^[\w-]+(\|[\w-]+)*$`)
 
-func (p parameter) describe(use quoting.Use) wire.Parameter {
-	fix := fmt.Sprintf(`write {{quote(%[1]s)}} outside any quotes in place of {{%[1]s}}, or declare the parameter as $%[1]s and use "$%[1]s".`, p.Name)
-	if p.variadic() {
-		fix = fmt.Sprintf(`give the recipe [positional-arguments] and use "$@" in place of {{%s}}.`, p.Name)
-	}
+func (p parameter) describe() wire.Parameter {
 	out := wire.Parameter{
 		Name: p.Name, Help: p.Help, Long: p.Long, Short: p.Short,
 		Required: p.Default == nil && !p.Flag && (p.Kind != "star" || p.Min > 0),
 		Variadic: p.variadic(),
 		Switch:   p.Flag || p.Value != nil,
 		Pattern:  strings.Join(p.Pattern, "|"),
-		Rule:     use.Rule(fix),
 	}
 	if p.Default != nil && p.Default.isLiteral && !out.Switch {
 		out.Default = &p.Default.literal

@@ -1,18 +1,12 @@
 package misefile
 
 import (
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/workers/runner/quoting"
 )
-
-// undeclared stands for all the arguments of a task whose parameters are not spelled out.
-const undeclared = "args"
 
 // A spec is a task's parameters, in the order in which positional words land on them.
 type spec struct {
@@ -135,94 +129,18 @@ func snake(name string) string {
 	}, name)
 }
 
-// named returns the parameters that a script means by a name: all of them, if it is none's.
-func (s spec) named(name string) []string {
-	if s.opaque || len(s.parameters) == 0 {
-		return []string{undeclared}
-	}
-	var all []string
-	for _, p := range s.parameters {
-		if snake(p.Name) == snake(name) {
-			return []string{p.Name}
-		}
-		all = append(all, p.Name)
-	}
-	return all
-}
-
-var usageVariable = regexp.MustCompile(`usage_(\w+)`)
-
-// variables returns the usage_ variables that a script names.
-func (s spec) variables(script string) map[string][]string {
-	variables := map[string][]string{}
-	for _, match := range usageVariable.FindAllStringSubmatch(script, -1) {
-		variables[match[0]] = s.named(match[1])
-	}
-	return variables
-}
-
-// A body is the code of a task.
-type body struct {
-	scripts []string
-	file    bool     // scripts holds the content of the task's file
-	shell   []string // the task's own, or nil
-	inline  []string // the default for a script
-}
-
-// judge returns what the body does with the parameters, and whether it takes appended words.
-func (b body) judge(s spec, appended bool) (uses quoting.Uses, takes bool) {
-	uses = quoting.Uses{}
-	for i, text := range b.scripts {
-		text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
-		script := &quoting.Script{}
-		if b.file {
-			script.Text(text)
-		} else {
-			script = render(text, s.named, uses)
-		}
-		script.Variables = s.variables(text)
-		shebang := quoting.Shebang(text)
-		interpreters := slices.DeleteFunc([][]string{shebang, b.shell}, func(command []string) bool { return command == nil })
-		if len(interpreters) == 0 {
-			interpreters = [][]string{b.inline}
-		}
-		switch last := i == len(b.scripts)-1; {
-		case b.file || appended && last && shebang != nil:
-			script.Variables[quoting.Positional], takes = s.named(""), true
-		case appended && last && (script.TakesArguments() || !quoting.IsShell(interpreters[0])):
-			takes = true
-			for range 2 { // the second word may stand somewhere that the first does not
-				script.Text(" ")
-				script.Paste(quoting.Quoted, undeclared)
-			}
-		}
-		for _, interpreter := range interpreters {
-			script.Judge(interpreter, uses)
-		}
-	}
-	return uses, takes
-}
-
-// setParameters fills in what a task says of its arguments. If strict, they also go somewhere unseen.
-func setParameters(t *wire.Task, s spec, b body, appended, strict bool) {
-	uses, takes := b.judge(s, appended)
-	uses.Add(quoting.Use{Strict: strict}, s.named("")...)
+// setParameters fills in what a task says of its arguments.
+func setParameters(t *wire.Task, s spec, b body) {
 	if s.declared() {
 		// Given either word, mise skips its parser and appends all arguments to the script.
 		t.Reserved = []string{"--help", "-h"}
 	}
-	if s.opaque || !s.declared() && takes {
-		t.Extra = new(uses[undeclared].Rule(`declare them in the task's usage, and use "$usage_NAME" in its script.`))
-		t.RunsArguments = uses[undeclared].Executes()
+	if s.opaque || b.takesWords() {
+		t.TakesExtra = true
 		return
 	}
-	for _, p := range s.parameters {
-		variable := strings.ToLower(strings.ReplaceAll(p.Name, "-", "_"))
-		p.Rule = uses[p.Name].Rule(fmt.Sprintf(`declare it in the task's usage and use only "$usage_%s", in the task's own script.`, variable))
-		t.Parameters = append(t.Parameters, p)
-		t.RunsArguments = t.RunsArguments || !p.Switch && len(p.Choices) == 0 && uses[p.Name].Executes()
-	}
-	if t.EndOptions = s.declared(); t.EndOptions {
+	t.Parameters, t.EndOptions = s.parameters, s.declared()
+	if t.EndOptions {
 		t.Reserved = append(t.Reserved, "--")
 	}
 }

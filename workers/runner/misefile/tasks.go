@@ -70,6 +70,11 @@ type Project struct {
 	Active []*Config
 	// Prefix is what the names of that folder's tasks start with in a monorepo, such as "//:".
 	Prefix string
+
+	// Tasks fills these in, for [Project.Route].
+	inline []string // the default shell for a script
+	graph  *graph
+	bodies []body // by index in Entries
 }
 
 // Tasks returns the project's tasks without Runner and Argv, and the tools that each asks for itself.
@@ -78,18 +83,19 @@ func (p *Project) Tasks() ([]wire.Task, map[string][]Tool) {
 	if err != nil {
 		specs = nil
 	}
-	timeout, inline := "", []string{"sh"}
+	timeout := ""
+	p.inline = []string{"sh"}
 	for _, c := range p.Active {
 		timeout = cmp.Or(c.timeout, timeout)
 		if c.shell != "" {
-			inline = strings.Fields(c.shell)
+			p.inline = strings.Fields(c.shell)
 		}
 	}
 	g := newGraph(p.Entries)
 	own := make([]wire.Task, len(p.Entries))
-	forwards := make([]bool, len(p.Entries))
+	p.graph, p.bodies = g, make([]body, len(p.Entries))
 	for i := range p.Entries {
-		own[i], forwards[i] = p.task(&p.Entries[i], specs, inline)
+		own[i], p.bodies[i] = p.task(&p.Entries[i], specs)
 		own[i].TimeoutMS = shortest(p.Entries[i].Timeout, timeout).Milliseconds()
 	}
 	var tasks []wire.Task
@@ -98,9 +104,9 @@ func (p *Project) Tasks() ([]wire.Task, map[string][]Tool) {
 		for _, d := range g.reach(i) {
 			t.Depends = append(t.Depends, own[d].Name)
 			t.Confirm = t.Confirm || own[d].Confirm
-			t.RunsArguments = t.RunsArguments || forwards[i] && own[d].RunsArguments
 		}
 		slices.Sort(t.Depends)
+		t.RunsArguments = t.RunsArguments || p.runsArguments(i, &t)
 		t.Closed = cmp.Or(p.uncovered(&p.Entries[i]), t.Closed, g.unclear[i])
 		if t.Name == "" || misread.MatchString(t.Name) {
 			t.Closed = "`mise run` would take its name for a flag, a script or a separator: rename it"
@@ -131,14 +137,14 @@ func (p *Project) uncovered(e *Entry) string {
 // looks for these files from the task's own, wherever the directive is written.
 func (p *Project) Directives(e *Entry) []Reference { return p.definition(e).directives }
 
-// task describes an entry apart from its dependencies, and reports whether it hands them arguments.
-func (p *Project) task(e *Entry, specs map[string]spec, inline []string) (t wire.Task, forwards bool) {
+// task describes an entry apart from its dependencies, and returns its code.
+func (p *Project) task(e *Entry, specs map[string]spec) (t wire.Task, b body) {
 	d := p.definition(e)
 	t = wire.Task{Name: e.Name, Description: e.Description, Aliases: p.aliases(e), Exposure: wire.Open, Confirm: d.confirm, Closed: d.closed}
 	if e.Hide {
 		t.Exposure = wire.Private
 	}
-	b := body{inline: inline}
+	b.shell = p.inline
 	if e.Shell != "" {
 		b.shell = strings.Fields(e.Shell)
 	}
@@ -157,15 +163,16 @@ func (p *Project) task(e *Entry, specs map[string]spec, inline []string) (t wire
 	if d.rawArgs {
 		s = spec{}
 	}
-	forwards = d.usesArguments || slices.ContainsFunc(references, func(r reference) bool { return r.forwards })
-	setParameters(&t, s, b, unsure || !s.declared(), forwards)
+	b.undeclared = unsure || !s.declared()
+	b.forwards = d.usesArguments || slices.ContainsFunc(references, func(r reference) bool { return r.forwards })
+	setParameters(&t, s, b)
 	// An argument in a dependency's name chooses the task that runs.
-	t.RunsArguments = t.RunsArguments || slices.ContainsFunc(references, func(r reference) bool {
+	t.RunsArguments = slices.ContainsFunc(references, func(r reference) bool {
 		return slices.ContainsFunc(r.calls, func(call string) bool {
 			return slices.ContainsFunc(namesIn(call), argumentUse.MatchString)
 		})
 	})
-	return t, forwards
+	return t, b
 }
 
 // definition merges what each of the task's files, a monorepo's defaults and the templates that it

@@ -3,6 +3,7 @@ package quoting
 import (
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,42 +16,45 @@ type kind int
 
 const (
 	ordinary    kind = iota
-	evaluator        // runs all of its arguments as shell code
+	evaluator        // runs its arguments as shell code
 	interpreter      // runs its first operand, the value of -c or -e, or its input
 	launcher         // runs its first operand as a program
 	taskRunner       // pastes its arguments into further scripts
-	rereader         // gives some arguments a syntax that can start a command
+	assigner         // takes its arguments for names of variables, whose subscripts bash evaluates
 )
 
 func kindOf(program string) kind {
 	switch strings.TrimRight(path.Base(program), "0123456789.") {
-	case "eval", "trap", "alias", "ssh", "su", "watch", "parallel":
+	case "eval", "trap", "alias", "ssh", "su", "watch", "parallel", "compgen", "nix-shell", "hyperfine", "watchexec":
 		return evaluator
 	case "sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "nu", "pwsh", "source", "",
-		"python", "node", "deno", "bun", "perl", "ruby", "php", "lua", "awk", "gawk":
+		"python", "node", "deno", "bun", "perl", "ruby", "php", "lua", "awk", "gawk", "sed":
 		return interpreter // "" is what is left of "."
 	case "exec", "command", "builtin", "env", "sudo", "doas", "nohup", "nice", "time", "timeout", "xargs",
 		"setsid", "stdbuf", "npx", "bunx", "uvx":
 		return launcher
 	case "just", "mise", "make":
 		return taskRunner
-	case "sed", "find", "read", "unset", "mapfile", "readarray", "getopts", "wait", "compgen", "nix-shell", "hyperfine", "watchexec":
-		return rereader
+	case "read", "unset", "mapfile", "readarray", "wait":
+		return assigner
 	}
 	return ordinary
 }
 
-// call judges the arguments of one simple command.
+// call looks at the arguments of one simple command.
 func (sh *shell) call(words []*syntax.Word) {
 	if len(words) == 0 {
 		return
 	}
-	sh.uses.Add(Use{Runs: true}, sh.reaching(words[0])...)
-	program, known := spelling(words[0])
+	sh.execute("the task runs it as a command", words[:1])
+	program, known := sh.program(words[0])
 	args := words[1:]
 	switch k := kindOf(program); {
-	case !known || k == rereader || program == "printf" && sh.mayAssign(args) || (program == "test" || program == "[") && hasWord(args, "-v"):
-		sh.mark(Use{Strict: true}, args)
+	case !known: // It may be a shell, as in "$SHELL" -c.
+		if code := slices.IndexFunc(args, isWord("-c")); code >= 0 {
+			sh.doubt("it follows -c, after a program that is not known", args[code+1:min(code+2, len(args))])
+		}
+		sh.callWithin(args)
 	case sh.functions[program]:
 		for _, arg := range args {
 			sh.carry(functionArguments, sh.reaching(arg))
@@ -59,20 +63,24 @@ func (sh *shell) call(words []*syntax.Word) {
 		for _, arg := range args {
 			sh.carry(sh.positional(arg), sh.reaching(arg))
 		}
+	case program == "printf":
+		sh.printf(args)
+	case k == assigner, (program == "test" || program == "[") && slices.ContainsFunc(args, isWord("-v")):
+		sh.doubt(program+" takes it for the name of a variable", args)
 	case k == evaluator:
-		sh.mark(Use{Runs: true}, args)
+		sh.execute(program+" runs it", args)
 	case k == interpreter:
 		sh.interpret(program, args)
-	case k == launcher:
+	case k == launcher, launches(program, args):
+		if k != launcher {
+			args = args[1:]
+		}
+		sh.doubt("it is an option of "+program, options(args))
 		sh.call(operands(args))
-		sh.mark(Use{Strict: true}, args[:len(args)-len(operands(args))])
 		sh.callWithin(args)
 	case k == taskRunner:
-		sh.forward(args)
-	case launches(program, args):
-		sh.call(operands(args[1:]))
-		sh.callWithin(args)
-	case program != "echo" && program != "printf":
+		sh.forward(program, args)
+	case program != "echo":
 		sh.callWithin(args)
 	}
 }
@@ -80,13 +88,13 @@ func (sh *shell) call(words []*syntax.Word) {
 // callWithin finds a shell that another program starts, as in `docker run image sh -c SCRIPT`.
 func (sh *shell) callWithin(args []*syntax.Word) {
 	for i, arg := range args {
-		program, known := spelling(arg)
+		program, known := sh.program(arg)
 		if k := kindOf(program); known && namePattern.MatchString(program) && (k == interpreter || k == evaluator || k == taskRunner) {
 			// The word may as well be data, as in `cargo watch`, unless a script plainly follows.
 			if k == interpreter && slices.ContainsFunc(args[i:], isCodeFlag) {
 				sh.call(args[i:])
 			} else if k != interpreter {
-				sh.mark(Use{Strict: true}, args[i:])
+				sh.doubt("it may be an argument of "+program+", which would run it", args[i:])
 			}
 			return
 		}
@@ -94,56 +102,72 @@ func (sh *shell) callWithin(args []*syntax.Word) {
 }
 
 func (sh *shell) interpret(program string, args []*syntax.Word) {
-	code := slices.IndexFunc(args, isCodeFlag)
-	inline := code >= 0 && (IsShell([]string{program}) || code < len(args)-len(operands(args)))
-	if inline {
-		sh.mark(Use{Strict: true}, args[:code])
-		args = args[code+1:]
+	isShell, cause := IsShell([]string{program}), program+" runs it"
+	// The words after a script's file are that script's own. Every part of sed's script follows an -e.
+	own := slices.IndexFunc(args, func(arg *syntax.Word) bool {
+		text, _ := spellParts(arg.Parts)
+		return text == "-m" || !strings.HasPrefix(text, "-") && strings.ContainsAny(text, "./")
+	})
+	if own < 0 || program == "sed" {
+		own = len(args)
 	}
-	rest := operands(args)
-	sh.mark(Use{Strict: true}, args[:len(args)-len(rest)])
-	if len(rest) == 0 {
+	inline := false
+	for i, arg := range args[:own] {
+		if isCodeFlag(arg) {
+			script := operands(args[i+1:])
+			sh.execute(cause, script[:min(1, len(script))])
+			if isShell && strings.Contains(arg.Lit(), "c") && len(script) > 0 && !inline {
+				sh.followInline(program, script[0], script[1:])
+			}
+			inline = true
+		}
+	}
+	sh.doubt("it is an option of "+program, options(args))
+	if !slices.ContainsFunc(options(args), isWord("-")) { // That makes its input the script.
+		sh.execute(cause, operands(args)[:min(1, len(operands(args)))])
+	}
+}
+
+// followInline looks into the script of `sh -c SCRIPT ARGUMENTS`.
+func (sh *shell) followInline(program string, script *syntax.Word, args []*syntax.Word) {
+	text, whole := spellParts(script.Parts)
+	if _, singleQuoted := script.Parts[0].(*syntax.SglQuoted); !whole || strings.Contains(text, `\`) && !singleQuoted {
+		sh.doubt("it is an argument of a script for "+program+" that is not written out", args)
 		return
 	}
-	sh.mark(Use{Runs: true}, rest[:1])
-	script, whole := spelling(rest[0])
-	switch {
-	case strings.HasSuffix(program, "awk") || slices.ContainsFunc(rest, isCodeFlag):
-		sh.mark(Use{Strict: true}, rest) // an option's value may have passed for the operand
-	case !inline || !IsShell([]string{program}):
-	case !whole || strings.Contains(script, `\`):
-		sh.mark(Use{Strict: true}, rest)
-	default:
-		var handed []string
-		for _, arg := range rest[1:] {
-			handed = append(handed, sh.reaching(arg)...)
-		}
-		nested := Script{Variables: maps.Clone(sh.carriers)}
-		nested.Variables["0"], nested.Variables[Positional] = handed, handed
-		nested.Text(script)
-		nested.Judge([]string{program}, sh.uses)
+	nested := Script{Interpreter: []string{program}, Text: text, Variables: maps.Clone(sh.carriers)}
+	name := sh.reachingAny(args)
+	nested.Variables["0"], nested.Variables[Positional] = name, name
+	if refusal := nested.follow(); refusal != nil {
+		sh.refuse(*refusal)
 	}
 }
 
-func (sh *shell) forward(args []*syntax.Word) {
+func (sh *shell) forward(program string, args []*syntax.Word) {
 	rest := operands(args)
-	if len(rest) > 0 && slices.Contains([]string{"exec", "x"}, rest[0].Lit()) {
-		if end := slices.IndexFunc(rest, func(w *syntax.Word) bool { return w.Lit() == "--" }); end >= 0 {
-			sh.mark(Use{Strict: true}, rest[:end])
-			sh.call(rest[end+1:])
-			return
-		}
+	if end := slices.IndexFunc(rest, isWord("--")); end > 0 && slices.Contains([]string{"exec", "x"}, rest[0].Lit()) {
+		sh.doubt("it is an option of "+program, rest[:end])
+		sh.call(rest[end+1:])
+		return
 	}
-	for len(rest) > 0 && slices.Contains([]string{"tasks", "run", "r"}, rest[0].Lit()) {
-		rest = operands(rest[1:])
-	}
-	sh.mark(Use{Forwarded: true}, args)
-	sh.mark(Use{Runs: true}, rest[:min(1, len(rest))])
+	sh.execute("the task hands it to "+program+", which may paste it into a script", args)
 }
 
-// feed judges parameters that reach the standard input of the commands in node.
-func (sh *shell) feed(node syntax.Node, parameters []string) {
-	if len(parameters) == 0 {
+// printf assigns to a variable, and evaluates its subscript, if its first argument is -v.
+func (sh *shell) printf(args []*syntax.Word) {
+	if len(args) > 1 && args[0].Lit() == "-v" {
+		sh.doubt("printf takes it for the name of a variable", args[1:2])
+		sh.carry(args[1].Lit(), sh.reachingAny(args))
+	} else if len(args) > 0 {
+		if text, _ := spellParts(args[0].Parts); text == "" || text[0] == '-' {
+			sh.doubt("printf may take it for an option", args[:1])
+		}
+	}
+}
+
+// feed looks at the commands in node, whose standard input holds the named value.
+func (sh *shell) feed(node syntax.Node, name string) {
+	if name == "" {
 		return
 	}
 	for inner := range syntax.Preorder(node) {
@@ -152,31 +176,41 @@ func (sh *shell) feed(node syntax.Node, parameters []string) {
 			continue
 		}
 		for i, word := range call.Args {
-			program, known := spelling(word)
-			switch k := kindOf(program); {
-			case known && k == interpreter && namePattern.MatchString(program) && len(operands(call.Args[i+1:])) == 0:
-				sh.uses.Add(Use{Runs: true}, parameters...)
-			case i == 0 && (!known || k == evaluator || sh.functions[program] || program == "source" || program == "."),
-				slices.Contains([]string{"xargs", "read", "mapfile", "readarray"}, program):
-				sh.uses.Add(Use{Strict: true}, parameters...)
+			program, known := sh.program(word)
+			k, rest := kindOf(program), call.Args[i+1:]
+			switch {
+			case !known:
+			case k == assigner:
+				for _, variable := range rest {
+					sh.carry(variable.Lit(), name)
+				}
+				sh.carry("REPLY", name)
+			case k == interpreter && namePattern.MatchString(program) && (len(operands(rest)) == 0 || slices.ContainsFunc(call.Args[:i], isWord("xargs"))):
+				sh.refuse(Refusal{Name: name, Cause: program + " reads it as a script", Executes: true})
+			case i == 0 && (k == evaluator || program == "source" || program == "."):
+				sh.refuse(Refusal{Name: name, Cause: program + " may read it as a script"})
 			}
 		}
 	}
 }
 
-func (sh *shell) mark(use Use, words []*syntax.Word) {
-	for _, word := range words {
-		sh.uses.Add(use, sh.reaching(word)...)
-	}
+// execute refuses a value in words that are run whatever they hold.
+func (sh *shell) execute(cause string, words []*syntax.Word) {
+	sh.refuse(Refusal{Name: sh.reachingAny(words), Cause: cause, Executes: true})
 }
 
-// mayAssign reports whether printf's arguments may begin with -v, which evaluates a subscript.
-func (sh *shell) mayAssign(args []*syntax.Word) bool {
-	if len(args) == 0 {
-		return false
+// doubt refuses a value in words where some text can start a command.
+func (sh *shell) doubt(cause string, words []*syntax.Word) {
+	sh.refuse(Refusal{Name: sh.reachingAny(words), Cause: cause})
+}
+
+func (sh *shell) reachingAny(words []*syntax.Word) string {
+	for _, word := range words {
+		if name := sh.reaching(word); name != "" {
+			return name
+		}
 	}
-	format, _ := spelling(args[0])
-	return strings.HasPrefix(format, "-v") || strings.HasPrefix(format, holePrefix) || format == ""
+	return ""
 }
 
 // launches reports whether the command is one like `uv run`, whose next operand is a program.
@@ -186,17 +220,30 @@ func launches(program string, args []*syntax.Word) bool {
 	}, path.Base(program)+" "+args[0].Lit())
 }
 
+var optionOrNumber = regexp.MustCompile(`^-|^[0-9.]+[smh]?$`)
+
 // operands drops the leading options, assignments and numbers.
 func operands(args []*syntax.Word) []*syntax.Word {
 	for i, arg := range args {
-		text, _ := spelling(arg)
-		name, _, assigns := strings.Cut(text, "=")
-		assigns = assigns && namePattern.FindString(name) == name && !strings.Contains(name, holePrefix)
-		if !assigns && (text == "" || !strings.ContainsAny(text[:1], "-0123456789")) {
+		text, _ := spellParts(arg.Parts)
+		if !isAssignment(arg) && !optionOrNumber.MatchString(text) {
 			return args[i:]
 		}
 	}
 	return nil
+}
+
+// options returns what [operands] drops, but for the assignments.
+func options(args []*syntax.Word) []*syntax.Word {
+	return slices.DeleteFunc(slices.Clone(args[:len(args)-len(operands(args))]), isAssignment)
+}
+
+// isAssignment reports whether a word starts with NAME=. One that is wholly in quotes may be a pasted value.
+func isAssignment(word *syntax.Word) bool {
+	text, whole := spellParts(word.Parts)
+	_, startsBare := word.Parts[0].(*syntax.Lit)
+	name, _, assigns := strings.Cut(text, "=")
+	return assigns && namePattern.FindString(name) == name && (startsBare || !whole)
 }
 
 func isCodeFlag(word *syntax.Word) bool {
@@ -204,27 +251,34 @@ func isCodeFlag(word *syntax.Word) bool {
 	if len(flag) > 1 && len(flag) < 7 && flag[0] == '-' && flag[1] != '-' {
 		return strings.Contains(flag, "c") || strings.HasSuffix(flag, "e")
 	}
-	return flag == "--eval" || flag == "--command" || flag == "-Command"
+	return slices.Contains([]string{"--eval", "--command", "-Command", "--expression"}, flag)
 }
 
-func hasWord(words []*syntax.Word, text string) bool {
-	return slices.ContainsFunc(words, func(w *syntax.Word) bool { return w.Lit() == text })
+func isWord(text string) func(*syntax.Word) bool {
+	return func(w *syntax.Word) bool { return w.Lit() == text }
 }
 
-// spelling returns a word's text without quotes, up to its first expansion, and whether that is all of it.
-func spelling(word *syntax.Word) (text string, whole bool) {
-	text, whole = spellParts(word.Parts)
-	return strings.TrimPrefix(text, `\`), whole && !strings.Contains(text, unknownWord) && !strings.Contains(text, holePrefix)
+// program returns the program that a word names, if the script spells out at least its last element.
+func (sh *shell) program(word *syntax.Word) (name string, known bool) {
+	text, whole := spellParts(word.Parts)
+	if last, ok := word.Parts[len(word.Parts)-1].(*syntax.Lit); !whole && ok && strings.Contains(last.Value, "/") {
+		text, whole = path.Base(last.Value), true
+	}
+	return strings.TrimPrefix(text, `\`), whole && text != Unknown && sh.pastedIn(word) == ""
 }
 
+// spellParts returns a word's text without quotes, up to its first expansion, and whether that is all of it.
 func spellParts(parts []syntax.WordPart) (text string, whole bool) {
 	for _, part := range parts {
 		switch part := part.(type) {
-		case *syntax.Lit, *syntax.SglQuoted:
-			text += literal(part)
+		case *syntax.Lit:
+			text += part.Value
+		case *syntax.SglQuoted:
+			text += part.Value
 		case *syntax.DblQuoted:
 			inner, whole := spellParts(part.Parts)
-			if text += inner; !whole {
+			text += inner
+			if !whole {
 				return text, false
 			}
 		default:

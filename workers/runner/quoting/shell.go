@@ -1,39 +1,88 @@
 package quoting
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/runclerk/runclerk/events/wire"
 )
 
-var (
-	holePattern = regexp.MustCompile(holePrefix + `(\d+)_`)
-	namePattern = regexp.MustCompile(`[A-Za-z_]\w*`)
-)
+var namePattern = regexp.MustCompile(`[A-Za-z_]\w*`)
 
-// A shell follows parameters through one parsed script.
-type shell struct {
-	*Script
-	uses      Uses
-	carriers  map[string][]string // Variables, and those that the script assigns from them
-	functions map[string]bool
-	local     map[syntax.Node]bool // the nodes inside functions
-	typed     bool                 // some variable evaluates what is assigned to it
-	spread    bool                 // a variable gained a parameter in this pass
+// ContentVariable matches the name of a variable that holds content, or the start of one.
+var ContentVariable = regexp.MustCompile(wire.ContentPrefix + `\w*`)
+
+// Follow returns a [*Refusal] if a script hands a value to something that reads it as code.
+func Follow(scripts ...Script) error {
+	for _, s := range scripts {
+		if refusal := s.follow(); refusal != nil {
+			return refusal
+		}
+	}
+	return nil
+}
+
+// Executes reports whether one of the scripts is written to run a value, or any content.
+func Executes(scripts ...Script) bool {
+	return slices.ContainsFunc(scripts, func(s Script) bool {
+		variables := map[string]string{}
+		maps.Copy(variables, s.Variables)
+		for _, name := range ContentVariable.FindAllString(s.Text, -1) {
+			variables[name] = name
+		}
+		s.Variables = variables
+		refusal := s.follow()
+		return refusal != nil && refusal.Executes
+	})
+}
+
+func (s Script) follow() *Refusal {
+	if len(s.pasted) == 0 && len(s.Variables) == 0 {
+		return nil
+	}
+	file, refusal := s.parse("")
+	switch {
+	case refusal == nil:
+		return s.followParsed(file)
+	case len(s.pasted) == 0:
+		return nil // A variable is text in every language.
+	}
+	return refusal
+}
+
+// parse refuses the named value if the script cannot be read as every POSIX shell would read it.
+func (s Script) parse(name string) (*syntax.File, *Refusal) {
+	if !IsShell(s.Interpreter) {
+		language := cmp.Or(programOf(s.Interpreter), "an interpreter that is not known")
+		return nil, &Refusal{Name: name, Cause: "it is pasted into a script for " + language + ", where a shell's quotes do not protect it"}
+	}
+	file, err := parse(s.Text)
+	if err == nil {
+		for node := range syntax.Preorder(file) {
+			if quoted, ok := node.(*syntax.SglQuoted); ok && quoted.Dollar && strings.Contains(quoted.Value, `\'`) {
+				return nil, &Refusal{Name: name, Cause: `it is pasted into a script with $'\'', which bash and dash read differently`}
+			}
+		}
+		return file, nil
+	}
+	return nil, &Refusal{Name: name, Cause: "it is pasted into a script that runclerk cannot parse"}
 }
 
 func parse(text string) (*syntax.File, error) {
 	return syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(text), "")
 }
 
-// TakesArguments reports whether words appended to the script would be arguments of its last command.
-func (s *Script) TakesArguments() bool {
+// TakesArguments reports whether words appended to a script would be arguments of its last command.
+func TakesArguments(script string) bool {
 	const last = "RUNCLERK_LAST"
-	file, err := parse(s.text.String() + " " + last)
+	file, err := parse(script + " " + last)
 	if err != nil {
 		return false
 	}
@@ -45,17 +94,23 @@ func (s *Script) TakesArguments() bool {
 	return false
 }
 
-// judgeShell reports false if the script cannot be read as every shell would read it.
-func (s *Script) judgeShell(uses Uses) bool {
-	text := s.text.String()
-	file, err := parse(text)
-	// bash ends $'\'' one quote later than dash does.
-	if err != nil || strings.Contains(text, "$'") && strings.Contains(text, `\'`) {
-		return false
+// A shell follows values through one parsed script.
+type shell struct {
+	pasted    []span
+	carriers  map[string]string // the script's Variables, and those that it assigns from a value
+	functions map[string]bool
+	local     map[syntax.Node]bool // the nodes inside functions
+	evaluated map[string]bool      // the variables whose value the shell runs, or computes with
+	spread    bool                 // a variable gained a value in this pass
+	refusal   *Refusal
+}
+
+func (s Script) followParsed(file *syntax.File) *Refusal {
+	sh := &shell{
+		pasted: s.pasted, carriers: map[string]string{}, functions: map[string]bool{}, local: map[syntax.Node]bool{},
+		evaluated: map[string]bool{"BASH_ENV": true, "PS4": true}, spread: true,
 	}
-	sh := &shell{Script: s, uses: uses, carriers: map[string][]string{}, functions: map[string]bool{}, local: map[syntax.Node]bool{}, spread: true}
 	maps.Copy(sh.carriers, s.Variables)
-	sh.judgeHoles(file)
 	for node := range syntax.Preorder(file) {
 		if function, ok := node.(*syntax.FuncDecl); ok && function.Name != nil {
 			sh.functions[function.Name.Value] = true
@@ -70,77 +125,17 @@ func (s *Script) judgeShell(uses Uses) bool {
 			sh.follow(node)
 		}
 	}
-	for name, parameters := range sh.carriers {
-		// The shell itself runs what these two hold.
-		runs := name == "BASH_ENV" || name == "PS4"
-		uses.Add(Use{Runs: runs, Strict: sh.typed}, parameters...)
+	for _, variable := range slices.Sorted(maps.Keys(sh.evaluated)) {
+		sh.refuse(Refusal{Name: sh.carriers[variable], Cause: "the shell evaluates the variable " + variable})
 	}
-	return true
+	return sh.refusal
 }
 
-// judgeHoles gives each hole the rule of the quotes round it.
-func (sh *shell) judgeHoles(file *syntax.File) {
-	placed := map[int]Use{}
-	var path []syntax.Node
-	syntax.Walk(file, func(node syntax.Node) bool {
-		if node == nil {
-			path = path[:len(path)-1]
-			return true
-		}
-		path = append(path, node)
-		for _, i := range sh.holesIn(literal(node)) {
-			placed[i] = sh.holes[i].use(path)
-		}
-		return true
-	})
-	for i, h := range sh.holes {
-		use, found := placed[i]
-		sh.uses.Add(Use{Strict: use.Strict || !found || h.adrift, Except: use.Except}, h.parameters...)
+// refuse keeps the first refusal, or the first of a value that is executed. One with no name is of no value.
+func (sh *shell) refuse(r Refusal) {
+	if r.Name != "" && (sh.refusal == nil || r.Executes && !sh.refusal.Executes) {
+		sh.refusal = &r
 	}
-}
-
-// use judges a hole that lies in the last node of path.
-func (h hole) use(path []syntax.Node) Use {
-	if slices.ContainsFunc(path, rereads) {
-		return Use{Strict: true}
-	}
-	switch node := path[len(path)-1].(type) {
-	case *syntax.SglQuoted:
-		if h.form == Raw {
-			return Use{Except: "'"}
-		}
-		if h.form == Quoted && holePattern.FindString(node.Value) == node.Value {
-			return Use{}
-		}
-	case *syntax.Lit:
-		// A value that ends a "$name" would lengthen the name, and so is never found here.
-		if _, quoted := path[len(path)-2].(*syntax.DblQuoted); quoted && h.form == Raw {
-			return Use{Except: "\"$`\\"}
-		}
-	}
-	return Use{Strict: true}
-}
-
-// rereads reports whether quotes inside the node may mean something else than they do in a plain word.
-func rereads(node syntax.Node) bool {
-	switch node := node.(type) {
-	case *syntax.File, *syntax.Stmt, *syntax.CallExpr, *syntax.BinaryCmd, *syntax.Block, *syntax.Subshell,
-		*syntax.IfClause, *syntax.WhileClause, *syntax.ForClause, *syntax.WordIter, *syntax.CaseClause, *syntax.CaseItem,
-		*syntax.FuncDecl, *syntax.TimeClause, *syntax.DeclClause, *syntax.TestClause, *syntax.UnaryTest,
-		*syntax.BinaryTest, *syntax.ParenTest, *syntax.Word, *syntax.Lit:
-		return false
-	case *syntax.Assign:
-		return node.Index != nil
-	case *syntax.SglQuoted:
-		return node.Dollar
-	case *syntax.DblQuoted:
-		return node.Dollar
-	case *syntax.CmdSubst:
-		return node.Backquotes
-	case *syntax.Redirect:
-		return node.Op == syntax.Hdoc || node.Op == syntax.DashHdoc
-	}
-	return true
 }
 
 // follow looks at what one node does with the values that reach it.
@@ -166,9 +161,12 @@ func (sh *shell) follow(node syntax.Node) {
 		sh.call(node.Args)
 	case *syntax.Stmt:
 		for _, redirect := range node.Redirs {
-			sh.feed(node, sh.reaching(redirect))
-			if redirect.Op == syntax.DplOut { // bash expands the target of >& twice
+			switch redirect.Op {
+			case syntax.DplOut: // bash expands the target of >& twice
 				sh.evaluate(redirect)
+			case syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc, syntax.RdrIn:
+				sh.feed(node, sh.reaching(redirect))
+			default:
 			}
 		}
 	case *syntax.BinaryCmd:
@@ -178,7 +176,7 @@ func (sh *shell) follow(node syntax.Node) {
 	case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
 		sh.evaluate(node)
 	case *syntax.BinaryTest:
-		if strings.HasPrefix(node.Op.String(), "-") {
+		if slices.Contains([]string{"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}, node.Op.String()) {
 			sh.evaluate(node)
 		}
 	case *syntax.UnaryTest:
@@ -194,7 +192,7 @@ func (sh *shell) follow(node syntax.Node) {
 
 // expand looks at the forms of ${name} that do more than give a value.
 func (sh *shell) expand(node *syntax.ParamExp) {
-	if node.Excl || node.Exp != nil && node.Exp.Op == syntax.OtherParamOps {
+	if node.Excl && node.Index == nil || node.Exp != nil && node.Exp.Op == syntax.OtherParamOps && node.Exp.Word.Lit() == "P" {
 		sh.evaluate(node)
 	}
 	if node.Index != nil {
@@ -212,28 +210,36 @@ func (sh *shell) expand(node *syntax.ParamExp) {
 	}
 }
 
-// declare covers declare -i and its like, after which even a plain assignment is evaluated.
+// declare covers a value that is taken for a name, and declare -i and -n, after which even a plain
+// assignment is evaluated.
 func (sh *shell) declare(node *syntax.DeclClause) {
+	flags := ""
 	for _, arg := range node.Args {
-		if arg.Name != nil || arg.Value == nil {
-			continue
-		}
-		if flag := arg.Value.Lit(); flag != "-r" && flag != "-x" {
-			sh.evaluate(node)
-			sh.typed = sh.typed || strings.HasPrefix(flag, "-") && strings.ContainsAny(flag, "in")
+		switch {
+		case arg.Name != nil && strings.ContainsAny(flags, "in"):
+			sh.evaluated[arg.Name.Value] = true
+		case arg.Name != nil && arg.Value != nil && strings.ContainsAny(flags, "aA"): // bash reads "(...)" in it as a list
+			sh.evaluate(arg.Value)
+		case arg.Name == nil && arg.Value != nil:
+			sh.doubt("the shell takes it for the name of a variable", []*syntax.Word{arg.Value})
+			flags += arg.Value.Lit()
 		}
 	}
 }
 
-// evaluate marks what reaches a place where bash does arithmetic. There a bare name is a variable,
-// and a value such as a[$(command)] runs the command.
+// evaluate refuses what reaches a place where bash does arithmetic. There a bare name is a
+// variable, and a value such as a[$(command)] runs the command.
 func (sh *shell) evaluate(node syntax.Node) {
-	sh.uses.Add(Use{Strict: true}, sh.reaching(node)...)
+	name := sh.reaching(node)
 	for inner := range syntax.Preorder(node) {
-		for _, name := range namePattern.FindAllString(literal(inner), -1) {
-			sh.uses.Add(Use{Strict: true}, sh.carriers[name]...)
+		if word, ok := inner.(*syntax.Word); ok {
+			text, _ := spellParts(word.Parts)
+			for _, variable := range namePattern.FindAllString(text, -1) {
+				name = cmp.Or(name, sh.carriers[variable])
+			}
 		}
 	}
+	sh.refuse(Refusal{Name: name, Cause: "the shell evaluates it, as arithmetic or as the name of a variable"})
 }
 
 // functionArguments stands for the positional parameters of all of a script's functions.
@@ -247,52 +253,45 @@ func (sh *shell) positional(node syntax.Node) string {
 	return Positional
 }
 
-func (sh *shell) carry(variable string, parameters []string) {
-	for _, name := range parameters {
-		if !slices.Contains(sh.carriers[variable], name) {
-			sh.carriers[variable] = append(slices.Clip(sh.carriers[variable]), name)
-			sh.spread = true
-		}
+func (sh *shell) carry(variable, name string) {
+	if name != "" && sh.carriers[variable] == "" {
+		sh.carriers[variable], sh.spread = name, true
 	}
 }
 
-// reaching returns the parameters whose values can show anywhere in the node.
-func (sh *shell) reaching(node syntax.Node) []string {
-	var parameters []string
+// reaching returns the name of a value that can show anywhere in the node, or "".
+func (sh *shell) reaching(node syntax.Node) string {
 	for inner := range syntax.Preorder(node) {
-		for _, i := range sh.holesIn(literal(inner)) {
-			parameters = append(parameters, sh.holes[i].parameters...)
+		name := ""
+		switch inner := inner.(type) {
+		case *syntax.Lit, *syntax.SglQuoted:
+			name = sh.pastedIn(inner)
+		case *syntax.ParamExp:
+			name = sh.expanded(inner)
 		}
-		if exp, ok := inner.(*syntax.ParamExp); ok && exp.Param != nil && !exp.Length {
-			name := exp.Param.Value
-			if n, _ := strconv.Atoi(name); n > 0 || name == "*" || name == "@" {
-				name = sh.positional(inner)
-			}
-			parameters = append(parameters, sh.carriers[name]...)
+		if name != "" {
+			return name
 		}
-	}
-	return parameters
-}
-
-func (sh *shell) holesIn(text string) []int {
-	if !strings.Contains(text, holePrefix) {
-		return nil
-	}
-	var found []int
-	for _, match := range holePattern.FindAllStringSubmatch(text, -1) {
-		if i, err := strconv.Atoi(match[1]); err == nil && i < len(sh.holes) {
-			found = append(found, i)
-		}
-	}
-	return found
-}
-
-func literal(node syntax.Node) string {
-	switch node := node.(type) {
-	case *syntax.Lit:
-		return node.Value
-	case *syntax.SglQuoted:
-		return node.Value
 	}
 	return ""
+}
+
+func (sh *shell) pastedIn(node syntax.Node) string {
+	start, end := int(node.Pos().Offset()), int(node.End().Offset())
+	next := sort.Search(len(sh.pasted), func(i int) bool { return sh.pasted[i].end > start })
+	if next < len(sh.pasted) && sh.pasted[next].start < end {
+		return sh.pasted[next].name
+	}
+	return ""
+}
+
+func (sh *shell) expanded(node *syntax.ParamExp) string {
+	if node.Param == nil || node.Length {
+		return ""
+	}
+	variable := node.Param.Value
+	if n, _ := strconv.Atoi(variable); n > 0 || variable == "*" || variable == "@" {
+		variable = sh.positional(node)
+	}
+	return sh.carriers[variable]
 }

@@ -1,0 +1,80 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/runner"
+)
+
+// The limits on the dry runs for one execution.
+const (
+	dryRunTimeout = time.Minute
+	maxDryRunSize = 16 << 20
+)
+
+// CheckArguments returns an [wire.UnsafeArgument] error unless a task's arguments and content would stay text.
+func (m *Machine) CheckArguments(ctx context.Context, ask wire.CheckArguments) (wire.None, error) {
+	return reading(ctx, m, &ask.Inputs.Source, func() (wire.None, error) {
+		p, config, err := m.trustedConfig(ctx, ask.Inputs.Source, ask.Requested.Config)
+		if err != nil {
+			return wire.None{}, err
+		}
+		return wire.None{}, p.checkArguments(ctx, config, ask.Requested, ask.Inputs)
+	})
+}
+
+// checkArguments gives the runner what the task would get, but for the values of its secrets, its
+// network and its right to write. It starts no process if every value is plain.
+func (p *project) checkArguments(ctx context.Context, config *runner.Config, req *events.Requested, inputs wire.Inputs) error {
+	if req.Kind != events.KindTask || wire.AllPlain(req.Args, inputs.Content) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, dryRunTimeout)
+	defer cancel()
+	env := wire.Env{"RUNCLERK_EXECUTION_ID": "none"}
+	if req.Snapshot != "" {
+		env["RUNCLERK_GIT_COMMIT"], env["RUNCLERK_GIT_DIRTY"] = req.Git.Commit, strconv.FormatBool(req.Git.Dirty)
+	}
+	maps.Copy(env, inputs.Passed)
+	for _, name := range req.Grants.Secrets {
+		env[name] = "secret"
+	}
+	grants := events.Grants{Limits: askLimits}
+	if req.Snapshot == "" || p.Ceiling.Exceeded(req.Grants) == "" {
+		grants.Read = slices.Concat(req.Grants.Read, req.Grants.Write)
+	}
+	in := runner.Inputs{Args: req.Args, Content: inputs.Content, Env: env}
+	return config.CheckArguments(ctx, req.Runner, req.Task, in, func(ctx context.Context, call runner.Call) (string, error) {
+		return p.dryRun(ctx, call, grants)
+	})
+}
+
+func (p *project) dryRun(ctx context.Context, call runner.Call, grants events.Grants) (string, error) {
+	st, err := p.stage(call, setting{level: p.Level, grants: grants})
+	if err != nil {
+		return "", err
+	}
+	stderr := &bounded{room: maxDryRunSize}
+	cmd := st.command(call.Argv)
+	cmd.Stdout, cmd.Stderr = io.Discard, stderr
+	result, err := p.Pool.Run(ctx, st.view, cmd)
+	switch {
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return "", wire.Errorf(wire.UnsafeArgument, "the runner took over %s to show the task's commands, so only plain values can be given: make its templates faster", dryRunTimeout)
+	case err != nil:
+		return "", err
+	case stderr.buf.Len() == maxDryRunSize:
+		return "", wire.Errorf(wire.LimitExceeded, "with these values the task's commands are over the limit of %d MiB: pass them in a file", maxDryRunSize>>20)
+	case result.ExitCode != 0:
+		return "", &runner.ExitError{Code: result.ExitCode, Stderr: stderr.buf.String()}
+	}
+	return stderr.buf.String(), nil
+}

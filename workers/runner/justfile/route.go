@@ -1,0 +1,240 @@
+package justfile
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/runclerk/runclerk/workers/runner/quoting"
+)
+
+// A Route is the recipes that one recipe runs, and what the dump tells of how values reach them.
+type Route struct {
+	// Pastes is set if an interpolation is made from a value, so that only a dry run can show the scripts.
+	Pastes bool
+
+	values []quoting.Value
+	// outline holds the scripts as they are written, with a plain word for each interpolation.
+	outline []quoting.Script
+	// refusal is set if a value goes where a dry run cannot follow it.
+	refusal     *quoting.Refusal
+	root        *scope
+	recipes     map[*node]map[string]string // each with its variables that hold a value
+	visited     map[string]bool
+	assignments map[assignment]origin
+	commands    []quoting.Script // the backticks that name a value's variable
+	callsShell  bool
+}
+
+type assignment struct {
+	*scope
+	name string
+}
+
+// Route follows the values from the named recipe, which must be one of the listing's.
+func (l *Listing) Route(recipe string, values []quoting.Value) *Route {
+	r := l.nodes[recipe].route(values)
+	r.root = l.scopes[0]
+	for _, s := range l.scopes {
+		for name := range s.Assignments { // just evaluates those that no recipe uses too.
+			tracer{Route: r, scope: s}.variable(name)
+		}
+	}
+	return r
+}
+
+func (n *node) route(values []quoting.Value) *Route {
+	r := &Route{values: values, recipes: map[*node]map[string]string{}, visited: map[string]bool{}, assignments: map[assignment]origin{}}
+	arguments := map[string]origin{}
+	for _, v := range values {
+		if !v.Content {
+			arguments[v.Name] = origin{value: v.Name}
+		}
+	}
+	r.visit(n, arguments)
+	return r
+}
+
+// Check returns a [*quoting.Refusal] if one follows from the recipes as they are written.
+func (r *Route) Check() error {
+	switch {
+	case r.refusal != nil:
+		return r.refusal
+	case r.Pastes:
+		return quoting.Follow(r.commands...)
+	}
+	return quoting.Follow(slices.Concat(r.commands, r.outline)...)
+}
+
+// MayPasteContent reports whether content could reach a script in a way that the dump does not
+// show, such as through an x'...' string or a dotenv file.
+func (r *Route) MayPasteContent() bool {
+	return r.hasContent() && slices.ContainsFunc(slices.Collect(maps.Keys(r.recipes)), (*node).interpolates)
+}
+
+func (r *Route) hasContent() bool {
+	return slices.ContainsFunc(r.values, func(v quoting.Value) bool { return v.Content })
+}
+
+// runsArguments reports whether the recipe is written to execute an argument or its content.
+func (n *node) runsArguments() bool {
+	var values []quoting.Value
+	for _, p := range n.Parameters {
+		if described := p.describe(); !described.Switch && len(described.Choices) == 0 {
+			values = append(values, quoting.Value{Name: p.Name})
+		}
+	}
+	for _, name := range quoting.ContentVariable.FindAllString(n.text(), -1) {
+		values = append(values, quoting.Value{Name: name, Content: true})
+	}
+	if len(values) == 0 {
+		return false
+	}
+	r := n.route(values)
+	return r.refusal != nil && r.refusal.Executes || quoting.Executes(slices.Concat(r.outline, r.commands)...)
+}
+
+func (r *Route) refuse(refusal quoting.Refusal) {
+	if refusal.Name != "" && (r.refusal == nil || refusal.Executes) {
+		r.refusal = &refusal
+	}
+}
+
+func (r *Route) visit(n *node, arguments map[string]origin) {
+	key := fmt.Sprint(n.path, arguments)
+	if r.visited[key] {
+		return
+	}
+	r.visited[key] = true
+	t := tracer{Route: r, scope: n.scope, parameters: map[string]origin{}, exported: map[string]string{}}
+	for _, p := range n.Parameters {
+		o := arguments[p.Name]
+		for _, e := range []*expression{p.Default, p.Value} {
+			if e != nil && o.value == "" {
+				o = o.with(t.trace(*e))
+			}
+		}
+		t.parameters[p.Name] = o
+		if o.value != "" && (p.Export || n.Settings.Export) {
+			t.exported[p.Name] = o.value
+		}
+		if o.value != "" && (n.Settings.PositionalArguments || n.Attributes.has("positional-arguments")) {
+			t.exported[quoting.Positional] = o.value
+		}
+	}
+	for _, a := range n.Attributes {
+		t.trace(a.value)
+	}
+	if r.recipes[n] == nil {
+		r.recipes[n] = map[string]string{}
+	}
+	maps.Copy(r.recipes[n], t.exported)
+	t.addOutline(n)
+	for i, d := range n.Dependencies {
+		for _, callee := range n.needs[i] {
+			passed := map[string]origin{}
+			for at, argument := range d.Arguments {
+				if count := len(callee.Parameters); count > 0 {
+					name := callee.Parameters[min(at, count-1)].Name
+					passed[name] = passed[name].with(t.trace(argument))
+				}
+			}
+			r.visit(callee, passed)
+		}
+	}
+}
+
+// addOutline adds the recipe's scripts: its whole body, or else each line with those that continue it.
+func (t tracer) addOutline(n *node) {
+	continued := false
+	for i, line := range n.Body {
+		if i == 0 || !n.isScript() && !continued {
+			t.outline = append(t.outline, quoting.Script{Interpreter: n.interpreter(), Variables: t.exported})
+		}
+		script := &t.outline[len(t.outline)-1]
+		for _, fragment := range line {
+			o := t.trace(fragment)
+			if i == 0 && n.hasShebang() {
+				t.refuse(quoting.Refusal{Name: o.value, Cause: "it chooses the recipe's interpreter", Executes: true})
+			}
+			if o.hidden || o.echoed {
+				t.refuse(quoting.Refusal{Name: o.value, Cause: "what is pasted for it depends on a backtick or on shell(), which just does not show beforehand"})
+			}
+			if fragment.isLiteral && script.Text == "" && !n.isScript() {
+				fragment.literal = strings.TrimLeft(fragment.literal, "@-?")
+			}
+			t.write(script, fragment)
+		}
+		continued = strings.HasSuffix(script.Text, `\`)
+		script.Text += "\n"
+	}
+}
+
+func (t tracer) write(script *quoting.Script, e expression) {
+	value := t.trace(e).value
+	t.Pastes = t.Pastes || value != ""
+	_, isParameter := t.parameters[e.operand()]
+	switch operator := e.operator(); {
+	case e.isLiteral:
+		script.Text += e.literal
+	case operator == "":
+		for _, inner := range e.list {
+			t.write(script, inner)
+		}
+	case operator == "concatenate", operator == "format":
+		t.write(script, expression{list: append([]expression{{isLiteral: true}}, e.list[1:]...)})
+	case operator == "if" && value != "":
+		t.write(script, e.list[slices.IndexFunc(e.list[2:], func(branch expression) bool { return t.trace(branch).value != "" })+2])
+	case value != "":
+		script.Paste(value)
+	case operator == "variable" && !isParameter && t.Assignments[e.operand()].Value.isLiteral:
+		script.Text += t.Assignments[e.operand()].Value.literal
+	case operator == "call" && e.operand() == "just_executable":
+		script.Text += "just"
+	default:
+		script.Text += quoting.Unknown
+	}
+}
+
+// isScript reports whether the body is one script, and not a command on each line.
+func (n *node) isScript() bool {
+	return !n.Attributes.has("shell") && (n.Shebang || n.Settings.DefaultScript)
+}
+
+func (s *scope) shell() []string {
+	if s.Settings.Shell != nil {
+		return s.Settings.Shell.words()
+	}
+	return []string{"sh"}
+}
+
+// interpreter returns the program that reads the recipe's scripts, or nil if a template chooses it.
+func (n *node) interpreter() []string {
+	if !n.isScript() || len(n.Body) == 0 {
+		return n.shell()
+	}
+	for _, a := range n.Attributes {
+		var named *interpreter
+		if a.name == "script" && json.Unmarshal(a.raw, &named) == nil && named != nil {
+			return named.words()
+		}
+	}
+	if n.hasShebang() {
+		if len(n.Body[0]) > 1 {
+			return nil
+		}
+		return quoting.Shebang(n.Body[0][0].literal)
+	}
+	for _, source := range n.source.Sources {
+		if source.interpreter != nil && !quoting.IsShell(source.interpreter) {
+			return source.interpreter
+		}
+	}
+	return []string{"sh"}
+}
+
+func (n *node) hasShebang() bool {
+	return len(n.Body) > 0 && len(n.Body[0]) > 0 && strings.HasPrefix(n.Body[0][0].literal, "#!") && !n.Attributes.has("script")
+}

@@ -1,0 +1,69 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/runner/misefile"
+	"github.com/runclerk/runclerk/workers/runner/quoting"
+)
+
+// checkMiseTask returns a [*quoting.Refusal] unless the trial's values stay text in its mise task.
+func checkMiseTask(ctx context.Context, t *trial, listed *misefile.Project) error {
+	route := listed.Route(t.task.Name, t.values)
+	if !route.Templated && !route.Appends {
+		return quoting.Follow(route.Outline()...)
+	}
+	standIns, err := dryRunMise(ctx, t, t.standIns, listed.ExecShell(nil))
+	if _, failed := errors.AsType[*quoting.Refusal](err); failed && !route.Templated {
+		// The config may need the network. With no template, the scripts are as they are written.
+		return quoting.Follow(route.Outline()...)
+	} else if err != nil {
+		return err
+	}
+	commands := route.Commands(standIns)
+	if err := quoting.Follow(commands...); err != nil {
+		return err
+	}
+	actual, err := dryRunMise(ctx, t, t.given, listed.ExecShell(commands))
+	if err != nil {
+		return err
+	}
+	return route.Compare(standIns, actual)
+}
+
+func dryRunMise(ctx context.Context, t *trial, in Inputs, execShell string) (string, error) {
+	call, err := t.call(in, 2, misefile.DryRunFlags...)
+	if err != nil {
+		return "", err
+	}
+	call = call.with(call.Argv, misefile.DryRunSettings).with(call.Argv, wire.Env{
+		"MISE_UNIX_DEFAULT_INLINE_SHELL_ARGS": execShell,
+		// The task must find nothing of this: neither a cached exec(), nor its sources noted as built.
+		"MISE_CACHE_DIR": "/dev/null/cache",
+		"MISE_STATE_DIR": filepath.Join(call.Env["MISE_STATE_DIR"], "dry-run"),
+	})
+	call.Pins = slices.Clone(call.Pins)
+	for i, pin := range call.Pins {
+		if strings.HasSuffix(pin.Path, ".toml") {
+			call.Pins[i].Content = misefile.Reveal(pin.Content)
+		}
+	}
+	return t.dryRun(ctx, call)
+}
+
+func miseAdvice(p wire.Parameter) string {
+	if p.Name == wire.ExtraName {
+		return `start the task's script with #!/bin/sh and use "$@" in it.`
+	}
+	variable := strings.ToLower(strings.ReplaceAll(p.Name, "-", "_"))
+	if p.Variadic {
+		return fmt.Sprintf(`write {%% for word in usage.%s %%}{{word | quote}} {%% endfor %%} outside any quotes, in the task's own script.`, variable)
+	}
+	return fmt.Sprintf(`declare it in the task's usage and use only "$usage_%s", in the task's own script.`, variable)
+}
