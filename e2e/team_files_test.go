@@ -179,7 +179,7 @@ func TestTeamKeepsSnapshotsOnlyWhileTheyAreNeeded(t *testing.T) {
 		return wire.Is(err, wire.NotFound)
 	})
 	c.alice.fails("no longer has those files", "rerun", passing.ID)
-	contains(t, c.bob.must("approve", "--yes", waiting), "-trusted", "+waiting")
+	contains(t, c.bob.must("approve", "--yes", waiting), "every file is new", "+waiting")
 	contains(t, c.alice.must("logs", "-f", waiting), "waiting\n")
 	c.alice.httpAgent().wantStdout("pushed\n", "run_task", args{"task": "show"})
 	c.alice.prints("passing\n", "show")

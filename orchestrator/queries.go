@@ -158,7 +158,7 @@ func (o *Orchestrator) history(ctx context.Context, c caller, filter wire.Filter
 
 func (o *Orchestrator) notices(ctx context.Context, c caller, filter wire.Filter) (wire.NoticePage, error) {
 	if !auditors.admits(c) { // The rest is about the server as a whole.
-		about := []events.Type{events.TypeRefused, events.TypeTrusted, events.TypeUntrusted, events.TypeReviewed, events.TypePushed}
+		about := []events.Type{events.TypeRefused, events.TypeTrusted, events.TypeUntrusted, events.TypeReviewed, events.TypeNamed, events.TypePushed}
 		if len(filter.Types) > 0 {
 			about = slices.DeleteFunc(about, func(t events.Type) bool { return !slices.Contains(filter.Types, t) })
 		}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
@@ -94,16 +95,19 @@ type lab struct {
 func inLabs(t *testing.T, test func(lab)) {
 	t.Parallel()
 	store := must(blobs.Open(t.Context(), streamtest.Start(t), 1))
+	payer := blobs.Payer{Quota: func(int64) int64 { return 1 << 40 }, Pinned: func(string) ([]wire.Digest, error) { return nil, nil }, Retention: time.Hour}
 	rapid.Check(t, func(rt *rapid.T) {
 		dir := must(os.MkdirTemp(t.TempDir(), ""))
 		defer os.RemoveAll(dir)
 		p := store.Project(dir)
 		test(lab{rt, snapshot.Server{
 			Offer: func(ctx context.Context, o wire.Offer) (wire.Lacking, error) {
-				lacking, err := p.Offer(ctx, o.Root, o.Fresh, 1<<60)
+				lacking, err := p.Offer(ctx, payer, o.Root, o.Fresh)
 				return wire.Lacking{Blobs: lacking}, err
 			},
-			Upload: func(ctx context.Context, u wire.Upload) (wire.None, error) { return wire.None{}, p.Upload(ctx, u.Pack) },
+			Upload: func(ctx context.Context, u wire.Upload) (wire.None, error) {
+				return wire.None{}, p.Upload(ctx, payer, u.Pack)
+			},
 			Get: func(ctx context.Context, f wire.Fetch) (wire.Bytes, error) {
 				found, err := p.Fetch(ctx, f.Blobs)
 				return snapshot.Pack(found), err
