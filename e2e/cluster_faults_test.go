@@ -216,3 +216,99 @@ func sameSet(t *testing.T, what string, got, want []string) {
 		t.Errorf("%s are\n%v\nand should be\n%v", what, got, want)
 	}
 }
+
+// blockOf returns the path of the first block of a node's copy of a stream.
+func (n *clusterNode) blockOf(stream string) string {
+	return filepath.Join(n.data, "replica/jetstream/STORE/streams", stream, "msgs/1.blk")
+}
+
+// flip damages the place where a node's copy of a stream has a text.
+func (n *clusterNode) flip(stream, text string) {
+	eventually(n.t, n.name+" has stored "+text, func() bool { return strings.Contains(n.read(n.blockOf(stream)), text) })
+	flipBit(n.t, n.blockOf(stream), strings.Index(n.read(n.blockOf(stream)), text))
+}
+
+func TestAClusterNamesADamagedCopyAndGoesOnWithoutIt(t *testing.T) {
+	w := newWorld(t, files{"justfile": recipes("say word:\n@echo said {{word}}")})
+	w.commit()
+	c := w.trio()
+	bringUp(c.nodes...)
+	admin := c.member("ada", "admin")
+	c.worker("one")
+	admin.trust()
+	admin.must("run", "say", "middle")
+	middle := admin.show("last").ID
+	admin.must("run", "say", "late")
+	allIntact := func() {
+		admin.awaitHealth()
+		contains(t, admin.must("audit", "verify"), "node ash: intact", "node birch: intact", "node cedar: intact", "0 missing")
+	}
+	allIntact()
+
+	for _, damage := range []struct {
+		stream, text string
+		leads        bool
+	}{{"LOG", `"middle"`, true}, {"OUTPUT", "said middle", false}} {
+		node, followers := c.roles(admin.world)
+		if !damage.leads {
+			node = followers[0]
+		}
+		node.flip(damage.stream, damage.text)
+		replica := filepath.Join(node.data, "replica")
+		for round := range 2 { // while its memory hides the damage from reads, and after a restart
+			got := admin.fails("failed on node "+node.name, "audit", "verify")
+			contains(t, got.stderr, strings.ToLower(damage.stream), "move "+replica+" aside")
+			if strings.Count(got.stdout, ": intact") != 2 {
+				t.Errorf("the other two copies are intact, and it says:\n%s", got.stdout)
+			}
+			node.awaitProbe("/readyz", http.StatusServiceUnavailable)
+			eventually(t, "another node leads, and names this one", func() bool {
+				return admin.status().Node != node.name && strings.Contains(admin.cli("status").stderr, "node "+node.name+": its copy")
+			})
+			for range 4 { // Any copy may answer.
+				contains(t, admin.must("replay", "--speed", "100", middle), "said middle")
+			}
+			admin.must("run", "say", "meanwhile")
+			node.server.stop(syscall.SIGTERM)
+			if round == 0 {
+				node.server = node.service(node.flags...)
+				eventually(t, "its copy can be checked", func() bool { return strings.Contains(admin.cli("audit", "verify").stdout, ": damaged") })
+			}
+		}
+		contains(t, admin.must("audit", "verify"), "node "+node.name+": not checked")
+		admin.fails("node "+node.name, "status")
+
+		check(t, os.Rename(replica, replica+"."+damage.stream))
+		bringUp(node)
+		allIntact()
+	}
+}
+
+func TestAClusterOutlivesItsLeadersFailingDisk(t *testing.T) {
+	w := newWorld(t, files{"justfile": recipes("say word:\n@echo said {{word}}")})
+	w.commit()
+	c := w.trio()
+	bringUp(c.nodes...)
+	admin := c.member("ada", "admin")
+	c.worker("one")
+	admin.trust()
+	admin.must("run", "say", "before")
+	leader, followers := c.roles(admin.world)
+	mend := failWrites(t, leader.server.cmd.Process.Pid, 0)
+	eventually(t, "another node leads, and says why", func() bool {
+		return strings.Contains(admin.cli("status").stderr, "node "+leader.name+": a write")
+	})
+	leader.awaitProbe("/readyz", http.StatusServiceUnavailable)
+	if status, body := fetchURL(followers[0].url + "/readyz"); status != http.StatusOK || body != "degraded: cluster\n" {
+		t.Errorf("a node that is well answers %d %s", status, body)
+	}
+	admin.must("run", "say", "meanwhile")
+	mend()
+	leader.awaitProbe("/readyz", http.StatusOK)
+	admin.awaitHealth()
+	contains(t, admin.must("audit", "verify"), "node "+leader.name+": intact", "2 intact")
+
+	// The quorum now depends on the node that has healed.
+	followers[0].server.stop(syscall.SIGTERM)
+	admin.must("run", "say", "after")
+}
