@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"cmp"
+	"crypto/tls"
+	"crypto/x509"
 	"net"
 	"os"
 	"os/exec"
@@ -134,6 +136,7 @@ func TestComposeServicesWorkAsProcesses(t *testing.T) {
 	if len(secrets[0]) < 80 || secrets[0] != secrets[1] {
 		t.Errorf("setup should make each secret once, and made %q", secrets)
 	}
+	checkServerCertificate(t, setup.path("run/keys/server"), setup.read("run/keys/server/ca.crt"))
 	listener.Close()
 	for _, name := range []string{"server", "worker-1", "worker-2"} {
 		containers[name].up()
@@ -148,4 +151,28 @@ func TestComposeServicesWorkAsProcesses(t *testing.T) {
 	if workers, record := admin.status().Workers, admin.show("last"); len(workers) != 2 || record.Sandbox != "full" {
 		t.Errorf("the workers are %+v, and the record %+v", workers, record)
 	}
+}
+
+func checkServerCertificate(t *testing.T, dir, authority string) {
+	t.Helper()
+	pair, err := tls.LoadX509KeyPair(dir+"/tls.crt", dir+"/tls.key")
+	check(t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(authority))
+	if _, err := pair.Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: "server"}); err != nil || pair.Leaf.IsCA {
+		t.Errorf("the server's certificate is an authority: %t; it verifies: %v", pair.Leaf.IsCA, err)
+	}
+	if _, err := os.Stat(dir + "/ca.key"); err == nil {
+		t.Error("the authority's key was kept")
+	}
+}
+
+func TestComposeKeepsTheAuthorityThatClientsTrust(t *testing.T) {
+	w := newWorld(t, files{"setup.sh": checkoutFile(t, "ops/compose/setup.sh"), "server/.keep": "", "worker-1/.keep": "", "worker-2/.keep": "", "grafana/.keep": ""})
+	earlier := "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=runclerk -addext subjectAltName=DNS:server " +
+		"-keyout server/tls.key -out server/tls.crt && cp server/tls.crt trusted.crt"
+	if got := w.finish(w.program("sh", "-c", earlier+" && sh setup.sh .")); got.code != 0 {
+		t.Fatalf("setup failed: %+v", got)
+	}
+	checkServerCertificate(t, w.path("server"), w.read("trusted.crt"))
 }

@@ -5,10 +5,24 @@ set -eu
 keys=$1
 umask 077
 
-if [ ! -s "$keys/server/tls.crt" ]; then
-	openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 825 -subj /CN=runclerk \
-		-addext subjectAltName=DNS:localhost,DNS:server,IP:127.0.0.1 \
-		-keyout "$keys/server/tls.key" -out "$keys/server/tls.crt" 2>/dev/null
+# Some clients refuse a server whose own certificate is an authority. So an authority signs this one
+# certificate, and its key is then deleted. tls.crt holds both, and so serves as a client's CA file too.
+ca=$keys/server/ca
+tls=$keys/server/tls
+certify() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 825 "$@" 2>/dev/null; }
+if [ ! -s "$tls.crt" ]; then
+	certify -subj /CN=runclerk -keyout "$ca.key" -out "$ca.crt"
+elif [ ! -s "$ca.key" ] && openssl x509 -in "$tls.crt" -noout -subject | grep -q 'CN *= *runclerk$'; then
+	# An earlier version made one certificate for both jobs. Clients trust it, so it stays the authority.
+	cp "$tls.crt" "$ca.crt"
+	cp "$tls.key" "$ca.key"
+fi
+if [ -s "$ca.key" ]; then
+	certify -subj /CN=localhost -CA "$ca.crt" -CAkey "$ca.key" -keyout "$tls.key" -out "$tls.crt" \
+		-addext basicConstraints=critical,CA:FALSE -addext extendedKeyUsage=serverAuth \
+		-addext subjectAltName=DNS:localhost,DNS:server,IP:127.0.0.1
+	cat "$ca.crt" >>"$tls.crt"
+	rm "$ca.key"
 fi
 
 made=
