@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"net/http"
@@ -282,6 +283,39 @@ func TestAClusterNamesADamagedCopyAndGoesOnWithoutIt(t *testing.T) {
 		bringUp(node)
 		allIntact()
 	}
+}
+
+func TestALeaderThatMeetsDamageInItsCopyHandsOver(t *testing.T) {
+	w := newWorld(t, files{"justfile": recipes("say word:\n@echo said {{word}}")})
+	w.commit()
+	c := w.trio()
+	bringUp(c.nodes...)
+	admin := c.member("ada", "admin")
+	c.worker("one")
+	admin.trust()
+	admin.must("run", "say", "middle")
+	middle := admin.show("last").ID
+	admin.must("run", "say", "late")
+
+	// With both followers damaged, one of them leads next.
+	whole, damaged := c.roles(admin.world)
+	for _, n := range damaged {
+		n.flip("LOG", `"middle"`)
+		n.server.stop(syscall.SIGTERM)
+		bringUp(n)
+	}
+	whole.server.stop(syscall.SIGTERM)
+	eventually(t, "the damage is met", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, _ = admin.direct().Look(ctx, wire.Look{ID: middle}) // It is asked again until a whole copy is back.
+		return damaged[0].exists(damaged[0].data+"/replica/damaged") && damaged[1].exists(damaged[1].data+"/replica/damaged")
+	})
+	admin.fails("damaged", "status")
+	bringUp(whole)
+	eventually(t, "the whole copy leads", func() bool { return admin.status().Node == whole.name })
+	contains(t, admin.must("show", middle), "say middle")
+	admin.must("run", "say", "afterwards")
 }
 
 func TestAClusterOutlivesItsLeadersFailingDisk(t *testing.T) {

@@ -269,4 +269,3 @@ func TestWhatRunsWhenDamageIsMetFinishes(t *testing.T) {
 	w.awaitHealth()
 	w.must("run", "mark", "more")
 }
-

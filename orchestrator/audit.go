@@ -54,12 +54,7 @@ func (o *Orchestrator) bounds(ctx context.Context, _ caller, _ wire.None) (wire.
 	if err != nil {
 		return wire.Bounds{}, err
 	}
-	if err := o.Store.LookAtDisk(ctx); err != nil {
-		return wire.Bounds{}, err
-	}
-	bounds, err := o.boundsAt(ctx, o.Store.History.Position(), saved)
-	bounds.Replicated = o.Clustered
-	return bounds, err
+	return o.boundsAt(ctx, o.Store.History.Position(), saved)
 }
 
 func (o *Orchestrator) checkLog(ctx context.Context, _ caller, _ wire.None) (wire.None, error) {
@@ -71,7 +66,7 @@ func (o *Orchestrator) checkLog(ctx context.Context, _ caller, _ wire.None) (wir
 
 func (o *Orchestrator) checkCopies(ctx context.Context, _ caller, _ wire.None) ([]wire.Copy, error) {
 	if !o.Clustered {
-		return nil, nil
+		return nil, o.Store.LookAtDisk(ctx)
 	}
 	bounds, err := o.boundsAt(ctx, o.Store.History.Position(), "")
 	if err != nil {

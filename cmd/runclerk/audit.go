@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -134,9 +133,7 @@ func (a *app) verifyStore(ctx context.Context, checkpoints []string) error {
 	for _, found := range verified.Copies {
 		printCopy(found)
 	}
-	if errors.Is(err, client.ErrDamagedCopy) {
-		return damagedCopies(verified.Copies)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	printVerified(verified.Head, verified.PublicKey, len(checkpoints))
@@ -160,20 +157,6 @@ func printCopy(found wire.Copy) {
 	} else {
 		printf("node %s: %s\n", found.Node, found.State)
 	}
-}
-
-func damagedCopies(copies []wire.Copy) error {
-	if !slices.ContainsFunc(copies, func(c wire.Copy) bool { return c.State != wire.CopyDamaged }) {
-		return errors.New("verification failed: every node's copy is damaged, so none can mend another. " +
-			"Save what is left with `runclerk audit export`, and form a new cluster from a backup")
-	}
-	var failures []error
-	for _, found := range copies {
-		if found.State == wire.CopyDamaged {
-			failures = append(failures, fmt.Errorf("verification failed on node %s: %s", found.Node, found.Detail))
-		}
-	}
-	return errors.Join(failures...)
 }
 
 func printVerified(head events.Head, key string, checkpoints int) {

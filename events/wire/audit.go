@@ -33,8 +33,7 @@ type Bounds struct {
 	Events     uint64              `json:"events"`
 	Checkpoint string              `json:"checkpoint,omitempty"`
 	Streams    map[StreamName]Span `json:"streams"`
-	Fault      *Error              `json:"fault,omitempty"`      // why nothing runs
-	Replicated bool                `json:"replicated,omitempty"` // each node of a cluster has a copy
+	Fault      *Error              `json:"fault,omitempty"` // why nothing runs
 }
 
 // A Span is a stream's messages: those past After, up to Last.

@@ -4,7 +4,8 @@ package wire
 const (
 	// OpCheckLog reads the whole log, so that the daemon learns of damage that a reader has found.
 	OpCheckLog Op[None, None] = "check-log"
-	// OpCheckCopies has each node of a cluster read its own copy of the store.
+	// OpCheckCopies begins a verification. Each node of a cluster reads its own copy of the store. A
+	// single server only makes sure that what it then hands over is what its disk holds.
 	OpCheckCopies Op[None, []Copy] = "check-copies"
 )
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"slices"
@@ -119,30 +120,42 @@ type Verified struct {
 	Copies    []wire.Copy // in a cluster
 }
 
-// ErrDamagedCopy ends a verification that has found fault with a node's copy of the store.
-var ErrDamagedCopy = errors.New("not every node's copy of the store is intact")
+// damagedCopies returns an error that names each damaged copy and how to mend it, or nil.
+func damagedCopies(copies []wire.Copy) error {
+	if len(copies) > 0 && !slices.ContainsFunc(copies, func(c wire.Copy) bool { return c.State != wire.CopyDamaged }) {
+		return errors.New("verification failed: every node's copy is damaged, so none can mend another. " +
+			"Save what is left with `runclerk audit export`, and form a new cluster from a backup")
+	}
+	var failures []error
+	for _, found := range copies {
+		if found.State == wire.CopyDamaged {
+			failures = append(failures, fmt.Errorf("verification failed on node %s: %s", found.Node, found.Detail))
+		}
+	}
+	return errors.Join(failures...)
+}
 
 // Verify checks the live log against itself, its saved checkpoint and any others, and checks the
 // stored output against the log. For that the daemon only hands over bytes: all checking is done here.
 // In a cluster the bytes may come from any node, so the nodes first show that their copies agree.
 func (c *Client) Verify(ctx context.Context, checkpoints []string, progress Progress) (Verified, error) {
-	bounds, err := Call(ctx, c, wire.OpBounds, wire.None{})
-	var copies []wire.Copy
-	if err == nil && bounds.Replicated {
-		copies, err = Call(ctx, c, wire.OpCheckCopies, wire.None{})
-	}
+	copies, err := Call(ctx, c, wire.OpCheckCopies, wire.None{})
 	if err != nil {
 		return Verified{}, err
 	}
-	if slices.ContainsFunc(copies, func(c wire.Copy) bool { return c.State == wire.CopyDamaged }) {
-		return Verified{Copies: copies}, ErrDamagedCopy
+	if err := damagedCopies(copies); err != nil {
+		return Verified{Copies: copies}, err
 	}
-	verified, err := c.verifyBounds(ctx, bounds, checkpoints, progress)
+	verified, err := c.verify(ctx, checkpoints, progress)
 	verified.Copies = copies
 	return verified, c.reportBreak(ctx, err)
 }
 
-func (c *Client) verifyBounds(ctx context.Context, bounds wire.Bounds, checkpoints []string, progress Progress) (Verified, error) {
+func (c *Client) verify(ctx context.Context, checkpoints []string, progress Progress) (Verified, error) {
+	bounds, err := Call(ctx, c, wire.OpBounds, wire.None{})
+	if err != nil {
+		return Verified{}, err
+	}
 	if bounds.Fault != nil && bounds.Fault.Code == wire.StoreDamaged {
 		return Verified{}, bounds.Fault // It names the event, and knows too how far the log once reached.
 	}

@@ -120,7 +120,7 @@ func (s *Store) Damage() *wire.Error {
 }
 
 // LookAtDisk is for before a verification, which must be about the files and not about JetStream's
-// memory of them. In a cluster each node looks at its own.
+// memory of them.
 func (s *Store) LookAtDisk(ctx context.Context) error {
 	stream.ForgetBlocks()
 	batch, err := s.newestDamage()
