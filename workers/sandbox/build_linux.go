@@ -189,7 +189,7 @@ func (b *builder) addHost(it item) error {
 	source := it.mount.source()
 	sources := &b.room.host
 	if it.kind == systemItem {
-		sources = &b.room.system
+		source, sources = systemSource(source), &b.room.system
 	}
 	// Looking before opening makes a race with the host count as a change.
 	sources.add(source, stampAt(sources.root, source[1:]).identity)
@@ -213,11 +213,11 @@ func (b *builder) addHost(it item) error {
 		b.sockets = append(b.sockets, it.path)
 	}
 	l := layer{kind: hostLayer, writable: it.mount.Writable, system: it.kind == systemItem}
-	if source != it.path {
+	if it.mount.source() != it.path {
 		l.kind = movedLayer
 	}
 	attributes := uint64(noDevices)
-	if tree.Within("/dev", source) { // a device that a person granted
+	if tree.Within("/dev", it.mount.source()) { // a device that a person granted
 		attributes = unix.MOUNT_ATTR_NOSUID
 	}
 	if !l.writable {
@@ -335,6 +335,13 @@ func (b *builder) mountPoint(path string, folder bool) (int, error) {
 			fd, err = openOrCreate(parent, names[i], folder || !last, l.kind == movedLayer)
 		}
 		closeAll(parent)
+		if l.system && i > 0 && errors.Is(err, unix.EACCES) {
+			// The folder is closed to tasks, so it shows nothing but the way to this mount.
+			if err := b.addSkeleton(base); err != nil {
+				return -1, err
+			}
+			return b.mountPoint(path, folder)
+		}
 		if base = filepath.Join(base, names[i]); err == nil && !last && l.writable && !b.anchored[base] {
 			b.anchored[base] = true
 			if err = b.stackAnchor(fd); err != nil {

@@ -38,7 +38,17 @@ func namespaceRemedy() string {
 }
 
 // Gaps lists what a level leaves unprotected on this machine's kernel, a sentence each.
-func Gaps(level events.Level) []string { return gaps(level, landlockABI()) }
+func Gaps(level events.Level) []string {
+	list := gaps(level, landlockABI())
+	if level != events.SandboxFull {
+		return list
+	}
+	if folders := ownedSoftware(); len(folders) > 0 {
+		list = append(list, "A task can read root's private files in "+strings.Join(folders, ", ")+
+			", where no ID-mapped mount can be made. Run runclerk as an ordinary user.")
+	}
+	return list
+}
 
 func gaps(level events.Level, abi int) []string {
 	var list []string

@@ -56,7 +56,7 @@ func (p *Pool) Run(ctx context.Context, v View, c Command) (Result, error) {
 		}
 		resident := h != nil
 		if !resident {
-			if h, err = startHelper(v.Level == events.SandboxFull); err != nil {
+			if h, err = startHelperFor(v.Level); err != nil {
 				return Result{}, unavailable(v.Level, err)
 			}
 		}
@@ -82,9 +82,16 @@ func (p *Pool) runOn(ctx context.Context, h *helper, v *View, private []string, 
 	return result, err
 }
 
+func startHelperFor(level events.Level) (*helper, error) {
+	if level == events.SandboxFull {
+		return startFullHelper()
+	}
+	return startHelper(false)
+}
+
 // Warm starts a helper for the full level ahead of need. If it cannot, the next Run says why.
 func (p *Pool) Warm() {
-	if h, err := startHelper(true); err == nil {
+	if h, err := startFullHelper(); err == nil {
 		p.release(h)
 	}
 	p.private.list()

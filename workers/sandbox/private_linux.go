@@ -16,6 +16,7 @@ const (
 // privateFiles finds what root must not show its tasks in the system folders: whatever is not
 // world-readable. Dropping capabilities is not enough, because root owns those files.
 // Configuration folders are searched whole; software folders are too large, so only near the top.
+// At the full level, disown covers the rest where it can.
 type privateFiles struct {
 	mu               sync.Mutex
 	paths            []string

@@ -78,6 +78,11 @@ func onDisposableThread(f func()) {
 	go func() {
 		runtime.LockOSThread()
 		defer close(done)
+		if unix.Gettid() == os.Getpid() { // The main thread cannot end, so keep it busy and take another.
+			defer runtime.UnlockOSThread()
+			onDisposableThread(f)
+			return
+		}
 		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil) // cannot fail with these arguments
 		f()
 	}()
