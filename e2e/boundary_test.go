@@ -166,7 +166,7 @@ func TestBoundaryOfWhoMayRunWhat(t *testing.T) {
 	contains(t, a.refused(wire.AmbiguousTask, "run_task", args{"task": "both"}).text, "just:both", "mise:both")
 	a.wantStdout("just\n", "run", args{"task_name": "just:both"})
 	a.wantStdout("mise\n", "run", args{"task_name": "mise:both"})
-	for _, task := range []string{"shut", "shy", "shyer", "web::shutweb", "web"} {
+	for _, task := range []string{"shut", "shy", "shyer", "web::shutweb"} {
 		a.refused(wire.UnknownTask, "run_task", args{"task": task})
 		w.fails("no task named", "run", task)
 	}
@@ -188,10 +188,8 @@ func TestBoundaryOfWhoMayRunWhat(t *testing.T) {
 
 func TestBoundaryOfMiseConfig(t *testing.T) {
 	const evaluated = "{{ exec(command='echo evaluated | tr a-z A-Z') }}"
-	w := newWorld(t, files{
-		"repo/.git/HEAD":       "",
-		"repo/mise-tasks/file": "#!/bin/sh\necho file\n",
-	}).in("repo").with("CI=true", "MISE_YES=1")
+	w := newWorld(t, files{"repo/mise-tasks/file": "#!/bin/sh\necho file\n"}).in("repo").with("CI=true", "MISE_YES=1")
+	w.git("init", "-q")
 	a := w.agent()
 	contains(t, a.refused(wire.Untrusted, "run_task", args{"task": "file"}).text, "mise-tasks/file")
 	w.trust()

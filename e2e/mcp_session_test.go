@@ -135,7 +135,8 @@ func TestSessionInAFileAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestSessionInit(t *testing.T) {
-	w := newWorld(t, files{".git/HEAD": "", "mine.just": recipes("mine:"), "../outside.just": recipes("outside:")})
+	w := newWorld(t, files{"mine.just": recipes("mine:"), "../outside.just": recipes("outside:")})
+	w.git("init", "-q")
 	a := w.agent()
 	for kind, want := range map[string]string{"rust": "build clippy fmt test", "vite-react": "build lint test typecheck", "go": "build fmt test vet"} {
 		a.must("init", args{"project_type": kind})

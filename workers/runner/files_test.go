@@ -204,8 +204,9 @@ func TestConfigOutsideTheProjectRuns(t *testing.T) {
 
 func TestLinkedParentConfig(t *testing.T) {
 	t.Parallel()
-	for _, neighbour := range []string{"../.git/HEAD", "../README"} {
-		w := newWorld(t, fixture.Files{neighbour: "", "../common.toml": "[tasks]\nm = 'echo m'"})
+	for _, above := range []fixture.Files{{"../.git/HEAD": "ref: refs/heads/main", "../.git/objects/x": "", "../.git/refs/x": ""}, {}} {
+		above["../common.toml"] = "[tasks]\nm = 'echo m'"
+		w := newWorld(t, above)
 		w.link("../mise.toml", "common.toml")
 		w.wantOutput(w.mustLoad(), "m\n", "m")
 	}

@@ -202,7 +202,7 @@ func (p *project) resolve(dir, path string) string {
 // read-only, or else the root.
 func (p *project) repository() string {
 	for dir := p.Root; dir != "/" && dir != p.home; dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+		if tree.HasRepository(p.watch, dir) {
 			return dir
 		}
 	}

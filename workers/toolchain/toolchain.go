@@ -114,7 +114,7 @@ func (f *finder) addMiseShims(env, out wire.Env) {
 func addSafeDirectory(out wire.Env, project string) {
 	for dir := project; filepath.IsAbs(dir) && dir != "/"; dir = filepath.Dir(dir) {
 		info, err := os.Lstat(filepath.Join(dir, ".git"))
-		if err != nil {
+		if err != nil || !tree.HasRepository(new(tree.Watch), dir) {
 			continue
 		}
 		if st, ok := info.Sys().(*syscall.Stat_t); ok && int(st.Uid) != os.Geteuid() {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
@@ -44,7 +45,7 @@ func Locate(w *tree.Watch, source wire.Source, dataDir string, isRoot func(*tree
 	home := tree.Real(cmp.Or(source.Env["HOME"], dataDir))
 	root := ""
 	for at := dir; root == "" && !tree.Within(at, home); at = filepath.Dir(at) {
-		if hasGit, _ := w.Kind(filepath.Join(at, ".git")); hasGit || isRoot(w, at) {
+		if tree.HasRepository(w, at) || isRoot(w, at) {
 			root = at
 		}
 	}
@@ -55,7 +56,7 @@ func Locate(w *tree.Watch, source wire.Source, dataDir string, isRoot func(*tree
 	case tree.Within(dir, home):
 		return Place{}, wire.Errorf(wire.NoProject, "no project root: %s is your home or holds it, and a task could write all of that. Start in a project's own folder, or name one with -C or session_start", dir)
 	case root == "":
-		return Place{}, wire.Errorf(wire.NoProject, "no project root at or above %s: no folder there has .git, a justfile or mise config. Start in a project, or name one with -C or session_start", dir)
+		return Place{}, wire.Errorf(wire.NoProject, "no project root at or above %s: no folder there has a git repository, a justfile or mise config. Start in a project, or name one with -C or session_start", dir)
 	case tree.Within(root, dataDir) || tree.Within(dataDir, root):
 		return Place{}, wire.Errorf(wire.NoProject, "the project %s and runclerk's data directory %s lie one inside the other, so a task could rewrite the log: point RUNCLERK_HOME outside the project", root, dataDir)
 	}
@@ -74,7 +75,9 @@ func findRepo(w *tree.Watch, root, home string) Repo {
 		dotGit := filepath.Join(top, ".git")
 		exists, isDir := w.Kind(dotGit)
 		switch {
-		case !exists:
+		case !exists, isDir && !tree.HasRepository(w, top):
+		case top != root && !sameOwner(root, dotGit):
+			return Repo{} // Anyone can make a repository of /tmp, and would choose what tasks read.
 		case tree.Real(dotGit) != dotGit:
 			return Repo{}
 		case isDir:
@@ -84,6 +87,12 @@ func findRepo(w *tree.Watch, root, home string) Repo {
 		}
 	}
 	return Repo{}
+}
+
+// sameOwner reports whether a .git belongs to this user or to the project's owner.
+func sameOwner(root, dotGit string) bool {
+	var project, git syscall.Stat_t
+	return syscall.Stat(root, &project) == nil && syscall.Stat(dotGit, &git) == nil && (git.Uid == project.Uid || int(git.Uid) == os.Geteuid())
 }
 
 var worktreeSetting = regexp.MustCompile(`(?m)^\s*worktree\s*=\s*"?(.*?)"?\s*$`)
