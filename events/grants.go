@@ -56,6 +56,8 @@ type Denial struct {
 	Target string `json:"target"` // the host, path or amount
 	// Likely marks a denial that was inferred from the task's error output, not observed.
 	Likely bool `json:"likely,omitempty"`
+	// Why says why it is refused, where that is not simply for want of a grant.
+	Why string `json:"why,omitempty"`
 	// Grant is the text to put in runclerk.toml, table header included. It is empty when no
 	// setting would help.
 	Grant string `json:"grant,omitempty"`
@@ -66,6 +68,9 @@ func (d Denial) String() string {
 	text := "denied: " + d.Kind + " " + d.Target
 	if d.Likely {
 		text = "likely " + text
+	}
+	if d.Why != "" {
+		text += " (" + d.Why + ")"
 	}
 	if d.Grant == "" {
 		return text + "; no setting grants this"

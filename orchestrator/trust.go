@@ -30,6 +30,9 @@ func (o *Orchestrator) review(ctx context.Context, c caller, source wire.Source)
 		Defaults: v.file.Defaults.Terms().Grants, Install: v.file.Install.Terms().Grants, NetworkSet: v.file.NetworkSet(),
 		Problems: append(v.policy.Problems(), v.policy.Strays()...),
 	}
+	if v.RepoAbove != "" {
+		r.Problems = append(r.Problems, "tasks can read all of "+v.RepoAbove+", the git repository above this project, with its ignored files such as .env")
+	}
 	for i, recipe := range v.policy.Recipes() {
 		t := v.policy.Open[i]
 		terms := v.policy.Terms(t)

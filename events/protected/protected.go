@@ -16,8 +16,8 @@ import (
 type Rules struct {
 	// Extra are protected as well, with all below them. See [HookPaths].
 	Extra []string
-	// Granted are the paths that a person has opened with write. One opens the protected paths at or
-	// below it, except that the root itself opens nothing.
+	// Granted are the paths that a person has opened with write. Each opens the protected paths at or
+	// below it. The root itself opens nothing.
 	Granted []string
 }
 

@@ -32,6 +32,9 @@ type Watch struct {
 	mu     sync.Mutex
 	probes []probe
 	absent map[string]*absences // by folder
+	// These are for Openings.
+	wanted   map[string]bool
+	listings []listing
 }
 
 type probe struct {
@@ -154,6 +157,9 @@ func (w *Watch) List(dir string, keep func(name string) bool) ([]string, error) 
 	racy := before.racy()
 	names, err := list(dir, keep)
 	found := slices.Clone(names)
+	w.mu.Lock()
+	w.listings = append(w.listings, listing{dir, keep, found})
+	w.mu.Unlock()
 	w.add(probe{path: dir, stamp: before, racy: racy, same: func() bool {
 		now, _ := list(dir, keep)
 		return slices.Equal(now, found)
@@ -210,8 +216,9 @@ func (w *Watch) missing(path string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.absent == nil {
-		w.absent = map[string]*absences{}
+		w.absent, w.wanted = map[string]*absences{}, map[string]bool{}
 	}
+	w.wanted[path] = true
 	if a := cmp.Or(w.absent[filepath.Dir(top)], new(absences)); !slices.Contains(a.paths, top) {
 		w.absent[filepath.Dir(top)] = &absences{paths: append(a.paths, top)}
 	}

@@ -114,8 +114,10 @@ type Inspection struct {
 
 // ProjectConfig is everything that defines a project's tasks.
 type ProjectConfig struct {
-	Project   string       `json:"project"`
-	Root      string       `json:"root"`
+	Project string `json:"project"`
+	Root    string `json:"root"`
+	// RepoAbove is the top of a repository that holds the project in a subfolder. Tasks can read it all.
+	RepoAbove string       `json:"repo_above,omitempty"`
 	Digest    string       `json:"digest"`
 	Justfile  string       `json:"justfile,omitempty"` // absolute
 	Files     []ConfigFile `json:"files"`

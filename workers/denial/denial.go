@@ -20,7 +20,8 @@ import (
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
-const maxDenials = 8
+// MaxDenials is how many denials an execution reports.
+const MaxDenials = 8
 
 // A Scene is what an execution had.
 type Scene struct {
@@ -31,6 +32,7 @@ type Scene struct {
 	Home      string
 	DataDir   string
 	GitDirs   []string
+	Refusals  []Refusal
 	// IsRegistry reports whether a destination is a package registry of the caller's tools.
 	IsRegistry func(wire.Destination) bool
 }
@@ -40,6 +42,11 @@ type finding struct {
 	events.Denial
 	value string // for its key, as TOML
 	entry string // to add to its key's list
+}
+
+// covers reports whether another finding would only say the same again.
+func (f finding) covers(other finding) bool {
+	return f.Kind == other.Kind && (f.Target == other.Target || f.Kind == "git" && !f.Likely)
 }
 
 func found(key, target string, likely bool) events.Denial {
@@ -62,15 +69,18 @@ func (s Scene) Explain(end *events.Finished, errors string) []events.Denial {
 			findings, observed = append(findings, s.network(host.Address, false)), true
 		}
 	}
+	for _, r := range s.Refusals {
+		findings = append(findings, s.refusal(r))
+	}
 	if end.Status == events.Failed && s.View.Level != events.SandboxOff {
 		for _, f := range s.infer(errors) {
-			known := slices.ContainsFunc(findings, func(seen finding) bool { return seen.Denial == f.Denial })
+			known := slices.ContainsFunc(findings, func(seen finding) bool { return seen.covers(f) })
 			if !known && (!observed || f.Kind != "network") {
 				findings = append(findings, f)
 			}
 		}
 	}
-	return s.write(findings[:min(len(findings), maxDenials)])
+	return s.write(findings[:min(len(findings), MaxDenials)])
 }
 
 // write gives all the findings of one key the same line, since each line replaces the last.

@@ -76,7 +76,7 @@ func TestRefusedHostsShareOneLine(t *testing.T) {
 		end.Hosts = append(end.Hosts, events.Host{Address: fmt.Sprintf("h%d.test:443", i)})
 	}
 	end.Limit = events.LimitProcesses
-	if got := scene().Explain(end, ""); len(got) != maxDenials || got[0].Kind != "processes" {
+	if got := scene().Explain(end, ""); len(got) != MaxDenials || got[0].Kind != "processes" {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/workers/toolchain"
+	"github.com/runclerk/runclerk/workers/workspace"
 )
 
 // Where a task's git finds its settings, from the home. Tools that only imitate git look there too.
@@ -21,6 +22,9 @@ const (
 
 // Settings are a user's git settings for one project.
 type Settings struct {
+	// Paths are what the settings make the user's own git run or obey.
+	Paths workspace.GitPaths
+
 	entries []entry
 	files   []toolchain.HomeFile // those that settings name
 	lfs     []entry              // the commands of the LFS filter, wherever they are set
@@ -49,8 +53,11 @@ func unreadable(err error) *Settings {
 
 // choose picks the settings to lend. The repository's own need no lending, since tasks see them.
 func (r *Reader) choose(entries []entry, watch *tree.Watch) *Settings {
-	s := &Settings{}
+	s := &Settings{Paths: workspace.GitPaths{Settings: r.sources(entries)}}
 	for _, e := range entries {
+		if e.key == "core.hookspath" && r.Place.Repo.Top != "" {
+			s.Paths.Hooks = r.resolve(r.top(), e.value)
+		}
 		if e.lent() && !r.inRepository(e) {
 			s.entries = append(s.entries, e)
 		}

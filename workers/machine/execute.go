@@ -45,6 +45,7 @@ type execution struct {
 	denied   func([]events.Denial)
 	view     sandbox.View // of its last process
 	seenRoot string       // where that saw the project, if not at its own path
+	refusals refusalList
 	end      events.Finished
 }
 
@@ -85,7 +86,9 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, de
 
 	x.end.Reason = redact.String(x.end.Reason, secrets)
 	if x.project != nil {
-		x.end.Denials = x.scene().Explain(&x.end, string(tails[output.Stderr])+"\n"+string(tails[output.Stdout]))
+		scene := x.scene()
+		scene.Refusals = x.refusals.all()
+		x.end.Denials = scene.Explain(&x.end, string(tails[output.Stderr])+"\n"+string(tails[output.Stdout]))
 	}
 	return x.end
 }
@@ -244,7 +247,7 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 		cmd.Network, cmd.HostPorts = proxy, proxy.HostPorts()
 	}
 	hosts := x.watchHosts(proxy)
-	result, err := x.Pool.Run(ctx, st.view, cmd)
+	result, err := x.runGuarded(ctx, &st, cmd)
 	x.end.Hosts = append(x.end.Hosts, hosts()...)
 	if err != nil {
 		return 0, err

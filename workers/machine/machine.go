@@ -57,6 +57,7 @@ type Machine struct {
 	loading    singleflight.Group
 	checkouts  workspace.Checkouts
 	readers    keyedLocks
+	overlaps   overlaps
 	readings   *semaphore.Weighted
 	registries egress.Registries
 	sentries   tree.Sentries

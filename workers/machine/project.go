@@ -45,6 +45,9 @@ type project struct {
 	gitSettings   *gitconfig.Reader
 	registrySetup *egress.SetupReader
 
+	protectionCache protectionCache
+	openingCache    openingCache
+
 	evaluating sync.Mutex
 	evaluated  *runner.Config
 	tasks      atomic.Pointer[taskView]
@@ -246,6 +249,9 @@ func (p *project) describe(config *runner.Config, evaluated bool) *wire.ProjectC
 	out := &wire.ProjectConfig{
 		Project: p.Project, Root: p.Root, Digest: p.digest, Mode: p.mode,
 		Catalog: config.Catalog, Evaluated: evaluated, Missing: map[string][]string{},
+	}
+	if p.Repo.Top != p.Root {
+		out.RepoAbove = p.Repo.Top
 	}
 	for _, f := range p.allFiles() {
 		if f.Role == events.RoleData {

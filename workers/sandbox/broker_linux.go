@@ -263,6 +263,9 @@ func (c *caller) link(from, to pathArgument, flags int) error {
 	if err != nil {
 		return err
 	}
+	if stampAt(old.fd, "").mount != stampAt(where.folder, "").mount {
+		return errPass // It is no refusal of ours, and programs copy the file instead.
+	}
 	return c.make(kindOf(old.kind()), where, func() error {
 		return unix.Linkat(c.descriptors, strconv.Itoa(old.fd), where.folder, where.name, unix.AT_SYMLINK_FOLLOW)
 	}, c.sentry.doubtful(Modify, old.path)...)
