@@ -135,3 +135,23 @@ func TestAnUntrackedFileMakesTheRecordDirty(t *testing.T) {
 		}
 	}
 }
+
+func TestATeamServerLearnsOfAnUntrackedFile(t *testing.T) {
+	c := newCrew(t, files{"justfile": recipes("dirty:\n@printenv RUNCLERK_GIT_DIRTY")})
+	c.commit()
+	c.worker("one")
+	c.bob.trust()
+	// An agent's server lives on between calls, and so keeps git's answer.
+	a := c.alice.agent()
+	for _, step := range []struct {
+		write files
+		dirty string
+	}{
+		{nil, "false"}, {nil, "false"}, {files{"new/f.txt": "ok"}, "true"},
+		{files{"../home/.config/git/ignore": "f.txt\n"}, "false"}, {files{"../home/.config/git/ignore": ""}, "true"},
+	} {
+		c.write(step.write)
+		a.wantStdout(step.dirty+"\n", "run_task", args{"task": "dirty"})
+	}
+	c.alice.prints("true\n", "dirty")
+}

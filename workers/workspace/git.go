@@ -44,10 +44,7 @@ func (g *GitState) Get(ctx context.Context) events.Git {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	settings := ""
-	if g.Settings != nil {
-		settings = g.Settings()
-	}
+	settings := g.Settings()
 	if g.meta != nil && settings == g.settings && g.meta.Unchanged() && g.holds(ctx) {
 		return g.state
 	}

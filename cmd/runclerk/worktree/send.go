@@ -23,6 +23,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/policy"
+	"github.com/runclerk/runclerk/workers/gitconfig"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
@@ -31,8 +32,9 @@ import (
 type Trees struct {
 	Dir datadir.Dir
 
-	mu    sync.Mutex // one scan or merge at a time
-	trees map[string]*sent
+	mu       sync.Mutex // one scan or merge at a time
+	trees    map[string]*sent
+	sentries tree.Sentries
 }
 
 // A sent is what is remembered of a working tree.
@@ -121,7 +123,9 @@ func (t *Trees) tree(p project) *sent {
 	} else if known.git == nil || known.git.Repo != p.Repo {
 		top := p
 		top.Root = p.Repo.Top
-		known.git = &workspace.GitState{Repo: p.Repo, Git: top.git}
+		// The git that it runs has this process's environment.
+		settings := &gitconfig.Reader{Env: wire.Travelling(os.LookupEnv), Place: p.Place, Program: func() string { return "git" }}
+		known.git = &workspace.GitState{Repo: p.Repo, Git: top.git, Settings: settings.Digest, Sentries: &t.sentries}
 	}
 	return known
 }
