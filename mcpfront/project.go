@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -16,7 +18,7 @@ import (
 )
 
 type listArgs struct {
-	Filter   string `json:"filter,omitempty" jsonschema:"Only the recipes of this group."`
+	Filter   string `json:"filter,omitempty" jsonschema:"Only the recipes of this group; * and ? are wildcards."`
 	Justfile string `json:"justfile,omitempty" jsonschema:"List this justfile's project, not the session's."`
 	projectArg
 }
@@ -43,7 +45,9 @@ func (c *call) list(ctx context.Context, args listArgs) (_ *mcp.CallToolResult, 
 		Next     string        `json:"next,omitempty"`
 	}{Recipes: listing.Tasks, Trusted: listing.Trusted, Problems: listing.Problems}
 	if args.Filter != "" {
-		result.Recipes = slices.DeleteFunc(slices.Clone(listing.Tasks), func(r wire.Recipe) bool { return !slices.Contains(r.Groups, args.Filter) })
+		if result.Recipes, err = inGroups(listing.Tasks, args.Filter); err != nil {
+			return nil, err
+		}
 	}
 	if len(listing.Tasks) == 0 && len(listing.Problems) == 0 {
 		result.Next = "tell the user that " + wire.NoOpenTasks
@@ -51,6 +55,20 @@ func (c *call) list(ctx context.Context, args listArgs) (_ *mcp.CallToolResult, 
 		result.Next = "nothing can run until the user runs, in their own terminal: " + listing.TrustCommand(source)
 	}
 	return c.jsonResult(result)
+}
+
+// inGroups returns the recipes with a group that a pattern matches. In it, * is any text and ? any one character.
+func inGroups(recipes []wire.Recipe, pattern string) ([]wire.Recipe, error) {
+	const maxBytes = 1024
+	if len(pattern) > maxBytes {
+		return nil, wire.Errorf(wire.InvalidRequest, "filter may have at most %d bytes: give a group's name", maxBytes)
+	}
+	wildcards := strings.NewReplacer(`\\`, `\\`, `\*`, `.*`, `\?`, `.`)
+	group, err := regexp.Compile(`^(?s)` + wildcards.Replace(regexp.QuoteMeta(pattern)) + `$`)
+	if err != nil {
+		return nil, wire.Errorf(wire.InvalidRequest, "filter cannot be used: %v", err)
+	}
+	return slices.DeleteFunc(slices.Clone(recipes), func(r wire.Recipe) bool { return !slices.ContainsFunc(r.Groups, group.MatchString) }), nil
 }
 
 func (c *call) info(ctx context.Context, args projectArg) (*mcp.CallToolResult, error) {
