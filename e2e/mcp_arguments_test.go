@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -121,6 +122,21 @@ func TestArgumentsStayTextOnATeamServer(t *testing.T) {
 	c.worker("one")
 	c.bob.trust()
 	wantArgumentsToStayText(t, c.alice.world)
+}
+
+func TestArgumentsAreCheckedAgainAtTheStart(t *testing.T) {
+	w := trustedWorld(t, files{
+		".gitignore": "raw\n",
+		"justfile":   "[confirm]\n" + recipes("say a:\n@echo {{ if path_exists('raw') == 'true' { a } else { quote(a) } }}"),
+	})
+	w.commit()
+	id := w.detach("say", "a; touch MARK")
+	w.write(files{"raw": ""})
+	w.must("approve", "--yes", id)
+	contains(t, w.await(id, events.Rejected).Reason, "outside any quotes")
+	if w.exists("MARK") {
+		t.Error("the value ran")
+	}
 }
 
 func TestStarterRecipesTakeAnyWords(t *testing.T) {

@@ -120,7 +120,7 @@ func (x *execution) conclude(err, halted, storeErr error) {
 		end.Status, end.Reason = events.Cancelled, halted.Error()
 	case halted != nil:
 		end.Status = events.Cancelled
-	case wire.Is(err, wire.Untrusted):
+	case wire.Is(err, wire.Untrusted), wire.Is(err, wire.UnsafeArgument):
 		end.Status, end.Reason = events.Rejected, err.Error()
 	case err != nil:
 		end.Status, end.Reason = events.Errored, err.Error()
@@ -146,6 +146,10 @@ func (x *execution) prepare(ctx context.Context, m *Machine) (err error) {
 		return wire.Errorf(wire.Untrusted, "%s has become another project since it was asked for, so nothing was run: ask again", req.Dir)
 	}
 	if err := x.installMissing(ctx); err != nil {
+		return err
+	}
+	// A template can read files that have changed since the arguments were admitted.
+	if err := x.checkArguments(ctx, x.config, req, x.Inputs); err != nil {
 		return err
 	}
 	if x.secrets, err = m.Secrets.Values(x.Project, req.Grants.Secrets); err != nil {
