@@ -62,7 +62,8 @@ func (p *Project) collect(ctx context.Context, old Old, pinned Pins) error {
 		return err
 	}
 	p.forget(dead)
-	for _, seq := range slices.Sorted(maps.Keys(dead)) {
+	// The newest go first, since only then does JetStream shrink a block's file as it empties.
+	for _, seq := range slices.Backward(slices.Sorted(maps.Keys(dead))) {
 		if err := p.delete(ctx, p.packs[seq]); err != nil {
 			return err
 		}

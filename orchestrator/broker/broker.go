@@ -51,6 +51,8 @@ func Start(config Config) (*Broker, error) {
 	opts := &server.Options{
 		ServerName: "runclerk", DontListen: true, NoSigs: true, DisableJetStreamBanner: true,
 		JetStream: true, StoreDir: config.StoreDir, SyncAlways: !config.Unsynced,
+		// This is also how soon the last of a deleted snapshot leaves the disk. The default is two minutes.
+		SyncInterval: 10 * time.Second,
 		// runclerk watches the disk itself. The default is a share of what was free at the start.
 		JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 1 << 20,
 		MaxPayload: wire.MaxMessageBytes + 4<<10, MaxPending: 8 * wire.MaxMessageBytes,
