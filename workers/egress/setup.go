@@ -27,7 +27,8 @@ type Setup struct {
 
 // A SetupReader keeps one user's [Setup], and reads it again when a file changes. It is safe for concurrent use.
 type SetupReader struct {
-	Env wire.Env // the user's travelling variables
+	Env     wire.Env // the user's travelling variables
+	Project string   // the project's folder
 
 	mu    sync.Mutex
 	watch *tree.Watch
@@ -40,7 +41,9 @@ func (r *SetupReader) Get() Setup {
 	defer r.mu.Unlock()
 	if r.watch == nil || !r.watch.Unchanged() {
 		r.watch = new(tree.Watch)
-		r.setup = readSetup(&query{env: r.Env, watch: r.watch})
+		q := &query{env: r.Env, watch: r.watch}
+		r.setup = readSetup(q)
+		r.setup.Files = append(r.setup.Files, filesAbove(q, r.Project)...)
 	}
 	return r.setup
 }
@@ -97,6 +100,25 @@ func readSetup(q *query) Setup {
 		setup.Files = append(setup.Files, toolchain.HomeFile{Name: f.name, Content: f.read(q)})
 	}
 	return setup
+}
+
+// filesAbove returns the settings in the folders between the home and a project. cargo and yarn read
+// those, and people keep an employer's there.
+func filesAbove(q *query, project string) []toolchain.HomeFile {
+	var files []toolchain.HomeFile
+	home := tree.Real(q.env["HOME"])
+	for dir := filepath.Dir(project); filepath.IsAbs(home) && dir != home && tree.Within(home, dir); dir = filepath.Dir(dir) {
+		for _, f := range []settingsFile{
+			{".cargo/config.toml", []string{dir + "/.cargo/config", dir + "/.cargo/config.toml"}, cleanCargoConfig},
+			{".yarnrc", []string{dir + "/.yarnrc"}, cleanYarnrc},
+			{".yarnrc.yml", []string{dir + "/.yarnrc.yml"}, cleanYarnYAML},
+		} {
+			if content := f.read(q); content != nil {
+				files = append(files, toolchain.HomeFile{Name: filepath.Join(".", strings.TrimPrefix(dir, home), f.name), Content: content})
+			}
+		}
+	}
+	return files
 }
 
 // unreadableFile is neither TOML, YAML nor INI. It stops a tool as the user's own file does, where

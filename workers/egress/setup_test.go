@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/egress"
 )
@@ -78,6 +79,17 @@ func TestSetupHasVariablesOnlyWhereTheUserDoes(t *testing.T) {
 	}}).Get().Env
 	want := wire.Env{"GOPRIVATE": "corp.test/*", "GOSUMDB": "sum.test+key https://sums.test", "UV_INDEX": "a=https://one.test b=https://two.test"}
 	if !maps.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestSetupHasTheFilesAboveAProject(t *testing.T) {
+	t.Parallel()
+	home := tree.Real(t.TempDir())
+	const scope = "\"@corp:registry\" \"https://yarn.test/\"\n"
+	fixture.Write(t, home, fixture.Files{"work/.yarnrc": scope + "password hunter2\n", "work/team/app/.yarnrc": scope, "other/.yarnrc": scope})
+	got := lentFiles(&egress.SetupReader{Env: wire.Env{"HOME": home}, Project: home + "/work/team/app"})
+	if !maps.Equal(got, fixture.Files{"work/.yarnrc": scope}) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -119,7 +119,7 @@ func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error
 func (m *Machine) newProject(place workspace.Place, env wire.Env, watch *tree.Watch) (*project, error) {
 	p := &project{Machine: m, Place: place, id: events.NewID(), env: env, watch: watch}
 	p.home = filepath.Join(m.Caches.Dir(place.Project), "home")
-	p.registrySetup = &egress.SetupReader{Env: env}
+	p.registrySetup = &egress.SetupReader{Env: env, Project: place.Root}
 	p.watchGit()
 	if err := errors.Join(os.MkdirAll(p.home, 0o700), os.MkdirAll(p.host().Scratch, 0o700)); err != nil {
 		return nil, err
