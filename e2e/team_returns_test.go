@@ -121,6 +121,16 @@ func TestTeamHoldsBackWhatTheUsersToolsWouldRun(t *testing.T) {
 	}
 }
 
+func TestTeamGivesEachActorAHome(t *testing.T) {
+	c := returning(t, files{})
+	c.alice.does("echo alice > ~/seen")
+	c.bob.sees("cat ~/seen 2>/dev/null || echo nothing; echo bob > ~/seen", "nothing\n")
+	c.alice.sees("cat ~/seen", "alice\n")
+	if got := c.bob.must("rerun", c.alice.show("last").ID); got != "bob\n" {
+		t.Errorf("a rerun by bob read %q", got)
+	}
+}
+
 func TestTeamKeepsNothingInACheckoutButIgnoredProducts(t *testing.T) {
 	c := returning(t, files{"justfile": "set dotenv-load\n", ".gitignore": "dist/\n.env\n", "gen.txt": "text\n"})
 	c.alice.does("chmod a-w gen.txt; mkdir dist; echo old > dist/app.js")

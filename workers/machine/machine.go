@@ -56,6 +56,7 @@ type Machine struct {
 	projects   *lru.Cache[string, *project] // by source
 	loading    singleflight.Group
 	checkouts  workspace.Checkouts
+	homes      workspace.Homes
 	readers    keyedLocks
 	overlaps   overlaps
 	readings   *semaphore.Weighted
@@ -71,6 +72,7 @@ func New(config Config) (*Machine, error) {
 	projects, err := lru.NewWithEvict(maxProjects, func(_ string, p *project) { go p.git.Close() })
 	return &Machine{
 		Config: config, projects: projects, readings: semaphore.NewWeighted(maxReadings), checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts"), OnServer: !config.Remote},
+		homes:      workspace.Homes{Caches: config.Caches},
 		registries: egress.Registries{Written: config.Written.Holds},
 	}, err
 }

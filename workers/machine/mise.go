@@ -109,7 +109,7 @@ func (m *Machine) miseCommands(ctx context.Context, env wire.Env, hidden bool) (
 	if err := os.MkdirAll(root, 0o700); err != nil {
 		return wire.MiseCommands{}, err
 	}
-	p, err := m.newProject(workspace.Place{Root: root, Project: root}, env, new(tree.Watch))
+	p, err := m.newProject(workspace.Place{Root: root, Project: root}, wire.Source{Env: env}, new(tree.Watch))
 	if err != nil {
 		return wire.MiseCommands{}, err
 	}

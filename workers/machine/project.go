@@ -33,6 +33,7 @@ type project struct {
 	workspace.Place
 	id     string
 	env    wire.Env
+	caches string // holds the private home and the runners' state
 	home   string // the private one
 	watch  *tree.Watch
 	git    *workspace.GitState
@@ -98,7 +99,7 @@ func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error
 	if err != nil {
 		return nil, err
 	}
-	p, err := m.newProject(place, source.Env, watch)
+	p, err := m.newProject(place, source, watch)
 	if err != nil {
 		return nil, err
 	}
@@ -116,10 +117,14 @@ func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error
 	return p, nil
 }
 
-func (m *Machine) newProject(place workspace.Place, env wire.Env, watch *tree.Watch) (*project, error) {
-	p := &project{Machine: m, Place: place, id: events.NewID(), env: env, watch: watch}
-	p.home = filepath.Join(m.Caches.Dir(place.Project), "home")
-	p.registrySetup = &egress.SetupReader{Env: env, Project: place.Root}
+func (m *Machine) newProject(place workspace.Place, source wire.Source, watch *tree.Watch) (*project, error) {
+	p := &project{Machine: m, Place: place, id: events.NewID(), env: source.Env, watch: watch}
+	p.caches = m.Caches.Dir(place.Project)
+	if source.Project != "" { // What one actor's tasks write must not steer another's.
+		p.caches = m.Caches.ActorDir(source.Project, source.Actor)
+	}
+	p.home = filepath.Join(p.caches, "home")
+	p.registrySetup = &egress.SetupReader{Env: source.Env, Project: place.Root}
 	p.watchGit()
 	if err := errors.Join(os.MkdirAll(p.home, 0o700), os.MkdirAll(p.host().Scratch, 0o700)); err != nil {
 		return nil, err

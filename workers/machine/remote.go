@@ -71,6 +71,8 @@ func reading[T any](ctx context.Context, m *Machine, source *wire.Source, answer
 		return none, err
 	}
 	defer m.checkouts.Return(checkout)
+	m.homes.Use(source.Project, source.Actor)
+	defer m.homes.Release(source.Project, source.Actor)
 	return answer()
 }
 
@@ -106,6 +108,9 @@ func (x *execution) arrive(ctx context.Context, m *Machine) (err error) {
 		}
 	}
 	x.Inputs.Source, x.checkout, err = m.checkout(ctx, x.Inputs.Source, len(req.Grants.Secrets) > 0)
+	if err == nil {
+		m.homes.Use(x.Inputs.Source.Project, x.Inputs.Source.Actor)
+	}
 	return err
 }
 
@@ -152,6 +157,7 @@ func (x *execution) depart(ctx context.Context, m *Machine) {
 	if x.checkout == nil {
 		return
 	}
+	defer m.homes.Release(x.Inputs.Source.Project, x.Inputs.Source.Actor)
 	switch {
 	case x.Requested.Kind != events.KindTask || len(x.secrets) > 0 || x.end.Status == events.Rejected:
 		m.checkouts.Return(x.checkout)

@@ -46,7 +46,7 @@ const (
 func (p *project) stage(call runner.Call, s setting) (stage, error) {
 	tools := p.toolchains()
 	st := stage{env: maps.Clone(tools.Env), dir: p.Root, view: sandbox.View{
-		Level: s.level, Owner: p.Project + s.private, Hide: []string{p.DataDir}, Ports: s.grants.Listen,
+		Level: s.level, Owner: p.caches + s.private, Hide: []string{p.DataDir}, Ports: s.grants.Listen,
 		Pins: slices.Concat(call.Pins, p.ownPins()), Limits: s.grants.Limits,
 	}}
 	st.view.Limits.TimeoutMS, st.view.Limits.OutputBytes = 0, 0
@@ -169,7 +169,7 @@ func (st *stage) command(argv []string) sandbox.Command {
 }
 
 func (p *project) host() runner.Host {
-	host := runner.Host{Root: p.Root, Env: p.env, Scratch: filepath.Join(p.Caches.Dir(p.Project), "runner"), Exec: p.ask}
+	host := runner.Host{Root: p.Root, Env: p.env, Scratch: filepath.Join(p.caches, "runner"), Exec: p.ask}
 	if tree.Within(p.checkouts.Dir, p.Root) && p.Level == events.SandboxFull {
 		host.TaskRoot = filepath.Join(workspaceFolder, filepath.Base(p.Root))
 	}

@@ -1,0 +1,81 @@
+package workspace
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/runclerk/runclerk/events/panics"
+	"github.com/runclerk/runclerk/events/tree"
+)
+
+// ActorDir returns the folder of one actor in a project of a team server. It lies in the project's
+// own, so that clearing or measuring that covers every actor.
+func (c Caches) ActorDir(project, actor string) string {
+	return filepath.Join(c.Dir(project), actorPrefix+tree.Sum([]byte(actor))[:24])
+}
+
+const (
+	actorPrefix = "actor-"
+	maxHomes    = 64
+	homeAge     = 30 * 24 * time.Hour
+)
+
+// Homes bounds the actors' folders of a worker. It keeps those in use, and the most recently used
+// of the last month. A folder's time says when that was.
+type Homes struct {
+	Caches Caches
+
+	mu    sync.Mutex
+	users map[string]int // by folder
+}
+
+// Use keeps an actor's folder until Release is called. Making a new one deletes the stale ones.
+func (h *Homes) Use(project, actor string) {
+	dir, now := h.Caches.ActorDir(project, actor), time.Now()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.users == nil {
+		h.users = map[string]int{}
+	}
+	h.users[dir]++
+	if os.Chtimes(dir, now, now) != nil {
+		_ = os.MkdirAll(dir, 0o700) // Making the home in it fails too, and says why.
+		h.removeStale(now)
+	}
+}
+
+// Release undoes one Use.
+func (h *Homes) Release(project, actor string) {
+	dir := h.Caches.ActorDir(project, actor)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.users[dir]--
+	if h.users[dir] == 0 {
+		delete(h.users, dir)
+	}
+}
+
+// removeStale renames a folder before deleting it, since that takes long and its actor may return.
+// One that is not deleted in the end is found again by its name.
+func (h *Homes) removeStale(now time.Time) {
+	used := map[string]time.Time{}
+	names, _ := fs.Glob(os.DirFS(string(h.Caches)), "*/"+actorPrefix+"*") // The pattern is well formed.
+	var dirs []string
+	for _, name := range names {
+		dir := filepath.Join(string(h.Caches), name)
+		if info, err := os.Stat(dir); err == nil {
+			dirs, used[dir] = append(dirs, dir), info.ModTime()
+		}
+	}
+	slices.SortFunc(dirs, func(a, b string) int { return used[b].Compare(used[a]) })
+	for i, dir := range dirs {
+		stale := i >= maxHomes || now.Sub(used[dir]) > homeAge || filepath.Ext(dir) != ""
+		if renamed := dir + ".old"; stale && h.users[dir] == 0 && os.Rename(dir, renamed) == nil {
+			panics.Go("deleting a stale home", func() { _ = Remove(renamed) })
+		}
+	}
+}
