@@ -52,6 +52,9 @@ func (h *hand) act(dir string, least int, actions ...string) {
 		case action == "compress":
 			must(0, os.Remove(oldFile))
 			h.put(dir, "fzip of "+files[old][1:], 0o644)
+		case action == "hide":
+			must(0, errors.Join(os.Remove(oldFile), os.RemoveAll(filepath.Join(dir, "o"))))
+			must(0, os.WriteFile(filepath.Join(dir, "o"), []byte("zip of "+files[old][1:]), 0o644))
 		case link:
 		case action == "edit":
 			must(0, os.WriteFile(oldFile, []byte(content[1:]), 0))
@@ -131,7 +134,7 @@ func newStory(l lab) story {
 	s.from = home.Root
 
 	work := l.copyOf(s.from)
-	h.act(work.Path, 2, "move", "move", "compress", "remove", "edit", "chmod", "create", "link")
+	h.act(work.Path, 2, "move", "hide", "compress", "move", "remove", "edit", "chmod", "create", "link")
 	s.incomplete = len(must(work.Rescan(l.Context(), ignoring(work.Path, new(int))))) > 0
 	must(0, work.Send(l.Context(), l.server))
 	s.to, s.theirs, s.result = work.Root, read(work.Path), read(l.copyOf(work.Root).Path)

@@ -135,11 +135,13 @@ func TestARenameInCaseRemovesTheOldNameFirst(t *testing.T) {
 	sh(t, dir, "mv readme README")
 	to := blobs.add(t, dir)
 	sh(t, dir, "ln README readme")
+	linked := true
 	options := snapshot.MergeOptions{Backup: t.TempDir()}.Watching(func(string) error {
-		if _, err := os.Lstat(filepath.Join(dir, "readme")); err != nil && len(read(dir)) > 2 { // The staging folder has two files.
-			return os.Remove(filepath.Join(dir, "README"))
+		if _, err := os.Lstat(filepath.Join(dir, "readme")); err == nil || !linked {
+			return nil
 		}
-		return nil
+		linked = false // Removing one name has removed the other.
+		return os.Remove(filepath.Join(dir, "README"))
 	})
 	must(snapshot.Merge(t.Context(), blobs, from, to, dir, options))
 	if got := read(dir); !maps.Equal(got, model{"README": "ftext\n"}) {
