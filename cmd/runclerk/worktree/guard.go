@@ -48,8 +48,10 @@ func newGuard(ctx context.Context, p project, files *snapshot.Tree, config, gran
 			}
 		}
 	}
-	if p.Repo.Top != "" {
-		g.addGitIncludes(ctx, p)
+	for _, file := range p.gitSettings().Get().Paths.Settings { // They can name programs too.
+		if target, inside := g.follow(file); inside {
+			g.rules.Extra = append(g.rules.Extra, target)
+		}
 	}
 	links := slices.Concat(files.Symlinks(), g.linksInSettings("."))
 	for dir, up := g.root, ".."; p.Repo.Top != "" && dir != p.Repo.Top; dir, up = filepath.Dir(dir), up+"/.." {
@@ -115,20 +117,6 @@ func (g *guard) addHooks(ctx context.Context, p project, dir string) error {
 		}
 	}
 	return nil
-}
-
-// addGitIncludes protects the files that the repository's config includes, which can name programs too.
-func (g *guard) addGitIncludes(ctx context.Context, p project) {
-	out, _ := p.git(ctx, ".", "config", "--local", "-z", "--type=path", "--get-regexp", `^include(if\..*)?\.path$`) // It fails if there are none.
-	for entry := range strings.SplitSeq(string(out), "\x00") {
-		_, file, found := strings.Cut(entry, "\n")
-		if !filepath.IsAbs(file) {
-			file = p.Repo.Common + "/" + file
-		}
-		if target, inside := g.follow(file); found && inside {
-			g.rules.Extra = append(g.rules.Extra, target)
-		}
-	}
 }
 
 // settingsDepth is how far into a folder of settings an ignored symlink is looked for. Some of

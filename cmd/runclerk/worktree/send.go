@@ -124,8 +124,7 @@ func (t *Trees) tree(p project) *sent {
 		top := p
 		top.Root = p.Repo.Top
 		// The git that it runs has this process's environment.
-		settings := &gitconfig.Reader{Env: wire.Travelling(os.LookupEnv), Place: p.Place, Program: func() string { return "git" }}
-		known.git = &workspace.GitState{Repo: p.Repo, Git: top.git, Settings: settings.Digest, Sentries: &t.sentries}
+		known.git = &workspace.GitState{Repo: p.Repo, Git: top.git, Settings: p.gitSettings().Digest, Sentries: &t.sentries}
 	}
 	return known
 }
@@ -194,6 +193,10 @@ func (p project) git(ctx context.Context, dir string, args ...string) ([]byte, e
 		return nil, fmt.Errorf("git is needed to tell which files of %s to send: %w %s", p.Root, err, bytes.TrimSpace(stderr.Bytes()))
 	}
 	return out, nil
+}
+
+func (p project) gitSettings() *gitconfig.Reader {
+	return &gitconfig.Reader{Env: wire.Travelling(os.LookupEnv), Place: p.Place, Program: func() string { return "git" }}
 }
 
 func (p project) gitState(ctx context.Context, watched *workspace.GitState) events.Git {
