@@ -104,11 +104,28 @@ func attempt[Req, Resp any](ctx context.Context, c *Client, peer wire.Peer, op w
 	if !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, wire.ErrSilent) && peer.Conn.IsConnected() {
 		return resp, err
 	}
+	if errors.Is(err, nats.ErrNoResponders) {
+		if err := checkProtocol(ctx, peer); err != nil {
+			return resp, err
+		}
+	}
 	if single {
 		return resp, wire.Errorf(wire.Unavailable, "runclerk does not answer (%v): `runclerk status` says how it stands", err)
 	}
 	peer.Conn.Close() // The next dial tries another node, in case this one is cut off from the rest.
 	return resp, wire.Errorf(wire.Unavailable, "the team server has no leader: it is restarting, or its cluster has lost its quorum")
+}
+
+// checkProtocol tells a server that does not know a request from one that is not there.
+func checkProtocol(ctx context.Context, peer wire.Peer) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	hello, err := wire.OpHello.Call(ctx, peer, wire.None{})
+	if err == nil && hello.Build.Protocol != wire.Protocol {
+		return wire.Errorf(wire.Conflict, "the server is runclerk %s (protocol %d), and does not know this request of protocol %d: upgrade whichever is older",
+			wire.Clip(hello.Build.Version, 100), hello.Build.Protocol, wire.Protocol)
+	}
+	return nil
 }
 
 type contextKey struct{}

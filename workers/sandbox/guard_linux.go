@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/protected"
 	"github.com/runclerk/runclerk/events/tree"
 )
@@ -118,13 +119,13 @@ func (h *helper) answerQuestions() {
 		var verdict Verdict
 		var done func()
 		if judge := h.judge.Load(); judge != nil && *judge != nil {
-			verdict, done = (*judge)(changes)
+			panics.Log("judging a change", func() { verdict, done = (*judge)(changes) }) // After a panic it is refused.
 		}
 		if h.questions.send(verdict) == nil {
 			_, _ = h.questions.receive(new(bool)) // If the helper has gone, the next receive says so.
 		}
 		if done != nil {
-			done()
+			panics.Log("judging a change", done)
 		}
 	}
 }
