@@ -51,6 +51,7 @@ func TestFilesThatTheUsersToolsRunAreProtected(t *testing.T) {
 			`echo x >> alias`:                      "alias",
 			`echo x >> web/.zed/tasks.json`:        "web/.zed/tasks.json",
 			`git init -q web`:                      "web/.git",
+			`echo ref: refs/x > web/HEAD`:          "web/HEAD",
 			`ln -s web .github`:                    ".github",
 			`git config a.b c`:                     ".git/config.lock",
 			`rm justfile`:                          "justfile",
@@ -62,6 +63,10 @@ func TestFilesThatTheUsersToolsRunAreProtected(t *testing.T) {
 		w.git("config", "--unset", "core.hooksPath")
 		w.write(files{"../home/.gitconfig": "[core]\nhooksPath = from-home\n"})
 		s.refuses(`mkdir from-home`, "from-home")
+
+		check(t, os.Symlink(w.path("."), w.path("../other-way")))
+		w.git("config", "core.hooksPath", w.path("../other-way/linked"))
+		s.refuses(`mkdir linked`, "linked")
 
 		const script = `mkdir .vscode; echo x > .vscode/tasks.json`
 		s.policy("%s", s.try(script).Denials[0].Grant)

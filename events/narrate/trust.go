@@ -112,7 +112,7 @@ func confinement(level events.Level) Line {
 	case events.SandboxOff:
 		return Line{Text: "the sandbox is off. A task can do all that you can, whatever its grants.", Warning: true}
 	}
-	return Line{Text: "A task can write the project, but not .git or the files above. It cannot read your home."}
+	return Line{Text: "A task can write the project, but not .git, the files above, hooks, or the settings of editors and agents. It cannot read your home."}
 }
 
 // Granted returns [Grants] on one line.

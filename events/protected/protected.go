@@ -12,6 +12,10 @@ import (
 	"strings"
 )
 
+// RepositoryMark is the file that makes git take any folder for a repository, and obey the config
+// beside it. It counts only in capitals, since "head" is a common name.
+const RepositoryMark = "HEAD"
+
 // Rules adapt the list to one project. The zero Rules are the list alone.
 type Rules struct {
 	// Extra are protected as well, with all below them. See [HookPaths].
@@ -35,6 +39,9 @@ func (r Rules) Find(file string) (entry string, found bool) {
 			return path.Join(names[:end]...), true
 		}
 		inPackage = inPackage || slices.Contains(packageFolders, folded[end-1])
+	}
+	if !inPackage && names[len(names)-1] == RepositoryMark {
+		return file, true
 	}
 	return "", false
 }

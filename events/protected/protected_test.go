@@ -23,6 +23,8 @@ func TestFind(t *testing.T) {
 		".idea/modules.xml":                 "",
 		".zed/tasks.json":                   "",
 		".github/workflows/ci.yml":          "",
+		"lib/HEAD":                          "lib/HEAD",
+		"lib/head":                          "",
 		".gitignore":                        "",
 		"hooks/use.js":                      "",
 		"tools/hooks.go":                    "",

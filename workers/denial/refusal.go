@@ -35,7 +35,7 @@ func (s Scene) refusal(r Refusal) finding {
 	case Trusted:
 		f.Why = "it defines tasks, so it stays as it was trusted; change it outside a task"
 		if s.Requested.Grants.GitWrite {
-			f.Why += ", and if git was to change it, see `git status` for what git did change"
+			f.Why += ". If git tried to, it changed only the other files: see `git status`"
 		}
 	case Awaited:
 		f.Why = "just or mise loads it, and another task of the project was running; run this one alone"

@@ -145,7 +145,8 @@ func (g *guard) otherRefusal(ctx context.Context, change sandbox.Change) denial.
 // exempt reports whether a task may have a protected name after all. Builds clone repositories and
 // unpack other people's projects into ignored folders, which nobody opens as a project.
 func (g *guard) exempt(ctx context.Context, entry string) bool {
-	if filepath.Base(entry) == ".git" && g.setting.grants.GitWrite {
+	name := filepath.Base(entry)
+	if g.setting.grants.GitWrite && (name == ".git" || name == protected.RepositoryMark) {
 		return true
 	}
 	// The folder that would be opened, which for .github/hooks is the one above .github.

@@ -39,7 +39,11 @@ func FindProtections(place Place, git GitPaths) *Protections {
 	named := slices.Clone(git.Settings)
 	if git.Hooks != "" {
 		for _, hooks := range protected.HookPaths(relative(place.Root, git.Hooks)) {
-			named = append(named, filepath.Join(place.Root, hooks))
+			path := filepath.Join(place.Root, hooks)
+			named = append(named, path)
+			if !p.inside(path) {
+				p.add(path) // It may lead back into the project.
+			}
 		}
 	}
 	for _, path := range named {
