@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"runtime"
@@ -17,7 +18,7 @@ import (
 // lockOf returns a lock file that gives version 1.2.5 the checksum and the URL of a version.
 func (w *world) lockOf(version string) string {
 	download := httptest.NewRecorder()
-	w.publish(download, httptest.NewRequest("GET", "/"+version+".tar.gz", nil))
+	w.publish(download, httptest.NewRequest(http.MethodGet, "/"+version+".tar.gz", nil))
 	return fmt.Sprintf("[[tools.'http:hello']]\r\nversion = '1.2.5'\r\n[tools.'http:hello'.'platforms.linux-%s']\r\nchecksum = 'sha256:%x'\r\nurl = 'URL/%s.tar.gz'\r\n",
 		strings.Replace(runtime.GOARCH, "amd64", "x64", 1), sha256.Sum256(download.Body.Bytes()), version)
 }
