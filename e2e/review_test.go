@@ -21,9 +21,9 @@ func deployProject() files {
 }
 
 // review returns what a person reads of a request, and decides nothing.
-func (w *world) review(id string, flags ...string) string {
+func (w *world) review(id string) string {
 	w.t.Helper()
-	return w.fails("nobody answered", append([]string{"approve", id}, flags...)...).stdout
+	return w.fails("nobody answered", "approve", id).stdout
 }
 
 func lacks(t *testing.T, text string, parts ...string) {

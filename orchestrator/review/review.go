@@ -164,11 +164,12 @@ func (c Comparison) Read(ctx context.Context, reading wire.Reading) (wire.Page, 
 	var page wire.Page
 	at, size := reading.From, 0
 	for {
-		if at.File < 0 || at.File > len(changes) {
+		switch {
+		case at.File < 0 || at.File > len(changes):
 			return wire.Page{}, errNoPage
-		} else if at.File == len(changes) {
+		case at.File == len(changes):
 			return page, nil
-		} else if size >= pageBytes || len(page.Files) == pageFiles {
+		case size >= pageBytes || len(page.Files) == pageFiles:
 			page.Next = &at
 			return page, nil
 		}
