@@ -1,0 +1,50 @@
+package orchestrator
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/runclerk/runclerk/events/stream/streamtest"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
+)
+
+func TestAPanicFailsOneRequest(t *testing.T) {
+	state, err := schedule.New(0, nil, time.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
+	o, conn := &Orchestrator{state: state}, streamtest.Start(t).Conn()
+	conn.Opts.InboxPrefix = wire.Inbox(wire.Local)
+	const op wire.Op[string, string] = "echo"
+	ops := routes{}
+	route(ops, op, everyone, func(_ context.Context, _ caller, text string) (string, error) {
+		if text == "in the handler" {
+			panic("a bug")
+		}
+		return o.once("key", func() (string, error) {
+			if text == "in singleflight" {
+				panic("a bug")
+			}
+			return text, nil
+		})
+	})
+	peer := wire.Peer{Conn: conn, Prefix: wire.API(wire.Local)}
+	if _, err := conn.Subscribe(peer.Prefix+".*", func(msg *nats.Msg) { o.accept(t.Context(), msg, ops[string(op)]) }); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for _, where := range []string{"in the handler", "in singleflight"} {
+		if _, err := op.Call(ctx, peer, where); !wire.Is(err, wire.Internal) || !strings.Contains(err.Error(), "(a bug)") || strings.Contains(err.Error(), ".go") {
+			t.Errorf("%s: the caller is told %v", where, err)
+		}
+		if got, err := op.Call(ctx, peer, "next"); got != "next" {
+			t.Errorf("%s: the next request got %q, %v", where, got, err)
+		}
+	}
+}
