@@ -130,7 +130,7 @@ func (a *app) settle(ctx context.Context, view wire.View) error {
 	if view.Execution.Requested.Snapshot == "" {
 		return nil
 	}
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second one ends it at once.
 	err := a.client.Settle(ctx, &view)

@@ -126,9 +126,9 @@ const settingsDepth = 3
 // linksInSettings returns the symlinks among the protected files of a folder, which git may ignore.
 func (g *guard) linksInSettings(dir string) (links []string) {
 	// What cannot be read is no link that a tool could follow.
-	_ = fs.WalkDir(os.DirFS(filepath.Join(g.root, dir)), ".", func(name string, entry fs.DirEntry, err error) error {
+	_ = fs.WalkDir(os.DirFS(filepath.Join(g.root, dir)), ".", func(name string, entry fs.DirEntry, _ error) error {
 		switch {
-		case err != nil || name == ".":
+		case entry == nil || name == ".":
 		case entry.Type() == fs.ModeSymlink:
 			links = append(links, path.Join(dir, name))
 		case entry.IsDir() && (name == ".git" || strings.Count(name, "/") >= settingsDepth || !g.protects(name) && !g.rules.Leads(name)):
