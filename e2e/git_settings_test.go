@@ -116,8 +116,13 @@ func (w *world) lastGit() (last events.Git) {
 
 func TestAnUntrackedFileMakesTheRecordDirty(t *testing.T) {
 	w := newWorld(t, files{"justfile": recipes("test:\n@true")})
+	w.write(files{"../library/lib.txt": "library\n"})
+	w.in("../library").commit()
+	w.commit()
+	w.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", w.path("../library"), "library")
 	w.commit()
 	w.trust()
+	const failingFilter = "[core]\nexcludesFile = ~/other\n[filter \"broken\"]\nclean = false\nrequired\n"
 	for _, step := range []struct {
 		write files
 		dirty bool
@@ -127,6 +132,10 @@ func TestAnUntrackedFileMakesTheRecordDirty(t *testing.T) {
 		{files{"../home/.config/git/ignore": "f.txt\n"}, false},
 		{files{"../home/.gitconfig": "[core]\nexcludesFile = ~/other\n"}, true},
 		{files{"../home/other": "new/\n"}, false},
+		{files{"library/note": ""}, true},
+		{files{"../home/other": "new/\nnote\n"}, false},
+		// A tree that git cannot compare is not known to be clean.
+		{files{"../home/.gitconfig": failingFilter, "../home/.config/git/attributes": "* filter=broken\n", "library/lib.txt": "library\n"}, true},
 	} {
 		w.write(step.write)
 		w.must("run", "test")

@@ -40,7 +40,9 @@ func (p *project) gitIn(base string, mounts ...sandbox.Mount) tree.Git {
 		if git == "" {
 			return nil, wire.Errorf(wire.RunnerMissing, "git is not on PATH, and is needed to tell which files belong to %s: install it", p.Root)
 		}
-		call := runner.Call{Argv: append([]string{git, "-C", filepath.Join(base, dir), "-c", "core.fsmonitor=false"}, args...), Mounts: mounts}
+		// In the sandbox a submodule is as safe as its parent, whoever owns it.
+		argv := append([]string{git, "-C", filepath.Join(base, dir), "-c", "core.fsmonitor=false", "-c", "safe.directory=*"}, args...)
+		call := runner.Call{Argv: argv, Mounts: mounts}
 		if p.Repo.Top == "" {
 			// This is a snapshot. A worker's own ignore rules have no say in what goes back to its sender.
 			call.Env = wire.Env{"GIT_CONFIG_GLOBAL": os.DevNull, "XDG_CONFIG_HOME": os.DevNull}

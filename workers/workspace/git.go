@@ -78,6 +78,7 @@ func (g *GitState) refresh(ctx context.Context) bool {
 	g.state = first.Git
 	switch {
 	case err != nil:
+		g.state = unvouched(ctx, g.Git)
 		return false
 	case first.Commit == "" || first.staged:
 		g.holds = func(context.Context) bool { return true }

@@ -33,8 +33,20 @@ func onlyPaths(names ...string) []string {
 
 // GitStatus asks git, once, which commit a working tree is on and whether it is dirty.
 func GitStatus(ctx context.Context, git tree.Git) events.Git {
-	s, _ := askStatus(ctx, git, ".") // Where git cannot say, there is no state.
+	s, err := askStatus(ctx, git, ".")
+	if err != nil {
+		return unvouched(ctx, git)
+	}
 	return s.Git
+}
+
+// unvouched is the state of a tree that git cannot compare, as when a filter fails: not known to be clean.
+func unvouched(ctx context.Context, git tree.Git) events.Git {
+	out, err := git(ctx, ".", "rev-parse", "--verify", "HEAD")
+	if err != nil {
+		return events.Git{}
+	}
+	return events.Git{Commit: strings.TrimSpace(string(out)), Dirty: true}
 }
 
 func askStatus(ctx context.Context, git tree.Git, dir string, more ...string) (status, error) {
