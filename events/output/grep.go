@@ -56,10 +56,7 @@ type search struct {
 
 func (s *search) run(ctx context.Context, r *io.SectionReader, final bool) (complete bool, err error) {
 	buf := make([]byte, min(grepBlock, r.Size()-s.offset))
-	for s.offset < r.Size() {
-		if ctx.Err() != nil {
-			return false, nil
-		}
+	for s.offset < r.Size() && ctx.Err() == nil {
 		block := buf[:min(int64(len(buf)), r.Size()-s.offset)]
 		if _, err := r.ReadAt(block, s.offset); err != nil {
 			return false, err
@@ -87,7 +84,7 @@ func (s *search) run(ctx context.Context, r *io.SectionReader, final bool) (comp
 			s.offset -= grepOverlap
 		}
 	}
-	return true, nil
+	return s.offset == r.Size(), nil
 }
 
 // scan reports whether it got through the block: every match fitted the budget, and ctx did not end.
