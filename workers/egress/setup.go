@@ -68,10 +68,14 @@ type settingsFile struct {
 	clean func(q *query, text string) (string, error)
 }
 
+func (q *query) configFolder() string {
+	return cmp.Or(q.env["XDG_CONFIG_HOME"], filepath.Join(q.env["HOME"], ".config"))
+}
+
 func settingsFiles(q *query) []settingsFile {
 	env := q.env
 	home := func(name string) string { return filepath.Join(env["HOME"], name) }
-	config := func(name string) string { return filepath.Join(cmp.Or(env["XDG_CONFIG_HOME"], home(".config")), name) }
+	config := func(name string) string { return filepath.Join(q.configFolder(), name) }
 	cargo := cmp.Or(env["CARGO_HOME"], home(".cargo"))
 	npmrc := cmp.Or(env["npm_config_userconfig"], env["NPM_CONFIG_USERCONFIG"], home(".npmrc"))
 	return []settingsFile{

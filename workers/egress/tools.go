@@ -23,7 +23,13 @@ var tools = []struct {
 }{{"go", askGo}, {"npm", askNpm}, {"cargo", askCargo}, {"python3", askPip}}
 
 func askGo(ctx context.Context, q *query) error {
-	out, err := q.run(ctx, []string{"GOTOOLCHAIN=local"}, "env", "-json", "GOENV", "GOPROXY", "GOSUMDB")
+	settings := []string{"GOTOOLCHAIN=local"}
+	// go would create a missing config folder for its telemetry. Runners look there too, so the
+	// project's config would seem to change just as a task starts.
+	if _, err := os.Stat(q.configFolder()); err != nil {
+		settings = append(settings, "XDG_CONFIG_HOME="+os.DevNull)
+	}
+	out, err := q.run(ctx, settings, "env", "-json", "GOENV", "GOPROXY", "GOSUMDB")
 	if err != nil {
 		return err
 	}
