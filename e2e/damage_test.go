@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
 // streamDir returns a stream's folder within a data directory.
@@ -268,4 +271,14 @@ func TestWhatRunsWhenDamageIsMetFinishes(t *testing.T) {
 	flipBit(t, block, offset)
 	w.awaitHealth()
 	w.must("run", "mark", "more")
+}
+
+func TestReadingPastTheLogsEndIsNoDamage(t *testing.T) {
+	w := trustedWorld(t, marking())
+	c := w.directClient()
+	for _, span := range []wire.Span{{After: 2, Last: 100}, {After: 50, Last: 100}, {After: math.MaxUint64, Last: 1}} {
+		_, err := client.Call(t.Context(), c, wire.OpDump, wire.Dump{Stream: wire.LogStream, Span: span})
+		check(t, err)
+	}
+	w.must("run", "mark", "still")
 }

@@ -101,7 +101,7 @@ func (o *Orchestrator) dump(ctx context.Context, c caller, dump wire.Dump) (repl
 	}
 	var window []stream.Message
 	if dump.Stream == wire.LogStream {
-		window, err = o.Store.Journal.Window(ctx, dump.After, dump.Last)
+		window, err = o.Store.Journal.Window(ctx, dump.After, dump.Last, o.Store.History.Position().Batch)
 	} else {
 		window, err = s.Window(ctx, stream.All, dump.After, dump.Last)
 	}

@@ -32,22 +32,20 @@ func (j *Journal) Batch(ctx context.Context, batch uint64) ([][]byte, error) {
 	return nil, j.ReportMissing(ctx, batch)
 }
 
-// Window returns the first batches past after, up to last, as they are stored. It reports a hole
-// and passes over it, so that all that is left can be saved.
-func (j *Journal) Window(ctx context.Context, after, last uint64) ([]stream.Message, error) {
+// Window returns the first batches past after, up to last, as they are stored. It passes over a hole,
+// so that all that is left can be saved, and reports one among the batches known to be written.
+func (j *Journal) Window(ctx context.Context, after, last, written uint64) ([]stream.Message, error) {
 	window, err := j.stream.Window(ctx, stream.All, after, last)
 	if err != nil {
 		return nil, err
 	}
-	next := after + 1
-	for _, msg := range window {
-		if msg.Sequence != next {
-			break
-		}
-		next++
+	unbroken := 0
+	for unbroken < len(window) && window[unbroken].Sequence == after+1+uint64(unbroken) {
+		unbroken++
 	}
-	if next <= after+uint64(len(window)) || len(window) == 0 && next <= last {
-		_ = j.ReportMissing(ctx, next) // The reader finds the hole for itself.
+	reached := after + uint64(unbroken)
+	if hole := len(window) == 0 || unbroken < len(window); hole && reached < min(last, written) {
+		_ = j.ReportMissing(ctx, reached+1) // The reader finds the hole for itself.
 	}
 	return window, nil
 }
