@@ -29,9 +29,10 @@ func (a *app) list() *cobra.Command {
 			}
 			if asJSON {
 				return printJSON(struct {
-					Recipes []wire.Recipe `json:"recipes"`
-					Trusted bool          `json:"trusted"`
-				}{listing.Tasks, listing.Trusted})
+					Recipes  []wire.Recipe `json:"recipes"`
+					Trusted  bool          `json:"trusted"`
+					Problems []string      `json:"problems,omitempty"`
+				}{listing.Tasks, listing.Trusted, listing.Problems})
 			}
 			if len(listing.Tasks) == 0 {
 				say("%s", wire.NoOpenTasks)
