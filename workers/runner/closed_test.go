@@ -56,12 +56,27 @@ func TestUnknownKeysOutsideTasksCloseThemAll(t *testing.T) {
 		`"include"`: "include = ['more.toml']", `"task_config.folders"`: "task_config.folders = 'a'", `"monorepo.roots"`: "monorepo.roots = ['a']",
 		"_.load": "env._.load = 'a.sh'", "{{env.FILE}}": "env._.file = '{{env.FILE}}'",
 	} {
-		if problem := problemOf(newWorld(t, fixture.Files{"mise.toml": config}).load()); problem == nil || !strings.Contains(problem.Message, key) {
+		w := newWorld(t, fixture.Files{"mise.toml": config})
+		// A later mise that knows the keys does not warn of them.
+		later := t.TempDir()
+		fixture.Write(t, later, fixture.Files{"mise": script + "case $1 in --version) echo 2099.1.0;; *) echo '[]';; esac"})
+		w.Env["PATH"] = later + ":/usr/bin:/bin"
+		if problem := problemOf(w.load()); problem == nil || !strings.Contains(problem.Message, key) {
 			t.Errorf("%s: got %v", config, problem)
 		}
 	}
 	// The user's own config is not the project's to vouch for, and mise never reads "_".
 	newWorld(t, fixture.Files{"mise.toml": "shiny = true\n_.include = 'a'", "../../.config/mise/config.toml": "include = ['a']"}).mustLoad()
+}
+
+func TestKeysThatMiseIgnoresCloseNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, fixture.Files{
+		"mise.toml": "name = 'a'\nmonorepo_root = true\ntask_config.folders = 'a'\nmonorepo = { config_roots = ['web'], roots = ['a'] }\n" +
+			"env.A = \"{{exec(command='echo a')}}\"\n[task.misspelt]\nrun = 'true'",
+		"web/mise.toml": "tool.node = '22'\ntasks.t = 'echo $A'",
+	})
+	w.wantOutput(w.evaluate(w.mustLoad()), "a\n", "//web:t")
 }
 
 func TestDependenciesAreKnownBeforeTrust(t *testing.T) {

@@ -93,6 +93,7 @@ func (c *Config) load(ctx context.Context, r runner) error {
 	rep.unfit = err != nil || findErr != nil
 	if err == nil && (findErr == nil || errors.Is(findErr, errSyntax)) {
 		rep.listing, err = r.list(ctx, program)
+		rep.unfit = rep.unfit || errors.Is(err, errUnknownKey)
 	}
 	if findErr != nil { // the files are not all known, so nothing may run
 		// The runner's own message for broken config is better than ours.

@@ -30,10 +30,6 @@ type origin struct {
 func (m *mise) follow(from *file, config *misefile.Config, base string, c claim) error {
 	m.parsed[from.path] = config
 	m.partial = m.partial || config.HasSettings && !c.supplied || config.Templated
-	if len(config.Unknown) > 0 && !c.supplied {
-		return fmt.Errorf("%s has the key %.60q, which runclerk does not know and which may name a file or a task: "+
-			"remove it, move it under [_], or upgrade runclerk", from.Path, config.Unknown[0])
-	}
 	c.referred = true
 	o := origin{from, base, c}
 	m.origins = append(m.origins, o)

@@ -41,6 +41,9 @@ func (m *mise) list(ctx context.Context, program string) (listing, error) {
 			// Safe mode ignores the project's settings, and so would hide what the defaults add to a task.
 			call.Env["MISE_EXPERIMENTAL"] = "1"
 		}
+		if err := m.checkKeys(ctx, call); err != nil {
+			return listing{}, err
+		}
 		s, err := m.survey(ctx, m.Host, call)
 		if _, failed := errors.AsType[*ExitError](err); failed && m.partial {
 			s, err = m.survey(ctx, m.Host, defused(call))
@@ -62,6 +65,32 @@ func (m *mise) list(ctx context.Context, program string) (listing, error) {
 		}
 	}
 	return listing{}, errors.New("its config keeps changing: try again")
+}
+
+var errUnknownKey = errors.New("which runclerk does not know and which may name a file or a task")
+
+// checkKeys fails for a key outside any task that we do not know, unless mise says that it ignores it.
+func (m *mise) checkKeys(ctx context.Context, call Call) error {
+	warnings, asked := "", false
+	for _, o := range m.origins {
+		for _, key := range m.parsed[o.file.path].Unknown {
+			if o.claim.supplied {
+				continue // The user's own config is not the project's to vouch for.
+			}
+			if !asked {
+				argv := []string{"/bin/sh", "-c", `"$0" tasks ls --all 2>&1 >/dev/null; exit 0`, call.Argv[0]}
+				out, err := m.exec(ctx, defused(call).with(argv, offline).with(argv, wire.Env{"MISE_LOG_LEVEL": "warn", "MISE_QUIET": "false"}))
+				if err != nil {
+					return err
+				}
+				warnings, asked = string(out), true
+			}
+			if !misefile.Ignores(warnings, strings.TrimPrefix(o.file.path, m.home), key) {
+				return fmt.Errorf("%s has the key %.60q, %w: remove it, move it under [_], or upgrade runclerk", o.file.Path, key, errUnknownKey)
+			}
+		}
+	}
+	return nil
 }
 
 func (m *mise) evaluate(ctx context.Context, host Host) (listing, error) {

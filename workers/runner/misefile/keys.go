@@ -37,6 +37,17 @@ func unknownKeys(prefix string, value any, known []string) (unknown []string) {
 	return unknown
 }
 
+// Ignores reports whether mise warned that it does not know a key, in the file whose path ends as given.
+func Ignores(warnings, path, key string) bool {
+	for line := range strings.Lines(warnings) {
+		// mise writes "monorepo.?.name" for a key in an optional table.
+		if strings.Contains(line, " unknown field in ") && strings.HasSuffix(strings.ReplaceAll(line, ".?.", "."), path+": "+key+"\n") {
+			return true
+		}
+	}
+	return false
+}
+
 // couldName is false for a switch or a number.
 func couldName(value any) bool {
 	switch value.(type) {
