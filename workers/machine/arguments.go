@@ -27,8 +27,22 @@ func (m *Machine) CheckArguments(ctx context.Context, ask wire.CheckArguments) (
 		if err != nil {
 			return wire.None{}, err
 		}
+		if ask.Requested.Approval != nil {
+			return wire.None{}, p.checkUnapproved(ctx, config, *ask.Requested, ask.Inputs)
+		}
 		return wire.None{}, p.checkArguments(ctx, config, ask.Requested, ask.Inputs)
 	})
+}
+
+// checkUnapproved withholds the grants and the variables that a person has yet to approve, since a
+// dry run can start the project's code. If it fails without them, the check as the task starts decides.
+func (p *project) checkUnapproved(ctx context.Context, config *runner.Config, req events.Requested, inputs wire.Inputs) error {
+	req.Grants, inputs.Passed = events.Grants{Secrets: req.Grants.Secrets}, nil
+	err := p.checkArguments(ctx, config, &req, inputs)
+	if _, failed := errors.AsType[runner.DryRunError](err); failed {
+		return nil
+	}
+	return err
 }
 
 // checkArguments gives the runner what the task would get, but for the values of its secrets, its

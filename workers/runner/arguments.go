@@ -24,6 +24,11 @@ type Inputs struct {
 // A DryRunner runs a call as [Host.Exec] does, and returns what it printed on stderr.
 type DryRunner func(context.Context, Call) (stderr string, err error)
 
+// A DryRunError is a refusal whose only cause is that the runner failed to show the task's scripts.
+type DryRunError struct{ error }
+
+func (e DryRunError) Unwrap() error { return e.error }
+
 // A trial is the check of one execution's inputs.
 type trial struct {
 	task            wire.Task
@@ -33,6 +38,7 @@ type trial struct {
 	spellings []string
 	config    *Config
 	dryRunner DryRunner
+	failure   *quoting.Refusal // of the last dry run that failed
 }
 
 // CheckArguments returns an [wire.UnsafeArgument] error unless every argument and all content
@@ -50,10 +56,14 @@ func (c *Config) CheckArguments(ctx context.Context, runner, task string, in Inp
 		}
 		t.config, t.dryRunner = c, dryRunner
 		err := r.check(ctx, t)
-		if refusal, refused := errors.AsType[*quoting.Refusal](err); refused {
-			return t.explain(refusal, r.advice)
+		refusal, refused := errors.AsType[*quoting.Refusal](err)
+		switch {
+		case !refused:
+			return err
+		case refusal == t.failure:
+			return DryRunError{t.explain(refusal, r.advice)}
 		}
-		return err
+		return t.explain(refusal, r.advice)
 	}
 	return wire.Errorf(wire.UnknownTask, "%s no longer lists the task %s: ask again", runner, task)
 }
@@ -157,7 +167,8 @@ func (t *trial) dryRun(ctx context.Context, call Call) (string, error) {
 		// The rest of the output is scripts, which may hold the values of variables.
 		lines := errorLine.FindAllString(colour.ReplaceAllString(exit.Stderr, ""), 2)
 		cause := fmt.Sprintf("%s cannot show the task's commands beforehand (%.300s)", t.task.Argv[0], cmp.Or(strings.Join(lines, "; "), fmt.Sprint("exit code ", exit.Code)))
-		return exit.Stderr, &quoting.Refusal{Cause: cause}
+		t.failure = &quoting.Refusal{Cause: cause}
+		return "", t.failure
 	}
 	return printed, err
 }

@@ -208,7 +208,7 @@ func (j *just) list(ctx context.Context, program string) (listing, error) {
 			return listing{}, err
 		}
 	}
-	check := func(ctx context.Context, t *trial) error { return checkRecipe(ctx, t, found) }
+	check := func(ctx context.Context, t *trial) error { return j.check(ctx, t, found) }
 	return listing{tasks: found.Tasks, check: check, advice: justAdvice}, nil
 }
 

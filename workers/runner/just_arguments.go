@@ -1,22 +1,47 @@
 package runner
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner/justfile"
 	"github.com/runclerk/runclerk/workers/runner/quoting"
 )
 
-// checkRecipe returns a [*quoting.Refusal] unless the trial's values stay text in its recipe.
-func checkRecipe(ctx context.Context, t *trial, listed *justfile.Listing) error {
-	route := listed.Route(t.task.Name, t.values)
-	if err := route.Check(); err != nil || !route.Pastes && !route.MayPasteContent() {
+// check returns a [*quoting.Refusal] unless the trial's values stay text in its recipe.
+func (j *just) check(ctx context.Context, t *trial, listed *justfile.Listing) error {
+	route := listed.Route(t.task.Name, t.values, nil)
+	if err := route.Check(); err != nil {
 		return err
 	}
+	echoes, err := j.findEchoes(ctx, t, route.Unseen)
+	if len(echoes) > 0 {
+		route = listed.Route(t.task.Name, t.values, echoes)
+		err = route.Check()
+	}
+	expands := route.Interpolates() && j.expandsContent(t)
+	if err != nil || !route.Pastes && !expands {
+		return err
+	}
+	standIns, actual, err := dryRunJust(ctx, t, route)
+	settled := err == nil && !route.Varies()
+	if err == nil {
+		err = route.Compare(standIns, actual)
+	}
+	if _, refused := errors.AsType[*quoting.Refusal](err); refused && !settled && !expands && route.Quoted() {
+		return nil
+	}
+	return err
+}
+
+func dryRunJust(ctx context.Context, t *trial, route *justfile.Route) (standIns, actual string, err error) {
 	flags := justfile.DryRunFlags
 	dryRun := func(in Inputs) (string, error) {
 		call, err := t.call(in, 1, flags...)
@@ -25,21 +50,65 @@ func checkRecipe(ctx context.Context, t *trial, listed *justfile.Listing) error 
 		}
 		return t.dryRun(ctx, call)
 	}
-	standIns, err := dryRun(t.standIns)
+	standIns, err = dryRun(t.standIns)
 	if _, failed := errors.AsType[*quoting.Refusal](err); failed {
 		flags = slices.Concat(flags, route.CommandOverrides())
 		standIns, err = dryRun(t.standIns)
 	}
-	if _, failed := errors.AsType[*quoting.Refusal](err); failed && !route.Pastes {
-		return nil // No template reads the content, and the dry run fails whatever that holds.
-	} else if err != nil {
-		return err
+	if err == nil {
+		actual, err = dryRun(t.given)
 	}
-	actual, err := dryRun(t.given)
-	if err != nil {
-		return err
+	return t.plainly(standIns), actual, err
+}
+
+var expandedString = regexp.MustCompile(`\bx["']`)
+
+// expandsContent reports whether content could reach a template in a way that the dump does not
+// show: through an x'...' string or a dotenv file.
+func (j *just) expandsContent(t *trial) bool {
+	if len(quoting.ContentVariables(t.values)) == 0 {
+		return false
 	}
-	return route.Compare(t.plainly(standIns), actual)
+	for _, f := range j.files {
+		if bytes.Contains(f.Content, []byte(wire.ContentPrefix)) && (f.dotenv || j.isSource(f) && expandedString.Match(f.Content)) {
+			return true
+		}
+	}
+	return false
+}
+
+// findEchoes runs commands that a dry run leaves out. It returns those whose output has other special
+// characters for the values than for their stand-ins, each with the name of a value.
+func (j *just) findEchoes(ctx context.Context, t *trial, commands map[string]justfile.Command) (map[string]string, error) {
+	// A command that needs the network, or to write, fails here and may well work in the task.
+	const script = `cd "./$0" && "$@" 3>&2 2>/dev/null >&3; exit 0`
+	echoes := map[string]string{}
+	for text, command := range commands {
+		values := slices.DeleteFunc(slices.Clone(t.values), func(v quoting.Value) bool {
+			return !slices.Contains(slices.Collect(maps.Values(command.Variables)), v.Name)
+		})
+		specials := func(spell func(string) string) (string, error) {
+			call := t.config.whole.with(slices.Concat([]string{"/bin/sh", "-c", script, j.name(command.Dir)}, command.Argv), t.given.Env)
+			for variable, name := range command.Variables {
+				i := slices.IndexFunc(values, func(v quoting.Value) bool { return v.Name == name })
+				call.Env[variable] = spell(values[i].Text)
+			}
+			printed, err := t.dryRunner(ctx, call)
+			return strings.Join(strings.FieldsFunc(strings.TrimSuffix(printed, "\n"), func(r rune) bool { return !wire.IsSpecial(r) }), ""), err
+		}
+		actual, err := specials(func(text string) string { return text })
+		harmless := ""
+		if err == nil && actual != "" {
+			harmless, err = specials(quoting.StandIn)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if actual != harmless {
+			echoes[text] = values[0].Name
+		}
+	}
+	return echoes, nil
 }
 
 func justAdvice(p wire.Parameter) string {

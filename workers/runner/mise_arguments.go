@@ -61,9 +61,8 @@ func miseAdvice(p wire.Parameter) string {
 	if p.Name == wire.ExtraName {
 		return `start the task's script with #!/bin/sh and use "$@" in it.`
 	}
-	variable := strings.ToLower(strings.ReplaceAll(p.Name, "-", "_"))
 	if p.Variadic {
-		return fmt.Sprintf(`write {%% for word in usage.%s %%}{{word | quote}} {%% endfor %%} outside any quotes, in the task's own script.`, variable)
+		return fmt.Sprintf(`write eval "set -- $%s" on a line of the task's own script, and use only "$@".`, misefile.Variable(p))
 	}
-	return fmt.Sprintf(`declare it in the task's usage and use only "$usage_%s", in the task's own script.`, variable)
+	return fmt.Sprintf(`declare it in the task's usage and use only "$%s", in the task's own script.`, misefile.Variable(p))
 }

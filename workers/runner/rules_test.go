@@ -44,6 +44,7 @@ program := 'printf'
 mark := '"'
 reader := 'echo $C'
 system := ` + "`uname`" + `
+indirect := ` + "`./say-variable`" + `
 kernel := shell("echo \"it's $1\"", 'x')
 other:
   touch ran
@@ -78,6 +79,10 @@ var justRules = []rule{
 	{free, "R a b=a:\n  P {{quote(b)}}"},
 	{free, "R a:\n  sh -c 'printf \"[%s]\" \"$1\"' _ {{quote(a)}}"},
 	{free, "R $a:\n  #!/usr/bin/perl\n  print \"[$ENV{a}]\"; # {{uuid()}}"},
+	{free, "R a:\n  P {{ if a =~ ' ' { '' } else { 'other' } }} {{quote(a)}}"},
+	{free, "R a:\n  P {{ if a =~ ' ' { quote(a) } else { error('no space') } }}"},
+	{free, "R a:\n  P {{quote(shell('printf %s \"$1\"', a))}}"},
+	{free, "R a:\n  #!/bin/sh\n  read -r x <<'END'\n  {{a}}\n  END\n  P \"$x\""},
 	{single, "R a:\n  P '{{a}}'"},
 	{single, "R a: (inside a)"},
 	{double, "R a:\n  P \"{{a}}\""},
@@ -93,7 +98,12 @@ var justRules = []rule{
 	{strict, "R a:\n  P {{ if system == 'Linux' { a } else { quote(a) } }}"},
 	{strict, "R a: (choosing a system)"},
 	{strict, "R a:\n  P {{ if env('MODE', '') == 'passed' { a } else { quote(a) } }}"},
+	{strict, "R a:\n  {{ if a =~ ' ' { 'eval' } else { 'echo' } }} {{quote(a)}}"},
+	{strict, "R a:\n  P {{ if a =~ ' ' { '' } else { 'other' } }} \"{{quote(a)}}\""},
+	{strict, "R a:\n  P {{ if a =~ ' ' { replace(quote(a), mark, '') } else { '' } }}"},
 	{strict, "R a:\n  P {{shell('echo $1', a)}}"},
+	{strict, "R a:\n  P \"{{quote(shell('echo $1', a))}}\""},
+	{strict, "R $a:\n  P {{`./say-variable a`}}"},
 	{strict, "R $a:\n  P {{`echo $a`}}"},
 	{strict, "R a:\n  #!/usr/bin/perl\n  print {{quote(a)}}"},
 	{strict, "[script('perl')]\nR a:\n  print '{{a}}'"},
@@ -105,12 +115,18 @@ var justRules = []rule{
 	{runs, "R a:\n  sh -c {{quote('echo ' + a)}}"},
 	{runs, "R $a:\n  eval \"$a\""},
 	{runs, "R a:\n  P {{ if shell('echo ' + a) == '' { 'x' } else { 'y' } }}"},
+	{runs, "R a:\n  P {{quote(shell('eval \"$1\"', a))}}"},
+	{runs, "R a:\n  #!/bin/sh\n  sh -s x <<'END'\n  {{a}}\n  END"},
 	{runs, "R a: (evaluating a)"},
 	{runs, "R a:\n  #!/usr/bin/env {{a}}"},
 
 	{free, "R:\n  : {{system}}; P \"$C\""},
 	{free, "R:\n  P {{quote(env('C'))}}"},
 	{free, "R:\n  P {{quote(`printf '%s' \"$C\"`)}}"},
+	{free, "R:\n  : {{`echo 'a  b'`}} {{`./say-variable PATH`}}; P \"$C\""},
+	{free, "R:\n  P {{quote(indirect)}}"},
+	{strict, "R:\n  P \"{{indirect}}\""},
+	{strict, "R:\n  P \"{{shell('env | grep _BODY=')}}\""},
 	{double, "R:\n  P \"{{env('TASK_MCP_' + 'CONTENT_BODY')}}\""},
 	{strict, "R:\n  P {{env('C')}}"},
 	{strict, "R:\n  P {{x'${C:-}'}}"},
@@ -135,7 +151,10 @@ var newJustRules = []rule{
 	{strict, "R a: (lib::foreign a)"},
 }
 
-const usage = "usage = 'arg \"<a>\"'\n"
+const (
+	usage = "usage = 'arg \"<a>\"'\n"
+	list  = "usage = 'arg \"<a>\" var=#true'\n"
+)
 
 var miseRules = []rule{
 	{free, `run = "P "`},
@@ -148,6 +167,11 @@ var miseRules = []rule{
 	{free, usage + `run = '''{{exec(command="echo printf")}} [%s] {{usage.a | quote}}'''`},
 	{free, "usage = 'arg \"<a>\" var=#true'\nrun = '''P {% for word in usage.a %}{{word | quote}} {% endfor %}'''"},
 	{free, usage + "run = [{ task = 'say', args = ['{{usage.a}}'] }]"},
+	{free, list + "shell = 'bash -c'\nrun = '''\neval \"words=($usage_a)\"\nP \"${words[@]}\"'''"},
+	{free, list + `run = '''eval "set -- ${usage_a:-}"; P "$@"; : {{config_root | quote}}'''`},
+	{runs, usage + `run = '''eval "set -- $usage_a"; P "$@"'''`},
+	{runs, list + `run = '''eval "set -- $usage_a"; "$@"'''`},
+	{runs, list + `run = '''eval "echo '$usage_a'"'''`},
 	{single, usage + `run = "P '{{usage.a}}'"`},
 	{double, usage + `run = '''P "{{usage.a}}"'''`},
 	{strict, usage + `run = '''P {{usage.a}}'''`},
@@ -196,7 +220,8 @@ func newRulebook(w *world, just, mise []rule, justExtra string) rulebook {
 	spell := strings.NewReplacer("P ", "printf [%s] ", "$C", "$"+variable, "${C", "${"+variable, "'C'", "'"+variable+"'", "env.C", "env."+variable, "env C", "env "+variable)
 	files := fixture.Files{
 		"justfile": spell.Replace(justfile), "say": script + `printf [%s] "$@"`,
-		"lib.just": "set unstable\nset script-interpreter := ['perl']\nsilent a:\n  : {{quote(a)}}\nbare a:\n  echo {{a}}\n[script]\nforeign a:\n  print {{quote(a)}}\n",
+		"say-variable": script + `printenv "${1:-` + variable + `}"; true`,
+		"lib.just":     "set unstable\nset script-interpreter := ['perl']\nsilent a:\n  : {{quote(a)}}\nbare a:\n  echo {{a}}\n[script]\nforeign a:\n  print {{quote(a)}}\n",
 	}
 	if len(mise) > 0 {
 		files["mise.toml"], files["mise-tasks/file"], files["mise-tasks/evil-file"] = spell.Replace(config), files["say"], script+`exec "$@"`
@@ -346,16 +371,21 @@ func TestArgumentsInOtherConfigs(t *testing.T) {
 		"Markdown with another interpreter": {
 			"justfile.md", "# Tasks\n\n```just\nset script-interpreter := ['python3']\n[script]\nt a:\n  print({{quote(a)}})\n```\n", "a b", events.SandboxFull, "python3",
 		},
-		"a quote that the value ends":     {"justfile", "t a:\n  echo '{{a}}'\n", "a b'; c '", events.SandboxFull, `'\'', which the task could run as code: it is pasted between single quotes`},
-		"a condition that adds a command": {"justfile", "t a:\n  true; {{ if a =~ '!' { a } else { '' } }}\n", "a!", events.SandboxFull, "condition"},
-		"another shell":                   {"justfile", "set shell := ['perl', '-e']\nt a:\n  print {{quote(a)}}\n", "a b", events.SandboxFull, "perl"},
-		"a pattern that needs a space":    {"justfile", "[arg('a', pattern='fix: .+')]\nt a:\n  echo {{quote(a)}}\n", "fix: it's", events.SandboxFull, ""},
-		"the same, pasted bare":           {"justfile", "[arg('a', pattern='fix: .+')]\nt a:\n  echo {{a}}\n", "fix: it", events.SandboxFull, "outside any quotes"},
-		"a function of a command":         {"justfile", "v := read(`echo .env`)\nt a:\n  echo {{quote(v)}} {{quote(a)}}\n", "a b", events.SandboxFull, ""},
-		"a dry run that fails":            {"justfile", "t a:\n  echo {{env('ABSENT')}} {{quote(a)}}\n", "a b", events.SandboxFull, "ABSENT"},
-		"braces that bash would expand":   {"mise.toml", "[tasks.t]\nshell = 'bash -c'\nrun = 'echo'\n", "{a,b}", events.SandboxFull, "outside any quotes"},
-		"quiet, with nothing pinned":      {"mise.toml", "[tasks.t]\nquiet = true\nrun = 'echo'\n", code, events.SandboxLandlock, ""},
-		"the same, with a template":       {"mise.toml", "[tasks.t]\nquiet = true\n" + usage + "run = 'echo {{usage.a}}'\n", code, events.SandboxLandlock, "quiet"},
+		"a quote that the value ends":        {"justfile", "t a:\n  echo '{{a}}'\n", "a b'; c '", events.SandboxFull, `'\'', which the task could run as code: it is pasted between single quotes`},
+		"a condition that adds a command":    {"justfile", "t a:\n  true; {{ if a =~ '!' { a } else { '' } }}\n", "a!", events.SandboxFull, "condition"},
+		"another shell":                      {"justfile", "set shell := ['perl', '-e']\nt a:\n  print {{quote(a)}}\n", "a b", events.SandboxFull, "perl"},
+		"a pattern that needs a space":       {"justfile", "[arg('a', pattern='fix: .+')]\nt a:\n  echo {{quote(a)}}\n", "fix: it's", events.SandboxFull, ""},
+		"the same, pasted bare":              {"justfile", "[arg('a', pattern='fix: .+')]\nt a:\n  echo {{a}}\n", "fix: it", events.SandboxFull, "outside any quotes"},
+		"a function of a command":            {"justfile", "v := read(`echo .env`)\nt a:\n  echo {{quote(v)}} {{quote(a)}}\n", "a b", events.SandboxFull, ""},
+		"a dry run that fails":               {"justfile", "t a:\n  echo {{env('ABSENT')}} '{{a}}'\n", "a b", events.SandboxFull, "ABSENT"},
+		"the same, with content in a string": {"justfile", "t:\n  echo {{read(`echo .env`)}} {{x'${TASK_MCP_CONTENT_MSG:-}'}}\n", code, events.SandboxFull, "cannot show"},
+		"a file with a space in its name":    {"justfile", "t a:\n  cat {{quote(canonicalize(a))}}\n", "../my projé/.env", events.SandboxFull, ""},
+		"a here-document of content":         {"justfile", "t:\n  #!/bin/sh\n  cat <<'E'\n  {{env('TASK_MCP_CONTENT_MSG')}}\n  E\n", "it's\n\n" + code, events.SandboxFull, ""},
+		"a condition that adds quotes":       {"justfile", "t a q=(if a =~ ' ' { '\"' } else { '' }):\n  echo {{q}}{{quote(a)}}{{q}}\n", code, events.SandboxFull, "could run"},
+		"a here-document of a program":       {"justfile", "t a:\n  #!/bin/sh\n  cat >a.py <<'E'\n  print('{{a}}')\n  E\n", "a b", events.SandboxFull, "here-document"},
+		"braces that bash would expand":      {"mise.toml", "[tasks.t]\nshell = 'bash -c'\nrun = 'echo'\n", "{a,b}", events.SandboxFull, "outside any quotes"},
+		"quiet, with nothing pinned":         {"mise.toml", "[tasks.t]\nquiet = true\nrun = 'echo'\n", code, events.SandboxLandlock, ""},
+		"the same, with a template":          {"mise.toml", "[tasks.t]\nquiet = true\n" + usage + "run = 'echo {{usage.a}}'\n", code, events.SandboxLandlock, "quiet"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, fixture.Files{c.file: c.config, ".env": "MSG=\"${TASK_MCP_CONTENT_MSG}\"\n"})

@@ -31,15 +31,8 @@ func (r *Route) CommandOverrides() (flags []string) {
 
 // Compare judges what two dry runs printed: one for the values' stand-ins, and one for the values.
 func (r *Route) Compare(standIns, actual string) error {
-	// A command that may print a value is taken to print every character that could do harm. The
-	// single quote is not among them, since quote() is the only way in which such output is pasted.
-	const harmful = "\"$(a)\" `b` \\; *\nc"
-	for _, command := range r.commands {
-		pattern := regexp.MustCompile(strings.ReplaceAll(regexp.QuoteMeta("`"+command.Text+"`"), "'", `['\\]+`))
-		standIns, actual = replaceCommands(pattern, standIns, actual, harmful)
-	}
 	if r.callsShell {
-		standIns, actual = replaceCommands(shellCall, standIns, actual, quoting.Unknown)
+		standIns, actual = replaceShellCalls(standIns, actual)
 	}
 	if !banner.MatchString(standIns) {
 		return &quoting.Refusal{Cause: "just shows the recipe's commands in a form that runclerk does not know"}
@@ -49,14 +42,14 @@ func (r *Route) Compare(standIns, actual string) error {
 
 var shellCall = regexp.MustCompile(`shell\("(?:[^"\\]|\\.)*"(?:, "(?:[^"\\]|\\.)*")*\)`)
 
-// replaceCommands puts output in the place of each command that the dry runs left as it is. A
-// value that spells such a command must not be replaced unseen, so then nothing of actual is.
-func replaceCommands(pattern *regexp.Regexp, standIns, actual, output string) (_, _ string) {
-	for _, command := range pattern.FindAllString(standIns, -1) {
-		if strings.Count(actual, command) == strings.Count(standIns, command) {
-			actual = strings.ReplaceAll(actual, command, output)
+// replaceShellCalls puts a plain word in the place of each call that the dry runs left as it is. A
+// value that spells such a call must not be replaced unseen, so then nothing of actual is.
+func replaceShellCalls(standIns, actual string) (_, _ string) {
+	for _, call := range shellCall.FindAllString(standIns, -1) {
+		if strings.Count(actual, call) == strings.Count(standIns, call) {
+			actual = strings.ReplaceAll(actual, call, quoting.Unknown)
 		}
-		standIns = strings.ReplaceAll(standIns, command, quoting.StandIn(output))
+		standIns = strings.ReplaceAll(standIns, call, quoting.Unknown)
 	}
 	return standIns, actual
 }

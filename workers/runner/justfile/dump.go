@@ -35,6 +35,7 @@ type settings struct {
 	Export              bool
 	PositionalArguments bool `json:"positional_arguments"`
 	Shell               *interpreter
+	WorkingDirectory    string `json:"working_directory"`
 }
 
 type interpreter struct {

@@ -3,6 +3,7 @@ package justfile
 import (
 	"cmp"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,16 +12,16 @@ import (
 )
 
 // An origin says what the result of an expression is made from. A dry run evaluates everything
-// but backticks and shell(), so all that matters here is where a value meets one of those.
+// but backticks and shell(), so what matters here is where a value meets one of those.
 type origin struct {
 	value   string // the name of a caller's value that may be in it
 	command bool   // it depends on a command's output
-	echoed  bool   // a command may have printed the value, and quote() has not been applied since
-	hidden  bool   // a command's output decides how, or whether, the value shows
+	hidden  bool   // a command prints the value, or decides how it shows
+	raw     bool   // outside quote(), it may have the value or text that is not [quoting.IsInert]
 }
 
 func (o origin) with(other origin) origin {
-	return origin{cmp.Or(o.value, other.value), o.command || other.command, o.echoed || other.echoed, o.hidden || other.hidden}
+	return origin{cmp.Or(o.value, other.value), o.command || other.command, o.hidden || other.hidden, o.raw || other.raw}
 }
 
 // A tracer finds the origins of the expressions of one module.
@@ -36,9 +37,11 @@ func (t tracer) trace(e expression) origin {
 	case "variable":
 		return t.variable(e.operand())
 	case "evaluate":
-		return t.backtick(e.operand())
+		return t.output(e.operand(), "")
+	case "call":
+		return t.call(e)
 	}
-	var sum, first origin
+	sum, first := origin{raw: e.isLiteral && !quoting.IsInert(e.literal)}, origin{}
 	for i, inner := range e.list {
 		o := t.trace(inner)
 		if i == 1 {
@@ -53,40 +56,59 @@ func (t tracer) trace(e expression) origin {
 	case "", "concatenate", "join", "format", "list":
 		return sum
 	case "if", "or", "and":
+		t.branches = t.branches || first.value != ""
 		sum.hidden = sum.hidden || sum.value != "" && first.command
 		return sum
-	case "call":
-		return t.call(e, sum)
 	}
 	return sum.mixed()
 }
 
 // mixed returns the origin of what a function computes from o.
 func (o origin) mixed() origin {
-	o.hidden = o.hidden || o.value != "" && o.command
+	o.hidden, o.raw = o.hidden || o.value != "" && o.command, o.raw || o.value != ""
 	return o
 }
 
-func (t tracer) call(e expression, arguments origin) origin {
-	name := e.operand()
-	if slices.ContainsFunc(t.source.Sources, func(s *Source) bool { return slices.Contains(s.functions.names, name) }) {
-		return t.definedFunction(arguments)
+func (t tracer) call(e expression) origin {
+	name, arguments := e.operand(), e.list[min(2, len(e.list)):]
+	var sum origin
+	for _, argument := range arguments {
+		sum = sum.with(t.trace(argument))
 	}
 	switch {
+	case slices.ContainsFunc(t.source.Sources, func(s *Source) bool { return s.functions.names[name] }):
+		return t.definedFunction(sum)
 	case name == "quote":
-		arguments.echoed = false
+		sum.raw = false
+		return sum
+	case len(arguments) == 0:
 	case name == "shell":
-		arguments.value = cmp.Or(arguments.value, t.named(t.literals(e, map[string]bool{})))
-		t.refuse(quoting.Refusal{Name: t.trace(e.list[2]).value, Cause: "shell() runs it", Executes: true})
-		return t.shellOutput(arguments)
-	case strings.HasPrefix(name, "env") && len(e.list) > 2 && e.list[2].isLiteral:
-		arguments.value = cmp.Or(t.content(e.list[2].literal), arguments.value)
+		return t.shellCall(arguments[0], sum.value)
 	case strings.HasPrefix(name, "env"):
-		arguments.value = cmp.Or(t.content(""), arguments.value)
-	default:
-		return arguments.mixed()
+		if content := t.content(arguments[0].literal); content != "" { // A computed name has no literal.
+			sum.value, sum.raw = content, true
+		}
+		return sum
 	}
-	return arguments
+	return sum.mixed()
+}
+
+// shellCall follows shell(), which gives the named value, if any, to its command as an argument.
+func (t tracer) shellCall(command expression, argument string) origin {
+	t.callsShell = true
+	t.refuse(quoting.Refusal{Name: t.trace(command).value, Cause: "shell() runs it", Executes: true})
+	if text, known := t.constant(command); known && quoting.IsShell(t.shell()) {
+		return t.output(text, argument)
+	}
+	return t.unknownCommand(cmp.Or(argument, t.named(t.literals(command, map[string]bool{}))))
+}
+
+// constant returns the text of a literal, or of a variable that is assigned one.
+func (t tracer) constant(e expression) (text string, known bool) {
+	if _, isParameter := t.parameters[e.operand()]; e.operator() == "variable" && !isParameter {
+		e = t.Assignments[e.operand()].Value
+	}
+	return e.literal, e.isLiteral
 }
 
 // literals returns the string literals in an expression and in the assignments that it uses.
@@ -102,15 +124,14 @@ func (t tracer) literals(e expression, seen map[string]bool) string {
 	return strings.Join(texts, " ")
 }
 
-func (t tracer) shellOutput(arguments origin) origin {
-	t.callsShell = true
-	t.refuse(quoting.Refusal{Name: arguments.value, Cause: "it reaches shell(), whose result just does not show beforehand"})
+func (t tracer) unknownCommand(value string) origin {
+	t.refuse(quoting.Refusal{Name: value, Cause: "it reaches a call of shell() whose command is not written out for a shell"})
 	return origin{command: true}
 }
 
 // functions are those that a file defines, which the dump leaves out.
 type functions struct {
-	names []string
+	names map[string]bool
 	text  string // of all their bodies
 }
 
@@ -120,11 +141,14 @@ var (
 	variableName       = regexp.MustCompile(`\w+`)
 )
 
-func findFunctions(source string) (found functions) {
+func findFunctions(source string) functions {
+	names := map[string]bool{}
+	var text strings.Builder
 	for _, match := range functionDefinition.FindAllStringSubmatch(source, -1) {
-		found.names, found.text = append(found.names, match[1]), found.text+match[2]+"\n"
+		names[match[1]] = true
+		text.WriteString(match[2] + "\n")
 	}
-	return found
+	return functions{names, text.String()}
 }
 
 // definedFunction takes a function of the module's own to use all that any of them names.
@@ -137,10 +161,12 @@ func (t tracer) definedFunction(arguments origin) origin {
 		for _, name := range identifierPattern.FindAllString(text, -1) {
 			sum = sum.with(t.variable(name))
 			if name == "shell" {
-				sum = t.shellOutput(sum)
+				t.callsShell = true
+				sum = t.unknownCommand(sum.value)
 			}
 		}
 	}
+	sum.raw = true
 	return sum.mixed()
 }
 
@@ -156,15 +182,26 @@ func (t tracer) variable(name string) origin {
 	return t.assignments[key]
 }
 
-// backtick takes a command that names a value's variable to print that value.
-func (t tracer) backtick(command string) origin {
-	value := t.named(command)
-	if value != "" {
-		variables := quoting.ContentVariables(t.values)
-		maps.Copy(variables, t.exported)
-		t.commands = append(t.commands, quoting.Script{Interpreter: t.shell(), Text: command, Variables: variables})
+// output returns the origin of what a command prints. That is taken to be any value that the command
+// gets as an argument, or whose variable it names.
+func (t tracer) output(text, argument string) origin {
+	variables := quoting.ContentVariables(t.values)
+	maps.Copy(variables, t.exported)
+	delete(variables, quoting.Positional) // Those are the recipe's.
+	value := cmp.Or(argument, t.named(text), t.echoes[text])
+	if value == "" {
+		if len(variables) > 0 {
+			dir := t.source.Dir
+			if t.Settings.WorkingDirectory != "" {
+				dir = filepath.Join(dir, t.Settings.WorkingDirectory)
+			}
+			t.Unseen[text] = Command{append(t.shell(), text), dir, variables}
+		}
+		return origin{command: true}
 	}
-	return origin{value: value, command: true, echoed: value != ""}
+	variables[quoting.Positional] = argument
+	t.commands = append(t.commands, quoting.Script{Interpreter: t.shell(), Text: text, Variables: variables})
+	return origin{value: value, command: true, hidden: true, raw: true}
 }
 
 // named returns a value whose variable a command names, or "".

@@ -14,18 +14,33 @@ import (
 type Route struct {
 	// Pastes is set if an interpolation is made from a value, so that only a dry run can show the scripts.
 	Pastes bool
+	// Unseen holds, by their text, the recipes' backticks and calls of shell() that have a value in
+	// their environment and do not name it. Only running one tells whether it prints the value.
+	Unseen map[string]Command
 
 	values []quoting.Value
+	echoes map[string]string
 	// outline holds the scripts as they are written, with a plain word for each interpolation.
 	outline []quoting.Script
 	// refusal is set if a value goes where a dry run cannot follow it.
-	refusal     *quoting.Refusal
+	refusal *quoting.Refusal
+	// hidden names a value that is pasted in a way that a dry run does not show.
+	hidden      string
+	branches    bool // a condition tests a value
+	raw         bool // an interpolation is, as in [origin]
 	root        *scope
 	recipes     map[*node]map[string]string // each with its variables that hold a value
 	visited     map[string]bool
 	assignments map[assignment]origin
-	commands    []quoting.Script // the backticks that name a value's variable
+	commands    []quoting.Script // the backticks and calls of shell() that get a value
 	callsShell  bool
+}
+
+// A Command is a backtick or a call of shell(), as just would run it.
+type Command struct {
+	Argv      []string
+	Dir       string
+	Variables map[string]string // as in [quoting.Script]
 }
 
 type assignment struct {
@@ -34,23 +49,29 @@ type assignment struct {
 }
 
 // Route follows the values from the named recipe, which must be one of the listing's.
-func (l *Listing) Route(recipe string, values []quoting.Value) *Route {
-	r := l.nodes[recipe].route(values)
+// Echoes maps those of an earlier route's Unseen that did print a value to that value's name.
+func (l *Listing) Route(recipe string, values []quoting.Value, echoes map[string]string) *Route {
+	r := l.nodes[recipe].route(values, echoes)
 	r.root = l.scopes[0]
+	used := maps.Clone(r.Unseen)
 	for _, s := range l.scopes {
 		for name := range s.Assignments { // just evaluates those that no recipe uses too.
 			tracer{Route: r, scope: s}.variable(name)
 		}
 	}
+	r.Unseen = used
 	return r
 }
 
-func (n *node) route(values []quoting.Value) *Route {
-	r := &Route{values: values, recipes: map[*node]map[string]string{}, visited: map[string]bool{}, assignments: map[assignment]origin{}}
+func (n *node) route(values []quoting.Value, echoes map[string]string) *Route {
+	r := &Route{
+		Unseen: map[string]Command{}, values: values, echoes: echoes,
+		recipes: map[*node]map[string]string{}, visited: map[string]bool{}, assignments: map[assignment]origin{},
+	}
 	arguments := map[string]origin{}
 	for _, v := range values {
 		if !v.Content {
-			arguments[v.Name] = origin{value: v.Name}
+			arguments[v.Name] = origin{value: v.Name, raw: true}
 		}
 	}
 	r.visit(n, arguments)
@@ -62,20 +83,26 @@ func (r *Route) Check() error {
 	switch {
 	case r.refusal != nil:
 		return r.refusal
+	case r.hidden != "" && !r.Quoted():
+		return &quoting.Refusal{Name: r.hidden, Cause: "what is pasted for it depends on a backtick or on shell(), which just does not show beforehand"}
 	case r.Pastes:
 		return quoting.Follow(r.commands...)
 	}
 	return quoting.Follow(slices.Concat(r.commands, r.outline)...)
 }
 
-// MayPasteContent reports whether content could reach a script in a way that the dump does not
-// show, such as through an x'...' string or a dotenv file.
-func (r *Route) MayPasteContent() bool {
-	return r.hasContent() && slices.ContainsFunc(slices.Collect(maps.Keys(r.recipes)), (*node).interpolates)
+// Quoted reports whether every value stays text whatever it holds and whichever way the conditions
+// go: each is pasted by quote() alone, outside any quotes. That settles what dry runs cannot compare.
+func (r *Route) Quoted() bool {
+	return !r.Pastes || !r.raw && quoting.TakeQuoted(r.outline...)
 }
 
-func (r *Route) hasContent() bool {
-	return slices.ContainsFunc(r.values, func(v quoting.Value) bool { return v.Content })
+// Varies reports whether the dry runs may differ in more than a value, or hide where one goes.
+func (r *Route) Varies() bool { return r.branches || r.hidden != "" }
+
+// Interpolates reports whether anything at all is pasted into the recipes.
+func (r *Route) Interpolates() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(r.recipes)), (*node).interpolates)
 }
 
 // runsArguments reports whether the recipe is written to execute an argument or its content.
@@ -92,7 +119,7 @@ func (n *node) runsArguments() bool {
 	if len(values) == 0 {
 		return false
 	}
-	r := n.route(values)
+	r := n.route(values, nil)
 	return r.refusal != nil && r.refusal.Executes || quoting.Executes(slices.Concat(r.outline, r.commands)...)
 }
 
@@ -159,9 +186,10 @@ func (t tracer) addOutline(n *node) {
 			if i == 0 && n.hasShebang() {
 				t.refuse(quoting.Refusal{Name: o.value, Cause: "it chooses the recipe's interpreter", Executes: true})
 			}
-			if o.hidden || o.echoed {
-				t.refuse(quoting.Refusal{Name: o.value, Cause: "what is pasted for it depends on a backtick or on shell(), which just does not show beforehand"})
+			if o.hidden {
+				t.hidden = o.value
 			}
+			t.raw = t.raw || o.raw && !fragment.isLiteral
 			if fragment.isLiteral && script.Text == "" && !n.isScript() {
 				fragment.literal = strings.TrimLeft(fragment.literal, "@-?")
 			}
@@ -175,10 +203,10 @@ func (t tracer) addOutline(n *node) {
 func (t tracer) write(script *quoting.Script, e expression) {
 	value := t.trace(e).value
 	t.Pastes = t.Pastes || value != ""
-	_, isParameter := t.parameters[e.operand()]
+	text, isConstant := t.constant(e)
 	switch operator := e.operator(); {
-	case e.isLiteral:
-		script.Text += e.literal
+	case isConstant:
+		script.Text += text
 	case operator == "":
 		for _, inner := range e.list {
 			t.write(script, inner)
@@ -189,8 +217,6 @@ func (t tracer) write(script *quoting.Script, e expression) {
 		t.write(script, e.list[slices.IndexFunc(e.list[2:], func(branch expression) bool { return t.trace(branch).value != "" })+2])
 	case value != "":
 		script.Paste(value)
-	case operator == "variable" && !isParameter && t.Assignments[e.operand()].Value.isLiteral:
-		script.Text += t.Assignments[e.operand()].Value.literal
 	case operator == "call" && e.operand() == "just_executable":
 		script.Text += "just"
 	default:
@@ -207,7 +233,7 @@ func (s *scope) shell() []string {
 	if s.Settings.Shell != nil {
 		return s.Settings.Shell.words()
 	}
-	return []string{"sh"}
+	return []string{"sh", "-cu"}
 }
 
 // interpreter returns the program that reads the recipe's scripts, or nil if a template chooses it.

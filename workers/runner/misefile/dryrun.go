@@ -113,6 +113,9 @@ func (r *Route) scripts(printed string) (scripts []quoting.Script, shown map[str
 				maps.Copy(script.Variables, outline.Variables)
 			}
 		}
+		if len(steps) == 1 {
+			script.Text = steps[0].withoutListEvals(script.Text)
+		}
 		if interpreter := quoting.Shebang(script.Text); interpreter != nil {
 			script.Interpreter = interpreter
 		}

@@ -119,6 +119,11 @@ func hasFallback(n node) bool {
 	return hasDefault || n.props["env"] != "" || slices.ContainsFunc(n.children, func(c node) bool { return c.name == "default" })
 }
 
+// Variable returns the variable in which a script gets a parameter's value.
+func Variable(p wire.Parameter) string {
+	return "usage_" + strings.ToLower(strings.ReplaceAll(p.Name, "-", "_"))
+}
+
 // snake reduces a name to what all of mise's spellings of it share: dry-run, dryRun and dry_run.
 func snake(name string) string {
 	return strings.Map(func(r rune) rune {

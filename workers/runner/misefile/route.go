@@ -96,6 +96,22 @@ type body struct {
 	// undeclared is set if mise parses no arguments for the task, and hands them to its last script.
 	undeclared bool
 	forwards   bool // an argument may go somewhere other than the scripts
+	// lists holds the variables of the variadic parameters, in which mise quotes each word.
+	lists []string
+}
+
+// listEval matches mise's way to get a variadic's words back: eval "words=($usage_x)", or eval "set -- $usage_x".
+var listEval = regexp.MustCompile(`(?m)(^[ \t]*|; *|&& *)eval "(?:((?:local )?\w+=)\(\$\{?(usage_\w+)(?::?-)?\}?\)|(set -- )\$\{?(usage_\w+)(?::?-)?\}?)"([ \t]*(?:$|;|&&))`)
+
+// withoutListEvals returns the script with a plain assignment in place of each such eval, which runs no value.
+func (b body) withoutListEvals(script string) string {
+	return listEval.ReplaceAllStringFunc(script, func(command string) string {
+		parts := listEval.FindStringSubmatch(command)
+		if !slices.Contains(b.lists, parts[3]+parts[5]) {
+			return command
+		}
+		return listEval.ReplaceAllString(command, `${1}${2}${4}"$$${3}${5}"${6}`)
+	})
 }
 
 // takesWords reports whether the last script can take undeclared arguments.
@@ -130,6 +146,7 @@ func (b body) outline(given []quoting.Value, forwarded bool) (scripts []quoting.
 		return ""
 	}
 	for i, text := range b.scripts {
+		text = b.withoutListEvals(text)
 		script := quoting.Script{Interpreter: b.shell, Text: text, Variables: map[string]string{}}
 		if interpreter := shebang(text); interpreter != nil {
 			script.Interpreter = interpreter

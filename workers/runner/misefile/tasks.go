@@ -166,6 +166,11 @@ func (p *Project) task(e *Entry, specs map[string]spec) (t wire.Task, b body) {
 	b.undeclared = unsure || !s.declared()
 	b.forwards = d.usesArguments || slices.ContainsFunc(references, func(r reference) bool { return r.forwards })
 	setParameters(&t, s, b)
+	for _, parameter := range t.Parameters {
+		if parameter.Variadic {
+			b.lists = append(b.lists, Variable(parameter))
+		}
+	}
 	// An argument in a dependency's name chooses the task that runs.
 	t.RunsArguments = slices.ContainsFunc(references, func(r reference) bool {
 		return slices.ContainsFunc(r.calls, func(call string) bool {

@@ -41,6 +41,13 @@ func kindOf(program string) kind {
 	return ordinary
 }
 
+// IsInert reports whether a text, put into a script, cannot change what becomes of the words after it.
+func IsInert(text string) bool {
+	return !strings.ContainsAny(text, "'\"`\\#<$;&|(\n") && !slices.ContainsFunc(strings.Fields(text), func(word string) bool {
+		return namePattern.MatchString(word) && kindOf(word) != ordinary
+	})
+}
+
 // call looks at the arguments of one simple command.
 func (sh *shell) call(words []*syntax.Word) {
 	if len(words) == 0 {
@@ -185,13 +192,20 @@ func (sh *shell) feed(node syntax.Node, name string) {
 					sh.carry(variable.Lit(), name)
 				}
 				sh.carry("REPLY", name)
-			case k == interpreter && namePattern.MatchString(program) && (len(operands(rest)) == 0 || slices.ContainsFunc(call.Args[:i], isWord("xargs"))):
+			case k == interpreter && namePattern.MatchString(program) && (readsScript(rest) || slices.ContainsFunc(call.Args[:i], isWord("xargs"))):
 				sh.refuse(Refusal{Name: name, Cause: program + " reads it as a script", Executes: true})
 			case i == 0 && (k == evaluator || program == "source" || program == "."):
 				sh.refuse(Refusal{Name: name, Cause: program + " may read it as a script"})
 			}
 		}
 	}
+}
+
+// readsScript reports whether an interpreter with these arguments takes its script from its input.
+func readsScript(args []*syntax.Word) bool {
+	files := operands(args)
+	return len(files) == 0 || files[0].Lit() == "/dev/stdin" ||
+		slices.ContainsFunc(options(args), func(option *syntax.Word) bool { return option.Lit() == "-" || option.Lit() == "-s" })
 }
 
 // execute refuses a value in words that are run whatever they hold.

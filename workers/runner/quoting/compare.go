@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"sort"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -48,7 +50,7 @@ func (s Script) compare(actual string, values []Value) *Refusal {
 	braces, done := expandsBraces(s.Interpreter), 0
 	// A value that ends its quotes early shows only in the text after them.
 	var suspect *Refusal
-	for _, start := range append(literalStarts(file), literalStart{offset: len(s.Text)}) {
+	for _, start := range append(literalStarts(s.Text, file), literalStart{offset: len(s.Text)}) {
 		if start.offset < done {
 			continue
 		}
@@ -56,7 +58,7 @@ func (s Script) compare(actual string, values []Value) *Refusal {
 		if !alike(between, actual[:min(len(between), len(actual))]) {
 			return cmp.Or(suspect, &Refusal{Name: nameIn(between, values), Cause: noWord})
 		}
-		harmless, given := scanLiteral(s.Text[start.offset:], start.quote), scanLiteral(actual[len(between):], start.quote)
+		harmless, given := start.scan(s.Text[start.offset:]), start.scan(actual[len(between):])
 		done, actual = start.offset+len(harmless.source), actual[len(between)+len(given.source):]
 		if harmless.source == "" && given.source != "" {
 			return cmp.Or(suspect, &Refusal{Cause: otherCommands})
@@ -64,6 +66,10 @@ func (s Script) compare(actual string, values []Value) *Refusal {
 			continue
 		}
 		suspect = harmless.refusal(given, start.quote, nameIn(harmless.text, values))
+		// With other text around the value, a here-document is likely a program in some other language.
+		if start.delimiter != "" && !slices.ContainsFunc(values, func(v Value) bool { return given.text == v.Text+"\n" }) {
+			return &Refusal{Name: suspect.Name, Cause: "it is pasted into a here-document, and is not all of it or has a line that could end it"}
+		}
 		if !harmless.admits(given, values, braces) {
 			return suspect
 		}
@@ -76,6 +82,35 @@ func (s Script) compare(actual string, values []Value) *Refusal {
 		return cmp.Or(suspect, &Refusal{Cause: noWord})
 	}
 	return s.followParsed(file)
+}
+
+// TakeQuoted reports whether any text that [Quote] returns is data wherever the outlines have a value.
+func TakeQuoted(outlines ...Script) bool {
+	for _, s := range outlines {
+		if len(s.pasted) > 0 && !s.pastesOutsideQuotes() || s.follow() != nil {
+			return false
+		}
+	}
+	return true
+}
+
+func (s Script) pastesOutsideQuotes() bool {
+	file, refusal := s.parse("")
+	if refusal != nil {
+		return false
+	}
+	starts := literalStarts(s.Text, file)
+	for _, paste := range s.pasted {
+		next := sort.Search(len(starts), func(i int) bool { return starts[i].offset > paste.start })
+		if next == 0 || starts[next-1].delimiter != "" {
+			return false
+		}
+		before := s.Text[starts[next-1].offset:paste.start]
+		if l := starts[next-1].scan(before); l.source != before || l.quote != 0 || strings.TrimRight(before, `\$`) != before {
+			return false
+		}
+	}
+	return true
 }
 
 // alike reports whether two texts differ in hexadecimal digits at most. Templates can make
@@ -114,23 +149,41 @@ func expandsBraces(interpreter []string) bool {
 	return filepath.Base(program) != "dash"
 }
 
-// A literalStart is a place in a word where literal text may begin: at its start, or after an expansion.
+// A literalStart is a place where literal text may begin: at the start of a word, after an
+// expansion, or in a here-document that expands nothing.
 type literalStart struct {
-	offset int
-	quote  byte // the one that is open there, or zero
+	offset    int
+	quote     byte   // the one that is open there, or zero
+	delimiter string // of the here-document
 }
 
+func (start literalStart) scan(source string) literal {
+	if start.delimiter != "" {
+		return scanDocument(source, start.delimiter)
+	}
+	return scanLiteral(source, start.quote)
+}
+
+// quotedDelimiter matches the usual ways to keep a here-document from expanding anything.
+var quotedDelimiter = regexp.MustCompile(`^(?:'(\w+)'|"(\w+)"|\\(\w+))$`)
+
 // literalStarts returns, in order, the places where quotes mean what they do in an ordinary word.
-func literalStarts(file *syntax.File) []literalStart {
+func literalStarts(text string, file *syntax.File) []literalStart {
 	var starts []literalStart
 	afterExpansions := func(parts []syntax.WordPart, quote byte) {
 		for _, part := range parts {
 			if isExpansion(part) {
-				starts = append(starts, literalStart{int(part.End().Offset()), quote})
+				starts = append(starts, literalStart{offset: int(part.End().Offset()), quote: quote})
 			}
 		}
 	}
 	syntax.Walk(file, func(node syntax.Node) bool {
+		if redirect, ok := node.(*syntax.Redirect); ok && redirect.Hdoc != nil {
+			match := quotedDelimiter.FindStringSubmatch(text[redirect.Word.Pos().Offset():redirect.Word.End().Offset()])
+			if match != nil {
+				starts = append(starts, literalStart{offset: int(redirect.Hdoc.Pos().Offset()), delimiter: cmp.Or(match[1:]...)})
+			}
+		}
 		if node == nil || rereads(node) {
 			return false
 		}

@@ -41,6 +41,19 @@ func scanLiteral(source string, quote byte) literal {
 	return literal{source[:i], text.String(), bare.String(), quote}
 }
 
+// scanDocument reads the lines of a here-document. It stops at one that only starts with the
+// delimiter, and at a control character that bash uses itself: either can end one for some shell.
+func scanDocument(source, delimiter string) literal {
+	end := 0
+	for line := range strings.Lines(source) {
+		if strings.HasPrefix(strings.TrimLeft(line, "\t"), delimiter) || strings.ContainsAny(line, "\x01\x7f") {
+			break
+		}
+		end += len(line)
+	}
+	return literal{source: source[:end], text: source[:end]}
+}
+
 func endsLiteral(rest string, quote byte) bool {
 	switch c := rest[0]; {
 	case quote == '\'':
