@@ -7,8 +7,10 @@ import (
 	"testing"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/snapshot"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
 )
 
 const nobodyWasShown = "There is no earlier approval whose code a person was shown"
@@ -96,19 +98,94 @@ func TestTheBaseOutlivesRestartsAndRetention(t *testing.T) {
 func TestALaptopReviewsTheFilesThatTheApprovalCovers(t *testing.T) {
 	w := newWorld(t, deployProject())
 	w.write(files{
-		"runclerk.toml": "include = ['wanted']\n" + w.read("runclerk.toml"), "justfile": "set dotenv-load\n" + w.read("justfile"),
-		".gitignore": "wanted\nbuilt\n.env\n", "wanted": "included\n", "built": "a product\n", ".env": "TARGET=production\n",
+		"runclerk.toml": "include = ['wanted']\n" + w.read("runclerk.toml"), ".gitignore": "wanted\nbuilt\n", "wanted": "included\n", "built": "a product\n",
 	})
 	w.commit()
 	w.trust()
 	w.write(files{"new": "untracked\n"})
 	check(t, os.Symlink("/etc/passwd", w.path("link")))
 	shown := w.review(w.detach("deploy"))
-	contains(t, shown, "+included", "+untracked", "+TARGET=production", "link (added; symbolic link)", "+/etc/passwd", "files that git ignores")
+	contains(t, shown, "+included", "+untracked", "link (added; symbolic link)", "+/etc/passwd", "files that git ignores")
 	lacks(t, shown, "a product", "root:")
+}
 
-	check(t, os.Truncate(w.path("new"), 1<<40))
-	contains(t, w.fails("must be stored for review", "run", "--detach", "deploy").stderr, "new (1.0 TiB)", ".gitignore")
+// storesInSnapshots reports whether the project's snapshots, and so a backup, have a file with some content.
+func (w *world) storesInSnapshots(content string) bool {
+	w.t.Helper()
+	c := client.New(client.Local{Dir: datadir.Dir(w.data)}, func(string) (string, bool) { return "", false })
+	defer c.Close()
+	_, err := c.Blobs(w.show("last").Project).Fetch(w.t.Context(), []wire.Digest{snapshot.Sum([]byte(content))})
+	if !wire.Is(err, wire.NotFound) {
+		check(w.t, err)
+	}
+	return err == nil
+}
+
+func TestALaptopNeitherStoresNorPrintsItsOwnSettings(t *testing.T) {
+	w := newWorld(t, deployProject())
+	private := files{"settings": "PASSWORD=loaded-by-just\n", "app/.env.local": "PASSWORD=loaded-by-the-app\n"}
+	w.write(private)
+	w.write(files{
+		"runclerk.toml": "include = ['app']\n" + w.read("runclerk.toml"), "justfile": "set dotenv-filename := 'settings'\n" + w.read("justfile"),
+		".gitignore": "settings\napp\n", ".env.example": "PASSWORD=tracked\n",
+	})
+	w.commit()
+	w.trust()
+	id := w.detach("deploy")
+	shown := w.must("approve", "--yes", "--all", id)
+	contains(t, shown, "settings (added; 24 B; NOT SHOWN: it may hold credentials)", "but are not shown: app/.env.local, settings", "+PASSWORD=tracked")
+	lacks(t, shown, "loaded-by")
+	w.await(id, events.Succeeded)
+	for name, content := range private {
+		if w.storesInSnapshots(content) || !w.storesInSnapshots("PASSWORD=tracked\n") {
+			t.Errorf("%s is stored, or the tracked file is not", name)
+		}
+	}
+
+	shown = w.review(w.detach("deploy"))
+	contains(t, shown, "No file has changed", "settings (unchanged;")
+	lacks(t, shown, "WARNING")
+
+	w.write(files{"settings": "NODE_OPTIONS=evil\n"})
+	check(t, os.Remove(w.path("app/.env.local")))
+	id = w.detach("deploy")
+	contains(t, w.review(id), "2 files changed since", "settings (edited;", "app/.env.local (removed", "but are not shown: settings.")
+	contains(t, w.must("approve", id, "--file", "settings"), "+NODE_OPTIONS=evil")
+	w.write(files{"settings": "NODE_OPTIONS=fine\n"})
+	w.fails("no longer as it was", "approve", id, "--file", "settings")
+}
+
+func TestATreeTooLargeToStoreCanStillBeApproved(t *testing.T) {
+	w := trustedWorld(t, deployProject())
+	w.write(files{"data": "small at first\n"})
+	id := w.detach("deploy")
+	w.must("approve", "--yes", id)
+	w.await(id, events.Succeeded)
+	w.write(files{"deploy.sh": "echo second\n"})
+	check(t, os.Truncate(w.path("data"), snapshot.MaxBytes+1))
+	shown := w.review(w.detach("deploy"))
+	contains(t, shown, "2 files changed", "+echo second", "2.0 GiB; NOT SHOWN: the tree is too large to store", "but are not shown: data")
+	lacks(t, shown, "removed")
+
+	check(t, os.Remove(w.path("data")))
+	w.write(files{strings.Repeat("d/", snapshot.MaxDepth+2) + "deep": ""})
+	id = w.detach("deploy")
+	contains(t, w.must("approve", "--yes", id), "WARNING: none of the code is shown", "100 levels")
+	w.await(id, events.Succeeded)
+	check(t, os.RemoveAll(w.path("d")))
+	contains(t, w.review(w.detach("deploy")), "+echo second")
+}
+
+func TestApprovingAnInstallShowsNoCodeAndMakesNoBase(t *testing.T) {
+	project := deployProject()
+	project["mise.toml"] = "[settings]\noffline = true\n"
+	onALaptopAndATeam(t, project, func(t *testing.T, asker, reviewer *world) {
+		id := strings.TrimSpace(asker.must("install", "--detach", "http:unconfigured@1.0.0"))
+		shown := reviewer.must("approve", "--yes", id)
+		contains(t, shown, "install http:unconfigured@1.0.0", "neither configured")
+		lacks(t, shown, "deploy.sh", "WARNING")
+		contains(t, reviewer.review(asker.detach("deploy")), nobodyWasShown, "+echo first")
+	})
 }
 
 func TestAnApprovalIsTheBaseOnlyWithItsReview(t *testing.T) {
@@ -166,7 +243,7 @@ func askingProject() files {
 		"justfile": recipes("migrate name: drop\n@echo migrating {{name}}") + "\n# Drop it all\n[confirm(\"This drops the database. Sure?\")]\ndrop:\n    @echo dropping\n",
 		"mise.toml": "[tasks.wipe]\ndescription = 'Wipe the cache'\nconfirm = 'Really wipe?'\nrun = 'echo wiping'\n" +
 			"[tasks.clean]\ndepends = ['wipe']\nrun = 'echo cleaning'\n",
-		"runclerk.toml": "project = 'shop'\n[tasks.migrate]\nenv = ['TARGET', 'API_TOKEN']\nnetwork = ['db.example.com']\n",
+		"runclerk.toml": "project = 'shop'\n[tasks.migrate]\nenv = ['TARGET', 'API_TOKEN', 'DATABASE_URL']\nnetwork = ['db.example.com']\n",
 	}
 }
 
@@ -174,10 +251,10 @@ var longSQL = strings.Repeat("SELECT 1; ", 300) + "DROP TABLE users;"
 
 // askToMigrate returns a request of askingProject, and what its review must say above the code.
 func askToMigrate(asker *world) (id string, want []string) {
-	agent := asker.with("TARGET=production", "API_TOKEN=the-callers-own").agent()
+	agent := asker.with("TARGET=production", "API_TOKEN=the-callers-own", "DATABASE_URL=postgres://app:the-callers-own@main-db/shop").agent()
 	id = agent.must("run", args{"task_name": "migrate", "args": args{"name": "users"}, "content": args{"sql": longSQL}}).ID
 	return id, []string{
-		"migrate users", longSQL, "TARGET", "production", "API_TOKEN", "network db.example.com",
+		"migrate users", longSQL, "TARGET", "production", "which are not shown: API_TOKEN, DATABASE_URL", "a URL of postgres://main-db", "network db.example.com",
 		"@echo migrating {{name}}", "Drop it all", "@echo dropping", "drop asks: This drops the database. Sure?",
 	}
 }

@@ -172,14 +172,17 @@ func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s ste
 		}
 	}
 	if s.terms.Approval != "" {
-		prepare := wire.Prepare{Source: v.source, Include: s.Include, Secrets: s.Grants.Secrets}
+		prepare := wire.Prepare{Source: v.source, Include: s.Include, Secrets: s.Grants.Secrets, Store: s.Kind == events.KindTask}
 		s.Approval = &events.Approval{Reason: s.terms.Approval, Expires: time.Now().Add(o.ApprovalTimeout).UTC().Truncate(time.Millisecond)}
 		if s.Approval.Tree = s.Snapshot; s.Snapshot == "" {
 			prepared, err := askWorker(ctx, wire.OpPrepare, v.worker, prepare)
 			if err != nil {
 				return inputs, err
 			}
-			s.Approval.Tree, s.Approval.Snapshot = prepared.Tree, prepared.Snapshot.String()
+			s.Approval.Tree, inputs.Unstored = prepared.Tree, prepared.Unstored
+			if prepared.Snapshot != (wire.Digest{}) {
+				s.Approval.Snapshot = prepared.Snapshot.String()
+			}
 		}
 	}
 	encoded, err := events.Encode(s.Requested)

@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
-	"regexp"
-	"slices"
 	"time"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/narrate"
 	"github.com/runclerk/runclerk/events/snapshot"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/blobs"
@@ -24,9 +22,10 @@ type request struct {
 	events.Execution
 	inputs     wire.Inputs
 	project    *blobs.Project
-	tree       wire.Digest // zero if an earlier version asked for it on a laptop, and so stored no files
+	tree       wire.Digest // zero if there is no code to show
 	base       *wire.Base
 	comparison review.Comparison
+	unstored   []wire.ReviewedFile
 }
 
 func (r request) baseSeq() uint64 { return wire.RunReview{Base: r.base}.BaseSeq() }
@@ -44,7 +43,8 @@ func (o *Orchestrator) findRequest(ctx context.Context, c caller, id string) (re
 	if errors.Is(err, store.ErrGone) {
 		return r, wire.Errorf(wire.NotFound, "the inputs of %s are no longer stored, so they cannot be shown: reject it, and ask again", x.ID)
 	}
-	if err != nil || x.Requested.ApprovedSnapshot() == "" {
+	// An installer runs none of the project's code, so whoever approves one has no reason to read that.
+	if err != nil || x.Requested.Kind == events.KindInstall || x.Requested.ApprovedSnapshot() == "" {
 		return r, err
 	}
 	r.tree, err = wire.ParseDigest(x.Requested.ApprovedSnapshot())
@@ -73,13 +73,34 @@ func (o *Orchestrator) compareWithBase(ctx context.Context, c caller, r *request
 			return err
 		}
 	}
-	r.comparison.Changes, err = snapshot.Diff(ctx, r.project, shown, r.tree)
-	if err != nil || !ok {
-		return err
+	var unstored []wire.UnstoredFile
+	if ok {
+		r.base = &wire.Base{Seq: base.Seq, Execution: base.Execution, Actor: base.Actor, Time: base.Time}
+		r.comparison.Unread, err = review.LeftOut(ctx, r.project, shown, approved, r.tree)
+		if err == nil {
+			unstored, err = o.unstoredOf(ctx, base.Execution)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	r.base = &wire.Base{Seq: base.Seq, Execution: base.Execution, Actor: base.Actor, Time: base.Time}
-	r.comparison.Unread, err = review.LeftOut(ctx, r.project, shown, approved, r.tree)
+	changes, err := snapshot.Diff(ctx, r.project, shown, r.tree)
+	r.unstored, r.comparison.Changes = review.Unstored(unstored, r.inputs.Unstored.Files, changes)
 	return err
+}
+
+// unstoredOf returns the files that an execution's snapshot lacked. Once that is no longer known it
+// returns none, so that they count as new.
+func (o *Orchestrator) unstoredOf(ctx context.Context, id string) ([]wire.UnstoredFile, error) {
+	x, err := o.await(ctx, id, 0, nil)
+	if err != nil {
+		return nil, err
+	}
+	inputs, err := o.Store.Private.Inputs(ctx, x.Requested.Inputs)
+	if errors.Is(err, store.ErrGone) {
+		return nil, nil
+	}
+	return inputs.Unstored.Files, err
 }
 
 // openBase returns a base's two snapshots, once it has found that they are whole.
@@ -100,29 +121,17 @@ func (o *Orchestrator) reviewRun(ctx context.Context, c caller, look wire.Look) 
 		return wire.RunReview{}, err
 	}
 	summary, err := r.comparison.Summarize(ctx)
-	return wire.RunReview{
-		Execution: r.Execution, Content: r.inputs.Content, Variables: variables(r.inputs), Tasks: r.inputs.Tasks,
-		Base: r.base, Changes: summary.Changes,
-	}, err
-}
-
-// credential matches the names of variables whose values are the caller's own to know. Trusted config
-// fixes the names, so a caller cannot hide another value this way.
-var credential = regexp.MustCompile(`(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(API|ACCESS|PRIVATE|SECRET)_?KEY)$`)
-
-// variables returns what the caller's environment gives to a task.
-func variables(inputs wire.Inputs) (list []wire.Variable) {
-	for _, name := range slices.Sorted(maps.Keys(inputs.Passed)) {
-		if credential.MatchString(name) {
-			list = append(list, wire.Variable{Name: name, Hidden: true})
-		} else {
-			list = append(list, wire.Variable{Name: name, Value: inputs.Passed[name]})
-		}
+	reply := wire.RunReview{
+		Execution: r.Execution, Content: r.inputs.Content, Variables: review.Variables(r.inputs.Passed), Tasks: r.inputs.Tasks,
+		Base: r.base, Changes: summary.Changes, Unstored: r.unstored,
 	}
-	if value := inputs.Source.Env["MISE_ENV"]; value != "" {
-		list = append(list, wire.Variable{Name: "MISE_ENV", Value: value})
+	if value := r.inputs.Source.Env["MISE_ENV"]; value != "" {
+		reply.Variables = append(reply.Variables, wire.Variable{Name: "MISE_ENV", Value: value})
 	}
-	return list
+	if r.Requested.Kind == events.KindTask && r.tree == (wire.Digest{}) {
+		reply.NoCode = cmp.Or(r.inputs.Unstored.All, "an earlier runclerk took this request and did not store its files: reject it, and ask again")
+	}
+	return reply, err
 }
 
 func (o *Orchestrator) readRun(ctx context.Context, c caller, read wire.ReadRun) (wire.Page, error) {
@@ -132,6 +141,15 @@ func (o *Orchestrator) readRun(ctx context.Context, c caller, read wire.ReadRun)
 	}
 	if r.baseSeq() != read.Base {
 		return wire.Page{}, wire.Errorf(wire.Conflict, "another request of the project has just been approved, so the changes to read are others now: review %s again", r.ID)
+	}
+	for _, f := range r.inputs.Unstored.Files {
+		if read.Path == narrate.Path(f.Path) {
+			content, err := askWorker(ctx, wire.OpReadUnstored, inspectors{o, r.inputs.Source}, wire.ReadUnstored{Source: r.inputs.Source, File: f})
+			if err != nil {
+				return wire.Page{}, err
+			}
+			return review.Whole(f, content).Read(ctx, read.Reading)
+		}
 	}
 	return r.comparison.Read(ctx, read.Reading)
 }

@@ -162,6 +162,8 @@ func (w *Worker) serve(ctx, life context.Context, jobs *sync.WaitGroup, msg *nat
 		go answer(ctx, wire.OpCheckArguments, msg, w.machine.CheckArguments)
 	case string(wire.OpPrepare):
 		go answer(ctx, wire.OpPrepare, msg, w.machine.Prepare)
+	case string(wire.OpReadUnstored):
+		go answer(ctx, wire.OpReadUnstored, msg, w.machine.ReadUnstored)
 	}
 }
 

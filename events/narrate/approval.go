@@ -19,7 +19,7 @@ func RunReview(r wire.RunReview) Review {
 		Title:    "This waits for approval",
 		Sections: slices.DeleteFunc(sections, func(s Section) bool { return len(s.Lines)+len(s.Facts)+len(s.Items) == 0 }),
 		Omitted:  omitted(r.Changes),
-		Warnings: slices.Concat(questions(r), escapeWarning(texts.escaped), fileWarnings(r.Changes)),
+		Warnings: slices.Concat(unseen(r), escapeWarning(texts.escaped), fileWarnings(r.Changes), questions(r)),
 		Question: fmt.Sprintf("Run %s once, if the files are still as they were when it was asked for?", oneLine(wire.Clip(Command(req), 100))),
 	}
 }
@@ -77,7 +77,11 @@ func inputs(r wire.RunReview, texts *escaper) Section {
 	}
 	for _, v := range r.Variables {
 		if v.Hidden {
-			s.Items = append(s.Items, Item{Name: v.Name, Notes: []string{"variable", "a credential, so its value is not shown"}})
+			item := Item{Name: v.Name, Notes: []string{"variable", "NOT SHOWN: it may be a credential"}}
+			if v.Value != "" {
+				item.Description = "a URL of " + oneLine(v.Value)
+			}
+			s.Items = append(s.Items, item)
 		} else {
 			add("variable", v.Name, v.Value)
 		}
@@ -110,23 +114,69 @@ func questions(r wire.RunReview) (asked []string) {
 
 func code(r wire.RunReview) Section {
 	req := r.Execution.Requested
-	s := Section{Title: "The code", Items: Files(r.Changes.Files)}
-	switch {
-	case req.ApprovedSnapshot() == "":
-		s.Lines = []Line{{Text: "an earlier runclerk took this request and did not store its files, so they cannot be shown: reject it, and ask again", Warning: true}}
-	case r.Base == nil:
-		s.Lines = []Line{{Text: fmt.Sprintf("There is no earlier approval whose code a person was shown, so every file is new: %s.", Count(r.Changes.Total, "file"))}}
-	default:
+	if req.Kind == events.KindInstall || r.NoCode != "" {
+		return Section{}
+	}
+	// Of a great many files that are not stored, the changed ones matter most.
+	const most = 20
+	changed, unchanged := unstored(r)
+	listed := slices.Concat(changed, unchanged)
+	s := Section{Title: "The code", Items: Files(slices.Concat(r.Changes.Files, listed[:min(len(listed), most)]))}
+	if r.Base == nil {
+		s.Lines = []Line{{Text: fmt.Sprintf("There is no earlier approval whose code a person was shown, so every file is new: %s.", Count(r.Changes.Total+len(changed), "file"))}}
+	} else {
 		what := "No file has changed"
-		if n := r.Changes.Total - r.Changes.Backlog; n > 0 {
+		if n := r.Changes.Total - r.Changes.Backlog + len(changed); n > 0 {
 			what = Count(n, "file") + " changed"
 		} else if r.Changes.Backlog > 0 {
 			what = "Some files are still unread. None was edited"
 		}
 		s.Lines = []Line{{Text: fmt.Sprintf("%s since %s approved execution %s, on %s.", what, r.Base.Actor, r.Base.Execution, Time(r.Base.Time))}}
 	}
-	if req.Snapshot == "" && len(req.Grants.Secrets) == 0 && req.Kind == events.KindTask {
+	if len(listed) > most {
+		s.Lines = append(s.Lines, Line{Text: fmt.Sprintf("Of the %s that are not stored, %d are listed.", Count(len(listed), "file"), most)})
+	}
+	if req.Snapshot == "" && len(req.Grants.Secrets) == 0 {
 		s.Lines = append(s.Lines, Line{Text: "It runs in the folder itself, where it can also use the files that git ignores. Those are not shown."})
 	}
 	return s
+}
+
+// unstored divides the files that are not stored by whether they differ from the base's.
+func unstored(r wire.RunReview) (changed, unchanged []wire.ReviewedFile) {
+	for _, f := range r.Unstored {
+		if f.Change == "unchanged" {
+			unchanged = append(unchanged, f)
+		} else {
+			changed = append(changed, f)
+		}
+	}
+	return changed, unchanged
+}
+
+// unseen warns of all that an approval covers and that reading the rest of the review would not show.
+func unseen(r wire.RunReview) (warnings []string) {
+	if r.NoCode != "" {
+		warnings = append(warnings, "none of the code is shown, since it could not be stored: "+oneLine(r.NoCode))
+	}
+	var files, variables []string
+	changed, _ := unstored(r)
+	for _, f := range changed {
+		if f.Omitted != "" {
+			files = append(files, f.Path)
+		}
+	}
+	if len(files) > 0 {
+		warnings = append(warnings, fmt.Sprintf("these are new or edited, and can choose what runs, but are not shown: %s. `runclerk approve %s --file PATH` prints one.",
+			some(files, len(files)), r.Execution.ID))
+	}
+	for _, v := range r.Variables {
+		if v.Hidden {
+			variables = append(variables, v.Name)
+		}
+	}
+	if len(variables) > 0 {
+		warnings = append(warnings, "whoever asked chose the values of these variables, which are not shown: "+strings.Join(variables, ", "))
+	}
+	return warnings
 }

@@ -84,6 +84,8 @@ func fileNotes(f wire.ReviewedFile) []string {
 	add(f.Omitted == wire.OmittedBinary, "NOT SHOWN: not text")
 	add(f.Omitted == wire.OmittedLarge, "NOT SHOWN: no room in this review")
 	add(f.Omitted == wire.OmittedEarlier, "NOT SHOWN")
+	add(f.Omitted == wire.OmittedPrivate, "NOT SHOWN: it may hold credentials")
+	add(f.Omitted == wire.OmittedUnstored, "NOT SHOWN: the tree is too large to store")
 	return notes
 }
 

@@ -24,13 +24,17 @@ type RunReview struct {
 	// Base is the approval that the files are compared with. With none, every file is new.
 	Base    *Base   `json:"base,omitempty"`
 	Changes Changes `json:"changes"`
+	// Unstored has the files of a folder that are not stored, and so are in neither the base nor Changes.
+	Unstored []ReviewedFile `json:"unstored,omitempty"`
+	// NoCode says why none of the code can be shown, if that is so.
+	NoCode string `json:"no_code,omitempty"`
 }
 
 // A Variable is one that the caller passes to a task.
 type Variable struct {
 	Name  string `json:"name"`
 	Value string `json:"value,omitempty"`
-	// Hidden is set, with no value, if the name is that of a credential.
+	// Hidden is set if the value may be a credential. Value then has at most the scheme and host of a URL.
 	Hidden bool `json:"hidden,omitempty"`
 }
 
@@ -73,7 +77,7 @@ type Changes struct {
 // diff are ready to show: whatever would not appear as itself is written as an escape.
 type ReviewedFile struct {
 	events.File
-	Change string `json:"change,omitempty"` // "added", "edited" or "removed"
+	Change string `json:"change,omitempty"` // "added", "edited", "removed", or "unchanged" for one that is not stored
 	// WasExecutable and WasSymlink describe an edited file as it was.
 	WasExecutable bool  `json:"was_executable,omitempty"`
 	WasSymlink    bool  `json:"was_symlink,omitempty"`
@@ -97,9 +101,11 @@ type Omission string
 
 // The omissions.
 const (
-	OmittedBinary  Omission = "binary"  // it is not text
-	OmittedLarge   Omission = "large"   // it does not fit
-	OmittedEarlier Omission = "earlier" // an earlier review left it out, and it has not changed since
+	OmittedBinary   Omission = "binary"   // it is not text
+	OmittedLarge    Omission = "large"    // it does not fit
+	OmittedEarlier  Omission = "earlier"  // an earlier review left it out, and it has not changed since
+	OmittedPrivate  Omission = "private"  // it is not stored, since it may hold credentials
+	OmittedUnstored Omission = "unstored" // it is not stored, since its tree is too large
 )
 
 // A Reading asks for a page of what a review left out, or of one changed file.

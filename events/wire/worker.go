@@ -23,6 +23,8 @@ const (
 	OpAskMise Op[AskMise, Bytes]      = "ask-mise"
 	OpResolve Op[Resolve, Tool]       = "resolve"
 	OpPrepare Op[Prepare, Prepared]   = "prepare"
+
+	OpReadUnstored Op[ReadUnstored, Bytes] = "read-unstored"
 )
 
 const (
@@ -76,8 +78,9 @@ type Inputs struct {
 	Source  Source            `json:"source"`
 	Passed  Env               `json:"passed,omitempty"`
 	Content map[string]string `json:"content,omitempty"`
-	// Tasks is for the review of an execution that needs approval.
-	Tasks []Definition `json:"tasks,omitempty"`
+	// Tasks and Unstored are for the review of an execution that needs approval.
+	Tasks    []Definition `json:"tasks,omitempty"`
+	Unstored Unstored     `json:"unstored,omitzero"`
 }
 
 // A Need asks for a tool that a running execution lacks to be installed on its worker.
@@ -161,10 +164,31 @@ type Prepare struct {
 	Source  Source   `json:"source"`
 	Include []string `json:"include,omitempty"`
 	Secrets []string `json:"secrets,omitempty"`
+	Store   bool     `json:"store,omitempty"` // the files, for a person to review
 }
 
 // Prepared answers [Prepare].
 type Prepared struct {
-	Tree     string `json:"tree"`     // the digest of the working tree
-	Snapshot Digest `json:"snapshot"` // of its files, which the worker has stored
+	Tree     string   `json:"tree"`     // the digest of the working tree
+	Snapshot Digest   `json:"snapshot"` // of the files that the worker has stored; zero if it stored none
+	Unstored Unstored `json:"unstored,omitzero"`
+}
+
+// Unstored is what an approval in a folder covers, and the snapshot for its review lacks.
+type Unstored struct {
+	Files []UnstoredFile `json:"files,omitempty"`
+	All   string         `json:"all,omitempty"` // why no file at all was stored
+}
+
+// An UnstoredFile may hold credentials, or else is a large one in a tree that is too large.
+type UnstoredFile struct {
+	events.File
+	Size    int64 `json:"size"`
+	Private bool  `json:"private,omitempty"` // it may hold credentials
+}
+
+// ReadUnstored asks for a file's content, if that is still the same.
+type ReadUnstored struct {
+	Source Source       `json:"source"`
+	File   UnstoredFile `json:"file"`
 }

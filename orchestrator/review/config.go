@@ -14,11 +14,7 @@ import (
 func Config(last *events.Trusted, before, now []wire.ConfigFile) Comparison {
 	blobs := snapshot.Memory{}
 	c := Comparison{Blobs: blobs, Unread: map[string]Unread{}}
-	entry := func(f wire.ConfigFile) snapshot.Entry {
-		e, _ := snapshot.NewEntry(snapshot.KindOf(f.File), bytes.NewReader(f.Content), blobs.Keep) // Reading memory cannot fail.
-		e.Name = f.Path
-		return e
-	}
+	entry := func(f wire.ConfigFile) snapshot.Entry { return keep(blobs, f.File, f.Content) }
 	if last == nil {
 		last = new(events.Trusted)
 	}
@@ -55,4 +51,11 @@ func Config(last *events.Trusted, before, now []wire.ConfigFile) Comparison {
 		}
 	}
 	return c
+}
+
+// keep puts a file's content among some blobs, and returns its entry, which is named by its whole path.
+func keep(blobs snapshot.Memory, f events.File, content []byte) snapshot.Entry {
+	e, _ := snapshot.NewEntry(snapshot.KindOf(f), bytes.NewReader(content), blobs.Keep) // Reading memory cannot fail.
+	e.Name = f.Path
+	return e
 }

@@ -190,13 +190,16 @@ func (p *project) exact(ctx context.Context, include []string) workspace.Exact {
 		for _, path := range []string{f.Path, strings.TrimPrefix(f.Abs, p.Root+"/")} {
 			if filepath.IsLocal(path) && filepath.Dir(filepath.Join(p.Root, path)) == filepath.Dir(f.Abs) {
 				exact.Config = append(exact.Config, path)
+				if f.Role != events.RoleDefinition {
+					exact.Settings = append(exact.Settings, path)
+				}
 			}
 		}
 	}
 	return exact
 }
 
-// Prepare checks that an execution could start once approved, and stores the tree for its review.
+// Prepare checks that an execution could start once approved, and may store the tree for its review.
 func (m *Machine) Prepare(ctx context.Context, ask wire.Prepare) (prepared wire.Prepared, err error) {
 	p, err := m.project(ctx, ask.Source)
 	if err != nil {
@@ -205,8 +208,21 @@ func (m *Machine) Prepare(ctx context.Context, ask wire.Prepare) (prepared wire.
 	if _, err := m.Secrets.Values(p.Project, ask.Secrets); err != nil {
 		return prepared, err
 	}
-	prepared.Snapshot, prepared.Tree, err = p.exact(ctx, ask.Include).Store(ctx, m.Server.Results(p.Project, "")) // No execution has begun.
+	exact := p.exact(ctx, ask.Include)
+	if ask.Store {
+		return exact.Store(ctx, m.Server.Results(p.Project, "")) // No execution has begun.
+	}
+	prepared.Tree, err = exact.Digest(ctx)
 	return prepared, err
+}
+
+// ReadUnstored returns a file that [Machine.Prepare] did not store, for a person who asks to read it.
+func (m *Machine) ReadUnstored(ctx context.Context, ask wire.ReadUnstored) (wire.Bytes, error) {
+	p, err := m.project(ctx, ask.Source)
+	if err != nil {
+		return nil, err
+	}
+	return workspace.ReadUnstored(p.Root, ask.File)
 }
 
 func (x *execution) task(ctx context.Context) error {
