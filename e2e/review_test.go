@@ -308,7 +308,7 @@ func TestConsoleShowsTheSameReview(t *testing.T) {
 	contains(t, b.text("#notes"), append(want, nobodyWasShown, `+# \x00`, "written as escapes", "does not show the content of 3 changed files")...)
 	b.submit(".omitted a")
 	b.shows(".diff", "hidden in a blob")
-	b.submit("main a")
+	b.open(b.eval(`location.href.replace(/path=[^&]*/, "file=3")`)) // No link leads past the pages to the buttons.
 	b.submit("#rest-link")
 	b.until("!" + element("#approve"))
 	b.submit("#next")

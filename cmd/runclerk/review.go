@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,21 +28,21 @@ func (f *reviewFlags) addTo(cmd *cobra.Command) {
 // A pageReader fetches a page of what one review leaves out.
 type pageReader func(wire.Reading) (wire.Page, error)
 
-// printReview lays a review out for a terminal. The warnings come last, where the question will be.
+// printReview lays a review out for a terminal, where a person sees the end. So the diffs come first,
+// and cannot push the request off the screen. The warnings come last, where the question will be.
 func printReview(r narrate.Review, all bool, read pageReader) error {
 	printf("%s\n", r.Title)
-	for _, s := range r.Sections {
-		printf("\n%s:\n", s.Title)
-		printStatements("", s.Lines)
-		printFacts(s.Facts)
-		printItems(s.Items)
-	}
+	printSection(r.Files)
 	if r.Omitted != "" && all {
 		fmt.Println("\nThe files that are not shown above:")
 		if err := printPages(read, ""); err != nil {
 			return err
 		}
-	} else if r.Omitted != "" {
+	}
+	for _, s := range r.Sections {
+		printSection(s)
+	}
+	if r.Omitted != "" && !all {
 		printf("\nWARNING: %s\nTo read them, run this again with --all, or with --file PATH for one.\n", r.Omitted)
 	}
 	for _, warning := range r.Warnings {
@@ -49,6 +50,15 @@ func printReview(r narrate.Review, all bool, read pageReader) error {
 	}
 	fmt.Println()
 	return nil
+}
+
+func printSection(s narrate.Section) {
+	if !s.Empty() {
+		printf("\n%s:\n", s.Title)
+		printStatements("", s.Lines)
+		printFacts(s.Facts)
+		printItems(s.Items)
+	}
 }
 
 // printPages prints the change to one file, or with no path, all that a review leaves out.
@@ -75,6 +85,7 @@ func printStatements(indent string, lines []narrate.Line) {
 }
 
 func printItems(items []narrate.Item) {
+	width := terminal.Width(os.Stdout)
 	for _, item := range items {
 		printf("  %s", item.Name)
 		if len(item.Notes) > 0 {
@@ -85,16 +96,6 @@ func printItems(items []narrate.Item) {
 		}
 		fmt.Println()
 		printStatements("      ", item.Lines)
-		printQuoted(item.Text)
-		printQuoted(item.Diff)
+		fmt.Print(terminal.Quote(item.Text, width), terminal.Quote(item.Diff, width))
 	}
-}
-
-// printQuoted puts a bar before each line, so that none can pass for the review's own words.
-func printQuoted(text string) {
-	var b strings.Builder
-	for line := range strings.Lines(terminal.Text(text)) {
-		b.WriteString("    | " + strings.TrimSuffix(line, "\n") + "\n")
-	}
-	fmt.Print(b.String())
 }

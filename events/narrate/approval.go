@@ -14,10 +14,11 @@ import (
 func RunReview(r wire.RunReview) Review {
 	req := r.Execution.Requested
 	var texts escaper
-	sections := []Section{request(r), inputs(r, &texts), recipes(r, &texts), code(r)}
+	sections := []Section{request(r), inputs(r, &texts), recipes(r, &texts)}
 	return Review{
 		Title:    "This waits for approval",
-		Sections: slices.DeleteFunc(sections, func(s Section) bool { return len(s.Lines)+len(s.Facts)+len(s.Items) == 0 }),
+		Sections: slices.DeleteFunc(sections, Section.Empty),
+		Files:    code(r),
 		Omitted:  omitted(r.Changes),
 		Warnings: slices.Concat(unseen(r), escapeWarning(texts.escaped), fileWarnings(r.Changes), questions(r)),
 		Question: fmt.Sprintf("Run %s once, if the files are still as they were when it was asked for?", oneLine(wire.Clip(Command(req), 100))),

@@ -8,11 +8,13 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// A Review is all that a person reads before they approve or trust something, in the order in which
-// they read it. The CLI and the console only lay it out, so that neither can show less than the other.
+// A Review is all that a person reads before they approve or trust something. The CLI and the
+// console only lay it out, so that neither can show less than the other.
 type Review struct {
 	Title    string
 	Sections []Section
+	// Files has the diffs. It can be long, so a front end puts it where it hides none of the rest.
+	Files Section
 	// Omitted warns of the files whose content is not shown, if there are any. A front end adds how to read them.
 	Omitted  string
 	Warnings []string
@@ -26,6 +28,9 @@ type Section struct {
 	Facts []Fact
 	Items []Item
 }
+
+// Empty reports whether the section has nothing to say.
+func (s Section) Empty() bool { return len(s.Lines)+len(s.Facts)+len(s.Items) == 0 }
 
 // A Line is one statement.
 type Line struct {

@@ -14,7 +14,8 @@ import (
 func TrustReview(r wire.Review, level events.Level) Review {
 	return Review{
 		Title:    "Project " + r.Workdir,
-		Sections: []Section{configFiles(r), openTasks(r), defaults(r, level)},
+		Sections: []Section{openTasks(r), defaults(r, level)},
+		Files:    configFiles(r),
 		Omitted:  omitted(r.Changes),
 		Warnings: append(fileWarnings(r.Changes), r.Problems...),
 		Question: "Trust this config?",

@@ -1,7 +1,9 @@
 package console
 
 import (
+	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,6 +20,11 @@ type reviewView struct {
 	Version string
 	// All is set on the pages that show, one after another, all that the review leaves out.
 	All bool
+}
+
+// Parts returns the review's sections, with its files last.
+func (r reviewView) Parts() []narrate.Section {
+	return slices.DeleteFunc(append(slices.Clone(r.Sections), r.Files), narrate.Section.Empty)
 }
 
 // Link returns the address that shows the change to one file, or with no path, all that the review leaves out.
@@ -44,6 +51,11 @@ func (v *visit) showRest(reviewPath, decision string, read func(reading wire.Rea
 		return err
 	}
 	path, version := v.r.URL.Query().Get("path"), v.r.URL.Query().Get("version")
+	// Deciding on the last page says that all were shown. A link could lead straight there, and only the review's own buttons can post.
+	if path == "" && v.r.Method != http.MethodPost {
+		v.redirect(reviewPath)
+		return nil
+	}
 	page, err := read(wire.Reading{Path: path, From: wire.Position{File: int(file), Part: int(part)}}, version)
 	if err != nil {
 		return err
