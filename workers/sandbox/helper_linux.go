@@ -94,7 +94,7 @@ func spawnHelper(name string, attr *syscall.SysProcAttr) (*helper, error) {
 		Path: "/proc/self/exe", Args: []string{name}, Env: []string{}, Dir: "/",
 		ExtraFiles: []*os.File{theirCommands, theirSockets, theirQuestions}, SysProcAttr: attr,
 	}
-	if err := process.Start(); err != nil {
+	if err := startWithLongSlack(process); err != nil {
 		return nil, errors.Join(err, commands.file.Close(), sockets.file.Close(), questions.file.Close())
 	}
 	h := &helper{process: process, isolated: name == isolatedHelper, commands: commands, sockets: sockets, questions: questions}

@@ -33,6 +33,11 @@ func TestNothingIsInherited(t *testing.T) {
 	}, full, landlock, off)
 }
 
+func TestTaskHasTheUsualTimerSlack(t *testing.T) {
+	t.Parallel()
+	atLevels(t, func(w *world) { w.prints(`cat /proc/self/timerslack_ns`, "50000") }, full, landlock, off)
+}
+
 func TestOtherProcessesAreOutOfReach(t *testing.T) {
 	t.Parallel()
 	atLevels(t, func(w *world) {

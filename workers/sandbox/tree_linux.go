@@ -59,6 +59,7 @@ func (t *processTree) start(argv, env []string, dir string, stdio []int) error {
 		}
 		dir = ""
 	}
+	setTimerSlack(usualSlack)
 	var err error
 	t.pid, err = syscall.ForkExec(argv[0], argv, &syscall.ProcAttr{
 		Dir: dir, Env: env, Files: []uintptr{uintptr(stdio[2]), uintptr(stdio[0]), uintptr(stdio[1])},
