@@ -36,6 +36,9 @@ func TestFilesThatTheUsersToolsRunAreProtected(t *testing.T) {
 		w.git("config", "core.hooksPath", "ci/hooks/_")
 		check(t, os.Symlink("shared/mcp.json", w.path(".mcp.json")))
 		check(t, os.Symlink("../../scripts/push", w.path(".git/hooks/pre-push")))
+		check(t, os.Symlink("shared", w.path("way")))
+		check(t, os.Symlink("way/opencode", w.path("opencode.json")))
+		check(t, os.Symlink("shared", w.path(".config")))
 		check(t, os.Link(w.path(".envrc"), w.path("alias")))
 		w.own()
 		s := w.scripter()
@@ -55,9 +58,12 @@ func TestFilesThatTheUsersToolsRunAreProtected(t *testing.T) {
 			`ln -s web .github`:                    ".github",
 			`git config a.b c`:                     ".git/config.lock",
 			`rm justfile`:                          "justfile",
+			`rm way`:                               "way",
+			`echo x > shared/lefthook.cfg`:         "shared/lefthook.cfg",
 		} {
 			s.refuses(script, path)
 		}
+		s.works(`echo x > way/other; echo x >> .config/other`)
 		s.denied(`chmod 700 .claude/settings.json`)
 
 		w.git("config", "--unset", "core.hooksPath")

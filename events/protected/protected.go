@@ -18,8 +18,8 @@ const RepositoryMark = "HEAD"
 
 // Rules adapt the list to one project. The zero Rules are the list alone.
 type Rules struct {
-	// Extra are protected as well, with all below them. See [HookPaths].
-	Extra []string
+	// Extra are protected as well. See [HookPaths].
+	Extra Paths
 	// Granted are the paths that a person has opened with write. Each opens the protected paths at or
 	// below it. The root itself opens nothing.
 	Granted []string
@@ -35,7 +35,7 @@ func (r Rules) Find(file string) (entry string, found bool) {
 	}
 	inPackage := false
 	for end := 1; end <= len(names); end++ {
-		if !inPackage && listed(folded[:end]) || r.isExtra(folded[:end]) {
+		if !inPackage && listed(folded[:end]) || r.Extra.has(folded[:end]) {
 			return path.Join(names[:end]...), true
 		}
 		inPackage = inPackage || slices.Contains(packageFolders, folded[end-1])
@@ -49,14 +49,50 @@ func (r Rules) Find(file string) (entry string, found bool) {
 // Leads reports whether a path is a folder on the way to a protected one, as .github is. It may be
 // a real folder, but a symlink there would choose what the protected path means.
 func (r Rules) Leads(file string) bool {
-	folded := fold(file)
-	for _, extra := range r.Extra {
-		if strings.HasPrefix(fold(extra), folded+"/") {
+	return r.Extra.Leads(file) || len(Inside(file)) > 0
+}
+
+// Inside returns the patterns of what is protected in a folder that is not protected as a whole,
+// such as "hooks" for .github.
+func Inside(folder string) (names []string) {
+	prefix := path.Base(fold(folder)) + "/"
+	for _, pattern := range patterns {
+		if name, found := strings.CutPrefix(pattern, prefix); found && !InPackage(folder) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Paths are files, and folders with all below them. The last element of each may have one star.
+type Paths []string
+
+// Holds reports whether a path is one of them, or lies below one.
+func (p Paths) Holds(file string) bool {
+	folded := strings.Split(fold(file), "/")
+	for end := range folded {
+		if p.has(folded[:end+1]) {
 			return true
 		}
 	}
-	name := path.Base(folded)
-	return !InPackage(file) && slices.ContainsFunc(patterns, func(pattern string) bool { return path.Dir(pattern) == name })
+	return false
+}
+
+// Leads reports whether a path is a folder on the way to one of them.
+func (p Paths) Leads(file string) bool {
+	prefix := fold(file) + "/"
+	return slices.ContainsFunc(p, func(held string) bool { return strings.HasPrefix(fold(held), prefix) })
+}
+
+func (p Paths) has(folded []string) bool {
+	last := len(folded) - 1
+	return slices.ContainsFunc(p, func(held string) bool {
+		if strings.Count(held, "/") != last {
+			return false
+		}
+		names := strings.Split(fold(held), "/")
+		return slices.Equal(names[:last], folded[:last]) && matches(names[last], folded[last])
+	})
 }
 
 // InPackage reports whether a path is or lies in a folder of installed packages, such as node_modules.
@@ -86,12 +122,6 @@ var hookNames = []string{
 	"applypatch-msg", "commit-msg", "post-applypatch", "post-checkout", "post-commit", "post-index-change",
 	"post-merge", "post-rewrite", "pre-applypatch", "pre-auto-gc", "pre-commit", "pre-merge-commit", "pre-push",
 	"pre-rebase", "prepare-commit-msg", "reference-transaction", "sendemail-validate",
-}
-
-func (r Rules) isExtra(folded []string) bool {
-	return slices.ContainsFunc(r.Extra, func(extra string) bool {
-		return strings.Count(extra, "/") == len(folded)-1 && startsWith(folded, fold(extra))
-	})
 }
 
 func startsWith(names []string, prefix string) bool {

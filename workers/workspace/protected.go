@@ -5,22 +5,26 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/runclerk/runclerk/events/protected"
 	"github.com/runclerk/runclerk/events/tree"
 )
 
-// Protections are what package protected means for one project, as far as its top folder shows.
-// Deeper files are protected by their names alone, so that no tree is ever walked.
+// Protections are what package protected means for one project on disk, with its symlinks and its
+// git settings. They serve the sandbox, and the files that come back from a worker.
+// The paths of their fields are relative to the project's root.
 type Protections struct {
-	// Extra are the paths in the project that git's settings or a protected symlink lead to.
-	Extra []string
+	// Extra are the paths that were added, the symlinks on their way, and where those lead.
+	Extra protected.Paths
 	// Present are the protected files and folders that exist, other than .git and symlinks.
 	Present []string
 
-	root  string
-	watch *tree.Watch
-	files []string // absolute
+	root     string
+	watch    *tree.Watch
+	targets  protected.Paths // the part of Extra that is not merely on the way
+	searched map[string]int  // by absolute path: how many levels, plus one
+	files    []string        // absolute
 }
 
 // GitPaths are the files that git's settings make it run or obey. They are absolute.
@@ -30,100 +34,189 @@ type GitPaths struct {
 }
 
 // searchDepth is how many levels of a protected folder are searched for symlinks.
-const searchDepth = 2
+const searchDepth = 3
 
-// FindProtections looks at a project. Their paths are relative to its root.
-func FindProtections(place Place, git GitPaths) *Protections {
-	p := &Protections{root: place.Root, watch: new(tree.Watch)}
-	p.addListed(".")
-	named := slices.Clone(git.Settings)
-	if git.Hooks != "" {
-		for _, hooks := range protected.HookPaths(relative(place.Root, git.Hooks)) {
-			path := filepath.Join(place.Root, hooks)
-			named = append(named, path)
-			if !p.inside(path) {
-				p.add(path) // It may lead back into the project.
-			}
-		}
-	}
-	for _, path := range named {
-		if tree.Within(place.Root, path) && !tree.Within(filepath.Join(place.Root, ".git"), path) {
-			p.Extra = append(p.Extra, relative(place.Root, path))
-			p.add(path)
-		}
-	}
-	if place.Repo.Top != "" {
-		p.search(filepath.Join(place.Repo.Common, "hooks"), 1)
-	}
-	slices.Sort(p.Extra)
-	slices.Sort(p.Present)
-	p.Extra, p.Present = slices.Compact(p.Extra), slices.Compact(p.Present)
-	return p
+// NewProtections returns protections to which nothing has been added.
+func NewProtections(root string) *Protections {
+	return &Protections{root: root, watch: new(tree.Watch), searched: map[string]int{}}
 }
 
-func relative(root, path string) string {
-	rel, _ := filepath.Rel(root, path) // Both are absolute.
-	return rel
+// FindProtections looks at a project's top folder, and at those above it in its repository. Deeper
+// files are protected by their names alone, so that no tree is ever walked.
+func FindProtections(place Place, git GitPaths) *Protections {
+	p := NewProtections(place.Root)
+	p.addListed(place.Root, ".")
+	for dir := place.Root; place.Repo.Top != "" && dir != place.Repo.Top; {
+		dir = filepath.Dir(dir)
+		p.addListed(dir, ".")
+	}
+	for _, file := range slices.Compact(slices.Sorted(slices.Values(git.Settings))) {
+		p.Add(file)
+	}
+	if git.Hooks != "" {
+		p.AddHooks(git.Hooks)
+	}
+	if place.Repo.Top != "" {
+		p.Add(filepath.Join(place.Repo.Common, "hooks"))
+	}
+	return p
 }
 
 // Current reports whether a new look would find the same.
 func (p *Protections) Current() bool { return p.watch.Unchanged() }
 
-// addListed adds the protected entries of the root, or of a folder in it such as .github.
-func (p *Protections) addListed(folder string) {
-	var rules protected.Rules
-	isProtected := func(name string) bool {
-		_, found := rules.Find(filepath.Join(folder, name))
-		return found && name != ".git"
-	}
-	names, _ := p.watch.List(filepath.Join(p.root, folder), func(name string) bool {
-		return isProtected(name) || folder == "." && rules.Leads(name)
-	})
-	for _, name := range names {
-		if isProtected(name) {
-			p.add(filepath.Join(p.root, folder, name))
-		} else {
-			p.addListed(name)
-		}
-	}
-}
-
-func (p *Protections) add(path string) {
+// Add protects a file or a folder. Its path is absolute, and may lie outside the project and lead into it.
+func (p *Protections) Add(path string) {
 	target := p.follow(path)
-	p.watch.Entry(path)
-	if _, err := os.Lstat(target); err == nil && p.inside(target) {
-		p.Present = append(p.Present, relative(p.root, target))
+	if _, err := os.Lstat(target); err == nil && p.inside(target) && !slices.Contains(p.Present, p.relative(target)) {
+		p.Present = append(p.Present, p.relative(target))
 	}
+	p.protect(target)
 	p.search(target, searchDepth)
 }
 
-// follow protects the places that a path leads to, and returns the last.
-func (p *Protections) follow(path string) string {
-	route := tree.Route(path)
-	for _, step := range route {
-		if step != path && p.inside(step) {
-			p.Extra = append(p.Extra, relative(p.root, step))
-			p.watch.Entry(step)
+// AddHooks is Add for a folder of git's hooks.
+func (p *Protections) AddHooks(path string) {
+	for _, folder := range slices.Compact([]string{path, p.follow(path)}) {
+		for _, hooks := range protected.HookPaths(p.relative(folder)) {
+			p.Add(filepath.Join(p.root, hooks))
 		}
 	}
-	return route[len(route)-1]
 }
 
-func (p *Protections) inside(path string) bool { return path != p.root && tree.Within(p.root, path) }
+// AddLinks takes symlinks from anywhere in the project, and follows those that are protected.
+// Following one may show another to be protected too.
+func (p *Protections) AddLinks(links []string) {
+	var others []string
+	for _, link := range links {
+		_, found := protected.Rules{Extra: p.targets}.Find(link)
+		switch {
+		case found:
+			p.Add(filepath.Join(p.root, link))
+		case len(protected.Inside(link)) > 0:
+			p.addInside(filepath.Join(p.root, link))
+		default:
+			others = append(others, link)
+		}
+	}
+	if len(others) < len(links) {
+		p.AddLinks(others)
+	}
+}
+
+// addListed adds the protected entries of top, or of a folder in it such as .github.
+func (p *Protections) addListed(top, folder string) {
+	isProtected := func(name string) bool {
+		_, found := protected.Rules{}.Find(filepath.Join(folder, name))
+		return found
+	}
+	names, _ := p.watch.List(filepath.Join(top, folder), func(name string) bool {
+		return isProtected(name) || folder == "." && len(protected.Inside(name)) > 0
+	})
+	for _, name := range names {
+		switch path := filepath.Join(top, folder, name); {
+		case name == ".git": // It is too large to search.
+			p.protect(p.follow(path))
+		case isProtected(name):
+			p.Add(path)
+		default:
+			p.addListed(top, name)
+			if p.follow(path) != path {
+				p.addInside(path)
+			}
+		}
+	}
+}
+
+// addInside is for a symlink in the place of a folder such as .github. Only a part of its target is protected.
+func (p *Protections) addInside(link string) {
+	for _, name := range protected.Inside(filepath.Base(link)) {
+		p.Add(filepath.Join(link, name))
+	}
+}
+
+// maxLinks is how many symlinks the kernel follows in one path.
+const maxLinks = 40
+
+// follow resolves an absolute path, which need not exist, as the kernel would. It protects each
+// symlink on the way, since another in its place would choose where the path ends.
+func (p *Protections) follow(path string) string {
+	p.watch.Entry(path)
+	at, links := "/", 0
+	for rest := strings.Split(path, "/"); len(rest) > 0; {
+		name, next := rest[0], filepath.Join(at, rest[0])
+		rest = rest[1:]
+		if name == ".." && p.inside(at) {
+			// No file has this path. It only makes the folder one that leads somewhere, and so must not become a symlink.
+			p.addExtra(p.relative(at) + "/..")
+		}
+		if p.inside(next) && next != path {
+			p.watch.Entry(next)
+		}
+		target, err := os.Readlink(next)
+		if err != nil || links == maxLinks {
+			at = next
+			continue
+		}
+		if p.inside(next) {
+			p.addExtra(p.relative(next))
+		}
+		if filepath.IsAbs(target) {
+			at = "/"
+		}
+		rest, links = append(strings.Split(target, "/"), rest...), links+1
+	}
+	return at
+}
+
+// protect takes what follow has returned.
+func (p *Protections) protect(target string) {
+	if target == p.root {
+		target += "/*"
+	}
+	if p.inside(target) {
+		p.targets = append(p.targets, p.relative(target))
+		p.addExtra(p.relative(target))
+	}
+}
+
+func (p *Protections) addExtra(path string) {
+	if !slices.Contains(p.Extra, path) {
+		p.Extra = append(p.Extra, path)
+	}
+}
+
+// inside reports whether a path is below the root, and not part of .git.
+func (p *Protections) inside(path string) bool {
+	return path != p.root && tree.Within(p.root, path) && !tree.Within(filepath.Join(p.root, ".git"), path)
+}
+
+func (p *Protections) relative(path string) string {
+	rel, _ := filepath.Rel(p.root, path) // Both are absolute.
+	return rel
+}
 
 // search notes the files at or below a path, and follows the symlinks among them.
 func (p *Protections) search(path string, depth int) {
+	if p.searched[path] > depth {
+		return
+	}
+	p.searched[path] = depth + 1
 	info, err := os.Lstat(path)
 	switch {
 	case err != nil:
 		p.watch.Kind(path)
 	case info.Mode().Type() == fs.ModeSymlink:
-		p.watch.Entry(path)
-		p.files = append(p.files, p.follow(path))
+		target := p.follow(path)
+		p.protect(target)
+		p.search(target, depth)
 	case !info.IsDir():
 		p.files = append(p.files, path)
 	case depth > 0:
 		names, _ := p.watch.List(path, nil) // What cannot be listed is still protected by its name.
+		if depth == 1 && slices.Contains(names, ".git") {
+			return // It is a worktree, as in .claude/worktrees, whose links to the project's folders are no settings.
+		}
 		for _, name := range names {
 			p.search(filepath.Join(path, name), depth-1)
 		}
@@ -138,7 +231,7 @@ func (p *Protections) OtherName(path string) (other string, found bool) {
 	}
 	for _, file := range p.files {
 		if candidate, err := os.Lstat(file); err == nil && os.SameFile(info, candidate) {
-			return relative(p.root, file), true
+			return p.relative(file), true
 		}
 	}
 	return "", false

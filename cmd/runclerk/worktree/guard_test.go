@@ -17,7 +17,7 @@ func TestAGuardHoldsBackWhatToolsWouldRun(t *testing.T) {
 	for _, c := range []struct{ name, folder, setUp, held, allowed string }{
 		{"the list", ".", "", ".mcp.json .VSCode/tasks.json web/.claude/settings.json .claude@ .github@", "main.go .github/workflows/ci.yml link@"},
 		{"a grant", ".", "", ".vscode/tasks.json", ".zed/tasks.json"},
-		{"config", ".", "mkdir ci; ln -s ci/main.just justfile", "JUSTFILE@ ci/main.just ci@", "ci/other"},
+		{"config", ".", "mkdir ci; ln -s ci/main.just justfile", "JUSTFILE@ juſtfile ci/main.just ci@", "ci/other"},
 		{"hooks", ".", "git config core.hooksPath tools/hooks", "tools/hooks/pre-push tools@", "tools/other"},
 		{"hooks above the project", "web", "mkdir web; git config core.hooksPath web/hooks", "hooks/pre-push", "web/hooks/pre-push"},
 		{"hooks through a link", ".", "git config core.hooksPath $PWD/hooks; ln -s a/../real hooks", "real/pre-push hooks@ a@", "a/file"},
@@ -28,6 +28,11 @@ func TestAGuardHoldsBackWhatToolsWouldRun(t *testing.T) {
 		{"an ignored link", ".", "echo .mcp.json > .gitignore; ln -s servers.json .mcp.json", "servers.json", "other.json"},
 		{"a link on the way", ".", "ln -s meta .github", "meta/hooks/a.json", "meta/workflows/ci.yml"},
 		{"a link from above", "web", "mkdir web; ln -s web/servers.json .mcp.json", "servers.json", "other.json"},
+		{"a link to a link's folder", ".", "mkdir real; ln -s real conf; ln -s conf/mcp.json .mcp.json", "conf conf@ real/mcp.json", "real/other"},
+		{"a link for a pattern", ".", "mkdir web; ln -s ../dot web/.config", "dot/lefthook.yml", "dot/other.yml"},
+		{"a deep ignored link", ".", "echo .claude > .gitignore; mkdir -p .claude/skills/a; ln -s ../../../run.sh .claude/skills/a", "run.sh", "other.sh"},
+		{"a worktree's link", ".", "echo .claude > .gitignore; git init -q .claude/worktrees/a; ln -s ../../../gen .claude/worktrees/a", ".claude/x", "gen/file"},
+		{"a link to the top", ".", "ln -s . .claude", "settings.json", ""},
 		{"a circle", ".", "ln -s a .claude; ln -s .claude a", "a@", "b"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
