@@ -101,6 +101,8 @@ func (f folder) read(e Entry, from int, buf []byte, yield func([]byte) bool) err
 		n, err := unix.Readlinkat(int(f), e.Name, buf)
 		if err == nil {
 			yield(buf[:n])
+		} else if errors.Is(err, unix.EINVAL) { // It is no longer a symlink.
+			err = errChanged
 		}
 		return pathError("readlink", e.Name, err)
 	}
@@ -113,10 +115,11 @@ func (f folder) read(e Entry, from int, buf []byte, yield func([]byte) bool) err
 		blob := buf[:e.BlobSize(i)]
 		for done := 0; done < len(blob); {
 			n, err := unix.Pread(fd, blob[done:], int64(i)*chunkBytes+int64(done))
+			if n == 0 && err == nil || errors.Is(err, unix.EISDIR) { // It has shrunk, or a folder has taken its place.
+				err = errChanged
+			}
 			if err != nil {
 				return pathError("read", e.Name, err)
-			} else if n == 0 {
-				return pathError("read", e.Name, errChanged)
 			}
 			done += n
 		}

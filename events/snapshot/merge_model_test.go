@@ -1,6 +1,7 @@
 package snapshot_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,6 +31,7 @@ type hand struct {
 func (h *hand) act(dir string, least int, actions ...string) {
 	for range rapid.IntRange(least, least+3).Draw(h.T, "actions") {
 		action, files := rapid.SampledFrom(actions).Draw(h.T, "action"), read(dir)
+		maps.DeleteFunc(files, func(file, _ string) bool { return hasName(file, snapshot.StagingName) })
 		h.written++
 		content, mode, old := fmt.Sprintf("f<%d>", h.written), rapid.SampledFrom([]fs.FileMode{0o644, 0o600, 0o664, 0o750}).Draw(h.T, "mode"), ""
 		if len(files) > 0 {
@@ -120,10 +122,12 @@ type story struct {
 	myModes            map[string]fs.FileMode
 	incomplete         bool
 	disk               disk
+	hand               *hand
 }
 
 func newStory(l lab) story {
-	s, h := story{lab: l, disk: disk(must(os.MkdirTemp(l.dir, "")))}, &hand{T: l.T}
+	h := &hand{T: l.T}
+	s := story{lab: l, disk: disk(must(os.MkdirTemp(l.dir, ""))), hand: h}
 	home := &snapshot.Tree{Path: s.disk.tree()}
 	must(0, os.Mkdir(home.Path, 0o755))
 	h.act(home.Path, 4, "create", "create", "create", "link")
@@ -147,8 +151,12 @@ func newStory(l lab) story {
 }
 
 func (s story) merge(d disk, beforeStep func(string) error) (snapshot.Merged, error) {
+	return s.mergeUntil(s.Context(), d, beforeStep)
+}
+
+func (s story) mergeUntil(ctx context.Context, d disk, beforeStep func(string) error) (snapshot.Merged, error) {
 	options := snapshot.MergeOptions{Backup: d.backup(), Incomplete: s.incomplete, Protected: func(c snapshot.Change) bool { return hasName(c.Path(), "p") }}
-	return snapshot.Merge(s.Context(), s.server, s.from, s.to, d.tree(), options.Watching(beforeStep))
+	return snapshot.Merge(ctx, s.server, s.from, s.to, d.tree(), options.Watching(beforeStep))
 }
 
 // checkSafe is what must hold at every moment of a merge.
@@ -273,6 +281,56 @@ func TestAMergeLosesNothingWhereverTheDiskFills(t *testing.T) {
 			}
 			s.checkComplete(d, must(s.merge(d, nil)))
 			l.equal(read(d.tree()), read(undisturbed.tree()))
+		}
+	})
+}
+
+func TestAMergeLosesNothingWhereverItIsInterrupted(t *testing.T) {
+	inLabs(t, func(l lab) {
+		s := newStory(l)
+		undisturbed, steps := l.clone(s.disk), 0
+		must(s.merge(undisturbed, func(string) error { steps++; return nil }))
+		for last := range steps {
+			ctx, interrupt := context.WithCancel(l.Context())
+			d, step := l.clone(s.disk), 0
+			merged, err := s.mergeUntil(ctx, d, func(string) error {
+				if step++; step > last {
+					interrupt()
+				}
+				return nil
+			})
+			interrupt()
+			if err == nil {
+				s.checkComplete(d, merged)
+			}
+			s.checkSafe(d)
+			s.checkComplete(d, must(s.merge(d, nil)))
+			l.equal(read(d.tree()), read(undisturbed.tree()))
+		}
+	})
+}
+
+func TestAMergeKeepsWhatThePersonSavesAtAnyStep(t *testing.T) {
+	inLabs(t, func(l lab) {
+		s, steps := newStory(l), 0
+		must(s.merge(l.clone(s.disk), func(string) error { steps++; return nil }))
+		for at := range steps {
+			d, step, saved := l.clone(s.disk), -1, model{}
+			must(s.merge(d, func(string) error {
+				if step++; step == at {
+					before := read(d.tree())
+					s.hand.act(d.tree(), 2, "edit", "edit", "create")
+					saved = read(d.tree())
+					maps.DeleteFunc(saved, func(file, content string) bool { return before[file] == content || hasName(file, snapshot.StagingName) })
+				}
+				return nil
+			}))
+			now := read(d.tree())
+			for file, content := range saved {
+				if now[file] != content {
+					l.Fatalf("%q was saved before step %d, and has become %q", file, at, now[file])
+				}
+			}
 		}
 	})
 }
