@@ -39,7 +39,8 @@ func TestTeamKeepsWhatATaskMovedOutOfSight(t *testing.T) {
 	}
 
 	// No snapshot shows where these went, so it is the backup that keeps them.
-	said := c.alice.does("sed -i.bak s/first/second/ edited").stderr + c.alice.does("mv homeward ~; rm junk").stderr
+	said := c.alice.does("sed -i.bak s/first/second/ edited").stderr
+	c.alice.does("mv homeward ~; rm junk")
 	_, backup, _ := strings.Cut(said, "are saved in ")
 	backups := filepath.Dir(strings.TrimSpace(backup))
 	for name, want := range map[string]string{"edited": "first\n", "homeward": "homeward\n"} {
@@ -97,7 +98,10 @@ func TestTeamFailsIfFilesCannotComeBack(t *testing.T) {
 	if c.read("old")+c.read("edited") != "old\nold\n" || c.exists("large") || c.exists(staging) {
 		t.Error("the tree has changed")
 	}
-	c.alice.agent().must("wait", args{"task_id": id})
+	a := c.alice.agent()
+	contains(t, a.must("logs", args{"task_id": id}).text, "have not come back yet")
+	a.must("wait", args{"task_id": id})
+	lacks(t, a.must("logs", args{"task_id": id}).text, "have not come back yet")
 	if len(c.read("large")) != 3<<20 || c.read("edited") != "new\n" || c.exists("old") {
 		t.Error("the retry did not complete it")
 	}

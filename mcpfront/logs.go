@@ -42,6 +42,7 @@ func (c *call) logs(ctx context.Context, args logsArgs) (*mcp.CallToolResult, er
 	if err != nil {
 		return nil, err
 	}
+	c.client.NoteUnsettled(&view)
 	return c.present(ctx, view, shape)
 }
 

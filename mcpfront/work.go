@@ -209,5 +209,6 @@ func (c *call) cancel(ctx context.Context, args idArgs) (*mcp.CallToolResult, er
 	if err != nil {
 		return nil, err
 	}
+	c.client.NoteUnsettled(&view)
 	return c.present(ctx, view, shape)
 }

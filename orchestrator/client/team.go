@@ -20,6 +20,8 @@ type Files interface {
 	Expect(id, dir string) error
 	// Forget undoes Expect, for a command that was refused.
 	Forget(id string)
+	// Awaits reports whether an execution's changes are expected, and not yet all back.
+	Awaits(id string) bool
 	// Receive brings back what a finished execution changed, if that is expected, and says what it did.
 	Receive(ctx context.Context, c *Client, x events.Execution) (notes []string, err error)
 }
@@ -58,6 +60,13 @@ func (c *Client) Settle(ctx context.Context, view *wire.View) error {
 	notes, err := c.files.Receive(ctx, c, view.Execution)
 	view.Notes = append(view.Notes, notes...)
 	return err
+}
+
+// NoteUnsettled is for a caller that only reads. It notes in the view if [Client.Settle] has files to bring back.
+func (c *Client) NoteUnsettled(view *wire.View) {
+	if x := view.Execution; c.files != nil && x.Finished != nil && x.Finished.Result != "" && c.files.Awaits(x.ID) {
+		view.Notes = append(view.Notes, "the files that it changed have not come back yet: the tool wait brings them")
+	}
 }
 
 // Blobs returns a project's blobs on the server.

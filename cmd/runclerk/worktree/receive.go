@@ -39,6 +39,12 @@ func (t *Trees) Expect(id, dir string) error {
 // Forget implements [client.Files].
 func (t *Trees) Forget(id string) { os.Remove(t.marker(id)) }
 
+// Awaits implements [client.Files].
+func (t *Trees) Awaits(id string) bool {
+	_, err := os.Lstat(t.marker(id))
+	return err == nil
+}
+
 // Receive implements [client.Files]. After a failure the marker stays, so that the next call tries again.
 func (t *Trees) Receive(ctx context.Context, c *client.Client, x events.Execution) (notes []string, err error) {
 	t.mu.Lock()
@@ -151,8 +157,8 @@ func describe(merged snapshot.Merged, end *events.Finished, backup string) (note
 	note("held back, since they are config or your own tools would run them",
 		slices.DeleteFunc(merged.Protected, func(path string) bool { return slices.Contains(end.Withheld, path) }))
 	note("it removed these, but may have moved their content to a file that did not come back, so they stay here", merged.Spared)
-	_, err := os.Stat(backup)
-	if unusual := len(merged.Removed)+len(merged.Conflicts)+len(merged.Protected)+len(end.LeftOut) > 0; unusual && err == nil {
+	// Even a plain edit may be a move, as in `mv log log.1; touch log` where git ignores log.1.
+	if _, err := os.Stat(backup); err == nil {
 		notes = append(notes, "the files that it replaced or removed are saved in "+backup)
 	}
 	return notes
