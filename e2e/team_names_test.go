@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/runclerk/runclerk/events/wire"
@@ -61,4 +62,42 @@ func TestTeamNamesAProjectAtItsFirstRun(t *testing.T) {
 	bob.prints("hello\n", "hello")
 	w.git("remote", "set-url", "origin", "https://example.com/other/api.git")
 	bob.fails("is example.com/acme/api", "run", "hello")
+}
+
+func TestTeamLetsOnlyAReviewerMoveAName(t *testing.T) {
+	w := newWorld(t, files{"justfile": recipes("hello:\n@echo hello")})
+	w.commit()
+	tm := w.team()
+	alice, bob := tm.member("alice", "agent", "--project", "api"), tm.member("bob", "reviewer", "--project", "api")
+	olga := tm.member("olga", "reviewer", "--project", "blog")
+	tm.worker("one")
+	w.git("remote", "add", "origin", "https://example.com/other/api.git")
+	olga.fails("not for the project api", "push")
+	alice.must("push")
+
+	w.git("remote", "set-url", "origin", "https://example.com/acme/api.git")
+	bob.fails("runclerk take-name", "trust", "--yes")
+	alice.fails("needs a reviewer", "take-name")
+	lacks(t, olga.fails("not for the project api", "take-name").stderr, "other/api")
+	bob.must("take-name")
+	bob.trust()
+
+	tm.server.stop(syscall.SIGTERM)
+	tm.start()
+	w.git("remote", "set-url", "origin", "https://example.com/other/api.git")
+	alice.fails("is example.com/acme/api", "push")
+}
+
+func TestTeamTellsApartRepositoriesWithNoRemote(t *testing.T) {
+	hello := recipes("hello:\n@echo hello")
+	w := newWorld(t, files{"a/api/justfile": hello, "b/api/justfile": hello, "b/api/other": ""})
+	tm := w.team("--slots", "1")
+	bob := tm.member("bob", "reviewer")
+	first, second := bob, bob
+	first.world, second.world = bob.in("a/api"), bob.in("b/api")
+	first.trust()
+	first.commit()
+	first.prints("hello\n", "hello")
+	second.commit()
+	second.fails("is a repository with no remote and the first commit "+first.git("rev-parse", "--short=12", "HEAD"), "run", "hello")
 }

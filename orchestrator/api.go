@@ -53,6 +53,7 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(bulk, wire.OpReadConfig, reviewers, o.readConfig)
 	route(control, wire.OpTrust, reviewers, o.trust)
 	route(control, wire.OpUntrust, reviewers, o.untrust)
+	route(control, wire.OpTakeName, reviewers, o.takeName)
 
 	route(control, wire.OpRun, agents, o.run)
 	route(control, wire.OpInstall, agents, o.install)

@@ -1,8 +1,13 @@
 package orchestrator
 
 import (
+	"context"
+	"time"
+
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/blobs"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
 // namedBlobs is blobsOf for a name that may come from a working tree. It keeps two repositories that
@@ -15,4 +20,16 @@ func (o *Orchestrator) namedBlobs(c caller, project string, naming *wire.Naming)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return found, o.state.CheckName(project, naming)
+}
+
+func (o *Orchestrator) takeName(_ context.Context, c caller, source wire.Source) (wire.None, error) {
+	if source.Naming == nil {
+		return wire.None{}, wire.Errorf(wire.InvalidRequest, "a name can be taken only from a checkout of the repository")
+	}
+	if _, err := o.blobsOf(c, source.Project); err != nil {
+		return wire.None{}, err
+	}
+	return wire.None{}, o.decide(store.Command, func(s *schedule.State, now time.Time) error {
+		return s.GiveName(now, c.actor, source.Project, source.Naming.Origin)
+	})
 }

@@ -104,8 +104,8 @@ func (a *app) projectKey(ctx context.Context, project string) string {
 	}
 	source := a.source(project)
 	if a.trees != nil {
-		if name, err := a.trees.Name(source); err == nil && wire.CheckProjectName(project) != nil {
-			return name
+		if named, err := a.trees.Name(ctx, source); err == nil && wire.CheckProjectName(project) != nil {
+			return named.Project
 		}
 		return project
 	}

@@ -13,6 +13,9 @@ const (
 	OpPush   Op[Source, ProjectInfo] = "push"
 )
 
+// OpTakeName gives a project's name to the repository of a source, which needs no snapshot.
+const OpTakeName Op[Source, None] = "take_name"
+
 // A Digest names a blob by its SHA-256. A snapshot is named by the digest of its top folder.
 type Digest [sha256.Size]byte
 

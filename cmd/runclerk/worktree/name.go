@@ -2,24 +2,27 @@ package worktree
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// Name returns the name by which a team server knows the project that a local source means.
-func (t *Trees) Name(source wire.Source) (string, error) {
-	p, err := t.locate(source)
+// Name returns a source with no snapshot, which says how a team server knows a local source's project.
+func (t *Trees) Name(ctx context.Context, local wire.Source) (wire.Source, error) {
+	p, err := t.locate(local)
 	if err != nil {
-		return "", err
+		return local, err
 	}
-	return p.name()
+	name, err := p.name()
+	return wire.Source{Project: name, Naming: p.naming(ctx, nil)}, err
 }
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9._]+`)
@@ -46,13 +49,28 @@ func (p project) name() (string, error) {
 }
 
 // naming tells the server whose name that is, since acme/api and other/api both come out as api.
-func (p project) naming() *wire.Naming {
-	naming := &wire.Naming{Chosen: p.file.Project != ""}
+// Finding a repository's roots reads all of its history, so it uses those that are known, if any.
+func (p project) naming(ctx context.Context, knownRoots []string) *wire.Naming {
+	var origin events.Origin
 	if p.Repo.Top != "" {
-		naming.Origin = originOf(strings.TrimSuffix(p.Repo.Common, "/.git"), p.Repo.Common)
-		naming.Origin.Folder = strings.TrimPrefix(strings.TrimPrefix(p.Root, p.Repo.Top), "/")
+		origin = originOf(strings.TrimSuffix(p.Repo.Common, "/.git"), p.Repo.Common)
+		origin.Folder = strings.TrimPrefix(strings.TrimPrefix(p.Root, p.Repo.Top), "/")
 	}
-	return naming
+	if p.Repo.Top != "" && origin.Host+origin.Path == "" {
+		origin.Roots = knownRoots
+		if len(knownRoots) == 0 {
+			origin.Roots = p.roots(ctx)
+		}
+	}
+	return &wire.Naming{Origin: origin, Chosen: p.file.Project != ""}
+}
+
+// roots returns the first commits of the repository, the oldest first. The reflog keeps one that was amended.
+func (p project) roots(ctx context.Context) []string {
+	out, _ := p.git(ctx, ".", "rev-list", "--max-parents=0", "--all", "--reflog") // If git fails, so does the scan.
+	roots := strings.Fields(string(out))
+	slices.Reverse(roots)
+	return roots[:min(len(roots), events.MaxRoots)]
 }
 
 // maxClones bounds a chain of local clones, which may be a circle.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
@@ -31,7 +32,7 @@ func withRemote(t *testing.T, url string) project {
 }
 
 func TestEachFormOfARemoteIsOneOrigin(t *testing.T) {
-	acme := withRemote(t, "https://example.com/acme/api.git").naming().Origin
+	acme := withRemote(t, "https://example.com/acme/api.git").naming(t.Context(), nil).Origin
 	for url, same := range map[string]bool{
 		"git@example.com:acme/api.git":                      true,
 		"ssh://git@ssh.example.com:443/acme/api":            true,
@@ -51,7 +52,7 @@ func TestEachFormOfARemoteIsOneOrigin(t *testing.T) {
 	} {
 		p := withRemote(t, url)
 		name, err := p.name()
-		if origin := p.naming().Origin; err != nil || name != "api" || origin.Matches(acme) != same || strings.Contains(origin.String(), "secret") {
+		if origin := p.naming(t.Context(), nil).Origin; err != nil || name != "api" || origin.Matches(acme) != same || strings.Contains(origin.String(), "secret") {
 			t.Errorf("%s has the name %s and the origin %s: %v", url, name, origin, err)
 		}
 	}
@@ -61,12 +62,26 @@ func TestALocalCloneHasTheOriginOfItsSource(t *testing.T) {
 	dir := t.TempDir()
 	sh(t, dir, "git init -q shop; git clone -q shop copy; git init -q api; git -C api remote add upstream git@example.com:acme/api.git; git clone -q api second")
 	for clone, want := range map[string]string{"copy": "a folder with no git remote", "second": "example.com/acme/api"} {
-		if got := projectAt(filepath.Join(dir, clone), ".").naming().Origin.String(); got != want {
+		if got := projectAt(filepath.Join(dir, clone), ".").naming(t.Context(), nil).Origin.String(); got != want {
 			t.Errorf("%s has the origin %s, and should have %s", clone, got, want)
 		}
 	}
-	if projectAt(dir+"/api", "a/b").naming().Origin.Matches(projectAt(dir+"/api", "a-b").naming().Origin) {
+	if projectAt(dir+"/api", "a/b").naming(t.Context(), nil).Origin.Matches(projectAt(dir+"/api", "a-b").naming(t.Context(), nil).Origin) {
 		t.Error("two folders of a repository are one project")
+	}
+}
+
+func TestRepositoriesWithNoRemoteDifferByTheirFirstCommit(t *testing.T) {
+	dir := t.TempDir()
+	sh(t, dir, `commit() { in=$1; shift; git -C $in -c user.name=a -c user.email=a@example.com commit -q --allow-empty "$@"; }
+		for r in first other unborn; do git init -q $r; done; commit first -m one; commit other -m two
+		git clone -q first clone; commit clone -m more; cp -a first amended; commit amended --amend -m again
+		cp -a first orphan; git -C orphan checkout -q --orphan pages; commit orphan -m pages`)
+	origin := func(name string) events.Origin { return projectAt(dir+"/"+name, ".").naming(t.Context(), nil).Origin }
+	for name, same := range map[string]bool{"clone": true, "amended": true, "orphan": true, "unborn": true, "other": false} {
+		if origin(name).Matches(origin("first")) != same {
+			t.Errorf("%s is %s, and the first is %s", name, origin(name), origin("first"))
+		}
 	}
 }
 

@@ -40,7 +40,8 @@ type Trees struct {
 // A sent is what is remembered of a working tree.
 type sent struct {
 	snapshot.Tree
-	git *workspace.GitState // nil until it is sent again
+	git   *workspace.GitState // nil until it is sent again
+	roots []string            // of its repository, if that has no remote
 }
 
 // A project is a working tree with its runclerk.toml.
@@ -68,7 +69,7 @@ func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (
 	if err != nil {
 		return local, err
 	}
-	remote := wire.Source{Dir: p.Root, Env: local.Env, Safe: local.Safe, Naming: p.naming()}
+	remote := wire.Source{Dir: p.Root, Env: local.Env, Safe: local.Safe}
 	if remote.Project, err = p.name(); err != nil {
 		return local, err
 	}
@@ -80,28 +81,31 @@ func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (
 	snapshot.Sweep(p.Root)
 	known := t.tree(p)
 	files := &known.Tree
+	naming := sync.OnceValue(func() *wire.Naming { return p.naming(ctx, known.roots) })
 	var background sync.WaitGroup
+	background.Go(func() { remote.Naming = naming() })
 	background.Go(func() { remote.Git = p.gitState(ctx, known.git) })
 	background.Go(func() { _, _ = c.Connect(ctx) }) // The first call meets the same error.
 	for range 3 {
 		if err = t.scan(ctx, p, files); err == nil {
-			err = files.Send(ctx, blobsOf(c, remote))
+			err = files.Send(ctx, blobsOf(c, remote.Project, naming()))
 		}
 		if !snapshot.Changed(err) {
 			break
 		}
 	}
 	background.Wait()
+	known.roots = remote.Naming.Origin.Roots
 	remote.Snapshot, remote.Unsent = files.Root.String(), unsent(files)
 	return remote, err
 }
 
 // blobsOf says in each offer whose files these are.
-func blobsOf(c *client.Client, source wire.Source) snapshot.Server {
-	server := c.Blobs(source.Project)
+func blobsOf(c *client.Client, project string, naming *wire.Naming) snapshot.Server {
+	server := c.Blobs(project)
 	offer := server.Offer
 	server.Offer = func(ctx context.Context, o wire.Offer) (wire.Lacking, error) {
-		o.Naming = source.Naming
+		o.Naming = naming
 		return offer(ctx, o)
 	}
 	return server
