@@ -1,320 +1,168 @@
 package sandbox
 
 import (
-	"encoding/binary"
 	"errors"
-	"regexp"
-	"slices"
-	"strconv"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// A broker changes files for a room's tasks. Mounts can only protect what exists and is known, and
+// A broker changes files for the tasks of a room with a [Guard]. Mounts can only protect what exists, and
 // Landlock cannot except a name from a folder. So Landlock gives tasks no right to change a folder
 // or to open a file for writing, seccomp holds up each call that would, and the broker makes the call
 // itself unless the guard refuses. It only ever adds to what the task may do: a call that it
 // passes back to the kernel is safe whatever the task has done to its arguments meanwhile.
 //
-// It runs on the keeper's thread, which sees the same mounts and has the same rights to files.
+// Its threads see the room's mounts and have a task's rights to files. The keeper's thread receives
+// every call, and serves those of a lone writer itself. Once there are more writers it only queues
+// their calls for the other threads, since until a call is received a signal can make it fail with EINTR.
 type broker struct {
 	listener    listener
 	calls       map[uint32]fileCall
-	procLink    *regexp.Regexp
 	descriptors int // the helper's /proc/self/fd
-	keeper      *keeper
-	sentry      sentry
-	pipes       map[inode]bool // the named pipes that tasks made
-	postponed   []*notice      // calls that would have blocked, and are tried again
-	buffer      [unix.PathMax]byte
+	rights      rights
+
+	// The queue is a pipe of notices. Unlike a channel, it wakes a locked thread with no other in between.
+	queue      *os.File
+	queued     atomic.Int32 // counts the calls in it, and those taken from it that are being served
+	threads    sync.WaitGroup
+	lastCaller uint32
+	buffer     [unix.PathMax]byte // the keeper's
+
+	// Calls share mu, but one that could change the verdict on another holds it alone.
+	mu     sync.RWMutex
+	sentry sentry
+	pipes  map[inode]bool // the named pipes that tasks made
 }
 
 type inode struct{ device, number uint64 }
 
 func inodeOf(st *unix.Stat_t) inode { return inode{st.Dev, st.Ino} }
 
-// errBlocked postpones a call, since the broker must not wait for the task.
-var errBlocked = errors.New("the call would block")
+var (
+	// errBlocked postpones a call, since the broker must not wait for the task.
+	errBlocked = errors.New("the call would block")
+	// errAgain has a call served anew, alone.
+	errAgain = errors.New("the call must start again")
+)
 
-// serveNext serves a call that the listener has ready.
-func (b *broker) serveNext() {
-	n, err := b.listener.receive()
-	if err == nil {
-		b.serve(&n)
-	}
-}
+const (
+	retryInterval = time.Millisecond // of a postponed call
+	// errRestart is the kernel's ERESTARTSYS. On the way to a signal's handler, it becomes EINTR or a new call.
+	errRestart = unix.Errno(512)
+)
 
-func (b *broker) servePostponed() {
-	postponed := b.postponed
-	b.postponed = nil
-	for _, n := range postponed {
-		if b.listener.waiting(n) {
-			b.serve(n)
-		}
-	}
-}
+// brokerThreads is how many calls are served at once.
+func brokerThreads() int { return min(max(runtime.NumCPU(), 2), 8) }
 
-func (b *broker) serve(n *notice) {
-	c := &caller{broker: b, notice: n}
-	result, err := b.calls[n.number].serve(c, n.args)
-	// The task must be the only one to have a new file open by the time it goes on, or it could not run it.
-	closeAll(c.held...)
-	if errors.Is(err, errBlocked) {
-		b.postponed = append(b.postponed, n)
-		return
-	}
-	b.listener.answer(n, result, err)
-}
-
-func (c *caller) open(p pathArgument, flags int, mode uint32) (int, error) {
-	fd, err := c.openHere(p, flags, mode)
-	if err != nil {
-		return 0, err
-	}
-	return c.listener.give(c.notice, fd, flags&unix.O_CLOEXEC != 0)
-}
-
-// openHere opens a file for the caller, and keeps the descriptor.
-func (c *caller) openHere(p pathArgument, flags int, mode uint32) (int, error) {
-	name, err := c.text(p.address)
-	if err != nil || name == "" || name == "/dev/null" || flags&unix.O_PATH != 0 {
-		return -1, errPass
-	}
-	creates := flags&unix.O_CREAT != 0
-	exclusive := creates && flags&unix.O_EXCL != 0
-	f, where, err := c.find(p.folder, name, flags&unix.O_NOFOLLOW == 0 && !exclusive)
-	switch {
-	case err != nil:
-		return -1, err
-	case f == nil && creates:
-		return c.create(where, flags, mode)
-	case f == nil || exclusive:
-		return -1, errPass
-	case flags&unix.O_TMPFILE == unix.O_TMPFILE:
-		if err := c.adoptUmask(); err != nil {
-			return -1, err
-		}
-		return c.hold(unix.Openat(f.fd, ".", flags|unix.O_CLOEXEC, mode))
-	case f.kind() == unix.S_IFREG:
-		return c.reopen(f, flags, c.doubtfulWrite(f))
-	case f.kind() == unix.S_IFIFO:
-		return c.openPipe(f, flags)
-	}
-	return -1, errPass
-}
-
-func (c *caller) create(where place, flags int, mode uint32) (fd int, err error) {
-	err = c.make(MakeFile, where, func() (err error) {
-		fd, err = c.hold(unix.Openat(where.folder, where.name, flags|unix.O_EXCL|unix.O_CLOEXEC, mode))
+// start starts the threads that serve the queue. The broker must be stopped, even after an error.
+func (b *broker) start(namespace int) error {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return err
+	}
+	b.queue = os.NewFile(uintptr(ends[1]), "queue of calls")
+	entered := make(chan error, brokerThreads())
+	var readers sync.WaitGroup
+	for range brokerThreads() {
+		readers.Go(func() {
+			onDisposableThread(func() {
+				err := b.rights.enter(namespace)
+				entered <- err
+				if err == nil {
+					b.serveQueue(ends[0])
+				}
+			})
+		})
+	}
+	b.threads.Go(func() {
+		readers.Wait()
+		closeAll(ends[0])
 	})
-	if errors.Is(err, unix.EEXIST) && flags&unix.O_EXCL == 0 {
-		return -1, errBlocked // Someone else has just made it, so look again.
-	}
-	return fd, err
-}
-
-func (c *caller) doubtfulWrite(f *file) []Change {
-	switch f.stat.Nlink {
-	case 0:
-		return nil
-	case 1:
-		return c.sentry.doubtful(Modify, f.path)
-	}
-	return c.sentry.doubtful(WriteLinked, f.path)
-}
-
-func (c *caller) openPipe(f *file, flags int) (int, error) {
-	var mount unix.Statfs_t
-	if unix.Fstatfs(f.fd, &mount) != nil || mount.Flags&unix.ST_RDONLY != 0 || flags&unix.O_ACCMODE == unix.O_RDONLY {
-		return -1, errPass
-	}
-	var changes []Change
-	if !c.pipes[inodeOf(&f.stat)] {
-		changes = c.sentry.doubtful(WritePipe, f.path)
-	}
-	return c.reopen(f, flags, changes)
-}
-
-// reopen opens an existing file without waiting, as it might for a pipe's reader or a lease's holder.
-func (c *caller) reopen(f *file, flags int, changes []Change) (fd int, err error) {
-	err = c.sentry.ifAllowed(changes, func() (err error) {
-		const lookup = unix.O_CREAT | unix.O_EXCL | unix.O_NOFOLLOW
-		fd, err = c.hold(unix.Openat(c.descriptors, strconv.Itoa(f.fd), flags&^lookup|unix.O_NONBLOCK|unix.O_CLOEXEC, 0))
-		return err
-	})
-	switch {
-	case flags&unix.O_NONBLOCK != 0:
-	case errors.Is(err, unix.ENXIO), errors.Is(err, unix.EWOULDBLOCK):
-		err = errBlocked
-	case err == nil:
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags)
-	}
-	return fd, err
-}
-
-// openHow serves openat2, whose flags lie in memory where the filter cannot see them.
-func (c *caller) openHow(p pathArgument, address uint64) (int, error) {
-	var how unix.OpenHow
-	_, err := binary.Decode(c.read(address, c.buffer[:unix.SizeofOpenHow]), binary.NativeEndian, &how)
-	switch {
-	case err != nil || how.Flags&writingFlags == 0:
-		return 0, errPass
-	case how.Resolve&unix.RESOLVE_IN_ROOT != 0:
-		return 0, unix.ENOSYS // Callers then do as on a kernel that lacks the call.
-	case how.Resolve != 0:
-		if err := c.checkRestrictions(p, how); err != nil {
-			return 0, err
-		}
-	}
-	return c.open(p, int(how.Flags), uint32(how.Mode))
-}
-
-// checkRestrictions returns the error for a path that openat2's resolve flags forbid.
-func (c *caller) checkRestrictions(p pathArgument, how unix.OpenHow) error {
-	name, err := c.text(p.address)
-	if err != nil {
-		return err
-	}
-	folder, err := c.descriptor(p.folder)
-	if err != nil {
-		return errPass
-	}
-	_, err = c.hold(lookUp(folder, name, how.Flags&unix.O_NOFOLLOW, how.Resolve|unix.RESOLVE_NO_MAGICLINKS))
-	if errors.Is(err, unix.ENOENT) {
-		return nil
+	var err error
+	for range brokerThreads() {
+		err = errors.Join(err, <-entered)
 	}
 	return err
 }
 
-func (c *caller) truncate(p pathArgument, size int64) error {
-	name, err := c.text(p.address)
-	if err != nil || name == "" {
-		return errPass
-	}
-	f, _, err := c.find(p.folder, name, true)
-	if err != nil || f == nil || f.kind() != unix.S_IFREG {
-		return errPass
-	}
-	fd, err := c.reopen(f, unix.O_WRONLY, c.doubtfulWrite(f))
-	if err != nil {
-		return err
-	}
-	return unix.Ftruncate(fd, size)
+func (b *broker) stop() {
+	_ = b.queue.Close() // If it never opened, there are no threads.
+	b.threads.Wait()
+	closeAll(b.descriptors, int(b.listener))
 }
 
-// make creates something at a place. A name that is taken is no reason to ask, as with mkdir -p.
-func (c *caller) make(kind ChangeKind, where place, act func() error, also ...Change) error {
-	changes := append(c.sentry.doubtful(kind, where.path), also...)
-	if len(changes) > 0 && stampAt(where.folder, where.name) != (stamp{}) {
-		return unix.EEXIST
+// take is called on the keeper's thread, for each call that it receives.
+func (b *broker) take(n *notice) {
+	if n.thread == b.lastCaller && b.queued.Load() == 0 {
+		b.serve(n, &b.buffer)
+		return
 	}
-	if err := c.adoptUmask(); err != nil {
-		return err
-	}
-	return c.sentry.ifAllowed(changes, act)
+	b.lastCaller = n.thread
+	b.enqueue(n)
 }
 
-func (c *caller) mkdir(p pathArgument, mode uint32) error {
-	where, err := c.place(p)
-	if err != nil {
-		return err
-	}
-	return c.make(MakeFolder, where, func() error { return unix.Mkdirat(where.folder, where.name, mode) })
+func (b *broker) enqueue(n *notice) {
+	b.queued.Add(1)
+	_, _ = b.queue.Write(n.bytes()) // It fails only once the room has closed.
 }
 
-func (c *caller) mknod(p pathArgument, mode uint32, device int) error {
-	where, err := c.place(p)
-	if err != nil {
-		return err
+func (b *broker) serveQueue(queue int) {
+	var buffer [unix.PathMax]byte
+	for {
+		var n notice
+		size, err := unix.Read(queue, n.bytes())
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if size <= 0 {
+			return
+		}
+		if b.listener.waiting(&n) {
+			b.serve(&n, &buffer)
+		}
+		b.queued.Add(-1)
 	}
-	if err := c.make(MakeFile, where, func() error { return unix.Mknodat(where.folder, where.name, mode, device) }); err != nil {
-		return err
-	}
-	if f, _ := c.fileAt(where); f != nil && f.kind() == unix.S_IFIFO {
-		c.pipes[inodeOf(&f.stat)] = true
-	}
-	return nil
 }
 
-func (c *caller) symlink(targetAddress uint64, p pathArgument) error {
-	target, err := c.text(targetAddress)
-	if err != nil {
-		return err
+func (b *broker) serve(n *notice, buffer *[unix.PathMax]byte) {
+	c := &caller{broker: b, notice: n, buffer: buffer, alone: b.calls[n.number].alone}
+	result, err := c.attempt()
+	for errors.Is(err, errAgain) {
+		c.alone = true
+		result, err = c.attempt()
 	}
-	where, err := c.place(p)
-	if err != nil {
-		return err
+	switch {
+	case !errors.Is(err, errBlocked):
+		b.listener.answer(n, result, err)
+	case c.signalled():
+		b.listener.answer(n, 0, errRestart)
+	default:
+		time.AfterFunc(retryInterval, func() { b.enqueue(n) })
 	}
-	return c.make(MakeSymlink, where, func() error { return unix.Symlinkat(target, where.folder, where.name) })
 }
 
-// link counts as a change to the old file too, which could be written by its new name.
-func (c *caller) link(from, to pathArgument, flags int) error {
-	name, err := c.text(from.address)
-	if err != nil || name == "" && flags&unix.AT_EMPTY_PATH == 0 {
-		return errPass
+func (c *caller) attempt() (int, error) {
+	lock := c.mu.RLocker()
+	if c.alone {
+		lock = &c.mu
 	}
-	old, _, err := c.find(from.folder, name, flags&unix.AT_SYMLINK_FOLLOW != 0)
-	if err != nil || old == nil {
-		return errPass
-	}
-	where, err := c.place(to)
-	if err != nil {
-		return err
-	}
-	if stampAt(old.fd, "").mount != stampAt(where.folder, "").mount {
-		return errPass // It is no refusal of ours, and programs copy the file instead.
-	}
-	return c.make(kindOf(old.kind()), where, func() error {
-		return unix.Linkat(c.descriptors, strconv.Itoa(old.fd), where.folder, where.name, unix.AT_SYMLINK_FOLLOW)
-	}, c.sentry.doubtful(Modify, old.path)...)
+	lock.Lock()
+	defer lock.Unlock()
+	c.held, c.symlinks = c.held[:0], 0
+	result, err := c.calls[c.notice.number].serve(c, c.notice.args)
+	// The task must be the only one to have a new file open by the time it goes on, or it could not run it.
+	closeAll(c.held...)
+	return result, err
 }
 
-func (c *caller) unlink(p pathArgument, flags int) error {
-	where, err := c.place(p)
-	if err != nil {
-		return err
-	}
-	changes := c.sentry.doubtful(Modify, where.path)
-	if len(changes) > 0 && stampAt(where.folder, where.name) == (stamp{}) {
-		return errPass
-	}
-	return c.sentry.ifAllowed(changes, func() error { return unix.Unlinkat(where.folder, where.name, flags) })
-}
-
-func (c *caller) rename(from, to pathArgument, flags uint) error {
-	source, err := c.place(from)
-	if err != nil {
-		return err
-	}
-	target, err := c.place(to)
-	if err != nil {
-		return err
-	}
-	changes, err := c.doubtfulMove(source, target)
-	if err == nil && flags&unix.RENAME_EXCHANGE != 0 {
-		var back []Change
-		back, err = c.doubtfulMove(target, source)
-		changes = slices.Concat(changes, back)
-	}
-	if err != nil {
-		return err
-	}
-	return c.sentry.ifAllowed(changes, func() error {
-		return unix.Renameat2(source.folder, source.name, target.folder, target.name, flags)
-	})
-}
-
-func (c *caller) doubtfulMove(from, to place) (changes []Change, err error) {
-	f, err := c.fileAt(from)
-	if err != nil || f == nil {
-		return nil, errPass
-	}
-	look := func() { changes, err = c.sentry.doubtfulMove(from.path, to.path, f.kind(), ownPath(f.fd)) }
-	look()
-	if errors.Is(err, unix.EACCES) {
-		c.keeper.privileged(look) // A folder that cannot be listed can still be moved.
-	}
-	return changes, err
+// guard replaces the sentry, once the calls that are being served are over.
+func (b *broker) guard(s sentry) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.sentry = s
 }

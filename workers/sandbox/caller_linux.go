@@ -18,11 +18,16 @@ import (
 // as that thread would. Each path is read once and then held by descriptor, so the task cannot
 // change what it means between the verdict and the act.
 //
-// Whatever they cannot look up is errPass: the kernel then gives the usual error.
+// A lookup's error goes to the task as it is. Were the call passed on, the kernel might find the
+// file there by then, and refuse it for want of a right. errPass is for what no other call can
+// change: a bad address or descriptor, and what is no ordinary file.
 type caller struct {
 	*broker
-	notice *notice
-	held   []int
+	notice   *notice
+	buffer   *[unix.PathMax]byte // of the thread that serves it
+	alone    bool                // no other call is being served
+	held     []int
+	symlinks int // followed so far
 }
 
 // A place is a name in a folder, where a file may or may not be.
@@ -62,26 +67,45 @@ func (c *caller) read(address uint64, into []byte) []byte {
 }
 
 func (c *caller) text(address uint64) (string, error) {
-	text, _, ended := bytes.Cut(c.read(address, c.buffer[:]), []byte{0})
-	if !ended {
-		return "", errPass
+	const usualLength = 256 // Each page that is read has its cost.
+	for _, length := range [...]int{usualLength, len(c.buffer)} {
+		if text, _, ended := bytes.Cut(c.read(address, c.buffer[:length]), []byte{0}); ended {
+			return string(text), nil
+		}
 	}
-	return string(text), nil
+	return "", errPass
 }
 
 // status returns a field of the caller's /proc/PID/status.
-func (c *caller) status(field string, base int) (int, error) {
-	_, rest, _ := bytes.Cut(readProc(int(c.notice.thread), "status", c.buffer[:]), []byte("\n"+field+":\t"))
+func (c *caller) status(field string, base int) (uint64, error) {
+	return statusField(readProc(int(c.notice.thread), "status", c.buffer[:]), field, base)
+}
+
+func statusField(status []byte, field string, base int) (uint64, error) {
+	_, rest, _ := bytes.Cut(status, []byte("\n"+field+":\t"))
 	value, _, _ := bytes.Cut(rest, []byte("\n"))
-	number, err := strconv.ParseInt(string(value), base, 32)
-	return int(number), err
+	return strconv.ParseUint(string(value), base, 64)
+}
+
+// signalled reports whether a signal waits for the caller's call to end.
+func (c *caller) signalled() bool {
+	status := readProc(int(c.notice.thread), "status", c.buffer[:])
+	field := func(name string, base int) uint64 {
+		value, _ := statusField(status, name, base) // A thread that has gone has no signals.
+		return value
+	}
+	pending := field("SigPnd", 16)
+	if field("Tgid", 10) == uint64(c.notice.thread) { // The kernel gives a process's signals to its first thread.
+		pending |= field("ShdPnd", 16)
+	}
+	return pending&^field("SigBlk", 16) != 0
 }
 
 // adoptUmask must come before anything is created.
 func (c *caller) adoptUmask() error {
 	mask, err := c.status("Umask", 8)
 	if err == nil {
-		unix.Umask(mask)
+		unix.Umask(int(mask))
 	}
 	return err
 }
@@ -101,71 +125,41 @@ func (c *caller) descriptor(number int) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	process, err := c.hold(unix.PidfdOpen(pid, 0))
+	process, err := c.hold(unix.PidfdOpen(int(pid), 0))
 	if err != nil {
 		return -1, err
 	}
 	return c.hold(unix.PidfdGetfd(process, number, 0))
 }
 
-// start returns the file from which a path is looked up, and the rest of the path. That is empty if
-// the path was a link to an open file, as /dev/fd/3 is. These links are followed only here, since
-// the kernel would take /proc/self for the helper, whose descriptors lead out of the room.
-func (c *caller) start(folder int, name string) (fd int, rest string, err error) {
-	if !path.IsAbs(name) {
-		fd, err = c.descriptor(folder)
-		return fd, name, err
+// start returns the folder from which a path is looked up, and the path from there.
+func (c *caller) start(p pathArgument) (folder int, name string, err error) {
+	if name, err = c.text(p.address); err != nil {
+		return -1, "", err
 	}
-	if number, isLink := strings.CutPrefix(name, "/dev/fd/"); isLink {
-		name = "/proc/self/fd/" + number
+	if path.IsAbs(name) {
+		return c.fromRoot(name)
 	}
-	link := c.procLink.FindStringSubmatch(name)
-	if link == nil {
-		fd, err = c.hold(unix.Open(c.proc("root"), unix.O_PATH|unix.O_CLOEXEC, 0))
-		return fd, "." + name, err
+	if folder, err = c.descriptor(p.folder); err != nil {
+		return -1, "", errPass
 	}
-	process, entry, number, rest := link[1], link[2], link[3], link[4]
-	switch own := strings.HasSuffix(process, "self"); {
-	case own && number != "":
-		n, _ := strconv.Atoi(number) // The pattern admits only short numbers.
-		fd, err = c.descriptor(n)
-	case own:
-		fd, err = c.hold(unix.Open(c.proc(entry), unix.O_PATH|unix.O_CLOEXEC, 0))
-	default:
-		fd, err = c.otherProcess(process, entry)
-	}
-	if rest != "" {
-		rest = "." + rest
-	}
-	return fd, rest, err
+	return folder, name, nil
 }
 
-// procLinkPattern splits a path into a process, one of its links, that link's descriptor, and the rest.
-const procLinkPattern = `(?s)^/proc/(self|thread-self|\d+)/(cwd|root|fd/(\d{1,9}))(/.*)?$`
-
-// otherProcess follows a link in /proc/PID, unless that is one of the helper's threads.
-func (c *caller) otherProcess(pid, link string) (int, error) {
-	folder, err := c.hold(unix.Open("/proc/"+pid, unix.O_PATH|unix.O_CLOEXEC, 0))
-	if err != nil {
-		return -1, err
+func (c *caller) fromRoot(absolute string) (root int, name string, err error) {
+	if root, err = c.hold(unix.Open(c.proc("root"), unix.O_PATH|unix.O_CLOEXEC, 0)); err != nil {
+		return -1, "", errPass
 	}
-	if err := unix.Faccessat(folder, "task/1", unix.F_OK, 0); !errors.Is(err, unix.ENOENT) {
-		return -1, errPass
-	}
-	return c.hold(unix.Openat(folder, link, unix.O_PATH|unix.O_CLOEXEC, 0))
+	return root, strings.TrimLeft(absolute, "/"), nil
 }
 
 // place looks up all of a path but its last name.
 func (c *caller) place(p pathArgument) (place, error) {
-	name, err := c.text(p.address)
+	folder, name, err := c.start(p)
 	if err != nil {
 		return place{}, err
 	}
-	from, rest, err := c.start(p.folder, name)
-	if err != nil {
-		return place{}, errPass
-	}
-	return c.placeFrom(from, rest)
+	return c.placeFrom(folder, name)
 }
 
 func (c *caller) placeFrom(folder int, name string) (place, error) {
@@ -175,13 +169,28 @@ func (c *caller) placeFrom(folder int, name string) (place, error) {
 	}
 	if parent != "" {
 		var err error
-		folder, err = c.hold(lookUp(folder, parent, unix.O_DIRECTORY, unix.RESOLVE_NO_MAGICLINKS))
-		if err != nil {
-			return place{}, errPass
+		if folder, err = c.folderAt(folder, parent); err != nil {
+			return place{}, err
 		}
 	}
 	folderPath, err := c.pathOf(folder)
 	return place{folder, name[len(parent):], path.Join(folderPath, last)}, err
+}
+
+// folderAt leaves no symlink to the kernel, which would take /proc/self for the helper.
+func (c *caller) folderAt(from int, name string) (int, error) {
+	fd, err := c.hold(lookUp(from, name, unix.O_DIRECTORY, unix.RESOLVE_NO_SYMLINKS))
+	if !errors.Is(err, unix.ELOOP) {
+		return fd, err
+	}
+	f, _, err := c.findFrom(from, strings.TrimRight(name, "/"), true)
+	switch {
+	case err != nil:
+		return -1, err
+	case f == nil:
+		return -1, unix.ENOENT
+	}
+	return f.fd, nil
 }
 
 // pathOf returns the path of an open file. For a folder too deep to have one, it gives that of the
@@ -196,52 +205,111 @@ func (c *caller) pathOf(fd int) (string, error) {
 			n, err = unix.Readlinkat(c.descriptors, strconv.Itoa(fd), c.buffer[:])
 		}
 	}
-	if err != nil || c.buffer[0] != '/' || tree.Within("/proc", string(c.buffer[:n])) {
+	if err != nil || c.buffer[0] != '/' {
 		return "", errPass
 	}
 	return string(c.buffer[:n]) + deep, nil
 }
 
 // find looks up a whole path. If nothing is there, the file is nil and the place says where it would be.
-func (c *caller) find(folder int, name string, follow bool) (*file, place, error) {
+func (c *caller) find(p pathArgument, follow bool) (*file, place, error) {
+	folder, name, err := c.start(p)
+	if err != nil {
+		return nil, place{}, err
+	}
+	f, where, err := c.findFrom(folder, name, follow)
+	if f != nil && tree.Within("/proc", f.path) {
+		return nil, where, errPass // The helper may do more there than a task.
+	}
+	return f, where, err
+}
+
+func (c *caller) findFrom(folder int, name string, follow bool) (*file, place, error) {
+	where, err := c.placeFrom(folder, name)
+	if err != nil {
+		return nil, where, err
+	}
+	wantsFolder := strings.HasSuffix(name, "/")
+	follow = follow || wantsFolder
+	var f *file
+	if number, own := strings.CutPrefix(where.path, c.proc("fd/")); own && follow {
+		f, err = c.ownFile(number)
+	} else if f, err = c.fileAt(where); f != nil && f.kind() == unix.S_IFLNK && follow {
+		f, where, err = c.follow(f, where)
+	}
+	switch {
+	case wantsFolder && f == nil:
+		where.name += "/" // A symlink may have led to another name.
+	case wantsFolder && f.kind() != unix.S_IFDIR:
+		return nil, where, errPass
+	}
+	return f, where, err
+}
+
+// follow looks up what a symlink leads to.
+func (c *caller) follow(link *file, at place) (*file, place, error) {
 	const maxSymlinks = 40
-	for range maxSymlinks {
-		from, rest, err := c.start(folder, name)
-		if err != nil {
-			return nil, place{}, errPass
-		}
-		if rest == "" && (follow || name == "") {
-			f, err := c.describe(from, "")
-			return f, place{}, err
-		}
-		where, err := c.placeFrom(from, rest)
-		if err != nil {
-			return nil, where, err
-		}
-		f, err := c.fileAt(where)
-		if f == nil || f.kind() != unix.S_IFLNK || !follow {
-			return f, where, err
-		}
-		n, err := unix.Readlinkat(f.fd, "", c.buffer[:])
-		if err != nil {
-			return nil, where, errPass
-		}
-		folder, name = atWorkingDirectory, string(c.buffer[:n])
-		if !path.IsAbs(name) {
-			name = path.Dir(where.path) + "/" + name
+	c.symlinks++
+	switch process, _, inProcess := strings.Cut(strings.TrimPrefix(link.path, "/proc/"), "/"); {
+	case c.symlinks > maxSymlinks:
+		return nil, at, unix.ELOOP
+	case link.path == "/proc/self", link.path == "/proc/thread-self":
+		return c.findFrom(at.folder, strconv.Itoa(int(c.notice.thread)), false)
+	case inProcess && process != "":
+		f, err := c.processFile(process, at)
+		return f, at, err
+	}
+	n, err := unix.Readlinkat(link.fd, "", c.buffer[:])
+	if err != nil {
+		return nil, at, err
+	}
+	folder, target := at.folder, string(c.buffer[:n])
+	if path.IsAbs(target) {
+		if folder, target, err = c.fromRoot(target); err != nil {
+			return nil, at, err
 		}
 	}
-	return nil, place{}, errPass
+	return c.findFrom(folder, cmp.Or(target, "."), true)
+}
+
+// ownFile returns the file behind one of the caller's descriptors.
+func (c *caller) ownFile(number string) (*file, error) {
+	n, err := strconv.ParseUint(number, 10, 31)
+	if err != nil {
+		return nil, errPass
+	}
+	return c.openFile(int(n))
+}
+
+func (c *caller) openFile(descriptor int) (*file, error) {
+	fd, err := c.descriptor(descriptor)
+	if err != nil {
+		return nil, errPass
+	}
+	return c.describe(fd, "")
+}
+
+// processFile follows a link in /proc/PID, unless that is one of the helper's threads, whose
+// descriptors lead out of the room.
+func (c *caller) processFile(pid string, link place) (*file, error) {
+	if err := unix.Access("/proc/"+pid+"/task/1", unix.F_OK); !errors.Is(err, unix.ENOENT) {
+		return nil, errPass
+	}
+	fd, err := c.hold(unix.Openat(link.folder, link.name, unix.O_PATH|unix.O_CLOEXEC, 0))
+	if err != nil {
+		return nil, err
+	}
+	return c.describe(fd, "")
 }
 
 // fileAt returns nil where there is no file. It does not follow a symlink.
 func (c *caller) fileAt(where place) (*file, error) {
-	fd, err := c.hold(lookUp(where.folder, where.name, unix.O_NOFOLLOW, unix.RESOLVE_NO_SYMLINKS))
+	fd, err := c.hold(lookUp(where.folder, strings.TrimRight(where.name, "/"), unix.O_NOFOLLOW, unix.RESOLVE_NO_SYMLINKS))
 	if errors.Is(err, unix.ENOENT) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, errPass
+		return nil, err
 	}
 	return c.describe(fd, where.path)
 }

@@ -13,6 +13,7 @@ type args = [6]uint64
 type fileCall struct {
 	when  []condition // which of its uses are held up; nil for all
 	serve func(c *caller, a args) (result int, err error)
+	alone bool // no other call is served meanwhile
 }
 
 // writingFlags make an open more than a read.
@@ -25,20 +26,20 @@ const unbrokered = 0x72756e63
 // fileCalls returns every call that Landlock would refuse for want of a right to write.
 func fileCalls() map[uint32]fileCall {
 	calls := map[uint32]fileCall{
-		unix.SYS_OPENAT: {[]condition{isNot(2, 0).masked(writingFlags)}, func(c *caller, a args) (int, error) {
+		unix.SYS_OPENAT: {when: []condition{isNot(2, 0).masked(writingFlags)}, serve: func(c *caller, a args) (int, error) {
 			return c.open(at(a[0], a[1]), int(a[2]), uint32(a[3]))
 		}},
-		unix.SYS_OPENAT2: {[]condition{isNot(5, unbrokered)}, func(c *caller, a args) (int, error) {
+		unix.SYS_OPENAT2: {when: []condition{isNot(5, unbrokered)}, serve: func(c *caller, a args) (int, error) {
 			return c.openHow(at(a[0], a[1]), a[2])
 		}},
 		unix.SYS_TRUNCATE:  plain(func(c *caller, a args) error { return c.truncate(here(a[0]), int64(a[1])) }),
 		unix.SYS_MKDIRAT:   plain(func(c *caller, a args) error { return c.mkdir(at(a[0], a[1]), uint32(a[2])) }),
-		unix.SYS_MKNODAT:   plain(func(c *caller, a args) error { return c.mknod(at(a[0], a[1]), uint32(a[2]), int(a[3])) }),
+		unix.SYS_MKNODAT:   exclusive(func(c *caller, a args) error { return c.mknod(at(a[0], a[1]), uint32(a[2]), int(a[3])) }),
 		unix.SYS_SYMLINKAT: plain(func(c *caller, a args) error { return c.symlink(a[0], at(a[1], a[2])) }),
 		unix.SYS_UNLINKAT:  plain(func(c *caller, a args) error { return c.unlink(at(a[0], a[1]), int(a[2])) }),
 		unix.SYS_LINKAT:    plain(func(c *caller, a args) error { return c.link(at(a[0], a[1]), at(a[2], a[3]), int(a[4])) }),
-		unix.SYS_RENAMEAT:  plain(func(c *caller, a args) error { return c.rename(at(a[0], a[1]), at(a[2], a[3]), 0) }),
-		unix.SYS_RENAMEAT2: plain(func(c *caller, a args) error { return c.rename(at(a[0], a[1]), at(a[2], a[3]), uint(a[4])) }),
+		unix.SYS_RENAMEAT:  exclusive(func(c *caller, a args) error { return c.rename(at(a[0], a[1]), at(a[2], a[3]), 0) }),
+		unix.SYS_RENAMEAT2: exclusive(func(c *caller, a args) error { return c.rename(at(a[0], a[1]), at(a[2], a[3]), uint(a[4])) }),
 	}
 	maps.Copy(calls, olderFileCalls())
 	return calls
@@ -47,6 +48,13 @@ func fileCalls() map[uint32]fileCall {
 // plain describes a call that is always held up, and returns zero.
 func plain(serve func(*caller, args) error) fileCall {
 	return fileCall{serve: func(c *caller, a args) (int, error) { return 0, serve(c, a) }}
+}
+
+// exclusive is plain, for a call that changes what the verdicts on others rest on: a folder's path, or whose a pipe is.
+func exclusive(serve func(*caller, args) error) fileCall {
+	call := plain(serve)
+	call.alone = true
+	return call
 }
 
 // A pathArgument is a path in the caller's memory, and its descriptor of the folder to start from.

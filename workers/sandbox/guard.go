@@ -15,6 +15,8 @@ type Guard struct {
 	Folders []string
 }
 
+func (v *View) guarded() bool { return v.Guard.Root != "" }
+
 func (g Guard) equal(other Guard) bool {
 	return g.Root == other.Root && slices.Equal(g.Folders, other.Folders) &&
 		slices.Equal(g.Rules.Extra, other.Rules.Extra) && slices.Equal(g.Rules.Granted, other.Rules.Granted)

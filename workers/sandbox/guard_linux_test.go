@@ -2,7 +2,9 @@ package sandbox
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/runclerk/runclerk/events/protected"
@@ -117,6 +120,9 @@ func TestBrokeredCallsBehaveAsTheKernels(t *testing.T) {
 		(mkdir left; cd left; rmdir ../left; touch x)
 		for i in $(seq 20); do echo $i >> shared & done; wait; wc -l < shared
 		name=$(printf %0250d 0); mkdir -p $(for i in $(seq 20); do printf $name/; done); rm -r $name
+		ln -s nowhere astray; touch astray/; ln -s /dev/fd fds; (exec 4> linked 5< .; echo a > fds/4; echo b > fds/5/beside; cat linked)
+		ln -s /proc/self/cwd here; mkdir here/made; flock -n log true; rm absent/x; mv absent other
+		mkdir -p shut/in; (cd shut/in; ln -s made link; chmod 0 ..; echo x > link; chmod 755 ..)
 		probe unnamed-file; cat named
 		find . -printf '%p %y %m %n %l\n' | sort; cat hard target; cd ..; rm -r run`
 	w := guarded(t)
@@ -139,6 +145,51 @@ func unnamedFile() error {
 	flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 	fmt.Fprintln(os.NewFile(uintptr(fd), ""), "blocking:", flags&unix.O_NONBLOCK == 0)
 	return unix.Linkat(unix.AT_FDCWD, ownPath(fd), folder, "named", unix.AT_SYMLINK_FOLLOW)
+}
+
+// contend has threads make and remove the same names, and returns an error that the kernel would not give.
+func contend() error {
+	var threads errgroup.Group
+	for range 4 {
+		threads.Go(func() error {
+			for range 300 {
+				for _, err := range []error{
+					closeNew(unix.Open("lock", unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY, 0o644)), closeNew(unix.Open("lock", unix.O_WRONLY, 0)),
+					unix.Rename("lock", "old"), unix.Mkdir("a/b", 0o755), unix.Mkdir("a", 0o755), unix.Rmdir("a/b"), unix.Rmdir("a"),
+				} {
+					if err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fs.ErrNotExist) {
+						return err
+					}
+				}
+			}
+			return nil
+		})
+	}
+	return threads.Wait()
+}
+
+func closeNew(fd int, err error) error {
+	closeAll(fd)
+	return err
+}
+
+func TestWritersThatContendGetTheKernelsErrors(t *testing.T) {
+	t.Parallel()
+	guarded(t).inside(`probe contend`)
+}
+
+func TestSignalEndsAnOpenThatWaitsForAReader(t *testing.T) {
+	t.Parallel()
+	// The child goes on sending until the shell has given up on the pipe and removed it.
+	guarded(t).prints(`mkfifo pipe; trap : USR1; (while test -p pipe; do kill -USR1 $$; sleep 0.05; done) &
+		true 2>&- > pipe || echo interrupted; trap '' USR1; rm pipe`, "interrupted")
+}
+
+func TestProtectedFileCanBeLocked(t *testing.T) {
+	t.Parallel()
+	w := guarded(t)
+	w.outside(`touch .envrc`)
+	w.inside(`flock .envrc true`)
 }
 
 func TestHostsPipesAreClosed(t *testing.T) {
@@ -183,6 +234,7 @@ func TestPinKeepsItsBytesWhileTheHostEdits(t *testing.T) {
 		`mv a c; mkdir -p a/b; echo x > a/b/justfile`,
 	} {
 		w := pinned(t)
+		w.view.Guard.Root = w.path("project")
 		w.outside(`printf approved > a/b/justfile`)
 		// A write waits for the keeper, which looks at the pins first.
 		task := w.start(`sleep 60 & sleep 0.2; echo; read go; : > sync; test $(cat a/b/justfile) = approved; ! rm a/b/justfile`)
@@ -232,6 +284,6 @@ func TestOnlyPinnedBytesRunWhileTheHostKeepsEditing(t *testing.T) {
 		w.must(os.WriteFile(path, trusted, 0o644))
 	}
 	if exists(w.path("project/unknown")) || !exists(w.path("project/trusted")) {
-		t.Errorf("ran the wrong bytes: %s", &output)
+		t.Errorf("the folder has %q, after %s", w.outside(`ls`), &output)
 	}
 }

@@ -21,6 +21,8 @@ type notice struct {
 	args   [6]uint64
 }
 
+func (n *notice) bytes() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(n)), unsafe.Sizeof(*n)) }
+
 // errPass is the answer that lets the kernel carry out the call, with the task's own rights.
 var errPass = errors.New("left to the kernel")
 
@@ -37,9 +39,13 @@ func (l listener) handOverDirectly() {
 	_ = unix.IoctlSetInt(int(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 }
 
-func (l listener) receive() (n notice, err error) {
-	_, err = l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n))
-	return n, err
+// receive returns nil if a signal has taken the call back.
+func (l listener) receive() *notice {
+	n := new(notice)
+	if _, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)); err != nil {
+		return nil
+	}
+	return n
 }
 
 // waiting reports whether the caller is still there.

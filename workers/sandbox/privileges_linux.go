@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"os"
 
@@ -89,4 +90,41 @@ func setCapabilities(held, inheritable uint32) error {
 	}
 	sets := [2]unix.CapUserData{{Effective: held, Permitted: held, Inheritable: inheritable}}
 	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
+}
+
+// rights are those of the keeper's and the broker's threads. Each method acts on the calling thread.
+type rights struct {
+	override bool // tasks have fileOverride
+}
+
+// enter gives the thread a room's mounts, an umask of its own, and a task's rights to files.
+func (r rights) enter(namespace int) error {
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return err
+	}
+	if err := unix.Setns(namespace, unix.CLONE_NEWNS); err != nil {
+		return err
+	}
+	return r.setPrivileged(false)
+}
+
+// setPrivileged switches between a task's rights to files, and all that the keeper needs.
+func (r rights) setPrivileged(on bool) error {
+	const all = supervision | 1<<unix.CAP_SYS_ADMIN
+	effective := uint32(all &^ fileOverride &^ (1 << unix.CAP_SYS_ADMIN))
+	if on {
+		effective = all
+	} else if r.override {
+		effective |= fileOverride
+	}
+	sets := [2]unix.CapUserData{{Effective: effective, Permitted: all}}
+	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
+}
+
+func (r rights) privileged(f func()) {
+	err := r.setPrivileged(true)
+	f()
+	if err := cmp.Or(err, r.setPrivileged(false)); err != nil {
+		panic(err) // It worked at the start, and the broker must not go on with more rights than a task.
+	}
 }

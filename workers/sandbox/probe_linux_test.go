@@ -54,6 +54,8 @@ func probe(action string, args []string) error {
 		return err
 	case "swap-path":
 		return swapPath()
+	case "contend":
+		return contend()
 	case "unnamed-file":
 		return unnamedFile()
 	case "ipc": // KIND create|find

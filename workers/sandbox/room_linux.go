@@ -42,7 +42,7 @@ func enterRoom(v *View, private []string, abi int) (*room, error) {
 	if err := b.build(private); err != nil {
 		return r, err
 	}
-	if r.keeper, err = startKeeper(&r.pins, override); err != nil {
+	if r.keeper, err = startKeeper(&r.pins, override, v.guarded()); err != nil {
 		return r, unavailableError{err}
 	}
 	if err := confineInRoom(b, override, abi); err != nil {
@@ -101,12 +101,9 @@ func confineInRoom(b *builder, override bool, abi int) error {
 	if err := dropPrivilegesInRoom(override); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
-	// Where there can be no broker, tasks write for themselves. Gaps says what that leaves open.
-	l, err := installBrokerFilter()
-	brokered := err == nil
-	if brokered {
-		b.room.keeper.listen(l)
-	}
+	// With no guard, tasks write for themselves. So they do where there can be no broker: Gaps says
+	// what that leaves open.
+	brokered := b.view.guarded() && b.room.keeper.listen()
 	// The mounts decide what is seen. Landlock adds that files change only through the broker, and
 	// that a read-only mount is no way to a pipe or socket.
 	// Its first version would also forbid every rename between folders, so we go without.

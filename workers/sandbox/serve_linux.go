@@ -91,7 +91,8 @@ func onDisposableThread(f func()) {
 
 // shedInheritance drops what the worker's own parent left it, and shields the helper from its tasks.
 func (s *server) shedInheritance() error {
-	runtime.GOMAXPROCS(2) // so that neither of a room's threads waits for the other to leave a system call
+	// With one to spare beyond a room's threads, Go leaves alone those that wait in a system call.
+	runtime.GOMAXPROCS(brokerThreads() + 3)
 	unix.Umask(0o022)
 	resetSoftLimits()
 	s.abi = landlockABI()
@@ -237,7 +238,7 @@ func (s *server) serveIsolated() {
 }
 
 func (s *server) runInRoom(r *room) (Result, error) {
-	r.keeper.guard(sentry{Guard: s.view.Guard, pinned: r.pins.paths, questions: s.questions})
+	r.keeper.broker.guard(sentry{Guard: s.view.Guard, pinned: r.pins.paths, questions: s.questions})
 	t := &processTree{isolated: true, limits: s.view.Limits, tempFull: r.scratch.full, pins: &r.pins}
 	err := r.pins.start(func() error { return t.start(s.request.Argv, s.request.Env, s.request.Dir, s.stdio) })
 	s.closeStdio()
@@ -245,7 +246,7 @@ func (s *server) runInRoom(r *room) (Result, error) {
 	if err == nil {
 		result = t.supervise(s)
 	}
-	r.keeper.guard(sentry{})
+	r.keeper.broker.guard(sentry{})
 	result.ChangedPin = r.pins.end()
 	return result, err
 }

@@ -3,8 +3,8 @@
 //
 // Commands run under a helper: this binary, started again, which stays between commands. At the
 // full level it is PID 1 of its own namespaces, and one of its threads turns a view into a room:
-// private mounts, network and IPC, with Landlock and seccomp on top. A second thread changes files
-// on the command's behalf, which is how a [Guard] is enforced. Building a room costs several
+// private mounts, network and IPC, with Landlock and seccomp on top. Under a [Guard], other
+// threads change files on the command's behalf. Building a room costs several
 // times what a short task does, so it is kept while the view stays equal, the host's files stay
 // the same files, and what tasks leave can be wiped. At the other levels the helper is a subreaper.
 package sandbox
