@@ -1,6 +1,7 @@
 package runner_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -120,6 +121,18 @@ func TestInferredTasksAreClosedAloud(t *testing.T) {
 	}
 	if closed := w.task(w.evaluate(config), "node:web#test").Closed; !strings.Contains(closed, "package.json") {
 		t.Errorf("closed is %q", closed)
+	}
+}
+
+func TestAnIntricateJustfileNamesTheLimit(t *testing.T) {
+	t.Parallel()
+	var justfile strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&justfile, "r%d a: (r%d a)\n  # %s\n", i, i+1, strings.Repeat("x", 1000))
+	}
+	problem := problemOf(newWorld(t, fixture.Files{"justfile": justfile.String() + "r1000 a:\n"}).load())
+	if problem == nil || !strings.Contains(problem.Message, "limit of 20 million steps") {
+		t.Errorf("got %v", problem)
 	}
 }
 

@@ -33,6 +33,10 @@ type tracer struct {
 }
 
 func (t tracer) trace(e expression) origin {
+	t.steps += 1 + len(e.literal)
+	if t.steps > maxSteps {
+		return origin{}
+	}
 	switch e.operator() {
 	case "variable":
 		return t.variable(e.operand())
@@ -132,39 +136,40 @@ func (t tracer) unknownCommand(value string) origin {
 // functions are those that a file defines, which the dump leaves out.
 type functions struct {
 	names map[string]bool
-	text  string // of all their bodies
+	// words has the names in their bodies once each, and any backtick.
+	words []string
 }
 
 var (
 	functionDefinition = regexp.MustCompile(`(?m)^([\w-]+)[ \t]*\([^)]*\)\s*:=(.*(?:\n[ \t)}].*)*)`)
-	identifierPattern  = regexp.MustCompile(`[\w-]+`)
+	wordPattern        = regexp.MustCompile("[\\w-]+|`")
 	variableName       = regexp.MustCompile(`\w+`)
 )
 
 func findFunctions(source string) functions {
 	names := map[string]bool{}
-	var text strings.Builder
+	var words []string
 	for _, match := range functionDefinition.FindAllStringSubmatch(source, -1) {
 		names[match[1]] = true
-		text.WriteString(match[2] + "\n")
+		words = append(words, wordPattern.FindAllString(match[2], -1)...)
 	}
-	return functions{names, text.String()}
+	slices.Sort(words)
+	return functions{names, slices.Compact(words)}
 }
 
 // definedFunction takes a function of the module's own to use all that any of them names.
 func (t tracer) definedFunction(arguments origin) origin {
 	t.parameters = nil
-	sum := arguments
+	sum, callsShell := arguments, false
 	for _, source := range t.source.Sources {
-		text := source.functions.text
-		sum = sum.with(origin{value: t.named(text), command: strings.Contains(text, "`")})
-		for _, name := range identifierPattern.FindAllString(text, -1) {
-			sum = sum.with(t.variable(name))
-			if name == "shell" {
-				t.callsShell = true
-				sum = t.unknownCommand(sum.value)
-			}
+		for _, word := range source.functions.words {
+			sum = sum.with(origin{value: t.named(word), command: word == "`"}).with(t.variable(word))
+			callsShell = callsShell || word == "shell"
 		}
+	}
+	if callsShell {
+		t.callsShell = true
+		sum = t.unknownCommand(sum.value)
 	}
 	sum.raw = true
 	return sum.mixed()
@@ -206,6 +211,7 @@ func (t tracer) output(text, argument string) origin {
 
 // named returns a value whose variable a command names, or "".
 func (t tracer) named(command string) string {
+	t.steps += len(command)
 	for _, name := range variableName.FindAllString(command, -1) {
 		value := t.exported[name]
 		if quoting.ContentVariable.MatchString(name) {

@@ -34,6 +34,7 @@ type Route struct {
 	assignments map[assignment]origin
 	commands    []quoting.Script // the backticks and calls of shell() that get a value
 	callsShell  bool
+	steps       int // taken so far; past [maxSteps] the route is incomplete
 }
 
 // A Command is a backtick or a call of shell(), as just would run it.
@@ -81,6 +82,8 @@ func (n *node) route(values []quoting.Value, echoes map[string]string) *Route {
 // Check returns a [*quoting.Refusal] if one follows from the recipes as they are written.
 func (r *Route) Check() error {
 	switch {
+	case r.steps > maxSteps:
+		return errIntricate
 	case r.refusal != nil:
 		return r.refusal
 	case r.hidden != "" && !r.Quoted():
@@ -106,7 +109,7 @@ func (r *Route) Interpolates() bool {
 }
 
 // runsArguments reports whether the recipe is written to execute an argument or its content.
-func (n *node) runsArguments() bool {
+func (x *index) runsArguments(n *node) bool {
 	var values []quoting.Value
 	for _, p := range n.Parameters {
 		if described := p.describe(); !described.Switch && len(described.Choices) == 0 {
@@ -120,6 +123,7 @@ func (n *node) runsArguments() bool {
 		return false
 	}
 	r := n.route(values, nil)
+	x.steps += r.steps
 	return r.refusal != nil && r.refusal.Executes || quoting.Executes(slices.Concat(r.outline, r.commands)...)
 }
 
@@ -131,9 +135,11 @@ func (r *Route) refuse(refusal quoting.Refusal) {
 
 func (r *Route) visit(n *node, arguments map[string]origin) {
 	key := fmt.Sprint(n.path, arguments)
-	if r.visited[key] {
+	r.steps += stepsPerRecipe
+	if r.visited[key] || r.steps > maxSteps {
 		return
 	}
+	r.steps += len(n.text())
 	r.visited[key] = true
 	t := tracer{Route: r, scope: n.scope, parameters: map[string]origin{}, exported: map[string]string{}}
 	for _, p := range n.Parameters {

@@ -51,7 +51,19 @@ type index struct {
 	nodes         map[string]*node
 	scopes        []*scope
 	moduleAliases []moduleAlias
+	steps         int
 }
+
+// Each recipe is read with all that it depends on, so a small justfile can need work without end.
+// A step is about what one byte of a recipe costs.
+const (
+	maxSteps           = 20_000_000
+	stepsPerRecipe     = 200
+	stepsPerDependency = 20
+)
+
+var errIntricate = wire.Errorf(wire.InvalidConfig, "the justfile is too intricate: following each recipe's dependencies, variables and functions "+
+	"takes over the limit of %d million steps. Shorten its longest chains, or move recipes to a justfile of their own", maxSteps/1_000_000)
 
 // List reads a dump of the justfile whose sources are in root.
 func List(dump []byte, root *Module) (*Listing, error) {
@@ -71,6 +83,9 @@ func List(dump []byte, root *Module) (*Listing, error) {
 	x.linkModuleAliases()
 	for _, n := range x.nodes {
 		for _, d := range n.Dependencies {
+			if x.steps > maxSteps {
+				return nil, errIntricate
+			}
 			n.needs = append(n.needs, x.resolve(n, d.Recipe))
 		}
 	}
@@ -79,7 +94,11 @@ func List(dump []byte, root *Module) (*Listing, error) {
 		n := x.nodes[path]
 		n.aliases = append(n.aliases, x.otherSpellings(append([]string{path}, n.aliases...)...)...)
 		t := n.task()
-		t.DefaultOf, t.Closed = x.defaultOf(n), n.misread()
+		t.DefaultOf, t.Closed, t.RunsArguments = x.defaultOf(n), n.misread(), x.runsArguments(n)
+		x.steps += stepsPerDependency * len(t.Depends)
+		if x.steps > maxSteps {
+			return nil, errIntricate
+		}
 		listing.Tasks = append(listing.Tasks, t)
 	}
 	return listing, nil
@@ -145,6 +164,7 @@ func (x *index) resolve(from *node, dumped string) []*node {
 	if settled && len(found) > 0 {
 		return found
 	}
+	x.steps += len(x.nodes)
 	for _, n := range x.nodes {
 		if n.Name == name {
 			found = append(found, n)
@@ -186,7 +206,6 @@ func (n *node) task() wire.Task {
 		t.Parameters = append(t.Parameters, p.describe())
 		t.EndOptions = t.EndOptions || p.Long != "" || p.Short != ""
 	}
-	t.RunsArguments = n.runsArguments()
 	return t
 }
 
