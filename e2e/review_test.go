@@ -319,3 +319,28 @@ func TestConsoleShowsTheSameReview(t *testing.T) {
 	contains(t, shown, "No file has changed since", id)
 	lacks(t, shown, "NOT SHOWN")
 }
+
+func TestAReviewInABrowserStaysAsItIsRead(t *testing.T) {
+	w := trustedWorld(t, deployProject())
+	first := w.detach("deploy")
+	w.write(files{"deploy.sh": "א < ב\n"})
+	w.detach("deploy")
+	b := newBrowser(t)
+	b.open(w.console())
+	b.submit("#nav [href$=review]")
+	b.submit("#approvals a")
+	b.shows("#notes", nobodyWasShown)
+	inOrder := b.eval(`(() => {
+		const line = [...document.querySelectorAll(".added")].find((e) => e.innerText.includes("א")).firstChild, range = new Range();
+		const left = (i) => (range.setStart(line, i), range.setEnd(line, i + 1), range.getBoundingClientRect().left);
+		return left(1) < left(5);
+	})()`)
+	if inOrder != "true" {
+		t.Error("right-to-left letters reorder a line of code")
+	}
+
+	w.must("approve", "--yes", first)
+	b.eval(`document.dispatchEvent(new Event("visibilitychange"))`) // The page then fetches itself again.
+	b.shows("#nav .badge", "1")
+	contains(t, b.text("#notes"), nobodyWasShown)
+}

@@ -158,7 +158,7 @@ func unstored(r wire.RunReview) (changed, unchanged []wire.ReviewedFile) {
 // unseen warns of all that an approval covers and that reading the rest of the review would not show.
 func unseen(r wire.RunReview) (warnings []string) {
 	if r.NoCode != "" {
-		warnings = append(warnings, "none of the code is shown, since it could not be stored: "+oneLine(r.NoCode))
+		warnings = append(warnings, "none of the code is shown, since "+oneLine(r.NoCode))
 	}
 	var files, variables []string
 	changed, _ := unstored(r)

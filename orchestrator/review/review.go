@@ -69,11 +69,12 @@ func (c Comparison) Summarize(ctx context.Context) (Summary, error) {
 	s := Summary{Changes: wire.Changes{Total: len(files)}}
 	var fresh, backlog []wire.ReviewedFile
 	for i, f := range files {
-		switch f.Omitted {
-		case "":
+		switch {
+		case f.Omitted == "":
 			s.Files = append(s.Files, f)
 			continue
-		case wire.OmittedEarlier:
+		case c.Unread[c.Changes[i].Path()] == Unchanged:
+			f.Omitted = wire.OmittedEarlier
 			backlog = append(backlog, f)
 		default:
 			fresh = append(fresh, f)
@@ -118,11 +119,7 @@ type budget struct{ files, shown, read int64 }
 // fit describes a change, with its diff if that is text and there is room for it.
 func (c Comparison) fit(ctx context.Context, change snapshot.Change, room *budget) (wire.ReviewedFile, error) {
 	f := c.describe(change)
-	if c.Unread[change.Path()] == Unchanged && !c.mentions(change) {
-		f.Omitted = wire.OmittedEarlier
-		return f, nil
-	}
-	if room.files == 0 {
+	if room.files == 0 || c.Unread[change.Path()] == Unchanged && !c.mentions(change) {
 		f.Omitted = wire.OmittedLarge
 		return f, nil
 	}

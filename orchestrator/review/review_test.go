@@ -150,6 +150,14 @@ func TestAnUnreadFileIsShownOnceItIsEditedOrARecipeMentionsIt(t *testing.T) {
 	}
 }
 
+func TestAnUnreadFileThatStillDoesNotFitIsNotCalledChanged(t *testing.T) {
+	c := compare(t, nil, files{"seed.sql": plain(strings.Repeat("INSERT;\n", 50_000))})
+	c.Unread, c.Recipes = map[string]review.Unread{"seed.sql": review.Unchanged}, "psql < seed.sql"
+	if s := summarize(t, c); s.Backlog != 1 || s.Total != 1 {
+		t.Errorf("got %+v", s.Changes)
+	}
+}
+
 func TestAFileOfAnySizeAndNameCanBeRead(t *testing.T) {
 	const name = "odd\xff\nname"
 	c := compare(t, nil, files{name: plain(strings.Repeat("x", 5<<20) + "evil"), "other": plain("other")})

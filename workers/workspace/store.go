@@ -62,7 +62,7 @@ func (e Exact) Store(ctx context.Context, to snapshot.Server) (prepared wire.Pre
 	}
 	prepared.Snapshot, err = e.send(ctx, dir, files, to)
 	if wire.Is(err, wire.LimitExceeded) {
-		return wire.Prepared{Tree: digest, Unstored: wire.Unstored{All: wire.AsError(err).Message}}, nil
+		return wire.Prepared{Tree: digest, Unstored: wire.Unstored{All: "it could not be stored: " + wire.AsError(err).Message}}, nil
 	}
 	return prepared, err
 }

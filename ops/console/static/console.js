@@ -11,7 +11,9 @@ function redraw(part) {
   const old = document.getElementById(part.id);
   const selection = getSelection();
   const selected = !selection.isCollapsed && old?.contains(selection.anchorNode);
-  if (!old || selected || drawn.get(part.id) === part.outerHTML) return;
+  // A review is never swapped for another under its reader: approving says that this one was read.
+  const beingRead = old?.querySelector("#approve") && part.querySelector("#approve");
+  if (!old || selected || beingRead || drawn.get(part.id) === part.outerHTML) return;
   drawn.set(part.id, part.outerHTML);
   const focused = old.contains(document.activeElement) && document.activeElement;
   old.replaceWith(part);
