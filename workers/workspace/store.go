@@ -71,7 +71,9 @@ func (e Exact) Store(ctx context.Context, to snapshot.Server) (prepared wire.Pre
 // bytes than a snapshot takes, it also returns the size of each large file.
 func (e Exact) list(ctx context.Context, dir *os.Root) (inGit []string, large map[string]int64, err error) {
 	paths, err := tree.Paths(ctx, dir, e.Git, e.Include)
-	if err == nil && e.Git != nil {
+	if e.Git != nil && len(e.Include) == 0 {
+		inGit = paths
+	} else if e.Git != nil && err == nil {
 		inGit, err = tree.Paths(ctx, dir, e.Git, nil)
 	}
 	var total int64
