@@ -153,7 +153,7 @@ func (m *Member) readCopy(ctx context.Context, upTo extents) (reading, error) {
 		if own.Last() < upTo[stream] && !m.broker.Current(store.StreamName(stream)) {
 			return found, errors.New("it is behind the others")
 		}
-		holes := stream == wire.PrivateStream || stream == wire.BlobStream
+		holes := stream != wire.LogStream // A hole that only this copy has makes its digest differ.
 		found.Digests[stream], err = own.Digest(ctx, upTo[stream], holes)
 		if err == nil {
 			err = m.checkNewestBlock(stream)
