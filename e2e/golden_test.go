@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/runclerk/runclerk/events"
@@ -38,6 +39,9 @@ func TestGoldenStoresStillOpen(t *testing.T) {
 						t.Errorf("the history is:\n%s", got)
 					}
 					w.must("audit", "rebuild")
+				}
+				if said := w.read(filepath.Join(w.data, "daemon.log")); strings.Contains(said, "damaged") {
+					t.Errorf("nothing is damaged, and the daemon says:\n%s", said)
 				}
 				last := w.show("last")
 				if *last.Stdout != "hello é\n" || last.RerunOf == "" {

@@ -51,6 +51,13 @@ const (
 	suffixLength = 6
 )
 
+// A statement keeps the one connection from everybody else, commands included. So a search that no
+// index narrows takes many statements, each over this many rows, or the notices among this many events.
+const (
+	stepRows = 1 << 10
+	stepSeqs = 1 << 16
+)
+
 // A database is one SQLite file, whose every page is checked as it is read. It has one connection,
 // so the rows of a query must be closed before the next. One goroutine at a time may write it.
 type database struct {
@@ -66,7 +73,9 @@ type facet struct {
 
 func openDatabase(ctx context.Context, path string) (*database, error) {
 	files, err := checkedfs.Open(path)
-	if err != nil {
+	if errors.Is(err, checkedfs.ErrUnchecked) {
+		return nil, errOtherVersion
+	} else if err != nil {
 		return nil, unwritable(err)
 	}
 	conn, err := sql.Open("sqlite", files.DSN()+"&_pragma=synchronous(NORMAL)&_pragma=wal_autocheckpoint(0)")
@@ -80,7 +89,7 @@ func openDatabase(ctx context.Context, path string) (*database, error) {
 	if err == nil && version == 0 {
 		_, err = conn.ExecContext(ctx, fmt.Sprintf("BEGIN; %s PRAGMA user_version = %d; COMMIT", schema, schemaVersion))
 	} else if err == nil && version != schemaVersion {
-		err = errStale
+		err = errOtherVersion
 	}
 	if err != nil {
 		db.Close()

@@ -15,6 +15,9 @@ import (
 // errStale marks a file that disagrees with the log, or with itself.
 var errStale = errors.New("the read model does not match the log")
 
+// errOtherVersion marks a file that is in the form of another version of runclerk.
+var errOtherVersion = errors.New("another version of runclerk wrote it")
+
 // errUnbuilt is the error of a query after a rebuild that failed.
 var errUnbuilt = fmt.Errorf("%w: it is yet to be rebuilt", errStale)
 
@@ -24,7 +27,7 @@ func damaged(err error) bool {
 	case sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT:
 		return true
 	}
-	return errors.Is(err, errStale) || errors.Is(err, checkedfs.ErrDamaged)
+	return errors.Is(err, errStale) || errors.Is(err, errOtherVersion) || errors.Is(err, checkedfs.ErrDamaged)
 }
 
 // sqliteCode returns an error's primary result code, or zero if it is not SQLite's.

@@ -222,6 +222,27 @@ func TestAnyUniqueStartOrEndOfAnIDResolves(t *testing.T) {
 	}
 }
 
+// Each search here passes over more than one statement reads.
+func TestASearchReachesWhatLiesBehindManyThatItMustNotSee(t *testing.T) {
+	p := newPast(t, 0)
+	own := events.Event{Time: epoch, Subject: "7ZZZZZZZZZZZZZZZZZZZZZZZZZ", Data: &events.Requested{Project: "/own"}}
+	p.commit(own, events.Event{Time: epoch, Subject: "/own", Data: &events.Refused{}})
+	for i := range 2500 {
+		p.commit(events.Event{Time: epoch, Subject: fmt.Sprintf("7%024dZ", i), Data: &events.Requested{Project: "/other"}})
+	}
+	for range 66 {
+		p.commit(slices.Repeat([]events.Event{{Time: epoch, Subject: "/other", Data: &events.Refused{}}}, 1000)...)
+	}
+	for _, ref := range []string{"7", "Z", "last"} {
+		if id, err := p.Resolve(t.Context(), ref, []string{"/own"}); id != own.Subject {
+			t.Errorf("%q: %s, %v", ref, id, err)
+		}
+	}
+	if page, err := p.Notices(t.Context(), wire.Filter{Limit: 5}, []string{"/own"}); len(page.Lines) != 1 || page.Next != 0 {
+		t.Errorf("got %+v, %v", page, err)
+	}
+}
+
 func TestAnIdempotencyKeyBelongsToOneActorAndProject(t *testing.T) {
 	p := newPast(t, 5)
 	x, _ := events.Fold(p.timelines[3])

@@ -183,13 +183,14 @@ func (db *database) search(ctx context.Context, f wire.Filter, facets conditions
 func (h *History) Notices(ctx context.Context, f wire.Filter, projects []string) (page wire.NoticePage, err error) {
 	var c conditions
 	from, to := span(f)
-	c.add("seq < ? AND at BETWEEN ? AND ?", before(f), from, to)
+	c.add("at BETWEEN ? AND ?", from, to)
 	addIn(&c, "subject", projects)
 	c.equal("subject", f.Project)
 	c.equal("actor", f.Actor)
 	addIn(&c, "type", f.Types)
+	end := min(before(f), int64(h.Position().Seq)+1)
 	err = h.query(ctx, func(db *database) error {
-		found, err := db.notices(ctx, fmt.Sprintf("%s ORDER BY seq DESC LIMIT %d", c.where(), pageSize(f)), c.args...)
+		found, err := db.newestNotices(ctx, c, end, pageSize(f))
 		page = wire.NoticePage{Lines: []json.RawMessage{}}
 		size := 0
 		for i, n := range found {
@@ -202,6 +203,19 @@ func (h *History) Notices(ctx context.Context, f wire.Filter, projects []string)
 		return err
 	})
 	return page, err
+}
+
+// newestNotices returns up to limit of the notices before the event numbered end that match.
+func (db *database) newestNotices(ctx context.Context, c conditions, end int64, limit int) (found []storedNotice, err error) {
+	for ; end > 1 && len(found) < limit; end -= stepSeqs {
+		args := slices.Concat(c.args, []any{end - stepSeqs, end, limit - len(found)})
+		more, err := db.notices(ctx, c.where()+" AND seq >= ? AND seq < ? ORDER BY seq DESC LIMIT ?", args...)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, more...)
+	}
+	return found, nil
 }
 
 type storedNotice struct {

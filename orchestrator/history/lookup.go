@@ -158,23 +158,9 @@ func (h *History) Resolve(ctx context.Context, ref string, projects []string) (s
 	if len(part) == ulid.EncodedSize {
 		return part, nil
 	}
-	var scope conditions
-	addIn(&scope, "f.project", projects)
 	var found []location
 	err := h.query(ctx, func(db *database) (err error) {
-		search := func(where, order string, args ...any) {
-			if err == nil {
-				var more []location
-				more, err = db.locate(ctx, where+" AND "+scope.where()+order, append(args, scope.args...)...)
-				found = append(found, more...)
-			}
-		}
-		if found = nil; part == "LAST" {
-			search("1", " ORDER BY e.seq DESC LIMIT 1")
-		} else if idPart.MatchString(part) {
-			search("e.id BETWEEN ? AND ?", " LIMIT 2", part, part+"~")
-			search("e.suffix BETWEEN ? AND ? AND e.id GLOB ?", " LIMIT 2", suffixOf(part), suffixOf(part)+"~", "*"+part)
-		}
+		found, err = db.candidates(ctx, part, projects)
 		return err
 	})
 	slices.SortFunc(found, func(a, b location) int { return cmp.Compare(a.id, b.id) })
@@ -188,6 +174,45 @@ func (h *History) Resolve(ctx context.Context, ref string, projects []string) (s
 		return "", wire.Errorf(wire.InvalidRequest, "%q could be %s or %s: give more of the id; its end differs most", ref, found[0].id, found[1].id)
 	}
 	return found[0].id, nil
+}
+
+// candidates returns enough of the executions that part could mean to tell whether there is just one.
+func (db *database) candidates(ctx context.Context, part string, projects []string) ([]location, error) {
+	var scope conditions
+	addIn(&scope, "project", projects)
+	if part == "LAST" {
+		return db.locate(ctx, "e.seq = (SELECT max(seq) FROM latest WHERE "+scope.where()+")", scope.args...)
+	}
+	if !idPart.MatchString(part) {
+		return nil, nil
+	}
+	byStart, err := db.startingWith(ctx, "id", part, scope)
+	if err != nil {
+		return nil, err
+	}
+	scope.add("e.id GLOB ?", "*"+part)
+	byEnd, err := db.startingWith(ctx, "suffix", suffixOf(part), scope)
+	return append(byStart, byEnd...), err
+}
+
+// startingWith returns the executions that match a condition, and whose indexed column has a prefix.
+// It stops once it has two. Most of them may fail the condition, so it reads them a step at a time.
+func (db *database) startingWith(ctx context.Context, column, prefix string, c conditions) (found []location, err error) {
+	end := prefix + "~" // It sorts after every character of an id, and "!" before.
+	for from := prefix; from < end && len(found) < 2; {
+		var to string
+		err := db.QueryRowContext(ctx, fmt.Sprintf("SELECT coalesce((SELECT %[1]s FROM executions WHERE %[1]s BETWEEN ?1 AND ?2 ORDER BY %[1]s LIMIT 1 OFFSET ?3), ?2)", column),
+			from, end, stepRows).Scan(&to)
+		if err != nil {
+			return nil, err
+		}
+		more, err := db.locate(ctx, "e."+column+" BETWEEN ? AND ? AND "+c.where()+" LIMIT 2", append([]any{from, to}, c.args...)...)
+		if err != nil {
+			return nil, err
+		}
+		found, from = append(found, more...), to+"!"
+	}
+	return found, nil
 }
 
 // NotFound returns the error for an id that matches no execution.

@@ -20,6 +20,9 @@ import (
 // ErrDamaged marks a page that is not what was written, or that the disk cannot read.
 var ErrDamaged = errors.New("damaged")
 
+// ErrUnchecked marks an ordinary SQLite database, whose pages have no checksums.
+var ErrUnchecked = errors.New("the database has no checksums")
+
 // databaseName is the only name that SQLite sees, so its limit on a path's length does not apply.
 const databaseName = "db"
 
@@ -40,6 +43,8 @@ func Open(path string) (*FS, error) {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
 		err = create(path)
+	} else if err == nil && lacksChecksums(path) {
+		err = ErrUnchecked
 	}
 	if err != nil {
 		return nil, err

@@ -17,6 +17,8 @@ const (
 	usableBytes      = pageBytes - crc32.Size
 	fileHeaderBytes  = 100
 	frameHeaderBytes = 24 // before each page of a write-ahead log
+	reservedAt       = 20 // where the file's header has the bytes reserved in each page
+	magic            = "SQLite format 3\x00"
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -34,16 +36,28 @@ func stamp(page []byte, offset int64) {
 // reserve bytes in each page.
 func firstPage() []byte {
 	page := make([]byte, pageBytes)
-	copy(page, "SQLite format 3\x00")
+	copy(page, magic)
 	binary.BigEndian.PutUint16(page[16:], pageBytes)
-	page[18], page[19] = 2, 2                 // WAL mode, to write and to read
-	page[20] = crc32.Size                     // the bytes reserved in each page
+	page[18], page[19] = 2, 2 // WAL mode, to write and to read
+	page[reservedAt] = crc32.Size
 	page[21], page[22], page[23] = 64, 32, 32 // fixed by the format
 	schema := page[fileHeaderBytes:]
 	schema[0] = 13                                      // a leaf of a table
 	binary.BigEndian.PutUint16(schema[5:], usableBytes) // where its rows begin: it has none
 	stamp(page, 0)
 	return page
+}
+
+// lacksChecksums reports whether a file is a database that reserves no bytes in its pages.
+func lacksChecksums(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false // SQLite meets the same error.
+	}
+	defer file.Close()
+	header := make([]byte, fileHeaderBytes)
+	_, err = io.ReadFull(file, header)
+	return err == nil && string(header[:len(magic)]) == magic && header[reservedAt] == 0
 }
 
 // A file passes SQLite's calls on, and notes their errors.
