@@ -18,7 +18,7 @@ import (
 
 // schemaVersion changes with the schema or with the shape of a stored record. There are no
 // migrations: a file of any other version is rebuilt.
-const schemaVersion = 4
+const schemaVersion = 5
 
 // Filters combine freely, and an index for each combination would slow every write. So each
 // combination of the filtered values is one facet, and a single index serves them all. Times cannot
@@ -37,11 +37,12 @@ CREATE TABLE notices (
 	seq INTEGER PRIMARY KEY, type TEXT, subject TEXT, actor TEXT, at INTEGER, line BLOB NOT NULL);
 `
 
-// Indexes are made once a rebuild has written the rows, which is several times as fast.
+// Indexes are made once a rebuild has written the rows, which is several times as fast. That of the
+// facets has the time too, so that a search reads only the rows that it returns.
 const indexes = `
 CREATE INDEX IF NOT EXISTS executions_id ON executions (id);
 CREATE INDEX IF NOT EXISTS executions_suffix ON executions (suffix);
-CREATE INDEX IF NOT EXISTS executions_facet ON executions (facet);
+CREATE INDEX IF NOT EXISTS executions_facet ON executions (facet, seq, requested_at);
 CREATE INDEX IF NOT EXISTS executions_key ON executions (key) WHERE key IS NOT NULL;
 CREATE INDEX IF NOT EXISTS notices_type ON notices (type);
 `

@@ -154,7 +154,10 @@ func (db *database) search(ctx context.Context, f wire.Filter, facets conditions
 	}
 	var c conditions
 	c.add("seq >= ? AND seq < ?", low*zoneSeqs, min((high+1)*zoneSeqs, before(f)))
-	c.add("requested_at BETWEEN ? AND ? AND changed_at > ?", from, to, changedAfter)
+	c.add("requested_at BETWEEN ? AND ?", from, to)
+	if changedAfter > math.MinInt64 {
+		c.add("changed_at > ?", changedAfter)
+	}
 	index := "NOT INDEXED"
 	if len(facets.terms) > 0 {
 		index = "INDEXED BY executions_facet"
