@@ -251,7 +251,10 @@ func TestAVeryDeepDataDirectoryWorks(t *testing.T) {
 	w.must("stop")
 	contains(t, w.must("history"), "mark deep")
 	contains(t, w.must("audit", "verify"), "1 intact")
+	deeper := filepath.Join(w.data, strings.Repeat(strings.Repeat("d", 99)+"/", 10))
+	w.with("RUNCLERK_HOME="+deeper).fails("set RUNCLERK_HOME to a shorter one", "status")
 }
+
 func TestWhatRunsWhenDamageIsMetFinishes(t *testing.T) {
 	w := trustedWorld(t, files{"justfile": marking()["justfile"] + recipes("gated:\n@until [ -e go ]; do sleep 0.02; done; echo after")})
 	w.must("run", "mark", "early")

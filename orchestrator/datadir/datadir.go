@@ -3,7 +3,9 @@
 package datadir
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 )
@@ -24,7 +26,17 @@ func Find(getenv func(string) string) (Dir, error) {
 		return "", errors.New("there is no home folder to keep runclerk's data in: set HOME or RUNCLERK_HOME")
 	}
 	path, err := filepath.Abs(path)
-	return Dir(path), err
+	return Dir(path), cmp.Or(err, checkLength(path))
+}
+
+// maxPathBytes leaves room, within Linux's 4,096 bytes, for the paths of what lies in the directory.
+const maxPathBytes = 3500
+
+func checkLength(path string) error {
+	if len(path) > maxPathBytes {
+		return fmt.Errorf("the data directory's path has %d bytes, and the limit is %d: set RUNCLERK_HOME to a shorter one", len(path), maxPathBytes)
+	}
+	return nil
 }
 
 // Create makes the directory, for its owner alone, and returns it with symlinks resolved.
@@ -33,7 +45,7 @@ func (d Dir) Create() (Dir, error) {
 		return d, err
 	}
 	path, err := filepath.EvalSymlinks(string(d))
-	return Dir(path), err
+	return Dir(path), cmp.Or(err, checkLength(path))
 }
 
 // A Name is an entry of the data directory.
