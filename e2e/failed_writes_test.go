@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"errors"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
 )
 
 // failWrites makes a process's writes fail past so many bytes of any file, until mend is called.
@@ -110,4 +113,24 @@ func TestTheDaemonHealsUnderARunningTask(t *testing.T) {
 		t.Errorf("the history is %+v, and the daemon's pid went from %d to %d", w.history(), pid, w.status().PID)
 	}
 	contains(t, w.must("audit", "verify"), "1 intact")
+}
+
+func TestTheDaemonOutlastsRunningOutOfDescriptors(t *testing.T) {
+	w := trustedWorld(t, files{"justfile": recipes("gated:\n@echo before; until [ -e go ]; do sleep 0.02; done")})
+	id := w.detach("gated")
+	eventually(t, "the task has begun", func() bool { return w.must("logs", id) == "before\n" })
+	pid := w.status().PID
+	var usual unix.Rlimit
+	check(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, nil, &usual))
+	check(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Max: usual.Max}, nil))
+	conn, err := datadir.Dir(w.data).Dial()
+	check(t, err)
+	defer conn.Close()
+	check(t, conn.SetReadDeadline(time.Now().Add(time.Second)))
+	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatalf("a caller should wait, and got %v", err)
+	}
+	check(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &usual, nil))
+	w.write(files{"go": ""})
+	w.await(id, events.Succeeded)
 }

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -128,6 +129,9 @@ func (b *Broker) connect(options ...nats.Option) (*nats.Conn, error) {
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Warn("NATS connection", "error", err) }))...)
 }
 
+// descriptorPause is how soon a connection is accepted again after the descriptors have run out.
+const descriptorPause = 50 * time.Millisecond
+
 // Serve hands each of a listener's connections to the server, until ctx ends.
 func (b *Broker) Serve(ctx context.Context, listener net.Listener) error {
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
@@ -135,6 +139,9 @@ func (b *Broker) Serve(ctx context.Context, listener net.Listener) error {
 		conn, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return nil
+		} else if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+			time.Sleep(descriptorPause) // The caller waits, and running tasks go on.
+			continue
 		} else if err != nil {
 			return fmt.Errorf("accepting a connection: %w", err)
 		}
