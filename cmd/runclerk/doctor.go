@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,7 +94,7 @@ func (a *app) checkStore(ctx context.Context, c *checkup, level events.Level) bo
 		return false
 	}
 	if len(status.Problems) == 0 {
-		c.report("ok", "store", narrate.Count(status.Log.Seq, "event")+" in "+status.Home)
+		c.report("ok", "store", narrate.Count(status.Log.Seq, "event")+" in "+cmp.Or(status.Home, "the server's log"))
 	}
 	if running := status.WeakestSandbox(); running != level {
 		c.report("warn", "daemon", fmt.Sprintf("it still uses the sandbox level %s: run `runclerk stop`", running))
