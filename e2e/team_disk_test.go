@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
 )
 
 // noise returns text that does not compress, and differs for each seed.
@@ -130,4 +131,122 @@ func TestOneActorCannotFillTheDiskOfAServerThatRunsTasks(t *testing.T) {
 		alice.must("run", "flood")
 	}
 	bob.prints("ok\n", "ok")
+}
+
+func TestAnActorsShareOfAServersDiskCoversAllItsProjectsAndInodes(t *testing.T) {
+	w := newWorld(t, files{".gitignore": "built\n", "justfile": recipes("ok:\n@echo ok", "cache:\n@head -c 3000000 /dev/zero > ~/cache",
+		"litter:\n@mkdir built; cd built; seq 1500 | xargs touch; sleep 60")})
+	w.onSmallDisk()
+	tm := w.team("--slots", "2")
+	alice, bob := tm.member("alice", "agent"), tm.member("bob", "reviewer")
+	for i := range 11 { // Each alone is well within her share.
+		w.write(files{"runclerk.toml": fmt.Sprintf("project = 'shop%d'\n", i)})
+		bob.trust()
+		alice.must("run", "cache")
+	}
+	bob.prints("ok\n", "ok")
+
+	alice.fails("share of the disk", "run", "litter")
+	junk := alice.in("../junk")
+	junk.write(files{"justfile": recipes("ok:\n@true")})
+	for i := range 1200 {
+		junk.write(files{fmt.Sprint(i): ""})
+	}
+	junk.fails("inodes on the worker", "list")
+	bob.prints("ok\n", "ok")
+}
+
+func TestATaskIsNotStoppedForWhatOthersWroteToTheServersDisk(t *testing.T) {
+	w := newWorld(t, files{"runclerk.toml": "project = 'shop'\n", "justfile": recipes("slow:\n@echo before; sleep 2")})
+	disk := w.onSmallDisk()
+	bob := w.team("--slots", "1").member("bob", "reviewer")
+	w.write(files{"data": strings.Repeat("x", 5<<20)})
+	bob.trust()
+	id := bob.detach("slow")
+	eventually(t, "the task has begun", func() bool { return bob.must("logs", id) == "before\n" })
+	disk.leave(3 << 20)
+	bob.reaches(id, events.Succeeded)
+}
+
+func TestAWorkerWithAFullDiskLeavesTheWorkToOthersAndMakesRoom(t *testing.T) {
+	c := newCrew(t, files{"justfile": recipes("ok:\n@true", "fill:\n@cat /dev/zero > ~/cache")})
+	cramped := c.member("cramped", "worker")
+	disk := cramped.onSmallDisk()
+	cramped.startWorker()
+	c.bob.trust()
+	c.alice.fails("No space left", "run", "fill")
+	c.bob.must("run", "ok")
+
+	c.worker("roomy")
+	disk.leave(0)
+	eventually(t, "status names the worker", func() bool { return strings.Contains(c.bob.cli("status").stderr, "the worker cramped@") })
+	if status, body := fetchURL(c.url + "/readyz"); body != "degraded: workers\n" {
+		t.Errorf("/readyz answers %d %s", status, body)
+	}
+	c.write(files{"edit": "for a worker to look at"})
+	c.alice.must("push")
+	c.alice.sixSucceedOn("roomy")
+	disk.leave(32 << 20)
+	c.bob.awaitHealth()
+}
+
+func TestAnActorsPartOfTheLogOutlastsARestart(t *testing.T) {
+	w := newWorld(t, files{"runclerk.toml": "project = 'shop'\n", "justfile": recipes("ok:\n@true")})
+	w.onSmallDisk()
+	tm := w.team()
+	alice, bob := tm.member("alice", "agent"), tm.member("bob", "reviewer")
+	tm.worker("one")
+	bob.trust()
+	alice.must("push")
+	c := alice.direct()
+	send := func() error {
+		content := map[string]string{"note": strings.Repeat(events.NewID(), 2400)}
+		_, err := c.Run(t.Context(), wire.Run{Submission: wire.Submission{Source: wire.Source{Project: "shop"}}, Task: "ok", Content: content})
+		return err
+	}
+	eventually(t, "alice is refused", func() bool { return wire.Is(send(), wire.LimitExceeded) })
+	tm.server.stop(syscall.SIGTERM)
+	tm.start()
+	if err := send(); !wire.Is(err, wire.LimitExceeded) {
+		t.Errorf("after a restart, alice gets %v", err)
+	}
+	bob.must("run", "ok")
+}
+
+func TestAClusterKeepsItsQuotasThroughAFailoverAndStillVerifies(t *testing.T) {
+	const megabyte = 1 << 20
+	w := newWorld(t, files{"runclerk.toml": "project = 'shop'\n", "justfile": recipes("say:\n@echo kept", "flood:\n@head -c 400000 /dev/zero")})
+	c := w.trio()
+	for _, n := range c.nodes {
+		n.setDaemonConfig("snapshot_quota = '4MiB'\noutput_budget = '1MiB'")
+	}
+	bringUp(c.nodes...)
+	alice, bob := c.member("alice", "agent"), c.member("bob", "reviewer")
+	c.worker("one")
+	bob.trust()
+	bob.prints("kept\n", "say")
+	for seed := range 4 {
+		w.write(files{"data": noise(seed, megabyte)})
+		alice.must("run", "flood")
+	}
+	alice.must("push")
+	eventually(t, "the output is within its budget", func() bool { return bob.status().OutputBytes <= megabyte })
+	contains(t, bob.must("audit", "verify"), "node ash: intact", "node birch: intact", "node cedar: intact", "0 missing")
+
+	before := bob.stored("alice")
+	leader, followers := c.roles(bob.world)
+	leader.server.stop(syscall.SIGKILL)
+	if after := bob.stored("alice"); after != before || before < megabyte || before > 4*megabyte {
+		t.Errorf("alice had %d bytes, and under the next leader %d", before, after)
+	}
+	alice.must("snapshots", "prune")
+	kept := bob.stored("alice")
+	alice.must("snapshots", "prune", "--pushed")
+	if left := bob.stored("alice"); kept < megabyte || left > megabyte/10 {
+		t.Errorf("a prune left %d bytes, and one of what was pushed %d", kept, left)
+	}
+	alice.url = followers[0].url // An agent over HTTP takes one.
+	alice.httpAgent().refused(wire.NotFound, "run_task", args{"task": "say"})
+	alice.must("push")
+	alice.httpAgent().wantStdout("kept\n", "run_task", args{"task": "say"})
 }

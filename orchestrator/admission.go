@@ -191,7 +191,7 @@ func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s ste
 	}
 	if v.source.Snapshot != "" {
 		private, _ := json.Marshal(inputs) // Strings always encode.
-		if err := o.spend(v.source.Actor, cost{log: int64(len(encoded)) + executionBytes, inputs: int64(len(private))}); err != nil {
+		if err := o.spend(v.source.Actor, store.Cost{Log: int64(len(encoded)) + executionBytes, Inputs: int64(len(private))}); err != nil {
 			return inputs, err
 		}
 	}

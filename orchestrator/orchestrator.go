@@ -113,6 +113,9 @@ func New(ctx context.Context, config Config) (o *Orchestrator, err error) {
 	if err := o.revive(ctx, standing); err != nil {
 		return nil, err
 	}
+	if o.spending.actors, err = o.Store.Private.Spending(ctx); err != nil {
+		return nil, err
+	}
 	if o.conn, err = o.Connect(); err != nil {
 		return nil, err
 	}
@@ -163,9 +166,17 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 			return o.duties.every(ctx, checkpointInterval, "signing a checkpoint", checkpoints.runOnce)
 		})
 		group.Go(func() error {
+			return o.duties.every(ctx, time.Second, "storing what each actor has added", func(ctx context.Context) error {
+				return o.saveSpending(ctx, unsavedBytes)
+			})
+		})
+		group.Go(func() error {
 			return o.duties.every(ctx, 5*time.Second, "reading a damaged log again", o.Store.RetryMissing)
 		})
-		defer func() { logFailure("signing a checkpoint", checkpoints.runOnce(ctx)) }()
+		defer func() {
+			logFailure("signing a checkpoint", checkpoints.runOnce(ctx))
+			logFailure("storing what each actor has added", o.saveSpending(context.WithoutCancel(ctx), 0))
+		}()
 	}
 	return group.Wait()
 }
@@ -190,10 +201,12 @@ func (o *Orchestrator) decide(kind store.Write, decision func(s *schedule.State,
 		return refusal
 	case errors.Is(err, journal.ErrStopped):
 		return cmp.Or(o.Store.Room(store.Outcome), error(schedule.ErrStopping))
-	case wire.Is(err, wire.StoreFull) && !o.Clustered:
-		return fmt.Errorf("%w. This may have been recorded all the same: look in `runclerk history` before you repeat it", err)
+	case o.Clustered: // The caller asks again, and the next leader knows whether it was recorded.
+		return wire.Errorf(wire.Unavailable, "%v", err)
+	case !wire.Is(err, wire.StoreFull):
+		err = store.WriteFailure(o.Store.Dir, err)
 	}
-	return wire.Errorf(wire.Unavailable, "%v", err)
+	return fmt.Errorf("%w. This may have been recorded all the same: look in `runclerk history` before you repeat it", err)
 }
 
 // propose returns no commit if the decision made no event and met no conflict. A conflict may be

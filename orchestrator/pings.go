@@ -62,14 +62,15 @@ func (o *Orchestrator) pingAhead(ctx context.Context, req *events.Requested) str
 	return session
 }
 
-// workerProblems reports queued work that no connected worker can take.
+// workerProblems reports workers that can take no work, and queued work that no connected worker can take.
 func (o *Orchestrator) workerProblems(projects []string) (problems []wire.Problem) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if time.Since(o.startedAt) <= reconnectTime {
-		return nil
+	errs := o.state.Troubled(time.Now(), projects)
+	if time.Since(o.startedAt) > reconnectTime {
+		errs = append(errs, o.state.Stranded(time.Now(), projects)...)
 	}
-	for _, err := range o.state.Stranded(time.Now(), projects) {
+	for _, err := range errs {
 		problems = append(problems, wire.Warning(wire.PartWorkers, err))
 	}
 	return problems

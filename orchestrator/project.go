@@ -14,6 +14,7 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
 const maxProjects = 256
@@ -68,7 +69,7 @@ func (o *Orchestrator) visit(ctx context.Context, c caller, source wire.Source, 
 		v.trust = o.trustOf(v.project)
 	}
 	if v.project == nil && v.source.Snapshot != "" {
-		if err := o.spend(c.actor, cost{log: projectBytes}); err != nil {
+		if err := o.spend(c.actor, store.Cost{Log: projectBytes}); err != nil {
 			return visit{}, err
 		}
 	}

@@ -25,7 +25,7 @@ type inspectors struct {
 	source wire.Source
 }
 
-// askWorker puts a question to the best worker. If that has gone or is stopping, it asks the next.
+// askWorker puts a question to the best worker. If that has gone, is stopping or has no room, it asks the next.
 // A question changes nothing, so asking it twice is safe.
 func askWorker[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], of inspectors, req Req) (resp Resp, err error) {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
@@ -46,7 +46,7 @@ func askWorker[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], of ins
 		silent := ctx.Err() == nil && (errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.Canceled))
 		if silent {
 			of.o.note(func(s *schedule.State, _ time.Time) { s.Gone(worker.Session) })
-		} else if last || !wire.Is(err, wire.Unavailable) {
+		} else if last || !wire.Is(err, wire.Unavailable) && !wire.Is(err, wire.StoreFull) {
 			return resp, err
 		}
 		tried = append(tried, worker.Session)

@@ -55,7 +55,7 @@ func (o *Orchestrator) refuse(c caller, v visit, cmd command, cause error) {
 	case wire.NoWorker, wire.Unavailable, wire.StoreFull, wire.StoreDamaged, wire.Internal:
 		return
 	}
-	skipped, ok := o.refusals.allow(c.actor, func() bool { return o.spend(c.actor, cost{log: noticeBytes}) == nil })
+	skipped, ok := o.refusals.allow(c.actor, func() bool { return o.spend(c.actor, store.Cost{Log: noticeBytes}) == nil })
 	if !ok {
 		return
 	}

@@ -61,7 +61,8 @@ func (o *Orchestrator) locate(ctx context.Context, c caller, s wire.Source) (wir
 	for i, name := range s.Unsent {
 		s.Unsent[i] = wire.Clip(name, 200)
 	}
-	s.Bytes, err = project.Keep(ctx, o.payer(ctx, c.actor), root)
+	size, err := project.Keep(ctx, o.payer(ctx, c.actor), root)
+	s.Bytes, s.Entries = size.Bytes, size.Inodes
 	return s, err
 }
 
@@ -141,7 +142,7 @@ func (o *Orchestrator) push(ctx context.Context, c caller, source wire.Source) (
 		err = wire.Errorf(wire.InvalidRequest, "push needs a team server: run `runclerk login URL`, or set RUNCLERK_SERVER")
 	}
 	if err == nil {
-		err = o.spend(c.actor, cost{log: noticeBytes})
+		err = o.spend(c.actor, store.Cost{Log: noticeBytes})
 	}
 	if err == nil {
 		err = o.decide(store.Command, func(s *schedule.State, now time.Time) error {

@@ -1,6 +1,8 @@
 package orchestrator
 
 import (
+	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -8,14 +10,17 @@ import (
 
 	"github.com/runclerk/runclerk/events/disk"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
-// The log is never cut, so an actor cannot be given a quota of it, only a pace. The private store
-// drops its oldest values when it is full, so a flood of inputs would drop those of others.
+// The log is never cut, so what an actor adds to it cannot be taken back. It gets a pace, which
+// leaves time to notice a flood, and a total. The private store drops its oldest values when it is
+// full, so a flood of inputs would drop those of others.
 const (
 	spendingPeriod = 24 * time.Hour
-	// maxInputBytes is a quarter of the private store.
-	maxInputBytes = 256 << 20
+	maxInputBytes  = store.PrivateBytes / 4
+	// unsavedBytes is how much may be counted before the counts are stored. A crash forgets that.
+	unsavedBytes = 256 << 10
 	// executionBytes is about what an execution's later events and its rows in the read model take.
 	executionBytes = 3 << 10
 	// noticeBytes is about the most that a refusal takes, in the log and in the read model.
@@ -24,42 +29,64 @@ const (
 	projectBytes = 16 << 10
 )
 
-// spending counts what each actor has added to the log and the private store in the current period.
+// spending counts what each actor has added to the log and the private store.
 type spending struct {
-	mu     sync.Mutex
-	actors map[string]cost
-	since  time.Time
+	mu      sync.Mutex
+	actors  map[string]store.Spent
+	unsaved int64 // bytes
 }
 
-type cost struct{ log, inputs int64 }
-
-// spend counts a write that an actor asks for, or refuses it. dir is the data directory.
-func (s *spending) spend(dir, actor string, c cost, now time.Time) error {
+// spend counts a write that an actor asks for, or refuses it. share is [disk.Share] of the data directory.
+func (s *spending) spend(share func(has int64) int64, actor string, cost store.Cost, now time.Time) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.actors == nil || now.Sub(s.since) >= spendingPeriod {
-		s.actors, s.since = map[string]cost{}, now
-	}
 	spent := s.actors[actor]
-	limit := disk.Share(dir, spent.log+spent.inputs) / 2
-	spent = cost{spent.log + c.log, spent.inputs + c.inputs}
-	wait := s.since.Add(spendingPeriod).Sub(now).Round(time.Minute)
+	if now.Sub(spent.Since).Abs() >= spendingPeriod {
+		spent.Today, spent.Since = store.Cost{}, now
+	}
+	daily, total := share(spent.Today.Bytes())/2, share(spent.Ever.Bytes())*2
+	spent.Today, spent.Ever = spent.Today.Plus(cost), spent.Ever.Plus(cost)
+	wait := spent.Since.Add(spendingPeriod).Sub(now).Round(time.Minute)
 	switch {
-	case spent.inputs > maxInputBytes:
+	case spent.Ever.Bytes() > total:
+		return wire.Errorf(wire.LimitExceeded, "%s has added %s of commands and content to the server, which is as much as its disk has left: ask an admin to free some space",
+			actor, humanize.IBytes(uint64(spent.Ever.Bytes())))
+	case spent.Today.Inputs > maxInputBytes:
 		return wire.Errorf(wire.LimitExceeded, "%s has sent %s of content and variables today, which is the limit: pass long text in a file, or try again in %s",
 			actor, humanize.IBytes(maxInputBytes), wait)
-	case spent.log+spent.inputs > limit:
+	case spent.Today.Bytes() > daily:
 		return wire.Errorf(wire.LimitExceeded, "%s has added %s of commands and content to the server today, which is its share of the free disk: try again in %s, or ask an admin to free some space",
-			actor, humanize.IBytes(uint64(limit)), wait)
+			actor, humanize.IBytes(uint64(daily)), wait)
 	}
-	s.actors[actor] = spent
+	s.actors[actor], s.unsaved = spent, s.unsaved+cost.Bytes()
 	return nil
 }
 
-// spend applies the daily limits to a token. The owner of the data directory has none.
-func (o *Orchestrator) spend(actor string, c cost) error {
+// spend applies the limits to a token. The owner of the data directory has none.
+func (o *Orchestrator) spend(actor string, cost store.Cost) error {
 	if !o.hasToken(actor) {
 		return nil
 	}
-	return o.spending.spend(string(o.Store.Dir), actor, c, time.Now())
+	return o.spending.spend(func(has int64) int64 { return disk.Share(string(o.Store.Dir), has) }, actor, cost, time.Now())
+}
+
+// saveSpending stores the counts once they have grown by more than slack, for the next orchestrator to go on from.
+func (o *Orchestrator) saveSpending(ctx context.Context, slack int64) error {
+	if o.Store.Room(store.Outcome) != nil {
+		return nil //nolint:nilerr // The store reports that itself.
+	}
+	s := &o.spending
+	s.mu.Lock()
+	actors, unsaved := maps.Clone(s.actors), s.unsaved
+	s.mu.Unlock()
+	if unsaved <= slack {
+		return nil
+	}
+	if err := o.Store.Private.SaveSpending(ctx, actors); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsaved -= unsaved
+	return nil
 }

@@ -4,24 +4,40 @@ import (
 	"testing"
 	"time"
 
-	"github.com/runclerk/runclerk/events/disk"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
-func TestAnActorsDayOfWritesIsLimitedAndOthersAreNot(t *testing.T) {
-	dir, now := t.TempDir(), time.Now()
-	for name, large := range map[string]cost{"the log": {log: disk.Share(dir, 0)}, "inputs": {inputs: maxInputBytes}} {
-		var s spending
-		small := cost{log: executionBytes, inputs: 1}
-		if err := s.spend(dir, "alice", small, now); err != nil {
+func TestAFloodOfCommandsIsPacedAndThenEnds(t *testing.T) {
+	const size, step = 800 << 20, 1 << 20
+	free, now := int64(size), time.Now()
+	share := func(has int64) int64 { return (free + has) / 4 }
+	s := spending{actors: map[string]store.Spent{}}
+	for day := range 100 {
+		before := free
+		for s.spend(share, "alice", store.Cost{Log: step}, now) == nil {
+			free -= step
+		}
+		if taken := before - free; taken > before/8 || day < 5 && taken < before/8-step {
+			t.Errorf("on day %d alice took %d bytes of %d", day, taken, before)
+		}
+		now = now.Add(spendingPeriod)
+	}
+	if err := s.spend(share, "bob", store.Cost{Log: step}, now); free != size/2 || err != nil {
+		t.Errorf("%d bytes are left, and bob gets %v", free, err)
+	}
+}
+
+func TestAnActorsInputsAreLimitedByTheDay(t *testing.T) {
+	share, now := func(int64) int64 { return 1 << 30 }, time.Now()
+	s := spending{actors: map[string]store.Spent{}}
+	for range 20 { // The private store drops old inputs, so they do not add up for ever.
+		if err := s.spend(share, "alice", store.Cost{Inputs: maxInputBytes}, now); err != nil {
 			t.Fatal(err)
 		}
-		if err := s.spend(dir, "alice", large, now); !wire.Is(err, wire.LimitExceeded) {
-			t.Errorf("%s: got %v", name, err)
+		if err := s.spend(share, "alice", store.Cost{Inputs: 1}, now); !wire.Is(err, wire.LimitExceeded) {
+			t.Fatalf("got %v", err)
 		}
-		s.actors["alice"] = large
-		if s.spend(dir, "alice", small, now) == nil || s.spend(dir, "bob", small, now) != nil || s.spend(dir, "alice", small, now.Add(spendingPeriod)) != nil {
-			t.Errorf("%s: alice's limit should hold for her alone, and for one day", name)
-		}
+		now = now.Add(spendingPeriod)
 	}
 }

@@ -29,16 +29,18 @@ func (o *Orchestrator) Status(ctx context.Context) (wire.Status, error) {
 func (o *Orchestrator) status(ctx context.Context, c caller, _ wire.None) (wire.Status, error) {
 	status := wire.Status{
 		Home: string(o.Store.Dir), StartedAt: o.startedAt, Log: o.Store.History.Position().Head, OutputBudget: o.OutputBudget,
-		Unindexed: o.Store.History.Pending(), Health: o.health(c.projects),
+		Unindexed:       o.Store.History.Pending(),
 		CheckpointAgeMS: time.Since(time.Unix(0, o.checkpoints.current.Load())).Milliseconds(),
 	}
-	status.Fault = status.Outage()
-	if status.Fault != nil { // The streams may not answer then, and the problem must still be told.
+	if o.health(c.projects).Outage() != nil { // The streams may not answer then, and the problem must still be told.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, time.Second)
 		defer cancel()
 	}
-	if err := o.addSizes(ctx, c, &status); err != nil && status.Fault == nil {
+	err := o.addSizes(ctx, c, &status)
+	status.Health = o.health(c.projects) // It may by now say why that failed.
+	status.Fault = status.Outage()
+	if err != nil && status.Fault == nil {
 		return status, err
 	}
 	if status.Hello, _ = o.hello(ctx, c, wire.None{}); !c.local() {

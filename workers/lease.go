@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/machine"
 )
@@ -85,6 +86,12 @@ func (w *Worker) claim(ctx context.Context) error {
 		claim.Slots = 0
 	}
 	w.mu.Unlock()
+	if trouble := w.machine.Trouble(); trouble != nil {
+		panics.Go("making room on the disk", w.machine.MakeRoom)
+		if w.Fenced { // Otherwise this is the only store's disk too, and the orchestrator knows.
+			claim.Trouble = trouble.Error()
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, wire.ClaimInterval)
 	defer cancel()
 	lease, err := w.sendClaim(ctx, claim)

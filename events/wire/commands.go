@@ -38,7 +38,9 @@ type Source struct {
 	Git      events.Git `json:"git,omitzero"`
 	Unsent   []string   `json:"unsent,omitempty"` // config and dotenv files that the snapshot lacks
 	Actor    string     `json:"actor,omitempty"`  // set by the orchestrator; workspaces are kept apart by it
-	Bytes    int64      `json:"bytes,omitempty"`  // set by the orchestrator: about how large a checkout is
+	// The orchestrator sets these: about how large a checkout is, and how many files and folders it has.
+	Bytes   int64 `json:"bytes,omitempty"`
+	Entries int64 `json:"entries,omitempty"`
 }
 
 // A Naming says how a working tree came by its project's name.

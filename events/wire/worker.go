@@ -40,7 +40,8 @@ type Claim struct {
 	Worker   string       `json:"worker"`
 	Build    Build        `json:"build"` // a worker of protocol 1 states none
 	Session  string       `json:"session"`
-	Slots    int          `json:"slots"` // zero while it drains
+	Slots    int          `json:"slots"`             // zero while it drains
+	Trouble  string       `json:"trouble,omitempty"` // why it can begin no work, whatever its slots
 	Pool     string       `json:"pool,omitempty"`
 	Sandbox  events.Level `json:"sandbox"`
 	Running  []string     `json:"running,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/runclerk/runclerk/events/disk"
 	"github.com/runclerk/runclerk/events/snapshot"
 	"github.com/runclerk/runclerk/events/wire"
 )
@@ -32,14 +33,14 @@ func (p *Project) Offer(ctx context.Context, payer Payer, root wire.Digest, fres
 
 // Keep is Offer for a snapshot that the project must have already, and holds it as [WithHolds] says.
 // It returns about how much of a disk its files take once they are checked out.
-func (p *Project) Keep(ctx context.Context, payer Payer, root wire.Digest) (bytes int64, err error) {
+func (p *Project) Keep(ctx context.Context, payer Payer, root wire.Digest) (disk.Amount, error) {
 	const blockBytes = 4 << 10
 	p.hold(ctx, root)
 	sum, lacking, err := p.offer(ctx, payer, root, nil)
 	if len(lacking) > 0 {
-		return 0, errCollected
+		return disk.Amount{}, errCollected
 	}
-	return sum.bytes + sum.entries*blockBytes, err
+	return disk.Amount{Bytes: sum.bytes + sum.entries*blockBytes, Inodes: sum.entries}, err
 }
 
 func (p *Project) offer(ctx context.Context, payer Payer, root wire.Digest, fresh []wire.Digest) (sum total, lacking []wire.Digest, err error) {

@@ -117,5 +117,5 @@ func (s *State) Waiting(now time.Time, id string) string {
 func (s *State) Stuck(now time.Time, id string) bool {
 	x := s.open[id]
 	return x != nil && x.Status == events.Queued && x.Requested.Snapshot != "" &&
-		len(s.workersByLoad(func(w *worker) bool { return s.recent(now, w) && w.claim.Slots > 0 && w.suits(x.Requested) })) == 0
+		len(s.workersByLoad(func(w *worker) bool { return s.recent(now, w) && w.slots() > 0 && w.suits(x.Requested) })) == 0
 }

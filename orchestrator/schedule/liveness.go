@@ -125,7 +125,15 @@ func (s *State) liveWorkers(now time.Time) []*worker {
 }
 
 func (s *State) freeWorkers(now time.Time) []*worker {
-	return slices.DeleteFunc(s.liveWorkers(now), func(w *worker) bool { return len(w.running) >= w.claim.Slots || w.contact == slow })
+	return slices.DeleteFunc(s.liveWorkers(now), func(w *worker) bool { return len(w.running) >= w.slots() || w.contact == slow })
+}
+
+// slots returns how many executions a worker can run now.
+func (w *worker) slots() int {
+	if w.claim.Trouble != "" {
+		return 0
+	}
+	return w.claim.Slots
 }
 
 func (s *State) workersByLoad(match func(*worker) bool) (found []*worker) {
@@ -154,7 +162,7 @@ func (s *State) Inspectors(now time.Time, source wire.Source) (inspectors []Insp
 		switch {
 		case !s.recent(now, w) || w.contact == slow:
 			return 3
-		case w.claim.Slots == 0:
+		case w.slots() == 0:
 			return 2
 		case w.claim.Pool != "":
 			return 1

@@ -8,6 +8,17 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
+// Troubled returns an error for each connected worker of some projects that can begin no work.
+// With no projects given, it covers all.
+func (s *State) Troubled(now time.Time, projects []string) (errs []error) {
+	for _, w := range s.liveWorkers(now) {
+		if w.claim.Trouble != "" && (projects == nil || slices.ContainsFunc(projects, w.serves)) {
+			errs = append(errs, wire.Errorf(wire.StoreFull, "the worker %s takes no work, since %s", w.name, wire.Clip(w.claim.Trouble, 500)))
+		}
+	}
+	return errs
+}
+
 // Stranded returns an error for each kind of worker that queued executions of some projects need,
 // and that is not connected. With no projects given, it covers all.
 func (s *State) Stranded(now time.Time, projects []string) (errs []error) {

@@ -24,6 +24,9 @@ type Private struct {
 	saved *expirable.LRU[[sha256.Size]byte, string]
 }
 
+// PrivateBytes is the size at which the private store is full.
+const PrivateBytes = 1 << 30
+
 // ErrGone reports that a private value is no longer stored.
 var ErrGone = errors.New("it is no longer in the private store")
 
@@ -35,7 +38,7 @@ const (
 func openPrivate(ctx context.Context, js jetstream.JetStream, replicas int) (*Private, error) {
 	s, err := stream.Open(ctx, js, jetstream.StreamConfig{
 		Name: "PRIVATE", Subjects: []string{"private.>"}, Replicas: replicas, Duplicates: time.Second,
-		MaxBytes: 1 << 30, MaxMsgs: 100_000, MaxMsgsPerSubject: 1,
+		MaxBytes: PrivateBytes, MaxMsgs: 100_000, MaxMsgsPerSubject: 1,
 	})
 	return &Private{s, expirable.NewLRU[[sha256.Size]byte, string](256, nil, 10*time.Minute)}, err
 }

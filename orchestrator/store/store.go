@@ -43,6 +43,7 @@ type Store struct {
 	config    Config
 	working   context.Context                // ends once a write has failed
 	met       atomic.Pointer[journal.Damage] // the first that a read has met
+	stalled   atomic.Int32                   // how many writes are overdue
 	publicKey string
 	signer    func() (*audit.Signer, error)
 	witness   *witness

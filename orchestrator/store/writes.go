@@ -57,6 +57,27 @@ const graceTime = 500 * time.Millisecond
 
 var errNoAnswer = errors.New("the disk does not answer")
 
+// stallTime is how long a write may take before that is a problem. It fails only much later.
+const stallTime = 3 * time.Second
+
+// watchForStall counts a write as stalled from stallTime until done is called.
+func (s *Store) watchForStall() (done func()) {
+	timer := time.AfterFunc(stallTime, func() { s.stalled.Add(1) })
+	return func() {
+		if !timer.Stop() {
+			s.stalled.Add(-1)
+		}
+	}
+}
+
+// stall returns an error while a write waits for the disk. In a cluster it more likely waits for an election.
+func (s *Store) stall() error {
+	if s.stalled.Load() <= 0 || s.config.Replicas > 1 {
+		return nil
+	}
+	return wire.Errorf(wire.StoreFull, "a write to %s has waited for over %s, and commands wait behind it: find out why that disk is slow", s.Dir, stallTime)
+}
+
 func (js watchedJetStream) PublishMsg(ctx context.Context, msg *nats.Msg, opts ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
 	if err := js.store.failure(); err != nil {
 		return nil, err
@@ -64,6 +85,7 @@ func (js watchedJetStream) PublishMsg(ctx context.Context, msg *nats.Msg, opts .
 	ctx, cancel := context.WithTimeoutCause(ctx, js.Options().DefaultTimeout, errNoAnswer)
 	defer cancel()
 	defer context.AfterFunc(js.store.working, func() { time.AfterFunc(graceTime, cancel) })()
+	defer js.store.watchForStall()()
 	ack, err := js.JetStream.PublishMsg(ctx, msg, opts...)
 	if err == nil {
 		return ack, nil

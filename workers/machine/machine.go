@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
@@ -57,6 +58,8 @@ type Machine struct {
 	loading    singleflight.Group
 	checkouts  workspace.Checkouts
 	homes      workspace.Homes
+	growth     growth
+	shedding   sync.Mutex // held while room is made on a full disk
 	readers    keyedLocks
 	overlaps   overlaps
 	readings   *semaphore.Weighted
@@ -71,7 +74,7 @@ func New(config Config) (*Machine, error) {
 	}
 	projects, err := lru.NewWithEvict(maxProjects, func(_ string, p *project) { go p.git.Close() })
 	return &Machine{
-		Config: config, projects: projects, readings: semaphore.NewWeighted(maxReadings), checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts"), OnServer: !config.Remote},
+		Config: config, projects: projects, readings: semaphore.NewWeighted(maxReadings), checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts")},
 		homes:      workspace.Homes{Caches: config.Caches},
 		registries: egress.Registries{Written: config.Written.Holds},
 	}, err

@@ -40,6 +40,10 @@ func (m *Machine) checkout(ctx context.Context, source wire.Source, fresh bool) 
 	if err := wire.CheckProjectName(source.Project); err != nil {
 		return source, nil, err
 	}
+	m.MakeRoom()
+	if err := m.Trouble(); err != nil {
+		return source, nil, wire.Errorf(wire.StoreFull, "on the worker, %v", err)
+	}
 	checkout, err := m.checkouts.Take(ctx, m.Server.Blobs(source.Project), source, fresh)
 	if err != nil {
 		return source, nil, err

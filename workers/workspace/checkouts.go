@@ -19,8 +19,6 @@ import (
 // actor in one project, and is lent to one user at a time.
 type Checkouts struct {
 	Dir string
-	// OnServer says that the disk also holds the log, so that no actor may take more than its share.
-	OnServer bool
 
 	mu         sync.Mutex
 	idle       []*Checkout              // the longest unused first

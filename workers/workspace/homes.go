@@ -15,8 +15,10 @@ import (
 // ActorDir returns the folder of one actor in a project of a team server. It lies in the project's
 // own, so that clearing or measuring that covers every actor.
 func (c Caches) ActorDir(project, actor string) string {
-	return filepath.Join(c.Dir(project), actorPrefix+tree.Sum([]byte(actor))[:24])
+	return filepath.Join(c.Dir(project), actorFolder(actor))
 }
+
+func actorFolder(actor string) string { return actorPrefix + tree.Sum([]byte(actor))[:24] }
 
 const (
 	actorPrefix = "actor-"
@@ -59,14 +61,30 @@ func (h *Homes) Release(project, actor string) {
 	}
 }
 
-// removeStale renames a folder before deleting it, since that takes long and its actor may return.
-// One that is not deleted in the end is found again by its name.
+// folders returns an actor's folders, with those that were set aside and not deleted in the end.
+func (h *Homes) folders(actor string) []string {
+	start := actorPrefix
+	if actor != AnyActor {
+		start = actorFolder(actor)
+	}
+	dirs, _ := fs.Glob(os.DirFS(string(h.Caches)), "*/"+start+"*") // The pattern is well formed.
+	for i, name := range dirs {
+		dirs[i] = filepath.Join(string(h.Caches), name)
+	}
+	return dirs
+}
+
+// setAside renames a folder that is not in use, since deleting it takes long and its actor may
+// return. The caller holds the lock.
+func (h *Homes) setAside(dir string) (aside string, moved bool) {
+	aside = dir + ".old"
+	return aside, h.users[dir] == 0 && os.Rename(dir, aside) == nil
+}
+
 func (h *Homes) removeStale(now time.Time) {
 	used := map[string]time.Time{}
-	names, _ := fs.Glob(os.DirFS(string(h.Caches)), "*/"+actorPrefix+"*") // The pattern is well formed.
 	var dirs []string
-	for _, name := range names {
-		dir := filepath.Join(string(h.Caches), name)
+	for _, dir := range h.folders(AnyActor) {
 		if info, err := os.Stat(dir); err == nil {
 			dirs, used[dir] = append(dirs, dir), info.ModTime()
 		}
@@ -74,8 +92,12 @@ func (h *Homes) removeStale(now time.Time) {
 	slices.SortFunc(dirs, func(a, b string) int { return used[b].Compare(used[a]) })
 	for i, dir := range dirs {
 		stale := i >= maxHomes || now.Sub(used[dir]) > homeAge || filepath.Ext(dir) != ""
-		if renamed := dir + ".old"; stale && h.users[dir] == 0 && os.Rename(dir, renamed) == nil {
-			panics.Go("deleting a stale home", func() { _ = Remove(renamed) })
+		if !stale {
+			continue
+		}
+		aside, moved := h.setAside(dir)
+		if moved {
+			panics.Go("deleting a stale home", func() { _ = Remove(aside) })
 		}
 	}
 }
