@@ -18,8 +18,8 @@ import (
 // passes back to the kernel is safe whatever the task has done to its arguments meanwhile.
 //
 // Its threads see the room's mounts and have a task's rights to files. The keeper's thread receives
-// every call, and serves those of a lone writer itself. Once there are more writers it only queues
-// their calls for the other threads, since until a call is received a signal can make it fail with EINTR.
+// every call, and serves it too while it keeps up, which saves waking another. Otherwise it only queues
+// calls for the other threads. It must not fall behind: until a call is received, a signal can interrupt it.
 type broker struct {
 	listener    listener
 	calls       map[uint32]fileCall
@@ -27,11 +27,10 @@ type broker struct {
 	rights      rights
 
 	// The queue is a pipe of notices. Unlike a channel, it wakes a locked thread with no other in between.
-	queue      *os.File
-	queued     atomic.Int32 // counts the calls in it, and those taken from it that are being served
-	threads    sync.WaitGroup
-	lastCaller uint32
-	buffer     [unix.PathMax]byte // the keeper's
+	queue   *os.File
+	queued  atomic.Int32 // counts the calls in it, and those taken from it that are being served
+	threads sync.WaitGroup
+	buffer  [unix.PathMax]byte // the keeper's
 
 	// Calls share mu, but one that could change the verdict on another holds it alone.
 	mu     sync.RWMutex
@@ -46,7 +45,7 @@ func inodeOf(st *unix.Stat_t) inode { return inode{st.Dev, st.Ino} }
 var (
 	// errBlocked postpones a call, since the broker must not wait for the task.
 	errBlocked = errors.New("the call would block")
-	// errAgain has a call served anew, alone.
+	// errAgain has a call served anew, alone and with leave to ask the judge.
 	errAgain = errors.New("the call must start again")
 )
 
@@ -98,12 +97,17 @@ func (b *broker) stop() {
 
 // take is called on the keeper's thread, for each call that it receives.
 func (b *broker) take(n *notice) {
-	if n.thread == b.lastCaller && b.queued.Load() == 0 {
-		b.serve(n, &b.buffer)
+	if b.queued.Load() > 0 || b.listener.hasMore() {
+		b.enqueue(n)
 		return
 	}
-	b.lastCaller = n.thread
-	b.enqueue(n)
+	c := &caller{broker: b, notice: n, buffer: &b.buffer}
+	result, err := c.attempt()
+	if errors.Is(err, errAgain) { // The judge may take long.
+		b.enqueue(n)
+		return
+	}
+	c.finish(result, err)
 }
 
 func (b *broker) enqueue(n *notice) {
@@ -130,31 +134,36 @@ func (b *broker) serveQueue(queue int) {
 }
 
 func (b *broker) serve(n *notice, buffer *[unix.PathMax]byte) {
-	c := &caller{broker: b, notice: n, buffer: buffer, alone: b.calls[n.number].alone}
+	c := &caller{broker: b, notice: n, buffer: buffer}
 	result, err := c.attempt()
 	for errors.Is(err, errAgain) {
-		c.alone = true
+		c.asks = true
 		result, err = c.attempt()
 	}
+	c.finish(result, err)
+}
+
+func (c *caller) finish(result int, err error) {
 	switch {
 	case !errors.Is(err, errBlocked):
-		b.listener.answer(n, result, err)
+		c.listener.answer(c.notice, result, err)
 	case c.signalled():
-		b.listener.answer(n, 0, errRestart)
+		c.listener.answer(c.notice, 0, errRestart)
 	default:
-		time.AfterFunc(retryInterval, func() { b.enqueue(n) })
+		time.AfterFunc(retryInterval, func() { c.enqueue(c.notice) })
 	}
 }
 
 func (c *caller) attempt() (int, error) {
+	call := c.calls[c.notice.number]
 	lock := c.mu.RLocker()
-	if c.alone {
+	if c.asks || call.alone {
 		lock = &c.mu
 	}
 	lock.Lock()
 	defer lock.Unlock()
 	c.held, c.symlinks = c.held[:0], 0
-	result, err := c.calls[c.notice.number].serve(c, c.notice.args)
+	result, err := call.serve(c, c.notice.args)
 	// The task must be the only one to have a new file open by the time it goes on, or it could not run it.
 	closeAll(c.held...)
 	return result, err

@@ -25,7 +25,7 @@ type caller struct {
 	*broker
 	notice   *notice
 	buffer   *[unix.PathMax]byte // of the thread that serves it
-	alone    bool                // no other call is being served
+	asks     bool                // it may wait for the judge, and no other call is served meanwhile
 	held     []int
 	symlinks int // followed so far
 }

@@ -169,7 +169,7 @@ func (c *caller) existing(p pathArgument, follow bool) (*file, error) {
 
 // ifAllowed is the sentry's, which asks and learns only while no other call is served.
 func (c *caller) ifAllowed(changes []Change, act func() error) error {
-	if len(changes) > 0 && !c.alone {
+	if len(changes) > 0 && !c.asks {
 		return errAgain
 	}
 	return c.sentry.ifAllowed(changes, act)

@@ -48,6 +48,13 @@ func (l listener) receive() *notice {
 	return n
 }
 
+// hasMore reports whether there is a call to receive.
+func (l listener) hasMore() bool {
+	fds := [...]unix.PollFd{{Fd: int32(l), Events: unix.POLLIN}}
+	_, err := unix.Poll(fds[:], 0)
+	return err == nil && fds[0].Revents&unix.POLLIN != 0
+}
+
 // waiting reports whether the caller is still there.
 func (l listener) waiting(n *notice) bool {
 	_, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&n.id))
