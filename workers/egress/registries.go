@@ -55,7 +55,7 @@ func (r *Registries) Cover(env wire.Env, project string, target wire.Destination
 	return slices.ContainsFunc(r.settings(env, project).hosts, func(d wire.Destination) bool { return d.Covers(target) })
 }
 
-var networkVariable = regexp.MustCompile(`(?i)(proxy|sumdb|goprivate|goenv|registry|registry_server|index|index_url|userconfig|pip_config_file)$`)
+var networkVariable = regexp.MustCompile(`(?i)(proxy|sumdb|goprivate|goenv|registry|registry_server|index|index_url|find_links|userconfig|globalconfig|config_prefix|config_file)$`)
 
 // Direct returns the caller's proxy and registry variables, for a task that has no sandbox and so
 // finds its own way out.

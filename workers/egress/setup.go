@@ -54,8 +54,9 @@ type cleaner func(q *query, value string) string
 // registryVariables are the variables that choose a registry, or keep names from one.
 var registryVariables = map[string]cleaner{
 	"GOPROXY": cleanGoProxy, "GOSUMDB": cleanGoSumDB, "GOPRIVATE": asItIs, "GONOPROXY": asItIs, "GONOSUMDB": asItIs,
-	"npm_config_registry": cleanURLs, "NPM_CONFIG_REGISTRY": cleanURLs, "YARN_NPM_REGISTRY_SERVER": cleanURLs,
-	"PIP_INDEX_URL": cleanURLs, "PIP_EXTRA_INDEX_URL": cleanURLs,
+	"npm_config_registry": cleanURLs, "NPM_CONFIG_REGISTRY": cleanURLs, "pnpm_config_registry": cleanURLs, "PNPM_CONFIG_REGISTRY": cleanURLs,
+	"YARN_REGISTRY": cleanURLs, "YARN_NPM_REGISTRY_SERVER": cleanURLs, "BUN_CONFIG_REGISTRY": cleanURLs,
+	"PIP_INDEX_URL": cleanURLs, "PIP_EXTRA_INDEX_URL": cleanURLs, "PIP_NO_INDEX": asItIs, "PIP_FIND_LINKS": cleanURLs,
 	"UV_INDEX": cleanURLs, "UV_DEFAULT_INDEX": cleanURLs, "UV_INDEX_URL": cleanURLs, "UV_EXTRA_INDEX_URL": cleanURLs,
 }
 
@@ -88,7 +89,7 @@ func settingsFiles(q *query) []settingsFile {
 		{".bunfig.toml", []string{config(".bunfig.toml"), home(".bunfig.toml")}, cleanBunfig},
 		{".pip/pip.conf", []string{home(".pip/pip.conf")}, cleanPipConf},
 		{".config/pip/pip.conf", []string{env["PIP_CONFIG_FILE"], config("pip/pip.conf")}, cleanPipConf},
-		{".config/uv/uv.toml", []string{config("uv/uv.toml")}, cleanUvConfig},
+		{".config/uv/uv.toml", []string{env["UV_CONFIG_FILE"], config("uv/uv.toml")}, cleanUvConfig},
 		{".cargo/config.toml", []string{filepath.Join(cargo, "config"), filepath.Join(cargo, "config.toml")}, cleanCargoConfig},
 	}
 }

@@ -48,6 +48,12 @@ func cleanNpmrcWithGlobal(q *query, text string) (string, error) {
 
 // npmGlobalFile returns the path of npm's global settings, for a user with this .npmrc, or "".
 func npmGlobalFile(q *query, npmrc string) string {
+	if file := cmp.Or(q.env["npm_config_globalconfig"], q.env["NPM_CONFIG_GLOBALCONFIG"]); file != "" {
+		return file
+	}
+	if prefix := cmp.Or(q.env["npm_config_prefix"], q.env["NPM_CONFIG_PREFIX"]); prefix != "" {
+		return filepath.Join(prefix, "etc/npmrc")
+	}
 	if match := npmrcPrefix.FindStringSubmatch(npmrc); match != nil {
 		prefix := strings.NewReplacer("${HOME}", q.env["HOME"], "~/", q.env["HOME"]+"/").Replace(strings.TrimSpace(match[1]))
 		return filepath.Join(prefix, "etc/npmrc")

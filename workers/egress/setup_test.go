@@ -83,6 +83,28 @@ func TestSetupHasVariablesOnlyWhereTheUserDoes(t *testing.T) {
 	}
 }
 
+func TestSetupHasTheFilesThatVariablesName(t *testing.T) {
+	t.Parallel()
+	home := t.TempDir()
+	const scope, index = "@corp:registry=https://npm.test/\n", "index-url = 'https://uv.test'\n"
+	fixture.Write(t, home, fixture.Files{"corp/etc/npmrc": scope, "corp/uv.toml": index})
+	for _, tt := range []struct {
+		variable, value string
+		want            fixture.Files
+	}{
+		{"NPM_CONFIG_USERCONFIG", "/corp/etc/npmrc", fixture.Files{".npmrc": scope}},
+		{"NPM_CONFIG_GLOBALCONFIG", "/corp/etc/npmrc", fixture.Files{".npmrc": scope}},
+		{"npm_config_prefix", "/corp", fixture.Files{".npmrc": scope}},
+		{"UV_CONFIG_FILE", "/corp/uv.toml", fixture.Files{".config/uv/uv.toml": index}},
+	} {
+		shell := wire.Env{"HOME": home, tt.variable: home + tt.value}
+		env := wire.Travelling(func(name string) (string, bool) { return shell[name], shell[name] != "" })
+		if got := lentFiles(&egress.SetupReader{Env: env}); !maps.Equal(got, tt.want) {
+			t.Errorf("%s: got %q", tt.variable, got)
+		}
+	}
+}
+
 func TestSetupHasTheFilesAboveAProject(t *testing.T) {
 	t.Parallel()
 	home := tree.Real(t.TempDir())
