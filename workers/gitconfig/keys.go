@@ -80,6 +80,15 @@ var (
 	gitOnlyAlias = regexp.MustCompile(`^[a-z]`)
 )
 
+// withoutLogin takes the login out of a rewrite's target. Were the rewrite left behind, git would ask
+// a public host for what is meant for a private one.
+func (e entry) withoutLogin() entry {
+	if strings.HasPrefix(e.key, "url.") {
+		e.key = urlWithLogin.ReplaceAllString(e.key, "://")
+	}
+	return e
+}
+
 // lent reports whether a task may have the setting.
 func (e entry) lent() bool {
 	section, subsection, name := e.parts()

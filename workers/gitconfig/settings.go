@@ -58,8 +58,8 @@ func (r *Reader) choose(entries []entry, watch *tree.Watch) *Settings {
 		if e.key == "core.hookspath" && r.Place.Repo.Top != "" {
 			s.Paths.Hooks = r.resolve(r.top(), e.value)
 		}
-		if e.lent() && !r.inRepository(e) {
-			s.entries = append(s.entries, e)
+		if bare := e.withoutLogin(); bare.lent() && !r.inRepository(e) {
+			s.entries = append(s.entries, bare)
 		}
 		if e.key == "filter.lfs.process" || e.key == "filter.lfs.smudge" {
 			s.lfs = append(s.lfs, e)
