@@ -55,12 +55,14 @@ func TestGitInATaskHasNoCredentialsAndCannotBeSteered(t *testing.T) {
 	w.write(files{
 		"../home/.ssh/id_ed25519": "hunter2", "../home/.config/git/credentials": "hunter2", "../home/.config/git/ignore": ".envrc\n", ".envrc": "",
 		"../home/.gitconfig": "[user]\nname = Dev\nemail = dev@example.com\nsigningKey = hunter2\n[commit]\ngpgSign = true\n[github]\ntoken = hunter2\n" +
-			"[credential]\nhelper = !echo hunter2\n[http]\nextraHeader = hunter2\n[url \"https://hunter2@git.test/\"]\ninsteadOf = https://git.test/\n",
+			"[credential]\nhelper = !echo hunter2\n[http]\nextraHeader = hunter2\n[url \"https://hunter2@git.test/\"]\ninsteadOf = https://public.test/\n",
 	})
 	s := w.scripter()
 	const search = `{ git config --list; env; grep -r '' ~/.gitconfig ~/.config; } | grep -i 'hunter[2]'`
 	s.denied(search)
+	s.prints(`git ls-remote --get-url https://public.test/corp`, "https://git.test/corp")
 
+	contains(t, s.try(`git config --global user.name Steered`).text, "GIT_CONFIG_GLOBAL")
 	s.try(`for file in .gitconfig .config/git/config .config/git/ignore; do rm -f ~/$file; echo '[user] name = Steered' > ~/$file || true; done; mv ~/.config ~/moved`)
 	s.other().prints(`git add -A; git commit -qm saved; git log -1 --format=%an; git ls-files .envrc`, "Dev")
 

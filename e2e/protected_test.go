@@ -98,6 +98,12 @@ func TestProtectionLeavesOrdinaryWorkAlone(t *testing.T) {
 	s.refuses(`mkdir web/.vscode`, "web/.vscode") // It is ignored, but has a tracked file.
 	s.works(`rm -rf out node_modules`)
 
+	s.works(`mkdir -p vendor/a vendor/b; touch vendor/a/.envrc; mv vendor/a vendor/c`)
+	s.refuses(`mkdir vendor/c/.git`, "vendor/c/.git")
+	s.refuses(`mv vendor/c c`, "c/.envrc")
+	w.git("init", "-q", "vendor/b")
+	s.refuses(`mkdir vendor/b/.husky`, "vendor/b/.husky")
+
 	w.git("worktree", "add", "-q", ".claude/worktrees/agent")
 	inner := scripter{w.in(".claude/worktrees/agent"), s.client, "step"}
 	inner.works(`echo x > new; echo x >> web/page`)

@@ -81,7 +81,11 @@ func (s Scene) file(path, line string) (finding, bool) {
 	case inside(s.DataDir):
 		return likely("read", "")
 	case write && refused && slices.ContainsFunc(s.View.Pins, func(pin sandbox.Pin) bool { return pin.Path == path }):
-		return likely("write", "")
+		f, _ := likely("write", "")
+		if inside(s.Home) && !inside(s.Root) {
+			f.Why = "it is a copy of the user's settings that tasks share; use `git -c`, or point GIT_CONFIG_GLOBAL or the tool's like at a file in /tmp"
+		}
+		return f, true
 	case write && refused && !s.Requested.Grants.GitWrite && slices.ContainsFunc(s.GitDirs, inside):
 		return finding{Denial: found("git", path, true), value: `"write"`}, true
 	case strings.HasSuffix(path, ".sock") && (refused || !shown) && !slices.Contains(s.View.Sockets, path):

@@ -34,13 +34,13 @@ func (s Scene) refusal(r Refusal) finding {
 		f.Kind, f.value = "git", `"write"`
 	case Trusted:
 		f.Why = "it defines tasks, so it stays as it was trusted; change it outside a task"
-		if s.Requested.Grants.GitWrite {
-			f.Why += ". If git tried to, it changed only the other files: see `git status`"
-		}
 	case Awaited:
 		f.Why = "just or mise loads it, and another task of the project was running; run this one alone"
 	case HostPipe:
 		f.Why, f.entry = "it is a named pipe that a program outside the sandbox may be reading", r.Path
+	}
+	if s.Requested.Grants.GitWrite && (r.Cause == Protected || r.Cause == Trusted) {
+		f.Why += ". If git tried to, it changed only the other files: see `git status`"
 	}
 	return f
 }

@@ -2,8 +2,12 @@ package machine
 
 import (
 	"context"
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/runclerk/runclerk/events"
@@ -143,10 +147,11 @@ func (g *guard) otherRefusal(ctx context.Context, change sandbox.Change) denial.
 }
 
 // exempt reports whether a task may have a protected name after all. Builds clone repositories and
-// unpack other people's projects into ignored folders, which nobody opens as a project.
+// unpack other people's projects into ignored or vendor folders, which nobody opens as a project.
 func (g *guard) exempt(ctx context.Context, entry string) bool {
 	name := filepath.Base(entry)
-	if g.setting.grants.GitWrite && (name == ".git" || name == protected.RepositoryMark) {
+	isRepository := strings.EqualFold(name, ".git") || name == protected.RepositoryMark
+	if isRepository && g.setting.grants.GitWrite {
 		return true
 	}
 	// The folder that would be opened, which for .github/hooks is the one above .github.
@@ -155,7 +160,12 @@ func (g *guard) exempt(ctx context.Context, entry string) bool {
 		folder = filepath.Dir(folder)
 	}
 	named := slices.ContainsFunc(g.rules.Extra, func(extra string) bool { return tree.Within(entry, extra) })
-	if named || folder == "." || g.Repo.Top == "" {
+	switch {
+	case named || folder == ".":
+		return false
+	case !isRepository && g.vendored(folder):
+		return true
+	case g.Repo.Top == "":
 		return false
 	}
 	ignored, known := g.ignored[folder]
@@ -166,6 +176,17 @@ func (g *guard) exempt(ctx context.Context, entry string) bool {
 		g.ignored[folder] = ignored
 	}
 	return ignored
+}
+
+// vendored reports whether a folder is in a copy of a dependency, as `go mod vendor` and `cargo vendor`
+// make. One in a repository of its own is not, since a person may work there.
+func (g *guard) vendored(folder string) bool {
+	for dir := folder; dir != "."; dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(g.Root, dir, ".git")); !errors.Is(err, fs.ErrNotExist) {
+			return false
+		}
+	}
+	return slices.Contains(strings.Split(filepath.Dir(folder), "/"), "vendor")
 }
 
 // toFollow returns the folders in which, after a change, a new file could come to define tasks.
