@@ -133,14 +133,11 @@ func (c *caller) descriptor(number int) (int, error) {
 }
 
 // start returns the folder from which a path is looked up, and the path from there.
-func (c *caller) start(p pathArgument) (folder int, name string, err error) {
-	if name, err = c.text(p.address); err != nil {
-		return -1, "", err
-	}
+func (c *caller) start(descriptor int, name string) (folder int, rest string, err error) {
 	if path.IsAbs(name) {
 		return c.fromRoot(name)
 	}
-	if folder, err = c.descriptor(p.folder); err != nil {
+	if folder, err = c.descriptor(descriptor); err != nil {
 		return -1, "", errPass
 	}
 	return folder, name, nil
@@ -155,7 +152,15 @@ func (c *caller) fromRoot(absolute string) (root int, name string, err error) {
 
 // place looks up all of a path but its last name.
 func (c *caller) place(p pathArgument) (place, error) {
-	folder, name, err := c.start(p)
+	name, err := c.text(p.address)
+	if err != nil {
+		return place{}, err
+	}
+	return c.placeOf(p.folder, name)
+}
+
+func (c *caller) placeOf(descriptor int, name string) (place, error) {
+	folder, name, err := c.start(descriptor, name)
 	if err != nil {
 		return place{}, err
 	}
@@ -212,8 +217,8 @@ func (c *caller) pathOf(fd int) (string, error) {
 }
 
 // find looks up a whole path. If nothing is there, the file is nil and the place says where it would be.
-func (c *caller) find(p pathArgument, follow bool) (*file, place, error) {
-	folder, name, err := c.start(p)
+func (c *caller) find(descriptor int, name string, follow bool) (*file, place, error) {
+	folder, name, err := c.start(descriptor, name)
 	if err != nil {
 		return nil, place{}, err
 	}

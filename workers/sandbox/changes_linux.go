@@ -28,13 +28,13 @@ func (c *caller) openHere(p pathArgument, flags int, mode uint32) (int, error) {
 	}
 	creates := flags&unix.O_CREAT != 0
 	if creates && flags&unix.O_EXCL != 0 {
-		where, err := c.place(p)
+		where, err := c.placeOf(p.folder, name)
 		if err != nil {
 			return -1, err
 		}
 		return c.create(where, flags, mode)
 	}
-	f, where, err := c.find(p, flags&unix.O_NOFOLLOW == 0)
+	f, where, err := c.find(p.folder, name, flags&unix.O_NOFOLLOW == 0)
 	switch {
 	case err != nil:
 		return -1, err
@@ -145,11 +145,15 @@ func (c *caller) checkRestrictions(p pathArgument, how unix.OpenHow) error {
 }
 
 func (c *caller) truncate(p pathArgument, size int64) error {
-	f, err := c.existing(p, true)
+	name, err := c.text(p.address)
+	if err != nil || size < 0 {
+		return errPass
+	}
+	f, err := c.existing(p.folder, name, true)
 	if err != nil {
 		return err
 	}
-	if f.kind() != unix.S_IFREG || size < 0 {
+	if f.kind() != unix.S_IFREG {
 		return errPass
 	}
 	fd, err := c.reopen(f, unix.O_WRONLY, c.doubtfulWrite(f))
@@ -159,8 +163,8 @@ func (c *caller) truncate(p pathArgument, size int64) error {
 	return unix.Ftruncate(fd, size)
 }
 
-func (c *caller) existing(p pathArgument, follow bool) (*file, error) {
-	f, _, err := c.find(p, follow)
+func (c *caller) existing(descriptor int, name string, follow bool) (*file, error) {
+	f, _, err := c.find(descriptor, name, follow)
 	if err == nil && f == nil {
 		err = unix.ENOENT
 	}
@@ -231,7 +235,7 @@ func (c *caller) link(from, to pathArgument, flags int) error {
 	if name == "" && flags&unix.AT_EMPTY_PATH != 0 {
 		old, err = c.openFile(from.folder)
 	} else {
-		old, err = c.existing(from, flags&unix.AT_SYMLINK_FOLLOW != 0)
+		old, err = c.existing(from.folder, name, flags&unix.AT_SYMLINK_FOLLOW != 0)
 	}
 	if err != nil {
 		return err
