@@ -217,9 +217,28 @@ func (s story) checkComplete(d disk, merged snapshot.Merged) {
 		if was, had := s.myModes[file]; had && mode&0o066&^was != 0 {
 			s.Fatalf("%q went from %s to %s", file, was, mode)
 		}
+		for _, old := range merged.Removed {
+			if s.mine[old] == now[file] && mode&0o066&^s.myModes[old] != 0 {
+				s.Fatalf("%q was %s, and is %s now that it is %q", old, s.myModes[old], mode, file)
+			}
+		}
 	}
 	if _, err := os.Lstat(filepath.Join(d.tree(), snapshot.StagingName)); err == nil {
 		s.Fatal("the staging folder is left")
+	}
+}
+
+// checkRemovesLast holds until a merge is complete: only a file that is in the way goes before all others have come.
+func (s story) checkRemovesLast(d disk, complete snapshot.Merged) {
+	now := read(d.tree())
+	if !slices.ContainsFunc(complete.Written, func(file string) bool { return now[file] != s.result[file] }) {
+		return
+	}
+	for _, file := range complete.Removed {
+		inTheWay := slices.ContainsFunc(complete.Written, func(other string) bool { return related(file, other) })
+		if now[file] != s.mine[file] && !inTheWay {
+			s.Fatalf("%q is gone before all of %q have come", file, complete.Written)
+		}
 	}
 }
 
@@ -241,6 +260,7 @@ func TestAMergeLosesNothingWhereverItIsKilled(t *testing.T) {
 		s.checkComplete(s.disk, merged)
 		for _, d := range append(killed, l.clone(s.disk)) {
 			s.checkSafe(d)
+			s.checkRemovesLast(d, merged)
 			s.checkComplete(d, must(s.merge(d, nil)))
 			l.equal(read(d.tree()), read(s.disk.tree()))
 		}
@@ -263,7 +283,8 @@ func TestAMergeLosesNothingWhereverTheDiskFills(t *testing.T) {
 		for room := 0; ; room++ {
 			d, steps, begun := l.clone(s.disk), 0, false
 			_, err := s.merge(d, func(step string) error {
-				if steps++; steps > room {
+				steps++
+				if steps == room+1 { // Only once, so that no later step's error can stand in for this one.
 					return syscall.ENOSPC
 				}
 				begun = begun || step == "write" || step == "remove"
