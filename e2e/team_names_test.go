@@ -49,7 +49,7 @@ func TestTeamKeepsRepositoriesOfOneNameApart(t *testing.T) {
 	}
 }
 
-// A project that was trusted with no word of its repository belongs to the first that runs in it.
+// A project that was trusted with no word of its repository belongs to the first that runs its trusted config.
 func TestTeamNamesAProjectAtItsFirstRun(t *testing.T) {
 	w := newWorld(t, files{"justfile": recipes("hello:\n@echo hello")})
 	w.commit()
@@ -59,6 +59,12 @@ func TestTeamNamesAProjectAtItsFirstRun(t *testing.T) {
 	tm.worker("one")
 	_, told, _ := strings.Cut(bob.fails("is not trusted", "run", "hello").stderr, "run: runclerk ")
 	bob.must(append(strings.Fields(told)[:5], "--yes")...)
+	stranger := tm.member("eve", "agent")
+	stranger.world = stranger.in("../stranger")
+	stranger.write(files{"justfile": "other:\n"})
+	stranger.commit()
+	stranger.git("remote", "add", "origin", "https://example.com/stranger/api.git")
+	stranger.must("push")
 	bob.prints("hello\n", "hello")
 	w.git("remote", "set-url", "origin", "https://example.com/other/api.git")
 	bob.fails("is example.com/acme/api", "run", "hello")

@@ -144,19 +144,19 @@ func (o *Orchestrator) push(ctx context.Context, c caller, source wire.Source) (
 	if err == nil {
 		err = o.spend(c.actor, store.Cost{Log: noticeBytes})
 	}
-	if err == nil {
-		err = o.decide(store.Command, func(s *schedule.State, now time.Time) error {
-			if err := s.ClaimName(now, c.actor, source); err != nil {
-				return err
-			}
-			return s.Record(now, c.actor, source.Project, &events.Pushed{Snapshot: source.Snapshot, Git: source.Git, Unsent: source.Unsent})
-		})
-	}
 	if err != nil {
 		return wire.ProjectInfo{}, err
 	}
 	source.Safe = true
 	info, _ := o.describe(ctx, c, source) // With no worker to say that it is trusted, it is pushed all the same.
 	info.Project, info.Snapshot = source.Project, source.Snapshot
-	return info, nil
+	return info, o.decide(store.Command, func(s *schedule.State, now time.Time) error {
+		// A project that is trusted with other config may well be another repository's.
+		if info.Trusted || len(s.Trusts(source.Project)) == 0 {
+			if err := s.ClaimName(now, c.actor, source); err != nil {
+				return err
+			}
+		}
+		return s.Record(now, c.actor, source.Project, &events.Pushed{Snapshot: source.Snapshot, Git: source.Git, Unsent: source.Unsent})
+	})
 }
