@@ -54,6 +54,15 @@ func TestTeamKeepsWhatATaskMovedOutOfSight(t *testing.T) {
 	}
 }
 
+func TestTeamBringsBackAPrivateFileAsPrivate(t *testing.T) {
+	c := returning(t, files{})
+	c.alice.does("umask 077; echo secret > key")
+	info, err := os.Stat(c.path("key"))
+	if check(t, err); info.Mode() != 0o600 {
+		t.Errorf("it is %s", info.Mode())
+	}
+}
+
 func TestTeamCompletesAnInterruptedReturn(t *testing.T) {
 	const size = 60 << 20
 	c := returning(t, files{"old": "old\n"})
@@ -145,4 +154,18 @@ func TestTeamKeepsNothingInACheckoutButIgnoredProducts(t *testing.T) {
 	}
 	c.alice.does("echo PLANTED=yes > .env")
 	c.alice.sees("echo ${PLANTED:-no}", "no\n")
+}
+
+func TestTeamRunsApprovedWorkOnNothingButTheApprovedTree(t *testing.T) {
+	c := returning(t, files{
+		"justfile":      recipes("release:\n@cat dist/app ~/planted 2>/dev/null || true; echo done > released"),
+		"runclerk.toml": "project = 'shop'\n[tasks.release]\napproval = true\n", ".gitignore": "dist/\n",
+	})
+	c.alice.does("mkdir dist; echo unreviewed | tee dist/app ~/planted")
+	id := c.alice.detach("release")
+	c.bob.must("approve", "--yes", id)
+	if got := c.alice.must("logs", "-f", id); got != "" || !c.exists("released") {
+		t.Errorf("it read %q; its file came back: %t", got, c.exists("released"))
+	}
+	c.alice.sees("cat dist/app ~/planted", "unreviewed\nunreviewed\n")
 }

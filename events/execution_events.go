@@ -105,6 +105,8 @@ type Finished struct {
 	Withheld []string `json:"withheld,omitempty"`
 	// LeftOut names some of the files that it wrote and Result lacks, such as ignored ones.
 	LeftOut []string `json:"left_out,omitempty"`
+	// Private names the new files of Result that only their owner could read, or is "." if they are too many.
+	Private []string `json:"private,omitempty"`
 	// ChangesLost is set if the worker could not send what the task changed. Reason says why.
 	ChangesLost bool `json:"changes_lost,omitempty"`
 

@@ -34,10 +34,10 @@ func runIn(t *testing.T, work *snapshot.Tree, blobs memory, root wire.Digest, sc
 	time.Sleep(30 * time.Millisecond) // File times are coarse, and must tell this run's files from the last one's.
 	must(0, work.Checkout(t.Context(), blobs, root))
 	sh(t, work.Path, script)
-	leftOut, err := work.Rescan(t.Context(), byGit(t, work.Path))
+	remarks, err := work.Rescan(t.Context(), byGit(t, work.Path))
 	must(0, errors.Join(err, work.Tidy()))
 	addTree(t, work, blobs)
-	return leftOut
+	return remarks.LeftOut
 }
 
 // addTree stores the snapshot that a checkout holds.

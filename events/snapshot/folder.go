@@ -94,6 +94,18 @@ func (f folder) stat(name string) (e Entry, s stamp, mode uint32, err error) {
 	return e, stamp{st.Ctim.Nano(), st.Mtim.Nano(), int64(st.Ino)}, uint32(st.Mode & 0o777), nil //nolint:unconvert // Mode is 16 bits on macOS.
 }
 
+// statPath is stat for a path below f. What cannot be looked at is not found.
+func (f folder) statPath(path string) (s stamp, mode uint32, found bool) {
+	dir, name := split(path)
+	parent, err := f.open(dir, false)
+	if err != nil {
+		return s, 0, false
+	}
+	defer parent.close()
+	e, s, mode, _ := parent.stat(name)
+	return s, mode, e.Kind != 0
+}
+
 // read hands over an entry's blobs from an index on, for as long as yield wants more. Each is in
 // buf's memory, which must be as large as [bufferFor] makes it.
 func (f folder) read(e Entry, from int, buf []byte, yield func([]byte) bool) error {

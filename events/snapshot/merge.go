@@ -19,12 +19,16 @@ type MergeOptions struct {
 	Protected func(Change) bool
 	// Incomplete says that files were written which the second snapshot lacks, such as ignored ones.
 	Incomplete bool
+	// Private are the new files that only their owner may read. The path "." stands for all new files.
+	Private []string
 	// Recoverable reports whether a file's content is also kept elsewhere, as git keeps a commit's.
 	Recoverable func(path string) bool
 
 	// beforeStep lets a test watch each step that touches the disk, or make it fail.
 	beforeStep func(step string) error
 }
+
+const everyFile = "."
 
 // Merged says what became of each path that differs between the two snapshots of a merge.
 type Merged struct {

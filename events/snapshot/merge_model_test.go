@@ -139,7 +139,7 @@ func newStory(l lab) story {
 
 	work := l.copyOf(s.from)
 	h.act(work.Path, 2, "move", "hide", "compress", "move", "remove", "edit", "chmod", "create", "link")
-	s.incomplete = len(must(work.Rescan(l.Context(), ignoring(work.Path, new(int))))) > 0
+	s.incomplete = len(must(work.Rescan(l.Context(), ignoring(work.Path, new(int)))).LeftOut) > 0
 	must(0, work.Send(l.Context(), l.server))
 	s.to, s.theirs, s.result = work.Root, read(work.Path), read(l.copyOf(work.Root).Path)
 

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/runclerk/runclerk/events/snapshot"
@@ -83,6 +84,23 @@ func TestAMergeKeepsPermissions(t *testing.T) {
 	want := map[string]fs.FileMode{"private": 0o700, "group": 0o750, "edited": 0o666, "both": 0o750, "plain": 0o640, "moved": 0o600}
 	if got := modes(dir); !maps.Equal(got, want) {
 		t.Errorf("the modes are %v, and should be %v", got, want)
+	}
+}
+
+func TestANewFileStaysAsPrivateAsTheTaskMadeIt(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o022))
+	const script = "echo open > open; umask 077; echo key > key; echo new > fresh; mv fresh old; "
+	for more, open := range map[string]fs.FileMode{"": 0o644, "for i in $(seq 20); do touch $(printf %0250d $i); done": 0o600} {
+		dir, blobs := t.TempDir(), memory{}
+		sh(t, dir, "echo old > old")
+		from := blobs.add(t, dir)
+		work := blobs.checkout(t, from)
+		sh(t, work.Path, script+more)
+		remarks := must(work.Rescan(t.Context(), byGit(t, work.Path)))
+		must(snapshot.Merge(t.Context(), blobs, from, blobs.add(t, work.Path), dir, snapshot.MergeOptions{Backup: t.TempDir(), Private: remarks.Private}))
+		if got := modes(dir); got["key"] != 0o600 || got["old"] != 0o644 || got["open"] != open {
+			t.Errorf("with %q, the modes are %v", more, got)
+		}
 	}
 }
 

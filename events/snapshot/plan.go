@@ -112,6 +112,9 @@ func (m *merge) plan(changes []Change) (err error) {
 	for _, e := range m.pending(func(e *edit) bool { return !e.Removes() }) {
 		e.state = m.planWrite(e, removals)
 		e.mode = newMode(e, oldModes)
+		if e.From.Kind == 0 && (slices.Contains(m.Private, e.Path()) || slices.Contains(m.Private, everyFile)) {
+			e.mode &= 0o700
+		}
 	}
 	return nil
 }

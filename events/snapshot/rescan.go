@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"time"
+	"unicode/utf8"
 )
 
 // A Lister returns the files of a tree that its .gitignore files let through, and whatever they
@@ -26,55 +27,74 @@ type surveyed struct {
 	below []string // its folders that are not ignored
 }
 
+// Remarks are what a rescan has found that a snapshot cannot show.
+type Remarks struct {
+	// LeftOut is some of what the task wrote and the snapshot lacks. Ignored folders can be huge, so
+	// they are looked into only if a file is gone, which may have been moved there.
+	LeftOut []string
+	// Private are the new files that only their owner may read, as [MergeOptions.Private] takes them.
+	Private []string
+}
+
 // Rescan makes the snapshot of a checkout that a task has run in: the files that it had, and the new
 // ones that are not ignored. Listing costs more than a short task, so it does that only if there is
 // a name that it has not met, or a .gitignore has changed.
-//
-// It also returns some of what the task wrote and the snapshot lacks. Ignored folders can be huge,
-// so it looks into them only if a file is gone, which may have been moved there.
-func (t *Tree) Rescan(ctx context.Context, list Lister) (leftOut []string, err error) {
+func (t *Tree) Rescan(ctx context.Context, list Lister) (Remarks, error) {
 	top, err := openTop(t.Path)
 	if err != nil {
-		return nil, err
+		return Remarks{}, err
 	}
 	defer top.close()
 	var paths []string
 	if now := time.Now(); !t.explains(top, ".", now) {
 		var ignored []string
 		if paths, ignored, err = list(ctx); err != nil {
-			return nil, err
+			return Remarks{}, err
 		}
 		paths = slices.DeleteFunc(paths, func(path string) bool { return t.isOldProduct(top, path) })
 		t.survey = newSurvey(top, paths, ignored, now)
 	} else if t.verify(ctx, top, now) == nil {
-		return nil, nil
+		return Remarks{}, nil
 	}
 	t.untidy = true
-	had := t.Paths()
-	if _, err := t.Scan(ctx, append(paths, had...)); err != nil {
-		return nil, err
+	had, added := t.Paths(), slices.DeleteFunc(slices.Clone(paths), t.Has)
+	if _, err := t.Scan(ctx, slices.Concat(had, added)); err != nil {
+		return Remarks{}, err
 	}
 	removed := slices.ContainsFunc(had, func(path string) bool { return !t.Has(path) })
-	return t.leftOut(top, removed), nil
+	return Remarks{LeftOut: t.leftOut(top, removed), Private: private(top, added)}, nil
+}
+
+// maxPrivateBytes bounds the names of private files, which go into the log as text.
+const maxPrivateBytes = 4096
+
+// private returns those of some files that only their owner may read.
+func private(top folder, files []string) (paths []string) {
+	const othersRead = 0o044
+	size := 0
+	for _, path := range files {
+		if _, mode, found := top.statPath(path); !found || mode&othersRead != 0 {
+			continue
+		}
+		paths, size = append(paths, path), size+len(path)
+		if size > maxPrivateBytes || !utf8.ValidString(path) {
+			return []string{everyFile}
+		}
+	}
+	return paths
 }
 
 // isOldProduct reports whether an earlier task made a file, which this one has only ceased to ignore.
 func (t *Tree) isOldProduct(top folder, path string) bool {
 	wasIgnored := t.ignored[path]
-	dir, name := split(path)
-	for above := dir; above != "." && !wasIgnored; above, _ = split(above) {
+	for above, _ := split(path); above != "." && !wasIgnored; above, _ = split(above) {
 		wasIgnored = t.ignored[above+"/"]
 	}
 	if !wasIgnored {
 		return false
 	}
-	f, err := top.open(dir, false)
-	if err != nil {
-		return false
-	}
-	defer f.close()
-	_, stamp, _, err := f.stat(name)
-	return err == nil && !t.touched(stamp)
+	stamp, _, found := top.statPath(path)
+	return found && !t.touched(stamp)
 }
 
 // touched reports whether a file may have changed since the checkout was lent.
@@ -88,11 +108,8 @@ func newSurvey(top folder, unignored, ignored []string, now time.Time) survey {
 	for _, path := range slices.Concat(unignored, ignored) {
 		if dir, name := split(path); name == ignoreFile {
 			s.rules[dir] = stamp{-1} // No file has this one, so the next rescan lists again.
-			if f, err := top.open(dir, false); err == nil {
-				if _, found, _, err := f.stat(name); err == nil && found.settled(now) {
-					s.rules[dir] = found
-				}
-				f.close()
+			if current, _, found := top.statPath(path); found && current.settled(now) {
+				s.rules[dir] = current
 			}
 		}
 	}

@@ -156,7 +156,9 @@ func (x *execution) prepare(ctx context.Context, m *Machine) (err error) {
 		return err
 	}
 	x.setting = setting{level: x.Sandbox, grants: req.Grants, writable: req.Kind == events.KindTask}
-	if len(x.secrets) > 0 {
+	// An approved snapshot gets nothing that unapproved tasks wrote. With no sandbox, that cannot be had.
+	approved := req.Approval != nil && req.Kind == events.KindTask && x.checkout != nil && x.Sandbox != events.SandboxOff
+	if approved || len(x.secrets) > 0 {
 		x.setting.private = filepath.Join(m.Scratch, x.ID)
 		if err := os.MkdirAll(x.setting.private, 0o700); err != nil {
 			return err

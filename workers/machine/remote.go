@@ -111,7 +111,7 @@ func (x *execution) arrive(ctx context.Context, m *Machine) (err error) {
 			return err
 		}
 	}
-	x.Inputs.Source, x.checkout, err = m.checkout(ctx, x.Inputs.Source, len(req.Grants.Secrets) > 0)
+	x.Inputs.Source, x.checkout, err = m.checkout(ctx, x.Inputs.Source, req.Approval != nil || len(req.Grants.Secrets) > 0)
 	if err == nil {
 		m.homes.Use(x.Inputs.Source.Project, x.Inputs.Source.Actor)
 	}
@@ -194,7 +194,7 @@ func (x *execution) sendChanges(ctx context.Context) (reusable bool, err error) 
 		return false, err
 	}
 	given := x.checkout.Root
-	leftOut, err := x.checkout.Rescan(ctx, x.listFiles)
+	remarks, err := x.checkout.Rescan(ctx, x.listFiles)
 	if err != nil {
 		return false, err
 	}
@@ -208,7 +208,8 @@ func (x *execution) sendChanges(ctx context.Context) (reusable bool, err error) 
 			reusable = false
 		}
 	}
-	for _, path := range leftOut {
+	x.end.Private = remarks.Private
+	for _, path := range remarks.LeftOut {
 		x.end.LeftOut = append(x.end.LeftOut, wire.Clip(path, 200))
 	}
 	if x.checkout.Root == given {

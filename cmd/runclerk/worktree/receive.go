@@ -103,7 +103,7 @@ func (t *Trees) merge(ctx context.Context, c *client.Client, x events.Execution,
 	inGit := sync.OnceValue(func() map[string]bool { return p.unmodified(ctx) })
 	return snapshot.Merge(ctx, c.Blobs(x.Requested.Project), from, to, dir, snapshot.MergeOptions{
 		Backup: t.backup(x.ID), Protected: guard.forbids, Incomplete: len(x.Finished.LeftOut) > 0,
-		Recoverable: func(path string) bool { return inGit()[path] },
+		Private: x.Finished.Private, Recoverable: func(path string) bool { return inGit()[path] },
 	})
 }
 
