@@ -53,6 +53,15 @@ func TestARerunHasTheSameInputsOrSaysWhatDiffers(t *testing.T) {
 	contains(t, w.must("logs", "-f", console.runAgain(first, url.Values{"anyway": {"yes"}})), "at nothing")
 }
 
+func TestRunAgainSaysThatUncommittedFilesMayDiffer(t *testing.T) {
+	w := trustedWorld(t, targeted)
+	w.commit()
+	w.write(files{"draft": "one"})
+	w.must("run", "aim")
+	_, page := enterConsole(t, w.console()).expect(http.StatusOK, http.MethodPost, "/executions/"+w.show("last").ID+"/rerun", nil)
+	contains(t, page, "both runs have uncommitted changes")
+}
+
 func TestARerunNeverHasAnotherActorsVariables(t *testing.T) {
 	c := newCrew(t, targeted)
 	c.worker("one")

@@ -17,23 +17,22 @@ import (
 
 // rerun repeats what was asked, in the folder or on the snapshot that it was asked for, with the same
 // inputs as far as it can. Where it cannot, it says what differs and runs nothing, unless told to.
-func (o *Orchestrator) rerun(ctx context.Context, c caller, rerun wire.Rerun) (r wire.Rerunning, err error) {
+func (o *Orchestrator) rerun(ctx context.Context, c caller, rerun wire.Rerun) (view wire.View, err error) {
 	x, err := o.find(ctx, c, rerun.Of)
 	if err != nil {
-		return r, err
+		return view, err
 	}
 	first := original{Requested: x.Requested, sameActor: x.Actor == c.actor}
 	first.inputs, err = o.Store.Private.Inputs(ctx, x.Requested.Inputs)
 	first.inputsStored = err == nil
 	if errors.Is(err, store.ErrGone) && len(x.Requested.Content) > 0 {
-		return r, wire.Errorf(wire.NotFound, "the content that %s was given is no longer stored: run the task afresh", x.ID)
+		return view, wire.Errorf(wire.NotFound, "the content that %s was given is no longer stored: run the task afresh", x.ID)
 	} else if err != nil && !errors.Is(err, store.ErrGone) {
-		return r, err
+		return view, err
 	}
 	cmd := first.command(rerun)
-	cmd.rerunOf, r.Original = x.ID, x.Execution
-	r.View, err = o.submit(ctx, c, cmd)
-	return r, err
+	cmd.rerunOf = x.ID
+	return o.submit(ctx, c, cmd)
 }
 
 // An original is the execution that a rerun repeats.
@@ -112,6 +111,9 @@ func (first original) differences(v visit, grants events.Grants, variables wire.
 		}
 	}
 	differs("commit", narrate.Commit(first.Git), narrate.Commit(v.git))
+	if first.Git == v.git && v.git.Dirty && first.Snapshot == "" {
+		found = append(found, "the commit is the same, but both runs have uncommitted changes, which may differ")
+	}
 	differs("config", fmt.Sprintf("%.12s", first.Config), fmt.Sprintf("%.12s", v.Digest))
 	differs("time limit", first.Grants.Limits.Timeout().String(), grants.Limits.Timeout().String())
 

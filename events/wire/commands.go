@@ -11,7 +11,7 @@ import (
 const (
 	OpRun     Op[Run, View]           = "run"
 	OpInstall Op[Install, View]       = "install"
-	OpRerun   Op[Rerun, Rerunning]    = "rerun"
+	OpRerun   Op[Rerun, View]         = "rerun"
 	OpCancel  Op[Look, View]          = "cancel"
 	OpApprove Op[Approve, View]       = "approve"
 	OpReject  Op[Look, View]          = "reject"
@@ -113,12 +113,6 @@ type Rerun struct {
 	Override bool `json:"override,omitempty"`
 	// Anyway runs it in spite of a [RerunDiffers] error.
 	Anyway bool `json:"anyway,omitempty"`
-}
-
-// Rerunning is the new execution, with the one that it repeats.
-type Rerunning struct {
-	View
-	Original events.Execution `json:"original"`
 }
 
 // Trust accepts the config that a person has just reviewed.

@@ -117,7 +117,7 @@ func (c *Client) Install(ctx context.Context, install wire.Install) (wire.View, 
 }
 
 // Rerun submits an earlier execution's command again.
-func (c *Client) Rerun(ctx context.Context, rerun wire.Rerun) (wire.Rerunning, error) {
+func (c *Client) Rerun(ctx context.Context, rerun wire.Rerun) (wire.View, error) {
 	rerun.Source.Dir = "" // It has the files that its original had, so none are sent.
 	return submit(ctx, c, wire.OpRerun, &rerun, &rerun.Submission, rerun.Of)
 }
