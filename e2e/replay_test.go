@@ -10,7 +10,7 @@ import (
 
 func TestReplayPlaysBackAndRerunRunsAgain(t *testing.T) {
 	justfile := recipes(`talk:` + "\n" + `@echo x >> ran; printf 'one \303'; sleep 0.3; printf '\251\n'; sleep 0.1; echo two >&2`)
-	w := newWorld(t, files{"justfile": justfile})
+	w := newWorld(t, files{"justfile": justfile, ".gitignore": "ran\n"})
 	w.commit()
 	w.trust()
 	w.must("run", "talk")
