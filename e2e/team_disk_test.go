@@ -157,14 +157,15 @@ func TestAnActorsShareOfAServersDiskCoversAllItsProjectsAndInodes(t *testing.T) 
 }
 
 func TestATaskIsNotStoppedForWhatOthersWroteToTheServersDisk(t *testing.T) {
-	w := newWorld(t, files{"runclerk.toml": "project = 'shop'\n", "justfile": recipes("slow:\n@echo before; sleep 2")})
+	w := newWorld(t, files{"runclerk.toml": "project = 'shop'\n", "data": strings.Repeat("x", 8<<20)})
 	disk := w.onSmallDisk()
-	bob := w.team("--slots", "1").member("bob", "reviewer")
-	w.write(files{"data": strings.Repeat("x", 5<<20)})
+	c := crew{team: w.team("--slots", "1", "--allow", "paths")}
+	gates, bob := c.gate(), c.member("bob", "reviewer")
 	bob.trust()
-	id := bob.detach("slow")
+	id := bob.detach("gated", "x")
 	eventually(t, "the task has begun", func() bool { return bob.must("logs", id) == "before\n" })
-	disk.leave(3 << 20)
+	disk.leave(6 << 20) // That is less than bob has.
+	gates.write(files{"x": ""})
 	bob.reaches(id, events.Succeeded)
 }
 

@@ -52,7 +52,10 @@ func (x *execution) withinDiskShare(ctx context.Context, run func(context.Contex
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	outgrown := x.outgrown()
+	if actor := x.Inputs.Source.Actor; !x.growth.knows(actor) {
+		x.growth.note(actor, x.usage())
+	}
+	outgrown := false
 	var watching panics.WaitGroup
 	watching.Go(func() {
 		defer stop(sandbox.ErrKill)
@@ -88,11 +91,7 @@ func (x *execution) outgrown() bool {
 	}
 	var now usage
 	filling := func() bool {
-		now = usage{has: workspace.Measure(x.setting.private)}
-		for _, h := range x.holdings(actor) {
-			now.has = now.has.Plus(workspace.Measure(h.Dir))
-		}
-		now.free = disk.Free(x.DataDir)
+		now = x.usage()
 		return now.fillingSince(before)
 	}
 	if filling() {
@@ -103,6 +102,14 @@ func (x *execution) outgrown() bool {
 	}
 	x.growth.note(actor, now)
 	return false
+}
+
+func (x *execution) usage() usage {
+	has := workspace.Measure(x.setting.private)
+	for _, h := range x.holdings(x.Inputs.Source.Actor) {
+		has = has.Plus(workspace.Measure(h.Dir))
+	}
+	return usage{has, disk.Free(x.DataDir)}
 }
 
 // A usage is what one actor had on the disk at some time, and what was free then.
@@ -126,17 +133,24 @@ type growth struct {
 func (g *growth) due(actor string, free disk.Amount) (usage, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.actors == nil {
-		g.actors = map[string]usage{}
-	}
 	u := g.actors[actor]
 	u.free = disk.Amount{Bytes: max(u.free.Bytes, free.Bytes), Inodes: max(u.free.Inodes, free.Inodes)}
 	g.actors[actor] = u
 	return u, disk.Amount{Bytes: u.free.Bytes / 8 * 7, Inodes: u.free.Inodes / 8 * 7}.Exceeds(free)
 }
 
+func (g *growth) knows(actor string) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	_, known := g.actors[actor]
+	return known
+}
+
 func (g *growth) note(actor string, u usage) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.actors == nil {
+		g.actors = map[string]usage{}
+	}
 	g.actors[actor] = u
 }
