@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,13 @@ func (o *Orchestrator) review(ctx context.Context, c caller, source wire.Source)
 	if v.RepoAbove != "" {
 		r.Problems = append(r.Problems, "tasks can read all of "+v.RepoAbove+", the git repository above this project, with its ignored files such as .env")
 	}
+	for _, s := range v.Catalog.Steering {
+		warning := fmt.Sprintf("every edit to %s needs a review, since %s.", s.Path, strings.Join(s.Reasons, ", and "))
+		if len(s.Lines) > 0 {
+			warning += " Its other lines may hold secrets, and are not shown."
+		}
+		r.Problems = append(r.Problems, warning)
+	}
 	for i, recipe := range v.policy.Recipes() {
 		t := v.policy.Open[i]
 		terms := v.policy.Terms(t)
@@ -58,13 +66,36 @@ func (o *Orchestrator) compareConfig(ctx context.Context, v visit) (review.Compa
 	}
 	last := o.lastTrust(v)
 	if last == nil {
-		return review.Config(nil, nil, v.Files), nil
+		return review.Config(nil, nil, withoutSecrets(v.Files, v.Catalog.Steering)), nil
 	}
 	before, err := o.Store.Private.Config(ctx, last.Config)
 	if err != nil && !errors.Is(err, store.ErrGone) {
 		return review.Comparison{}, err
 	}
-	return review.Config(last, before, v.Files), nil
+	// All that steers is shown each time, and nothing of what a dotenv file held before.
+	before = slices.DeleteFunc(before, func(f wire.ConfigFile) bool {
+		return slices.ContainsFunc(v.Catalog.Steering, func(s wire.Steering) bool { return s.Path == f.Path })
+	})
+	return review.Config(last, before, withoutSecrets(v.Files, v.Catalog.Steering)), nil
+}
+
+// withoutSecrets returns the files with only those lines of each dotenv file that need trust.
+func withoutSecrets(files []wire.ConfigFile, steering []wire.Steering) []wire.ConfigFile {
+	files = slices.Clone(files)
+	for _, s := range steering {
+		i := slices.IndexFunc(files, func(f wire.ConfigFile) bool { return f.Path == s.Path && f.Role == events.RoleOverride })
+		if i < 0 || len(s.Lines) == 0 {
+			continue
+		}
+		var kept []byte
+		for at, line := range bytes.SplitAfter(files[i].Content, []byte("\n")) {
+			if _, steers := slices.BinarySearch(s.Lines, at); steers {
+				kept = append(kept, line...)
+			}
+		}
+		files[i].Content = kept
+	}
+	return files
 }
 
 func (o *Orchestrator) summarizeConfig(ctx context.Context, v visit) (review.Summary, error) {
@@ -166,7 +197,7 @@ func (o *Orchestrator) trust(ctx context.Context, c caller, cmd wire.Trust) (inf
 	if err := o.Store.Room(store.Command); err != nil {
 		return info, err
 	}
-	if err := o.Store.Private.SaveConfig(ctx, v.Digest, v.Files); err != nil {
+	if err := o.Store.Private.SaveConfig(ctx, v.Digest, withoutSecrets(v.Files, v.Catalog.Steering)); err != nil {
 		return info, err
 	}
 	info.Trusted = true

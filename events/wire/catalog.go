@@ -5,6 +5,17 @@ package wire
 type Catalog struct {
 	Runners []Runner `json:"runners"` // those that the project has config for
 	Tasks   []Task   `json:"tasks"`
+	// Steering holds the dotenv files that need trust.
+	Steering []Steering `json:"steering,omitempty"`
+}
+
+// A Steering says why a dotenv file needs trust.
+type Steering struct {
+	Path    string   `json:"path"`
+	Reasons []string `json:"reasons"` // they quote no value
+	// Lines holds the indexes of the lines that a person must read, in order. The others may hold
+	// secrets. It is empty if they must read the whole file.
+	Lines []int `json:"lines,omitempty"`
 }
 
 // A Runner is one task runner, as a project uses it.

@@ -18,12 +18,13 @@ type Config struct {
 	Files   []File
 	Catalog wire.Catalog
 
-	project *project
-	mise    *mise
-	reports []report
-	trusted bool
-	whole   Call // shows every file
-	guarded Call // shows all but the foreign ones
+	project  *project
+	mise     *mise
+	reports  []report
+	steering []wire.Steering
+	trusted  bool
+	whole    Call // shows every file
+	guarded  Call // shows all but the foreign ones
 }
 
 // A report is what one runner made of the project.
@@ -65,7 +66,7 @@ func Load(ctx context.Context, host Host, opts Options) (*Config, error) {
 		}
 	}
 	slices.SortFunc(c.reports, func(a, b report) int { return strings.Compare(a.Name, b.Name) })
-	p.markSteeringDotenv()
+	c.steering = p.markSteeringDotenv()
 	c.Files = p.listFiles()
 	c.whole = p.call(func(*file) bool { return true })
 	c.guarded = p.call(func(f *file) bool { return !f.Foreign })
@@ -132,7 +133,7 @@ func (r *report) fail(err error) error {
 }
 
 func (c *Config) catalog() wire.Catalog {
-	var catalog wire.Catalog
+	catalog := wire.Catalog{Steering: c.steering}
 	for _, r := range c.reports {
 		withheld := r.foreign && !c.trusted
 		if withheld && r.Problem != nil && r.Problem.Code == wire.InvalidConfig {

@@ -3,6 +3,7 @@ package runner
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -12,30 +13,70 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
 )
 
 // markSteeringDotenv makes a definition of each dotenv file that can change what a runner executes:
 // by a variable that a runner or a shell obeys, or by shell syntax in a value that a template may
 // paste into a script. Any other dotenv file stays data.
-func (p *project) markSteeringDotenv() {
+func (p *project) markSteeringDotenv() (marked []wire.Steering) {
 	var dotenvs []*file
-	for _, f := range p.files {
-		if f.dotenv && f.Role == events.RoleData {
+	for _, path := range slices.Sorted(maps.Keys(p.files)) {
+		if f := p.files[path]; f.dotenv && f.Role == events.RoleData {
 			dotenvs = append(dotenvs, f)
 		}
 	}
 	if len(dotenvs) == 0 {
-		return
+		return nil
 	}
 	read := p.templateVariables()
-	steers := func(v variable) bool {
-		return obeyed.MatchString(v.name) || !v.plain && (read[v.name] || read[anyVariable])
-	}
 	for _, f := range dotenvs {
-		if slices.ContainsFunc(variablesIn(f.path, f.Content), steers) {
-			f.Role = events.RoleOverride
+		variables := variablesIn(f.path, f.Content)
+		var obeyedNames, pastedNames []string
+		for _, v := range variables {
+			if obeyed.MatchString(v.name) {
+				obeyedNames = append(obeyedNames, v.name)
+			} else if !v.plain && (read[v.name] || read[anyVariable]) {
+				pastedNames = append(pastedNames, v.name)
+			}
+		}
+		steering := wire.Steering{Path: f.Path, Lines: linesFor(slices.Concat(obeyedNames, pastedNames), variables)}
+		if len(obeyedNames) > 0 {
+			steering.Reasons = []string{"it sets " + wire.SomeNames(obeyedNames) + ", which a runner or a shell obeys"}
+		}
+		if len(pastedNames) > 0 {
+			steering.Reasons = append(steering.Reasons, "it has shell syntax in "+wire.SomeNames(pastedNames)+", which a template may paste into a script")
+		}
+		if len(steering.Reasons) > 0 {
+			f.Role, marked = events.RoleOverride, append(marked, steering)
 		}
 	}
+	return marked
+}
+
+// linesFor returns the lines that make up the named variables' values, with those of the variables
+// that they expand. It returns none if a value may go on past its line.
+func linesFor(names []string, variables []variable) (lines []int) {
+	byName := map[string][]variable{}
+	for _, v := range variables {
+		byName[v.name] = append(byName[v.name], v)
+	}
+	for len(names) > 0 {
+		name := names[0]
+		names = names[1:]
+		for _, v := range byName[name] {
+			if v.text == "" {
+				return nil
+			}
+			lines = append(lines, v.line)
+			for _, match := range shellRead.FindAllStringSubmatch(v.text, -1) {
+				names = append(names, match[1])
+			}
+		}
+		delete(byName, name)
+	}
+	slices.Sort(lines)
+	return slices.Compact(lines)
 }
 
 // obeyed matches the variables that choose what a runner or a shell executes.
@@ -45,12 +86,16 @@ var obeyed = regexp.MustCompile(`^(?:_*MISE_\w|JUST_\w|LD_\w|BASH_\w|(?:SHELLOPT
 type variable struct {
 	name  string
 	plain bool // the value cannot start a command, wherever it is pasted
+	line  int
+	// text is that line, if it is a comment or one assignment that surely ends with it.
+	text string
 }
 
 const plainText = "[^;&|<>()$`\\\\'\"\r\n]*"
 
 var (
 	plainValue = regexp.MustCompile(`^` + plainText + `$`)
+	wholeLine  = regexp.MustCompile(`^[ \t]*(?:#|(?:export[ \t]+)?\w+[ \t]*=[ \t]*(?:"[^"\\]*"|'[^'\\]*'|[^"'\\` + "`" + `]*)(?:[ \t]+#.*)?\s*$)`)
 	// assignment is not tied to the start of a line, so that it holds for every dialect of dotenv.
 	assignment     = regexp.MustCompile(`(?:^|[^\w$])(\w+)["']?\s*[=:]`)
 	plainLineValue = regexp.MustCompile(`^[ \t]*(?:"` + plainText + `"|'` + plainText + `'|` + plainText + `?)(?:[ \t]+#.*)?[ \t\r]*(?:\n|$)`)
@@ -67,19 +112,24 @@ func variablesIn(path string, content []byte) []variable {
 		var values map[string]any
 		if decode([]byte(text), &values) == nil {
 			for name, value := range values {
-				variables = append(variables, variable{name, plainValue.MatchString(fmt.Sprint(value))})
+				variables = append(variables, variable{name: name, plain: plainValue.MatchString(fmt.Sprint(value))})
 			}
 			return variables
 		}
 		// mise may well read what we cannot, so the file counts as setting anything.
 		return []variable{{name: "PATH"}}
 	}
-	for line := range strings.Lines(text) {
+	for i, line := range strings.SplitAfter(text, "\n") {
 		matches := assignment.FindAllStringSubmatchIndex(line, -1)
 		// The first value goes to the end of the line, so it speaks for any others.
 		plain := len(matches) > 0 && plainLineValue.MatchString(line[matches[0][1]:])
+		whole := len(matches) > 0 && wholeLine.MatchString(line)
 		for _, span := range matches {
-			variables = append(variables, variable{line[span[2]:span[3]], plain})
+			v := variable{name: line[span[2]:span[3]], plain: plain, line: i}
+			if whole {
+				v.text = line
+			}
+			variables = append(variables, v)
 		}
 	}
 	return variables

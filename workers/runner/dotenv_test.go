@@ -15,7 +15,7 @@ func FuzzVariablesIn(f *testing.F) {
 		if !slices.ContainsFunc(variables, func(v variable) bool { return v.name == "PORT" }) {
 			t.Errorf("PORT is missing below %q", above)
 		}
-		if strings.ContainsAny(firstWord, ";&|$`") && !slices.Contains(variables, variable{"PORT", false}) {
+		if strings.ContainsAny(firstWord, ";&|$`") && !slices.ContainsFunc(variables, func(v variable) bool { return v.name == "PORT" && !v.plain }) {
 			t.Errorf("%q passes as plain", value)
 		}
 	})
