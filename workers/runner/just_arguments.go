@@ -26,9 +26,13 @@ func (j *just) check(ctx context.Context, t *trial, listed *justfile.Listing) er
 		route = listed.Route(t.task.Name, t.values, echoes)
 		err = route.Check()
 	}
-	expands := route.Interpolates() && j.expandsContent(t)
-	if err != nil || !route.Pastes && !expands {
+	commanded := dotenvCommandWords(listed)
+	expands := route.Interpolates() && j.expandsContent(t, commanded)
+	switch {
+	case err != nil || !route.Pastes && !expands:
 		return err
+	case expands && commanded != "":
+		return &quoting.Refusal{Name: t.values[len(t.values)-1].Name, Cause: "it may reach a template through dotenv-command, which a dry run leaves out"}
 	}
 	standIns, actual, err := dryRunJust(ctx, t, route)
 	settled := err == nil && !route.Varies()
@@ -64,8 +68,8 @@ func dryRunJust(ctx context.Context, t *trial, route *justfile.Route) (standIns,
 var expandedString = regexp.MustCompile(`\bx["']`)
 
 // expandsContent reports whether content could reach a template in a way that the dump does not
-// show: through an x'...' string or a dotenv file.
-func (j *just) expandsContent(t *trial) bool {
+// show: through an x'...' string, a dotenv file or the words of a dotenv-command.
+func (j *just) expandsContent(t *trial, commanded string) bool {
 	if len(quoting.ContentVariables(t.values)) == 0 {
 		return false
 	}
@@ -74,7 +78,14 @@ func (j *just) expandsContent(t *trial) bool {
 			return true
 		}
 	}
-	return false
+	return strings.Contains(commanded, wire.ContentPrefix)
+}
+
+func dotenvCommandWords(listed *justfile.Listing) (words string) {
+	for _, dotenv := range listed.Dotenv {
+		words += strings.Join(dotenv.Mentioned, " ")
+	}
+	return words
 }
 
 // findEchoes runs commands that a dry run leaves out. It returns those whose output has other special

@@ -20,9 +20,8 @@ func checkMiseTask(ctx context.Context, t *trial, listed *misefile.Project) erro
 		return quoting.Follow(route.Outline()...)
 	}
 	standIns, err := dryRunMise(ctx, t, t.standIns, listed.ExecShell(nil))
-	if _, failed := errors.AsType[*quoting.Refusal](err); failed && !route.Templated {
-		// The config may need the network. With no template, the scripts are as they are written.
-		return quoting.Follow(route.Outline()...)
+	if _, failed := errors.AsType[*quoting.Refusal](err); failed && route.Quoted() {
+		return nil // The config may need the network, or to write.
 	} else if err != nil {
 		return err
 	}
@@ -30,11 +29,42 @@ func checkMiseTask(ctx context.Context, t *trial, listed *misefile.Project) erro
 	if err := quoting.Follow(commands...); err != nil {
 		return err
 	}
+	if err := checkTemplates(ctx, t, listed.ExecShell(commands)); err != nil {
+		return err
+	}
 	actual, err := dryRunMise(ctx, t, t.given, listed.ExecShell(commands))
 	if err != nil {
 		return err
 	}
 	return route.Compare(standIns, actual)
+}
+
+// checkTemplates refuses a value with a template in it, if mise would fill that in: it does so in
+// a dependency's env. Such a template could behave in a dry run and not in the task, so mise is
+// given a broken one in its place, on which it then fails.
+func checkTemplates(ctx context.Context, t *trial, execShell string) error {
+	i := slices.IndexFunc(t.values, func(v quoting.Value) bool { return misefile.HasTemplate([]byte(v.Text)) })
+	if i < 0 {
+		return nil
+	}
+	spoil := func(standIn, given string) string {
+		if standIn != given && misefile.HasTemplate([]byte(given)) {
+			return standIn + "{{"
+		}
+		return standIn
+	}
+	broken := Inputs{Env: wire.Env{}}
+	for at, word := range t.standIns.Args {
+		broken.Args = append(broken.Args, spoil(word, t.given.Args[at]))
+	}
+	for name, value := range t.standIns.Env {
+		broken.Env[name] = spoil(value, t.given.Env[name])
+	}
+	_, err := dryRunMise(ctx, t, broken, execShell)
+	if _, failed := errors.AsType[*quoting.Refusal](err); failed {
+		return &quoting.Refusal{Name: t.values[i].Name, Cause: "mise would read it as a template", Characters: "{"}
+	}
+	return err
 }
 
 func dryRunMise(ctx context.Context, t *trial, in Inputs, execShell string) (string, error) {

@@ -183,6 +183,8 @@ var miseRules = []rule{
 	{strict, usage + "depends = [{ task = 'paste', args = ['{{usage.a}}'] }]"},
 	{strict, "shell = 'perl -e'\nrun = 'print'"},
 	{runs, `run = "sh -c"`},
+	{runs, usage + "run = [{ task = 'evaluate', env.B = '{{usage.a}}' }]"},
+	{runs, usage + "depends = ['B={{usage.a}} evaluate']"},
 	{runs, `run = "mise run other"`},
 	{runs, usage + `run = 'eval "$usage_a"'`},
 	{runs, usage + "run = [{ task = '{{ usage.a }}' }]"},
@@ -206,6 +208,7 @@ func newRulebook(w *world, just, mise []rule, justExtra string) rulebook {
 	b := rulebook{world: w, rules: map[string]rule{}}
 	justfile := justPrelude + justExtra
 	config := "[tasks.other]\nrun = 'touch ran'\n[tasks.say]\nrun = 'P '\n[tasks.paste]\nquiet = true\n" + usage + "run = 'P {{usage.a}}'\n"
+	config += "[tasks.evaluate]\nrun = 'eval \"echo $B\"'\n"
 	for i, r := range just {
 		name := fmt.Sprint("just", i)
 		justfile += strings.Replace(r.definition, "R", name, 1) + "\n"
@@ -350,7 +353,11 @@ func TestWhatIsAdmittedArrivesUnchanged(t *testing.T) {
 
 func TestArgumentsInOtherConfigs(t *testing.T) {
 	t.Parallel()
-	const code = "$(touch ran)"
+	const (
+		code    = "$(touch ran)"
+		waiting = "{% if env.IN_THE_TASK %}{{exec(command='touch ran')}}{% endif %}"
+		failing = "[tasks.t]\nenv.NEEDED = { required = true }\n"
+	)
 	for name, c := range map[string]struct {
 		file, config, value string
 		level               events.Level
@@ -364,28 +371,38 @@ func TestArgumentsInOtherConfigs(t *testing.T) {
 		"content that ends a here-document": {
 			"justfile", "t:\n  #!/bin/sh\n  cat <<'E'\n  {{env('TASK_MCP_CONTENT_MSG')}}\n  E\n", "E\ntouch ran", events.SandboxFull, "here-document",
 		},
-		"a function in the place of quote": {"justfile", "set unstable\nquote(s) := '\"' + s + '\"'\nt a:\n  echo {{quote(a)}}\n", code, events.SandboxFull, "double quotes"},
+		"content that dotenv-command loads": {"justfile", "set dotenv-command := 'cat .env'\nt:\n  echo \"{{env('MSG', '')}}\"\n", code, events.SandboxFull, "dotenv-command"},
+		"content in an exported variable":   {"justfile", "export M := env('TASK_MCP_CONTENT_MSG')\nt:\n  eval \"echo $M\"\n", code, events.SandboxFull, "eval"},
+		"a function in the place of quote":  {"justfile", "set unstable\nquote(s) := '\"' + s + '\"'\nt a:\n  echo {{quote(a)}}\n", code, events.SandboxFull, "double quotes"},
 		"a function that runs its argument": {
 			"justfile", "set unstable\nrun(s) := shell(s)\nt a:\n  echo {{ if run(a) == '' { 'x' } else { 'y' } }}\n", "touch ran", events.SandboxFull, "shell()",
 		},
 		"Markdown with another interpreter": {
 			"justfile.md", "# Tasks\n\n```just\nset script-interpreter := ['python3']\n[script]\nt a:\n  print({{quote(a)}})\n```\n", "a b", events.SandboxFull, "python3",
 		},
-		"a quote that the value ends":        {"justfile", "t a:\n  echo '{{a}}'\n", "a b'; c '", events.SandboxFull, `'\'', which the task could run as code: it is pasted between single quotes`},
-		"a condition that adds a command":    {"justfile", "t a:\n  true; {{ if a =~ '!' { a } else { '' } }}\n", "a!", events.SandboxFull, "condition"},
-		"another shell":                      {"justfile", "set shell := ['perl', '-e']\nt a:\n  print {{quote(a)}}\n", "a b", events.SandboxFull, "perl"},
-		"a pattern that needs a space":       {"justfile", "[arg('a', pattern='fix: .+')]\nt a:\n  echo {{quote(a)}}\n", "fix: it's", events.SandboxFull, ""},
-		"the same, pasted bare":              {"justfile", "[arg('a', pattern='fix: .+')]\nt a:\n  echo {{a}}\n", "fix: it", events.SandboxFull, "outside any quotes"},
-		"a function of a command":            {"justfile", "v := read(`echo .env`)\nt a:\n  echo {{quote(v)}} {{quote(a)}}\n", "a b", events.SandboxFull, ""},
-		"a dry run that fails":               {"justfile", "t a:\n  echo {{env('ABSENT')}} '{{a}}'\n", "a b", events.SandboxFull, "ABSENT"},
-		"the same, with content in a string": {"justfile", "t:\n  echo {{read(`echo .env`)}} {{x'${TASK_MCP_CONTENT_MSG:-}'}}\n", code, events.SandboxFull, "cannot show"},
-		"a file with a space in its name":    {"justfile", "t a:\n  cat {{quote(canonicalize(a))}}\n", "../my projé/.env", events.SandboxFull, ""},
-		"a here-document of content":         {"justfile", "t:\n  #!/bin/sh\n  cat <<'E'\n  {{env('TASK_MCP_CONTENT_MSG')}}\n  E\n", "it's\n\n" + code, events.SandboxFull, ""},
-		"a condition that adds quotes":       {"justfile", "t a q=(if a =~ ' ' { '\"' } else { '' }):\n  echo {{q}}{{quote(a)}}{{q}}\n", code, events.SandboxFull, "could run"},
-		"a here-document of a program":       {"justfile", "t a:\n  #!/bin/sh\n  cat >a.py <<'E'\n  print('{{a}}')\n  E\n", "a b", events.SandboxFull, "here-document"},
-		"braces that bash would expand":      {"mise.toml", "[tasks.t]\nshell = 'bash -c'\nrun = 'echo'\n", "{a,b}", events.SandboxFull, "outside any quotes"},
-		"quiet, with nothing pinned":         {"mise.toml", "[tasks.t]\nquiet = true\nrun = 'echo'\n", code, events.SandboxLandlock, ""},
-		"the same, with a template":          {"mise.toml", "[tasks.t]\nquiet = true\n" + usage + "run = 'echo {{usage.a}}'\n", code, events.SandboxLandlock, "quiet"},
+		"a quote that the value ends":           {"justfile", "t a:\n  echo '{{a}}'\n", "a b'; c '", events.SandboxFull, `'\'', which the task could run as code: it is pasted between single quotes`},
+		"a condition that adds a command":       {"justfile", "t a:\n  true; {{ if a =~ '!' { a } else { '' } }}\n", "a!", events.SandboxFull, "condition"},
+		"another shell":                         {"justfile", "set shell := ['perl', '-e']\nt a:\n  print {{quote(a)}}\n", "a b", events.SandboxFull, "perl"},
+		"a pattern that needs a space":          {"justfile", "[arg('a', pattern='fix: .+')]\nt a:\n  echo {{quote(a)}}\n", "fix: it's", events.SandboxFull, ""},
+		"the same, pasted bare":                 {"justfile", "[arg('a', pattern='fix: .+')]\nt a:\n  echo {{a}}\n", "fix: it", events.SandboxFull, "outside any quotes"},
+		"a function of a command":               {"justfile", "v := read(`echo .env`)\nt a:\n  echo {{quote(v)}} {{quote(a)}}\n", "a b", events.SandboxFull, ""},
+		"a dry run that fails":                  {"justfile", "t a:\n  echo {{env('ABSENT')}} '{{a}}'\n", "a b", events.SandboxFull, "ABSENT"},
+		"the same, with content in a string":    {"justfile", "t:\n  echo {{read(`echo .env`)}} {{x'${TASK_MCP_CONTENT_MSG:-}'}}\n", code, events.SandboxFull, "cannot show"},
+		"a file with a space in its name":       {"justfile", "t a:\n  cat {{quote(canonicalize(a))}}\n", "../my projé/.env", events.SandboxFull, ""},
+		"a here-document of content":            {"justfile", "t:\n  #!/bin/sh\n  cat <<'E'\n  {{env('TASK_MCP_CONTENT_MSG')}}\n  E\n", "it's\n\n" + code, events.SandboxFull, ""},
+		"a condition that adds quotes":          {"justfile", "t a q=(if a =~ ' ' { '\"' } else { '' }):\n  echo {{q}}{{quote(a)}}{{q}}\n", code, events.SandboxFull, "could run"},
+		"a here-document of a program":          {"justfile", "t a:\n  #!/bin/sh\n  cat >a.py <<'E'\n  print('{{a}}')\n  E\n", "a b", events.SandboxFull, "here-document"},
+		"braces that bash would expand":         {"mise.toml", "[tasks.t]\nshell = 'bash -c'\nrun = 'echo'\n", "{a,b}", events.SandboxFull, "outside any quotes"},
+		"the same, in a dry run that fails":     {"mise.toml", failing + "shell = 'bash -c'\nrun = 'echo'\n", "{a,b}", events.SandboxFull, "cannot show"},
+		"quoted, in a dry run that fails":       {"mise.toml", failing + usage + "run = 'echo {{usage.a | quote}}'\n", code, events.SandboxFull, ""},
+		"quoted twice, in a dry run that fails": {"mise.toml", failing + usage + "run = 'echo \"{{usage.a | quote}}\"'\n", code, events.SandboxFull, "cannot show"},
+		"a template that mise fills in": {
+			"mise.toml", "tasks.u = 'true'\n[tasks.t]\n" + usage + "depends = [{ task = 'u', env.B = '{{usage.a}}' }]", waiting, events.SandboxFull, "as a template",
+		},
+		"a template that mise leaves alone":     {"mise.toml", "[tasks.t]\n" + usage + "run = 'echo {{usage.a | quote}}'\n", waiting, events.SandboxFull, ""},
+		"quiet and quoted, with nothing pinned": {"mise.toml", "[tasks.t]\nquiet = true\n" + usage + "run = 'echo {{usage.a | quote}}'\n", code, events.SandboxLandlock, ""},
+		"quiet, with nothing pinned":            {"mise.toml", "[tasks.t]\nquiet = true\nrun = 'echo'\n", code, events.SandboxLandlock, ""},
+		"the same, with a template":             {"mise.toml", "[tasks.t]\nquiet = true\n" + usage + "run = 'echo {{usage.a}}'\n", code, events.SandboxLandlock, "quiet"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, fixture.Files{c.file: c.config, ".env": "MSG=\"${TASK_MCP_CONTENT_MSG}\"\n"})

@@ -157,6 +157,7 @@ func (r *Route) visit(n *node, arguments map[string]origin) {
 			t.exported[quoting.Positional] = o.value
 		}
 	}
+	t.exportContent()
 	for _, a := range n.Attributes {
 		t.trace(a.value)
 	}
@@ -175,6 +176,19 @@ func (r *Route) visit(n *node, arguments map[string]origin) {
 				}
 			}
 			r.visit(callee, passed)
+		}
+	}
+}
+
+// exportContent notes the module's exported variables that hold content. None can hold an argument.
+func (t tracer) exportContent() {
+	if !slices.ContainsFunc(t.values, func(v quoting.Value) bool { return v.Content }) {
+		return
+	}
+	t.steps += len(t.Assignments)
+	for name, a := range t.Assignments {
+		if _, isParameter := t.parameters[name]; !isParameter && (a.Export || t.Settings.Export) && t.variable(name).value != "" {
+			t.exported[name] = t.variable(name).value
 		}
 	}
 }

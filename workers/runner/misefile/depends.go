@@ -3,6 +3,7 @@ package misefile
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -15,6 +16,8 @@ type reference struct {
 	optional bool
 	unknown  string // its JSON, if it is in a form that we do not know
 	forwards bool   // it mentions the task's own arguments
+	// variables holds those that it sets for the other task.
+	variables []string
 }
 
 func (r *reference) UnmarshalJSON(data []byte) error {
@@ -28,7 +31,12 @@ func (r *reference) UnmarshalJSON(data []byte) error {
 		items = each(value)
 		items = items[:min(1, len(items))] // the rest are arguments
 	}
-	r.calls = texts(items)
+	r.calls, r.variables = texts(items), slices.Collect(maps.Keys(asTable(at(value, "env"))))
+	for _, call := range r.calls {
+		for _, match := range assignedVariable.FindAllStringSubmatch(call, -1) {
+			r.variables = append(r.variables, match[1])
+		}
+	}
 	noTasks := asTable(value) != nil && at(value, "tasks") != nil // an empty list of them is fine
 	if len(r.calls) < len(items) || len(items) == 0 && !noTasks || unknownKeys("", value, referenceKeys) != nil {
 		compact, _ := json.Marshal(value)
@@ -37,7 +45,10 @@ func (r *reference) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-var leadingVariables = regexp.MustCompile(`^\s*(?:\w+=(?:"[^"]*"|'[^']*'|\S)*\s+)*`)
+var (
+	leadingVariables = regexp.MustCompile(`^\s*(?:\w+=(?:"[^"]*"|'[^']*'|\S)*\s+)*`)
+	assignedVariable = regexp.MustCompile(`(?:^|\s)(\w+)=`)
+)
 
 // namesIn returns the names that a call may mean. Arguments may follow a name, which may itself hold spaces.
 func namesIn(call string) []string {

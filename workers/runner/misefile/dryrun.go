@@ -77,7 +77,7 @@ func (r *Route) Compare(standIns, actual string) error {
 	harmless, shown := r.scripts(standIns)
 	for _, s := range r.steps {
 		switch {
-		case s.templated && (!shown[s.name] || strings.Contains(standIns, "[redacted]")):
+		case s.templated && (!shown[s.name] || strings.Contains(standIns, "[redacted]")) && !r.Quoted():
 			return &quoting.Refusal{Cause: "mise does not show all of the script of " + s.name + ", which is quiet, silent or has redactions"}
 		case s.file || !shown[s.name]:
 			if err := quoting.Follow(s.outline...); err != nil {

@@ -1,6 +1,7 @@
 package misefile
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ type Route struct {
 
 	values []quoting.Value
 	steps  []step
+	// inexact is set if the outlines do not show all that may become of a value.
+	inexact bool
 }
 
 // A step is one task on a route.
@@ -35,7 +38,9 @@ func (p *Project) Route(task string, values []quoting.Value) *Route {
 	r := p.route(slices.IndexFunc(p.Entries, func(e Entry) bool { return e.Name == task }), values)
 	if len(quoting.ContentVariables(values)) > 0 {
 		for _, file := range p.Files {
-			r.Templated = r.Templated || file.Config != nil && file.Templated && mayReadContent.Match(file.Content)
+			if file.Config != nil && file.Templated && mayReadContent.Match(file.Content) {
+				r.Templated, r.inexact = true, true
+			}
 		}
 	}
 	return r
@@ -65,19 +70,43 @@ func (p *Project) route(task int, values []quoting.Value) *Route {
 	r := &Route{values: values}
 	arguments := slices.DeleteFunc(slices.Clone(values), func(v quoting.Value) bool { return v.Content })
 	hasContent, forwards := len(arguments) < len(values), p.bodies[task].forwards && len(arguments) > 0
-	for _, i := range append([]int{task}, p.graph.reach(task)...) {
+	reached := append([]int{task}, p.graph.reach(task)...)
+	passed := map[string]string{}
+	for _, i := range reached {
+		for _, variable := range p.bodies[i].passes {
+			if forwards {
+				passed[variable] = arguments[0].Name
+			}
+		}
+	}
+	for _, i := range reached {
 		s := step{name: p.Entries[i].Name, body: p.bodies[i]}
 		var given []quoting.Value
 		if i == task || forwards {
 			given = arguments
 		}
 		s.outline = s.body.outline(given, i != task)
+		for _, script := range s.outline {
+			maps.Copy(script.Variables, passed)
+		}
 		s.templated = (hasContent || len(given) > 0) && !s.file && HasTemplate([]byte(strings.Join(s.scripts, "\n")))
 		r.Templated = r.Templated || s.templated || forwards
 		r.Appends = r.Appends || len(given) > 0 && s.appends()
+		r.inexact = r.inexact || forwards || s.templated && HasTemplate([]byte(exactTag.ReplaceAllString(strings.Join(s.scripts, "\n"), "")))
 		r.steps = append(r.steps, s)
 	}
 	return r
+}
+
+// exactTag matches the templates that an outline shows in full: a quoted argument, and the project's folder.
+var exactTag = regexp.MustCompile(`\{\{\s*(?:usage\.\w+\s*\|\s*quote|(?:config_root|cwd)(?:\s*\|\s*quote)?)\s*\}\}`)
+
+// Quoted reports whether every value stays text whatever it holds: mise quotes each, outside any
+// quotes. That settles what a dry run cannot show.
+func (r *Route) Quoted() bool {
+	// mise appends {a,b} as it is, and bash makes two words of that.
+	hasBraces := r.Appends && slices.ContainsFunc(r.values, func(v quoting.Value) bool { return !v.Content && strings.Contains(v.Text, "{") })
+	return !r.inexact && !hasBraces && quoting.TakeQuoted(r.Outline()...)
 }
 
 // Outline returns all the scripts as they are written.
@@ -96,6 +125,8 @@ type body struct {
 	// undeclared is set if mise parses no arguments for the task, and hands them to its last script.
 	undeclared bool
 	forwards   bool // an argument may go somewhere other than the scripts
+	// passes holds the variables in which it may give an argument to other tasks.
+	passes []string
 	// lists holds the variables of the variadic parameters, in which mise quotes each word.
 	lists []string
 }

@@ -164,7 +164,12 @@ func (p *Project) task(e *Entry, specs map[string]spec) (t wire.Task, b body) {
 		s = spec{}
 	}
 	b.undeclared = unsure || !s.declared()
-	b.forwards = d.usesArguments || slices.ContainsFunc(references, func(r reference) bool { return r.forwards })
+	b.forwards = d.usesArguments
+	for _, r := range references {
+		if r.forwards {
+			b.forwards, b.passes = true, append(b.passes, r.variables...)
+		}
+	}
 	setParameters(&t, s, b)
 	for _, parameter := range t.Parameters {
 		if parameter.Variadic {
