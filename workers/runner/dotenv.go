@@ -148,6 +148,8 @@ var (
 	shellRead       = regexp.MustCompile(`(?:\$\{?|\bprintenv\s+)(\w+)`)
 	miseTemplate    = regexp.MustCompile(`(?s)\{[{%].*?[}%]\}`)
 	commentLine     = regexp.MustCompile(`(?m)^#.*`)
+	// expansion matches an assignment of one word or string, which TOML may have in a table of options.
+	expansion = regexp.MustCompile(`(\w+)["']?(?:\]\s*value|\s*=\s*\{[^{}]*?\bvalue)?[ \t]*=[ \t]*("(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s{]+)`)
 )
 
 // templateVariables returns the variables that the config's templates may paste into a script. A
@@ -173,5 +175,29 @@ func (p *project) templateVariables() map[string]bool {
 			}
 		}
 	}
+	p.addExpanded(names)
 	return names
+}
+
+// addExpanded adds the variables that the named ones are made from, as B is from A by B = "$A" in
+// mise's config, a sourced script or a dotenv file.
+func (p *project) addExpanded(names map[string]bool) {
+	madeFrom := map[string][]string{}
+	for _, f := range p.files {
+		if f.runner != "mise" && !f.dotenv {
+			continue
+		}
+		for _, match := range expansion.FindAllSubmatch(f.Content, -1) {
+			for _, read := range shellRead.FindAllSubmatch(match[2], -1) {
+				madeFrom[string(match[1])] = append(madeFrom[string(match[1])], string(read[1]))
+			}
+		}
+	}
+	for queue := slices.Collect(maps.Keys(names)); len(queue) > 0; queue = queue[1:] {
+		for _, name := range madeFrom[queue[0]] {
+			if !names[name] {
+				names[name], queue = true, append(queue, name)
+			}
+		}
+	}
 }

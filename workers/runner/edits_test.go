@@ -211,6 +211,10 @@ func TestDotenvEditsThatSteerNeedReview(t *testing.T) {
 			edit:  fixture.Files{".env": "PORT='1\necho edited'\n"},
 		},
 		"pasted by mise": {files: mise("env._.file = '.env'\ntasks.t = 'echo {{env.PORT}}'"), edit: fixture.Files{".env": injected}},
+		"pasted through mise's env": {
+			files: mise("env = { _.file = '.env', A = '$PORT', B = { value = 'x${A}' } }\ntasks.t = 'echo {{env.B}}'"),
+			edit:  fixture.Files{".env": injected},
+		},
 		"pasted from YAML": {
 			files: with(mise("env._.file = 'e.yaml'\ntasks.t = \"echo {{env[\\\"PORT\\\"]}}\""), fixture.Files{"e.yaml": "PORT: '1'"}),
 			edit:  fixture.Files{"e.yaml": "PORT: a\n  ; echo edited\n"},
