@@ -86,6 +86,7 @@ func TestWhatKeepsTheTreeAndIsNotText(t *testing.T) {
 func FuzzCompare(f *testing.F) {
 	f.Add(`echo "RAW" 'RAW' QUOTED`, `a; b`)
 	f.Add(`x=$(cat "RAW") y`, `'; b #`)
+	f.Add("cat <<-'E'\nRAW\nE\nx 'RAW'", "a\n\tE\nb")
 	f.Add(`[[ x =~ QUOTED ]] && cat <(echo QUOTED)`, `'$(b)`)
 	f.Fuzz(func(t *testing.T, script, value string) {
 		// The parser takes a carriage return for white space, which no shell does.
