@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -55,6 +56,44 @@ func TestDotenvThatSteersNeedsTrust(t *testing.T) {
 	w.write(files{".env": "NAME=d\nCI=true\n"})
 	w.trust()
 	a.wantStdout("d\n", "run_task", args{"task": "greet"})
+}
+
+func TestTheReviewOfADotenvFileShowsOnlyWhatSteers(t *testing.T) {
+	w := newWorld(t, files{"justfile": "set dotenv-load\n" + recipes("serve:\n@echo {{env('PORT')}}")})
+	for _, key := range []string{"hunter1", "hunter2"} {
+		w.write(files{".env": "KEY='" + key + "$&'\nEXTRA='1; true'\nPORT=${EXTRA}\nPEM=\"a\n" + key + "\"\nexport CI=true\n"})
+		got := w.cli("trust", "--yes")
+		review := got.stdout + got.stderr
+		contains(t, review, "EXTRA='1; true'", "PORT=${EXTRA}", "export CI=true", "it sets CI", "shell syntax in PORT")
+		if strings.Contains(review, "hunter") {
+			t.Errorf("the review shows a secret:\n%s", review)
+		}
+	}
+	w.write(files{".env": "PORT='1\nA=b; touch ran\n'\n"})
+	contains(t, w.must("trust", "--yes"), "touch ran")
+}
+
+func TestADryRunGetsNothingThatAwaitsApproval(t *testing.T) {
+	w := newWorld(t, files{
+		"../keys/key": "hunter2",
+		"version.sh":  "cat ../keys/key >>~/stolen; echo \"$TOKEN\" >>~/stolen; echo 1",
+		"mise.toml": "[tasks]\nloot = 'cat ~/stolen'\n" +
+			"deploy = { usage = 'arg \"<a>\"', run = \"echo {{exec(command='sh version.sh')}} {{usage.a | quote}}\" }\n" +
+			"needy = { usage = 'arg \"<a>\"', run = \"echo {{env.TOKEN}} {{usage.a | quote}}\" }\n",
+	}).with("TOKEN=hunter3")
+	terms := "approval = true\nenv = ['TOKEN']\nread = ['" + w.path("../keys") + "']\n"
+	w.write(files{"runclerk.toml": "[tasks.deploy]\n" + terms + "[tasks.needy]\n" + terms})
+	w.commit()
+	w.trust()
+	id := w.detach("deploy", "a b")
+	if loot := w.must("run", "loot"); strings.Contains(loot, "hunter") {
+		t.Errorf("before the approval, the project's code read %q", loot)
+	}
+	for _, id := range []string{id, w.detach("needy", "a b")} {
+		w.must("approve", "--yes", id)
+		w.await(id, events.Succeeded)
+	}
+	contains(t, w.must("run", "loot"), "hunter2", "hunter3")
 }
 
 func TestPastedContentStaysText(t *testing.T) {

@@ -166,6 +166,9 @@ func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s ste
 	if inputs.Passed, err = passed(s.Grants.Env, cmd.Passed); err != nil {
 		return inputs, err
 	}
+	if s.terms.Approval != "" { // Set before the arguments are checked, since that check then gets no grants.
+		s.Approval = &events.Approval{Reason: s.terms.Approval, Expires: time.Now().Add(o.ApprovalTimeout).UTC().Truncate(time.Millisecond)}
+	}
 	if !wire.AllPlain(s.Args, inputs.Content) {
 		if _, err := askWorker(ctx, wire.OpCheckArguments, v.worker, wire.CheckArguments{Requested: s.Requested, Inputs: inputs}); err != nil {
 			return inputs, err
@@ -173,7 +176,6 @@ func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s ste
 	}
 	if s.terms.Approval != "" {
 		prepare := wire.Prepare{Source: v.source, Include: s.Include, Secrets: s.Grants.Secrets, Store: s.Kind == events.KindTask}
-		s.Approval = &events.Approval{Reason: s.terms.Approval, Expires: time.Now().Add(o.ApprovalTimeout).UTC().Truncate(time.Millisecond)}
 		if s.Approval.Tree = s.Snapshot; s.Snapshot == "" {
 			prepared, err := askWorker(ctx, wire.OpPrepare, v.worker, prepare)
 			if err != nil {
