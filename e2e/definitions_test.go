@@ -41,6 +41,7 @@ selector = { depends = ["tag:release"] }
 		"runclerk.toml": "deny = ['deploy']",
 	})
 	contains(t, w.must("trust", "--yes"), "closed (selector)", "source code")
+	contains(t, w.cli("list", "--json").stdout, `"problems"`, "closed (selector)")
 	a := w.agent()
 	a.wantStdout("fine\n", "run_task", args{"task": "fine"})
 	a.refused(wire.UnknownTask, "run_task", args{"task": "variable"})
