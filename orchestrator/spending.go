@@ -73,7 +73,7 @@ func (o *Orchestrator) spend(actor string, cost store.Cost) error {
 // saveSpending stores the counts once they have grown by more than slack, for the next orchestrator to go on from.
 func (o *Orchestrator) saveSpending(ctx context.Context, slack int64) error {
 	if o.Store.Room(store.Outcome) != nil {
-		return nil //nolint:nilerr // The store reports that itself.
+		return nil // The store reports that itself.
 	}
 	s := &o.spending
 	s.mu.Lock()

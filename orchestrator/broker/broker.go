@@ -137,15 +137,16 @@ func (b *Broker) Serve(ctx context.Context, listener net.Listener) error {
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	for {
 		conn, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
+		switch {
+		case err == nil:
+			go b.Bridge(conn)
+		case errors.Is(err, net.ErrClosed):
 			return nil
-		} else if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
 			time.Sleep(descriptorPause) // The caller waits, and running tasks go on.
-			continue
-		} else if err != nil {
+		default:
 			return fmt.Errorf("accepting a connection: %w", err)
 		}
-		go b.Bridge(conn)
 	}
 }
 
