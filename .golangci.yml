@@ -28,20 +28,30 @@ linters:
             - { pkg: github.com/runclerk/runclerk/workers, desc: events is the bottom layer }
             - { pkg: github.com/runclerk/runclerk/mcpfront, desc: events is the bottom layer }
             - { pkg: github.com/runclerk/runclerk/ops, desc: events is the bottom layer }
+        plumbing:
+          list-mode: lax
+          files: ["**/ops/plumbing/**"]
+          allow: [github.com/runclerk/runclerk/events, github.com/runclerk/runclerk/ops/plumbing]
+          deny:
+            - { pkg: github.com/runclerk/runclerk, desc: every part may import the plumbing }
         pure:
-          files: ["**/events/*.go", "**/orchestrator/policy/*.go", "**/orchestrator/schedule/*.go", "!$test"]
+          files: ["**/events/**", "**/orchestrator/policy/*.go", "**/orchestrator/schedule/*.go", "!$test"]
           deny:
             - { pkg: os, desc: this package does no I/O }
             - { pkg: net$, desc: this package does no I/O }
             - { pkg: github.com/nats-io, desc: this package does no I/O }
         orchestrator:
+          list-mode: lax
           files: ["**/orchestrator/**"]
+          allow: [github.com/runclerk/runclerk/ops/plumbing]
           deny:
             - { pkg: github.com/runclerk/runclerk/workers, desc: the two meet only over NATS }
             - { pkg: github.com/runclerk/runclerk/mcpfront, desc: imports run one way }
             - { pkg: github.com/runclerk/runclerk/ops, desc: imports run one way }
         workers:
+          list-mode: lax
           files: ["**/workers/**"]
+          allow: [github.com/runclerk/runclerk/ops/plumbing]
           deny:
             - { pkg: github.com/runclerk/runclerk/orchestrator, desc: the two meet only over NATS }
             - { pkg: github.com/runclerk/runclerk/mcpfront, desc: imports run one way }
@@ -49,7 +59,7 @@ linters:
         front-ends:
           list-mode: lax
           files: ["**/mcpfront/**", "**/ops/**"]
-          allow: [github.com/runclerk/runclerk/orchestrator/client]
+          allow: [github.com/runclerk/runclerk/orchestrator/client, github.com/runclerk/runclerk/workers/files]
           deny:
             - { pkg: github.com/runclerk/runclerk/orchestrator, desc: front ends hold no policy and use the client }
             - { pkg: github.com/runclerk/runclerk/workers, desc: front ends hold no policy and use the client }

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
@@ -114,7 +114,7 @@ func (w *world) storesInSnapshots(content string) bool {
 	w.t.Helper()
 	c := client.New(client.Local{Dir: datadir.Dir(w.data)}, func(string) (string, bool) { return "", false })
 	defer c.Close()
-	_, err := c.Blobs(w.show("last").Project).Fetch(w.t.Context(), []wire.Digest{snapshot.Sum([]byte(content))})
+	_, err := c.Blobs(w.show("last").Project).Fetch(w.t.Context(), []wire.Digest{tree.SumBlob([]byte(content))})
 	if !wire.Is(err, wire.NotFound) {
 		check(w.t, err)
 	}
@@ -162,13 +162,13 @@ func TestATreeTooLargeToStoreCanStillBeApproved(t *testing.T) {
 	w.must("approve", "--yes", id)
 	w.await(id, events.Succeeded)
 	w.write(files{"deploy.sh": "echo second\n"})
-	check(t, os.Truncate(w.path("data"), snapshot.MaxBytes+1))
+	check(t, os.Truncate(w.path("data"), tree.MaxBytes+1))
 	shown := w.review(w.detach("deploy"))
 	contains(t, shown, "2 files changed", "+echo second", "2.0 GiB; NOT SHOWN: the tree is too large to store", "but are not shown: data")
 	lacks(t, shown, "removed")
 
 	check(t, os.Remove(w.path("data")))
-	w.write(files{strings.Repeat("d/", snapshot.MaxDepth+2) + "deep": ""})
+	w.write(files{strings.Repeat("d/", tree.MaxDepth+2) + "deep": ""})
 	id = w.detach("deploy")
 	contains(t, w.must("approve", "--yes", id), "WARNING: none of the code is shown", "100 levels")
 	w.await(id, events.Succeeded)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 )
 
 // sixSucceedOn asks for six tasks at once, and checks that each runs, on a worker whose name has a prefix.
@@ -96,7 +97,7 @@ func TestTeamRefusesAWorkerOfAnotherProtocolByName(t *testing.T) {
 		{}: "states no version (protocol 1)",
 		{Version: "v9.0.0", Protocol: wire.Protocol + 1}: fmt.Sprintf("runclerk v9.0.0 (protocol %d)", wire.Protocol+1),
 	} {
-		_, err := wire.OpClaim.Call(t.Context(), peer, wire.Claim{Worker: "old", Session: events.NewID(), Slots: 1, Build: build})
+		_, err := rpc.Call(t.Context(), peer, wire.OpClaim, wire.Claim{Worker: "old", Session: events.NewID(), Slots: 1, Build: build})
 		if !wire.Is(err, wire.Forbidden) { // That code ends a worker of any version.
 			t.Fatalf("got %v", err)
 		}

@@ -8,13 +8,14 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
 // raw returns a NATS connection with the member's token, and nothing in front of it.
-func (m member) raw() wire.Peer {
+func (m member) raw() rpc.Peer {
 	m.t.Helper()
 	remote, err := client.NewRemote(m.url, m.token)
 	check(m.t, err)
@@ -25,9 +26,9 @@ func (m member) raw() wire.Peer {
 }
 
 // askRaw returns the code of the error that a request meets, if any.
-func askRaw[Req, Resp any](t *testing.T, peer wire.Peer, op wire.Op[Req, Resp], req Req) wire.Code {
+func askRaw[Req, Resp any](t *testing.T, peer rpc.Peer, op wire.Op[Req, Resp], req Req) wire.Code {
 	t.Helper()
-	if _, err := op.Call(t.Context(), peer, req); err != nil {
+	if _, err := rpc.Call(t.Context(), peer, op, req); err != nil {
 		return wire.AsError(err).Code
 	}
 	return ""
@@ -134,7 +135,7 @@ func TestTeamRoles(t *testing.T) {
 		for i, got := range []wire.Code{
 			askRaw(t, idle, wire.OpFinish, wire.Report{ID: waiting, Session: events.NewID(), Finished: events.Finished{Status: events.Succeeded}}),
 			askRaw(t, idle, wire.OpNeed, wire.Need{ID: events.NewID(), For: waiting, Tool: "node@22"}),
-			askRaw(t, idle, wire.OpOutput, wire.Bytes(output.NewFrame(nil, waiting, [2]int64{}))),
+			askRaw(t, idle, wire.OpOutput, wire.Bytes(frame.New(nil, waiting, [2]int64{}))),
 			askRaw(t, bob, wire.OpRun, wire.Run{Submission: wire.Submission{ID: done, Source: shop}, Task: "show"}),
 		} {
 			if got != wire.Conflict {
@@ -143,7 +144,7 @@ func TestTeamRoles(t *testing.T) {
 		}
 		outside := shop
 		outside.Justfile = c.path("justfile")
-		notices, err := wire.OpNotices.Call(t.Context(), olga, wire.Filter{Project: "shop", Limit: 10})
+		notices, err := rpc.Call(t.Context(), olga, wire.OpNotices, wire.Filter{Project: "shop", Limit: 10})
 		if len(holders["outsider"].history()) > 0 || err != nil || len(notices.Lines) > 0 || askRaw(t, bob, wire.OpList, outside) != wire.InvalidRequest {
 			t.Errorf("the history, the notices (%s, %v) or a justfile are open", notices.Lines, err)
 		}
@@ -152,7 +153,7 @@ func TestTeamRoles(t *testing.T) {
 	t.Run("no forged actor, and no write to the log", func(t *testing.T) {
 		forged := shop
 		forged.Actor = "bob"
-		view, err := wire.OpRun.Call(t.Context(), c.alice.raw(), wire.Run{Submission: submission(forged), Task: "deploy"})
+		view, err := rpc.Call(t.Context(), c.alice.raw(), wire.OpRun, wire.Run{Submission: submission(forged), Task: "deploy"})
 		if err != nil || view.Execution.Actor != "alice" {
 			t.Errorf("it is %q's: %v", view.Execution.Actor, err)
 		}
@@ -176,7 +177,7 @@ func TestTeamRoles(t *testing.T) {
 			for _, reply := range []string{"log", "$JS.API.STREAM.PURGE.LOG", "api.local.stop"} {
 				check(t, peer.Conn.PublishRequest(peer.Prefix+".hello", reply, []byte("{}")))
 			}
-			_, err := wire.OpHello.Call(t.Context(), peer, wire.None{})
+			_, err := rpc.Call(t.Context(), peer, wire.OpHello, wire.None{})
 			check(t, err)
 		}
 		if after := c.status().LogBytes; after != before {

@@ -13,10 +13,10 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
-	"github.com/runclerk/runclerk/events/stream"
 	"github.com/runclerk/runclerk/orchestrator/broker"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/stream"
 )
 
 func TestVerifyNamesTheFirstBadEventOfAnExport(t *testing.T) {

@@ -26,7 +26,15 @@ const (
 // Git is the state of a working tree's repository.
 type Git struct {
 	Commit string `json:"commit,omitempty"`
-	Dirty  bool   `json:"dirty,omitempty"` // a tracked file differs from the commit
+	Dirty  bool   `json:"dirty,omitempty"` // a file differs from the commit, or is neither tracked nor ignored
+}
+
+// Describe returns the commit, and says whether the tree differs from it.
+func (g Git) Describe() string {
+	if g.Dirty {
+		return g.Commit + " with uncommitted changes"
+	}
+	return g.Commit
 }
 
 // Trusted records that a person read a project's config and accepted it.

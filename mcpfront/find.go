@@ -6,6 +6,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // idArgs name an execution.
@@ -26,7 +27,7 @@ func (c *call) find(ctx context.Context, which idArgs, shape *shape) (view wire.
 		return view, err
 	}
 	shape.look.ID = view.Execution.ID
-	return view, wire.CheckAllowed(c.client.Source("").Env, view.Execution.Requested.Dir)
+	return view, files.CheckAllowed(c.client.Source("").Env, view.Execution.Requested.Dir)
 }
 
 // last returns the id of the caller's own newest execution in its worktree. Several agents share a

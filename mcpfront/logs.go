@@ -8,8 +8,10 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 type logsArgs struct {
@@ -62,20 +64,22 @@ func (c *call) recent(ctx context.Context, project string) (*mcp.CallToolResult,
 	if err != nil {
 		return nil, err
 	}
-	records = slices.DeleteFunc(records, func(r wire.Record) bool { return info.Project == "" && wire.CheckAllowed(source.Env, r.Project) != nil })
+	records = slices.DeleteFunc(records, func(r wire.Record) bool {
+		return info.Project == "" && files.CheckAllowed(source.Env, r.Project) != nil
+	})
 	type listing struct {
 		Executions []wire.Record `json:"executions"`
 	}
 	for i := range records {
 		r := &records[i]
-		r.Args, r.Reason, r.Usage, r.Hosts, r.Denials = clipWords(r.Args, 60), wire.Clip(r.Reason, 60), nil, nil, nil
+		r.Args, r.Reason, r.Usage, r.Hosts, r.Denials = clipWords(r.Args, 60), display.Clip(r.Reason, 60), nil, nil, nil
 	}
 	result, err := c.jsonResult(listing{append([]wire.Record{}, records...)})
 	if encoded, _ := json.Marshal(result); err == nil && len(encoded) > resultBytes-frameBytes {
 		// Twice the JSON does not fit, so the text gets a line for each.
 		var lines strings.Builder
 		for _, r := range records {
-			lines.WriteString(wire.Clip(r.ID+" "+string(r.Status)+" "+r.TaskName, 100) + "\n")
+			lines.WriteString(display.Clip(r.ID+" "+string(r.Status)+" "+r.TaskName, 100) + "\n")
 		}
 		result.Content = []mcp.Content{&mcp.TextContent{Text: c.startNote() + lines.String()}}
 	}

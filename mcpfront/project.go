@@ -11,10 +11,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/mcpfront/starter"
 	"github.com/runclerk/runclerk/orchestrator/client"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 type listArgs struct {
@@ -117,7 +117,7 @@ func (c *call) init(ctx context.Context, args initArgs) (*mcp.CallToolResult, er
 	}
 	dir := project.Workdir
 	if source.Chosen { // A folder that was named gets the justfile itself, and so becomes a project.
-		dir = tree.Real(source.Dir)
+		dir = files.Real(source.Dir)
 	}
 	path, err := starter.Write(dir, starter.Options{Type: args.ProjectType, TemplateFile: args.TemplateFile, OwnTemplate: c.Template})
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -19,11 +20,11 @@ func (s shape) record(view wire.View, terse bool) wire.Record {
 		room, hosts, denials = 100, 1, 2
 	}
 	r := view.Record()
-	r.Args, r.Reason = clipWords(r.Args, room), wire.Clip(wire.Plain([]byte(r.Reason)), max(room, 400))
+	r.Args, r.Reason = clipWords(r.Args, room), display.Clip(display.Plain([]byte(r.Reason)), max(room, 400))
 	r.Hosts, r.Denials = r.Hosts[:min(len(r.Hosts), hosts)], r.Denials[:min(len(r.Denials), denials)]
 	r.Content = maps.Clone(r.Content)
 	for key, value := range r.Content {
-		r.Content[key] = wire.Clip(value, room/len(r.Content))
+		r.Content[key] = display.Clip(value, room/len(r.Content))
 	}
 	if more := view.Next.Offset != view.Size; more && (s.look.Page || s.look.Grep != "") {
 		r.Truncated = new(true)
@@ -37,7 +38,7 @@ func (s shape) record(view wire.View, terse bool) wire.Record {
 func clipWords(words []string, room int) []string {
 	for i, w := range words {
 		if len(w) > room {
-			return append(slices.Clone(words[:i]), wire.Clip(w, max(room, 0)))
+			return append(slices.Clone(words[:i]), display.Clip(w, max(room, 0)))
 		}
 		room -= len(w) + len(`"",`)
 	}
@@ -81,23 +82,23 @@ func prose(r wire.Record, view wire.View) string {
 	if took, ok := r.Duration(); ok {
 		fmt.Fprintf(&b, ", %s", took)
 	}
-	fmt.Fprintf(&b, " (id %s)\n%s", r.ID, wire.EndLine(r.Reason))
+	fmt.Fprintf(&b, " (id %s)\n%s", r.ID, display.EndLine(r.Reason))
 	if r.Sandbox != events.SandboxFull && r.Sandbox != "" {
 		fmt.Fprintf(&b, "sandbox: %s\n", r.Sandbox)
 	}
 	for _, key := range slices.Sorted(maps.Keys(view.Content)) {
-		fmt.Fprintf(&b, "--- content %s ---\n%s", key, wire.EndLine(wire.Plain([]byte(r.Content[key]))))
+		fmt.Fprintf(&b, "--- content %s ---\n%s", key, display.EndLine(display.Plain([]byte(r.Content[key]))))
 	}
 	for i, output := range []string{*r.Stdout, *r.Stderr} {
 		if output != "" {
-			fmt.Fprintf(&b, "--- %s ---\n%s", [2]string{"stdout", "stderr"}[i], wire.EndLine(output))
+			fmt.Fprintf(&b, "--- %s ---\n%s", [2]string{"stdout", "stderr"}[i], display.EndLine(output))
 		}
 	}
 	if r.DroppedBytes > 0 {
 		fmt.Fprintf(&b, "%d bytes from the middle of the output were not stored\n", r.DroppedBytes)
 	}
 	for _, note := range r.Notes {
-		b.WriteString("note: " + wire.EndLine(wire.Plain([]byte(note))))
+		b.WriteString("note: " + display.EndLine(display.Plain([]byte(note))))
 	}
 	for _, d := range r.Denials {
 		b.WriteString(d.String() + "\n")

@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
@@ -56,7 +57,7 @@ func (s *Server) resource(mimeType string, read func(*call, context.Context, str
 
 func rpcError(err error) error {
 	failure := wire.AsError(err)
-	out := &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: string(failure.Code) + ": " + wire.Plain([]byte(failure.Message))}
+	out := &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: string(failure.Code) + ": " + display.Plain([]byte(failure.Message))}
 	if failure.Code == wire.NotFound || failure.Code == wire.InvalidRequest {
 		out.Code = jsonrpc.CodeInvalidParams
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -49,7 +50,7 @@ func (a sizeArg) shape() shape {
 func (c *call) outcome(ctx context.Context, view wire.View, s shape) (*mcp.CallToolResult, error) {
 	settleErr := c.client.Settle(ctx, &view)
 	if settleErr != nil {
-		view.Notes = append(view.Notes, wire.Clip(settleErr.Error(), 800))
+		view.Notes = append(view.Notes, display.Clip(settleErr.Error(), 800))
 	}
 	result, err := c.present(ctx, view, s)
 	if status := view.Execution.Status; err == nil && status.Final() && (status != events.Succeeded || settleErr != nil) {
@@ -141,7 +142,7 @@ func (c *call) jsonResult(object any) (*mcp.CallToolResult, error) {
 
 func (c *call) errorResult(err error) *mcp.CallToolResult {
 	failure := wire.AsError(err)
-	failure.Message = wire.Clip(wire.Plain([]byte(failure.Message)), usualOutput)
+	failure.Message = display.Clip(display.Plain([]byte(failure.Message)), usualOutput)
 	result, _ := c.jsonResult(struct { // Strings always encode.
 		Error *wire.Error `json:"error"`
 	}{failure})

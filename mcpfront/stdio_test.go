@@ -9,14 +9,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
 type noDaemon struct{}
 
-func (noDaemon) Dial(context.Context) (wire.Peer, error) {
-	return wire.Peer{}, errors.New("there is no daemon")
+func (noDaemon) Dial(context.Context) (rpc.Peer, error) {
+	return rpc.Peer{}, errors.New("there is no daemon")
 }
 
 func newServer(t testing.TB) *Server {

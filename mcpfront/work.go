@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
@@ -183,7 +184,7 @@ func (c *call) await(ctx context.Context, view wire.View, look wire.Look, deadli
 			return now, wire.Errorf(wire.AsError(err).Code, "execution %s was started, but waiting for it failed: %v", look.ID, err)
 		}
 		poll.From = now.Next
-		newest := strings.TrimRight(wire.EndLine(now.Output[0].String())+now.Output[1].String(), "\n")
+		newest := strings.TrimRight(display.EndLine(now.Output[0].String())+now.Output[1].String(), "\n")
 		if c.progress != nil && (newest != "" || time.Since(notified) > silence) {
 			notified = time.Now()
 			// A client that cannot be told has gone, and ctx says so.

@@ -9,9 +9,10 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/panics"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -54,7 +55,7 @@ func (o *Orchestrator) submit(ctx context.Context, c caller, cmd command) (wire.
 	if len(cmd.Key) > maxKeyBytes {
 		return wire.View{}, wire.Errorf(wire.LimitExceeded, "the idempotency key is %d bytes, and the limit is %d: use a shorter one", len(cmd.Key), maxKeyBytes)
 	}
-	cmd.Client = wire.Clip(cmd.Client, maxClientBytes)
+	cmd.Client = display.Clip(cmd.Client, maxClientBytes)
 	id, err := o.once("id "+c.actor+" "+cmd.ID, func() (string, error) {
 		if x, err := o.Store.History.Get(ctx, cmd.ID); x.Status != "" && x.Actor != c.actor {
 			return "", wire.Errorf(wire.Conflict, "that id is taken: a command needs a new ULID")

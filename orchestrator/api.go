@@ -9,12 +9,13 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/panics"
-	"github.com/runclerk/runclerk/events/stream"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/orchestrator/blobs"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/blobs"
+	"github.com/runclerk/runclerk/orchestrator/store/stream"
 )
 
 type handler func(context.Context, caller, *nats.Msg)
@@ -24,10 +25,10 @@ type routes map[string]handler
 func route[Req, Resp any](r routes, op wire.Op[Req, Resp], who audience, handle func(context.Context, caller, Req) (Resp, error)) {
 	r[string(op)] = func(ctx context.Context, c caller, msg *nats.Msg) {
 		if err := who.check(c, string(op)); err != nil {
-			wire.Fail(msg, err)
+			rpc.Fail(msg, err)
 			return
 		}
-		op.Answer(msg, func(req Req) (Resp, error) {
+		rpc.Answer(msg, op, func(req Req) (Resp, error) {
 			resp, err := handle(ctx, c, req)
 			if err != nil && ctx.Err() != nil {
 				err = schedule.ErrStopping
@@ -165,7 +166,7 @@ func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.closing {
-		wire.Fail(msg, schedule.ErrStopping)
+		rpc.Fail(msg, schedule.ErrStopping)
 		return
 	}
 	o.state.Tick(time.Now()) // After a pause, a request may come before the next tick does.
@@ -175,7 +176,7 @@ func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler
 	c, allowance, err := o.enter(principal, time.Now())
 	if err != nil {
 		o.Observer.Refused(wire.AsError(err).Code)
-		wire.Fail(msg, err)
+		rpc.Fail(msg, err)
 		return
 	}
 	o.requests.Go(func() {
@@ -187,7 +188,7 @@ func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler
 			return nil
 		})
 		if err != nil {
-			wire.Fail(msg, err)
+			rpc.Fail(msg, err)
 		}
 	})
 }

@@ -5,12 +5,12 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/journal"
-	"github.com/runclerk/runclerk/events/panics"
-	"github.com/runclerk/runclerk/events/stream"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
+	"github.com/runclerk/runclerk/orchestrator/store/stream"
 )
 
 // seal returns bounds that end with a sealed event. Events may follow it in its batch, so a reader

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
 )
 
 // retryInterval is how soon a duty that has failed is tried again, if it is not due before then.

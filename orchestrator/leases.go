@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/output"
 )
 
 // A session's id becomes part of a subject.
@@ -23,7 +25,7 @@ func (o *Orchestrator) claim(_ context.Context, c caller, claim wire.Claim) (lea
 	}
 	claim.Projects = c.projects
 	if !c.local() {
-		claim.Worker = c.actor + "@" + wire.Clip(claim.Worker, 64) // The record names the token, whatever the worker calls itself.
+		claim.Worker = c.actor + "@" + display.Clip(claim.Worker, 64) // The record names the token, whatever the worker calls itself.
 	}
 	if err := wire.CheckWorker(c.principal, claim.Worker, claim.Build, o.Hello.Build); err != nil {
 		return lease, err
@@ -97,12 +99,12 @@ func (o *Orchestrator) need(ctx context.Context, c caller, need wire.Need) (none
 
 // output stores the next frame of a running execution. A frame sent twice is stored once.
 func (o *Orchestrator) output(ctx context.Context, c caller, data wire.Bytes) (none wire.None, err error) {
-	frame, err := output.ParseFrame(data)
+	f, err := frame.Parse(data)
 	if err != nil {
 		return none, wire.Errorf(wire.InvalidRequest, "%v", err)
 	}
 	o.mu.Lock()
-	l := o.live[frame.ID()]
+	l := o.live[f.ID()]
 	owned := l != nil && l.runsOn(c) && !l.sealed
 	var extent output.Extent
 	if owned {
@@ -111,16 +113,16 @@ func (o *Orchestrator) output(ctx context.Context, c caller, data wire.Bytes) (n
 	o.mu.Unlock()
 	switch {
 	case !owned:
-		return none, wire.Errorf(wire.Conflict, "execution %.26q is not running on this worker", frame.ID())
-	case frame.End() == extent.Size:
+		return none, wire.Errorf(wire.Conflict, "execution %.26q is not running on this worker", f.ID())
+	case f.End() == extent.Size:
 		return none, nil
-	case frame.Start() != extent.Size:
-		return none, wire.Errorf(wire.Conflict, "the frame does not continue the output of %s", frame.ID())
+	case f.Start() != extent.Size:
+		return none, wire.Errorf(wire.Conflict, "the frame does not continue the output of %s", f.ID())
 	}
 	if err := o.Store.Room(store.Output); err != nil {
 		return none, err
 	}
-	seq, err := o.Store.Output.Append(ctx, extent.Lane, frame)
+	seq, err := o.Store.Output.Append(ctx, extent.Lane, f)
 	if err != nil && (o.Clustered || !wire.Is(err, wire.StoreFull)) {
 		return none, wire.Errorf(wire.Unavailable, "%v", err)
 	} else if err != nil {
@@ -128,9 +130,9 @@ func (o *Orchestrator) output(ctx context.Context, c caller, data wire.Bytes) (n
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !l.sealed && l.extent.Size == frame.Start() {
-		end := frame.End()
-		o.Observer.Stored(end[output.Stdout] + end[output.Stderr] - extent.Size[output.Stdout] - extent.Size[output.Stderr])
+	if !l.sealed && l.extent.Size == f.Start() {
+		end := f.End()
+		o.Observer.Stored(end[frame.Stdout] + end[frame.Stderr] - extent.Size[frame.Stdout] - extent.Size[frame.Stderr])
 		l.extent.Last, l.extent.Size = seq, end
 		l.signal()
 	}

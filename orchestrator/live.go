@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/journal"
-	"github.com/runclerk/runclerk/events/output"
-	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
+	"github.com/runclerk/runclerk/orchestrator/store/output"
 )
 
 // A live is an open execution as others may see it: only what is durable. The orchestrator's lock
@@ -122,7 +123,7 @@ func (o *Orchestrator) committed(batch journal.Batch) error {
 			l.extent = output.ExtentOf(l.Execution)
 			o.assign(l)
 		case *events.Cancelling:
-			logFailure("halting an execution", wire.OpHalt.Send(o.worker(l.Started.Session), wire.Lease{Halt: []string{l.ID}}))
+			logFailure("halting an execution", rpc.Send(o.worker(l.Started.Session), wire.OpHalt, wire.Lease{Halt: []string{l.ID}}))
 		case *events.Finished:
 			delete(o.live, l.ID)
 			close(l.done)
@@ -132,8 +133,8 @@ func (o *Orchestrator) committed(batch journal.Batch) error {
 	return nil
 }
 
-func (o *Orchestrator) worker(session string) wire.Peer {
-	return wire.Peer{Conn: o.conn, Prefix: wire.WorkerPrefix(session), Shortcuts: o.Shortcuts}
+func (o *Orchestrator) worker(session string) rpc.Peer {
+	return rpc.Peer{Conn: o.conn, Prefix: wire.WorkerPrefix(session), Shortcuts: o.Shortcuts}
 }
 
 // assign hands a started execution to its worker. If the message is lost, the worker's next claim
@@ -143,7 +144,7 @@ func (o *Orchestrator) assign(l *live) {
 	o.entrust(x.Started.Session, x.Requested.Project)
 	send := func(inputs wire.Inputs) {
 		assignment := wire.Assignment{ID: x.ID, Requested: x.Requested, Sandbox: x.Started.Sandbox, Inputs: inputs}
-		logFailure("assigning an execution", wire.OpAssign.Send(o.worker(x.Started.Session), assignment))
+		logFailure("assigning an execution", rpc.Send(o.worker(x.Started.Session), wire.OpAssign, assignment))
 	}
 	if l.inputs != nil {
 		send(*l.inputs)

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/orchestrator/blobs"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/blobs"
 )
 
 // namedBlobs is blobsOf for a name that may come from a working tree. It keeps two repositories that

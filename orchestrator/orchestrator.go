@@ -19,11 +19,12 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/journal"
-	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
 )
 
 // Config describes an orchestrator.
@@ -46,7 +47,7 @@ type Config struct {
 	Cluster   Cluster
 	Observer  Observer
 	// Shortcuts is shared with the embedded worker, if that has this orchestrator for life.
-	Shortcuts *wire.Shortcuts
+	Shortcuts *rpc.Shortcuts
 	// ConsoleURL, if set, is where a person can review and approve.
 	ConsoleURL string
 	// Stop is called when a client asks the daemon to exit. It reports whether that begins now.
@@ -142,10 +143,10 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 		}
 		return err
 	})
-	wire.OpOutput.Shorten(o.Shortcuts, wire.API(wire.Local), func(_ context.Context, frame wire.Bytes) (wire.None, error) {
+	rpc.Shorten(o.Shortcuts, wire.API(wire.Local), wire.OpOutput, func(_ context.Context, frame wire.Bytes) (wire.None, error) {
 		return panics.Call("storing output", func() (wire.None, error) { return o.output(ctx, caller{principal: wire.Local}, frame) })
 	})
-	wire.OpFinish.Shorten(o.Shortcuts, wire.API(wire.Local), func(_ context.Context, report wire.Report) (wire.None, error) {
+	rpc.Shorten(o.Shortcuts, wire.API(wire.Local), wire.OpFinish, func(_ context.Context, report wire.Report) (wire.None, error) {
 		return panics.Call("recording an outcome", func() (wire.None, error) { return o.finish(ctx, caller{principal: wire.Local}, report) })
 	})
 	group.Go(func() error { return o.Store.History.Run(ctx) })

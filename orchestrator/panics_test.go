@@ -8,9 +8,10 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/runclerk/runclerk/events/stream/streamtest"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store/stream/streamtest"
 )
 
 func TestAPanicFailsOneRequest(t *testing.T) {
@@ -33,17 +34,17 @@ func TestAPanicFailsOneRequest(t *testing.T) {
 			return text, nil
 		})
 	})
-	peer := wire.Peer{Conn: conn, Prefix: wire.API(wire.Local)}
+	peer := rpc.Peer{Conn: conn, Prefix: wire.API(wire.Local)}
 	if _, err := conn.Subscribe(peer.Prefix+".*", func(msg *nats.Msg) { o.accept(t.Context(), msg, ops[string(op)]) }); err != nil {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for _, where := range []string{"in the handler", "in singleflight"} {
-		if _, err := op.Call(ctx, peer, where); !wire.Is(err, wire.Internal) || !strings.Contains(err.Error(), "(a bug)") || strings.Contains(err.Error(), ".go") {
+		if _, err := rpc.Call(ctx, peer, op, where); !wire.Is(err, wire.Internal) || !strings.Contains(err.Error(), "(a bug)") || strings.Contains(err.Error(), ".go") {
 			t.Errorf("%s: the caller is told %v", where, err)
 		}
-		if got, err := op.Call(ctx, peer, "next"); got != "next" {
+		if got, err := rpc.Call(ctx, peer, op, "next"); got != "next" {
 			t.Errorf("%s: the next request got %q, %v", where, got, err)
 		}
 	}

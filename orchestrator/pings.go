@@ -5,8 +5,9 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -18,7 +19,7 @@ const silentTime = 3 * time.Second
 func (o *Orchestrator) ping(ctx context.Context, session string, patience time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	_, err := wire.OpPing.Call(ctx, o.worker(session), wire.None{})
+	_, err := rpc.Call(ctx, o.worker(session), wire.OpPing, wire.None{})
 	return err == nil && ctx.Err() == nil // An answer that waited out a pause of this process is stale.
 }
 

@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/history"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/output"
 )
 
 // find returns the execution that a caller means, if the caller may see it.
@@ -95,7 +96,7 @@ func outputError(err error) *wire.Error {
 	switch {
 	case errors.Is(err, output.ErrRemoved):
 		return wire.Errorf(wire.OutputRemoved, "%v", err)
-	case errors.Is(err, output.ErrMissing):
+	case errors.Is(err, frame.ErrMissing):
 		return wire.Errorf(wire.StoreDamaged, "%v", err)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 )
 
@@ -37,10 +38,10 @@ func askWorker[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], of ins
 			return resp, err
 		}
 		if worker.Own {
-			resp, err = op.Call(ctx, of.o.worker(worker.Session), req)
+			resp, err = rpc.Call(ctx, of.o.worker(worker.Session), op, req)
 		} else {
 			watched, stop := of.o.whileAnswering(ctx, worker.Session, last)
-			resp, err = op.Call(watched, of.o.worker(worker.Session), req)
+			resp, err = rpc.Call(watched, of.o.worker(worker.Session), op, req)
 			stop()
 		}
 		silent := ctx.Err() == nil && (errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.Canceled))

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/disk"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/orchestrator/blobs"
+	"github.com/runclerk/runclerk/ops/plumbing/disk"
+	"github.com/runclerk/runclerk/orchestrator/store/blobs"
 )
 
 // payer returns the terms on which an actor stores snapshots.

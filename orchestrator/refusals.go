@@ -7,6 +7,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -64,8 +65,8 @@ func (o *Orchestrator) refuse(c caller, v visit, cmd command, cause error) {
 		project, snapshot = v.Project, v.source.Snapshot
 	}
 	refused := &events.Refused{
-		Command: cmd.name, Task: wire.Clip(cmd.task, 200), Client: cmd.Client,
-		Code: string(failure.Code), Reason: wire.Clip(failure.Message, 1000), Skipped: skipped, Snapshot: snapshot,
+		Command: cmd.name, Task: display.Clip(cmd.task, 200), Client: cmd.Client,
+		Code: string(failure.Code), Reason: display.Clip(failure.Message, 1000), Skipped: skipped, Snapshot: snapshot,
 	}
 	if v.project != nil && snapshot == "" {
 		refused.Dir = v.Root

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/narrate"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -110,7 +109,7 @@ func (first original) differences(v visit, grants events.Grants, variables wire.
 			found = append(found, fmt.Sprintf("the %s differs: it was %s, and is %s", what, cmp.Or(was, "none"), cmp.Or(now, "none")))
 		}
 	}
-	differs("commit", narrate.Commit(first.Git), narrate.Commit(v.git))
+	differs("commit", first.Git.Describe(), v.git.Describe())
 	if first.Git == v.git && v.git.Dirty && first.Snapshot == "" {
 		found = append(found, "the commit is the same, but both runs have uncommitted changes, which may differ")
 	}

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/disk"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/ops/plumbing/disk"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/output"
 )
 
 // maxGaps bounds the frames that are removed from between others. JetStream keeps track of each,

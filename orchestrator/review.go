@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/narrate"
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/orchestrator/blobs"
 	"github.com/runclerk/runclerk/orchestrator/review"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/blobs"
 )
 
 // A request is an execution that awaits approval, with its code compared to its project's base.
@@ -84,7 +84,7 @@ func (o *Orchestrator) compareWithBase(ctx context.Context, c caller, r *request
 			return err
 		}
 	}
-	changes, err := snapshot.Diff(ctx, r.project, shown, r.tree)
+	changes, err := tree.Diff(ctx, r.project, shown, r.tree)
 	r.unstored, r.comparison.Changes = review.Unstored(unstored, r.inputs.Unstored.Files, changes)
 	return err
 }
@@ -143,7 +143,7 @@ func (o *Orchestrator) readRun(ctx context.Context, c caller, read wire.ReadRun)
 		return wire.Page{}, wire.Errorf(wire.Conflict, "another request of the project has just been approved, so the changes to read are others now: review %s again", r.ID)
 	}
 	for _, f := range r.inputs.Unstored.Files {
-		if read.Path == narrate.Path(f.Path) {
+		if read.Path == display.Path(f.Path) {
 			content, err := askWorker(ctx, wire.OpReadUnstored, inspectors{o, r.inputs.Source}, wire.ReadUnstored{Source: r.inputs.Source, File: f})
 			if err != nil {
 				return wire.Page{}, err
@@ -202,8 +202,8 @@ func (o *Orchestrator) recordOfReview(ctx context.Context, c caller, r request, 
 }
 
 // asServer returns a project's blobs, for a snapshot that the orchestrator makes itself.
-func asServer(project *blobs.Project, payer blobs.Payer) snapshot.Server {
-	return snapshot.Server{
+func asServer(project *blobs.Project, payer blobs.Payer) tree.Server {
+	return tree.Server{
 		Offer: func(ctx context.Context, offer wire.Offer) (wire.Lacking, error) {
 			lacking, err := project.Offer(ctx, payer, offer.Root, offer.Fresh)
 			return wire.Lacking{Blobs: lacking}, err

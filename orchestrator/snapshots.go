@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/orchestrator/blobs"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/blobs"
 )
 
 var (
@@ -56,10 +57,10 @@ func (o *Orchestrator) locate(ctx context.Context, c caller, s wire.Source) (wir
 	if mode, _ := policy.ParseMode(s.Env["TASK_MCP_MODE"]); mode == policy.AgentOnly { // It may narrow the mode, and never widen it.
 		env["TASK_MCP_MODE"] = s.Env["TASK_MCP_MODE"]
 	}
-	s.Env, s.Actor, s.Snapshot, s.Dir, s.Chosen = env, c.actor, root.String(), wire.Clip(cmp.Or(s.Dir, s.Project), 1000), false
+	s.Env, s.Actor, s.Snapshot, s.Dir, s.Chosen = env, c.actor, root.String(), display.Clip(cmp.Or(s.Dir, s.Project), 1000), false
 	s.Unsent = slices.Clone(s.Unsent[:min(len(s.Unsent), maxUnsent)])
 	for i, name := range s.Unsent {
-		s.Unsent[i] = wire.Clip(name, 200)
+		s.Unsent[i] = display.Clip(name, 200)
 	}
 	size, err := project.Keep(ctx, o.payer(ctx, c.actor), root)
 	s.Bytes, s.Entries = size.Bytes, size.Inodes
@@ -77,10 +78,10 @@ func (o *Orchestrator) usePushed(c caller, s *wire.Source) error {
 	if !slices.Contains(visible, s.Project) {
 		what := "name a project"
 		if s.Project != "" {
-			what = "nothing has been pushed as " + wire.Clip(s.Project, 100)
+			what = "nothing has been pushed as " + display.Clip(s.Project, 100)
 		}
 		return wire.Errorf(wire.NoProject, "%s; those that %s can use: %s. `runclerk push` in a checkout adds one",
-			what, c.actor, cmp.Or(wire.Clip(strings.Join(visible, ", "), 1000), "none"))
+			what, c.actor, cmp.Or(display.Clip(strings.Join(visible, ", "), 1000), "none"))
 	}
 	s.Snapshot, s.Git, s.Unsent, s.Dir = all[s.Project].Snapshot, all[s.Project].Git, all[s.Project].Unsent, ""
 	return nil
@@ -133,7 +134,7 @@ func (o *Orchestrator) fetch(ctx context.Context, c caller, fetch wire.Fetch) (w
 		return nil, err
 	}
 	found, err := project.Fetch(ctx, fetch.Blobs)
-	return snapshot.Pack(found), err
+	return tree.Pack(found), err
 }
 
 func (o *Orchestrator) push(ctx context.Context, c caller, source wire.Source) (wire.ProjectInfo, error) {

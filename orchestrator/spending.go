@@ -8,8 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/runclerk/runclerk/events/disk"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/disk"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 

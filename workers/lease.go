@@ -8,8 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/workers/machine"
 )
 
@@ -107,7 +108,7 @@ func (w *Worker) claim(ctx context.Context) error {
 // would accept any claim, and start work on it.
 func (w *Worker) sendClaim(ctx context.Context, claim wire.Claim) (lease wire.Lease, err error) {
 	if !w.compatible {
-		hello, err := wire.OpHello.Call(ctx, w.control, wire.None{})
+		hello, err := rpc.Call(ctx, w.control, wire.OpHello, wire.None{})
 		if err != nil {
 			return lease, err
 		}
@@ -115,7 +116,7 @@ func (w *Worker) sendClaim(ctx context.Context, claim wire.Claim) (lease wire.Le
 			return lease, err
 		}
 	}
-	lease, err = wire.OpClaim.Call(ctx, w.control, claim)
+	lease, err = rpc.Call(ctx, w.control, wire.OpClaim, claim)
 	w.compatible = err == nil && lease.Protocol == w.Build.Protocol
 	return lease, err
 }

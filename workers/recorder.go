@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/frame"
 )
 
 // tailBytes is how much of each stream's end is kept once the output limit is reached.
@@ -25,7 +25,7 @@ type recorder struct {
 
 	mu      sync.Mutex
 	drained sync.Cond
-	filling output.Frame
+	filling frame.Frame
 	spare   []byte
 	sending bool
 	err     error // of the first send that failed; later output is discarded
@@ -46,7 +46,7 @@ func newRecorder(id string, limit int64, send func([]byte) error) *recorder {
 	}
 	r := &recorder{id: id, send: send, tail: int(min(tailBytes, limit/4))}
 	r.room, r.drained.L = limit-2*int64(r.tail), &r.mu
-	r.filling = output.NewFrame(nil, id, [2]int64{})
+	r.filling = frame.New(nil, id, [2]int64{})
 	for i := range r.streams {
 		r.streams[i].hash = sha256.New()
 	}
@@ -88,7 +88,7 @@ func (r *recorder) store(stream int, p []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for len(p) > 0 && r.err == nil {
-		n := min(len(p), r.filling.Room(output.MaxFrameBytes))
+		n := min(len(p), r.filling.Room(frame.MaxBytes))
 		if n == 0 {
 			r.drained.Wait()
 			continue
@@ -106,13 +106,13 @@ func (r *recorder) flush() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for !r.filling.Empty() && r.err == nil {
-		frame := r.filling
-		r.filling = output.NewFrame(r.spare, r.id, [2]int64{r.streams[output.Stdout].Bytes, r.streams[output.Stderr].Bytes})
+		f := r.filling
+		r.filling = frame.New(r.spare, r.id, [2]int64{r.streams[frame.Stdout].Bytes, r.streams[frame.Stderr].Bytes})
 		r.drained.Broadcast()
 		r.mu.Unlock()
-		err := r.send(frame)
+		err := r.send(f)
 		r.mu.Lock()
-		r.spare, r.err = frame, err
+		r.spare, r.err = f, err
 	}
 	r.sending = false
 	r.drained.Broadcast()

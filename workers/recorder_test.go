@@ -9,18 +9,18 @@ import (
 	"testing"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/frame"
 )
 
 func TestTheRecorderKeepsAllOrElseBothEnds(t *testing.T) {
 	for seed, limit := range []int64{0, 1, 7, 1000, 100_000, 2 << 20, 100 << 20} {
 		var written, stored [2][]byte
 		r := newRecorder(events.NewID(), limit, func(data []byte) error {
-			frame, err := output.ParseFrame(data)
-			if err != nil || len(frame) > output.MaxFrameBytes || frame.Start() != [2]int64{int64(len(stored[0])), int64(len(stored[1]))} {
+			f, err := frame.Parse(data)
+			if err != nil || len(f) > frame.MaxBytes || f.Start() != [2]int64{int64(len(stored[0])), int64(len(stored[1]))} {
 				return errors.New("a frame is malformed, or does not continue the last")
 			}
-			for chunk := range frame.Chunks() {
+			for chunk := range f.Chunks() {
 				stored[chunk.Stream] = append(stored[chunk.Stream], chunk.Data...)
 			}
 			return nil
@@ -59,10 +59,10 @@ func TestTheRecorderJoinsWhatComesWhileAFrameIsInFlight(t *testing.T) {
 		<-release
 		return nil
 	})
-	_, _ = r.Writer(output.Stdout).Write([]byte("at once\n"))
+	_, _ = r.Writer(frame.Stdout).Write([]byte("at once\n"))
 	<-sending
 	for range 50 {
-		_, _ = r.Writer(output.Stdout).Write([]byte("later\n"))
+		_, _ = r.Writer(frame.Stdout).Write([]byte("later\n"))
 	}
 	close(release)
 	if _, err := r.Close(); err != nil || len(sending) != 1 {
@@ -73,8 +73,8 @@ func TestTheRecorderJoinsWhatComesWhileAFrameIsInFlight(t *testing.T) {
 func TestAFailedStoreBlocksNoWriter(t *testing.T) {
 	failure := errors.New("the store is gone")
 	r := newRecorder(events.NewID(), 0, func([]byte) error { return failure })
-	n, writeErr := r.Writer(output.Stdout).Write(make([]byte, 8*output.MaxFrameBytes))
-	if _, err := r.Close(); n != 8*output.MaxFrameBytes || writeErr != nil || !errors.Is(err, failure) {
+	n, writeErr := r.Writer(frame.Stdout).Write(make([]byte, 8*frame.MaxBytes))
+	if _, err := r.Close(); n != 8*frame.MaxBytes || writeErr != nil || !errors.Is(err, failure) {
 		t.Errorf("wrote %d bytes: %v, and then %v", n, writeErr, err)
 	}
 }

@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 )
 
 // fullDiskPatience is how long output waits for a full disk, holding its task still, before the
@@ -17,10 +18,10 @@ const fullDiskPatience = time.Minute
 
 // persist repeats a call until it gets an answer that a repetition would not change. Each attempt
 // gets longer than the last: a request can be lost with its connection, or just be slow.
-func persist[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], to wire.Peer, req Req) (Resp, error) {
+func persist[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], to rpc.Peer, req Req) (Resp, error) {
 	for began, patience := time.Now(), 3*time.Second; ; {
 		attempt, cancel := context.WithTimeout(ctx, patience)
-		resp, err := op.Call(attempt, to, req)
+		resp, err := rpc.Call(attempt, to, op, req)
 		cancel()
 		failure, answered := errors.AsType[*wire.Error](err)
 		switch {
@@ -39,19 +40,19 @@ func persist[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], to wire.
 	}
 }
 
-func persisting[Req, Resp any](op wire.Op[Req, Resp], to wire.Peer) func(context.Context, Req) (Resp, error) {
+func persisting[Req, Resp any](op wire.Op[Req, Resp], to rpc.Peer) func(context.Context, Req) (Resp, error) {
 	return func(ctx context.Context, req Req) (Resp, error) { return persist(ctx, op, to, req) }
 }
 
 // A server is the orchestrator as the machine sees it.
 type server struct{ *Worker }
 
-func (s server) Blobs(project string) snapshot.Server {
-	return snapshot.Server{Project: project, Get: persisting(wire.OpFetch, s.bulk)}
+func (s server) Blobs(project string) tree.Server {
+	return tree.Server{Project: project, Get: persisting(wire.OpFetch, s.bulk)}
 }
 
 // Results names the execution in each request, so that its actor is charged for what is sent.
-func (s server) Results(project, execution string) snapshot.Server {
+func (s server) Results(project, execution string) tree.Server {
 	blobs := s.Blobs(project)
 	blobs.Offer = func(ctx context.Context, offer wire.Offer) (wire.Lacking, error) {
 		offer.Execution = execution

@@ -15,8 +15,9 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/workers/machine"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
@@ -36,7 +37,7 @@ type Config struct {
 	// Control carries claims and reports. Bulk carries output and files, so that a flood of those
 	// delays no heartbeat.
 	Control, Bulk *nats.Conn
-	Shortcuts     *wire.Shortcuts // to an orchestrator in this process
+	Shortcuts     *rpc.Shortcuts // to an orchestrator in this process
 }
 
 // An Observer is told what a worker does. Its methods must be quick.
@@ -51,7 +52,7 @@ type Worker struct {
 	Config
 	machine       *machine.Machine
 	session       string
-	control, bulk wire.Peer
+	control, bulk rpc.Peer
 	ready         chan struct{}
 	reclaim       chan struct{}
 	drained       chan struct{}
@@ -76,8 +77,8 @@ type job struct {
 func New(config Config) (w *Worker, err error) {
 	w = &Worker{
 		Config: config, session: events.NewID(),
-		control: wire.Peer{Conn: config.Control, Prefix: wire.API(config.Principal), Shortcuts: config.Shortcuts},
-		bulk:    wire.Peer{Conn: config.Bulk, Prefix: wire.API(config.Principal), Shortcuts: config.Shortcuts},
+		control: rpc.Peer{Conn: config.Control, Prefix: wire.API(config.Principal), Shortcuts: config.Shortcuts},
+		bulk:    rpc.Peer{Conn: config.Bulk, Prefix: wire.API(config.Principal), Shortcuts: config.Shortcuts},
 		ready:   make(chan struct{}), reclaim: make(chan struct{}, 1), drained: make(chan struct{}),
 		running: map[string]*job{}, awaited: map[string]chan events.Finished{},
 	}
@@ -106,7 +107,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	defer end()
 	var jobs sync.WaitGroup
 	prefix := wire.WorkerPrefix(wire.Session(w.Principal, w.session))
-	wire.OpInspect.Shorten(w.Shortcuts, prefix, guarded(w.machine.Inspect))
+	rpc.Shorten(w.Shortcuts, prefix, wire.OpInspect, guarded(w.machine.Inspect))
 	sub, err := w.Control.Subscribe(prefix+".*", func(msg *nats.Msg) { w.serve(ctx, life, &jobs, msg) })
 	if err != nil {
 		return err
@@ -141,17 +142,17 @@ func (w *Worker) Run(ctx context.Context) error {
 func (w *Worker) serve(ctx, life context.Context, jobs *sync.WaitGroup, msg *nats.Msg) {
 	switch _, op := wire.Split(msg.Subject); op {
 	case string(wire.OpAssign):
-		wire.OpAssign.Answer(msg, func(a wire.Assignment) (wire.None, error) {
+		rpc.Answer(msg, wire.OpAssign, func(a wire.Assignment) (wire.None, error) {
 			w.start(life, jobs, a)
 			return wire.None{}, nil
 		})
 	case string(wire.OpHalt):
-		wire.OpHalt.Answer(msg, func(lease wire.Lease) (wire.None, error) {
+		rpc.Answer(msg, wire.OpHalt, func(lease wire.Lease) (wire.None, error) {
 			w.halt(lease.Halt)
 			return wire.None{}, nil
 		})
 	case string(wire.OpPing):
-		wire.OpPing.Answer(msg, func(none wire.None) (wire.None, error) { return none, nil })
+		rpc.Answer(msg, wire.OpPing, func(none wire.None) (wire.None, error) { return none, nil })
 	case string(wire.OpInspect):
 		go answer(ctx, wire.OpInspect, msg, w.machine.Inspect)
 	case string(wire.OpAskMise):
@@ -168,7 +169,7 @@ func (w *Worker) serve(ctx, life context.Context, jobs *sync.WaitGroup, msg *nat
 }
 
 func answer[Req, Resp any](ctx context.Context, op wire.Op[Req, Resp], msg *nats.Msg, handle func(context.Context, Req) (Resp, error)) {
-	op.Answer(msg, func(req Req) (Resp, error) {
+	rpc.Answer(msg, op, func(req Req) (Resp, error) {
 		resp, err := guarded(handle)(ctx, req)
 		if err != nil && ctx.Err() != nil {
 			err = wire.Errorf(wire.Unavailable, "the worker is stopping: try again")

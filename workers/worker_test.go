@@ -12,9 +12,10 @@ import (
 
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/snapshot"
-	"github.com/runclerk/runclerk/events/stream/streamtest"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
+	"github.com/runclerk/runclerk/orchestrator/store/stream/streamtest"
 	"github.com/runclerk/runclerk/workers/machine"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
@@ -29,14 +30,14 @@ func (unobserved) Finished(events.Status) {}
 type bench struct {
 	*Worker
 	t       *testing.T
-	peer    wire.Peer // the worker, as the orchestrator calls it
+	peer    rpc.Peer // the worker, as the orchestrator calls it
 	claims  chan wire.Claim
 	reports chan wire.Report
 	ended   chan error
 }
 
 func serveOp[Req, Resp any](t *testing.T, conn *nats.Conn, op wire.Op[Req, Resp], handle func(Req) (Resp, error)) {
-	if _, err := conn.Subscribe(wire.API("builders")+"."+string(op), func(msg *nats.Msg) { op.Answer(msg, handle) }); err != nil {
+	if _, err := conn.Subscribe(wire.API("builders")+"."+string(op), func(msg *nats.Msg) { rpc.Answer(msg, op, handle) }); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -58,7 +59,7 @@ func newBench(t *testing.T, protocol int, prepare func(*Config)) *bench {
 	})
 	config := Config{
 		Name: "bench", Build: wire.Build{Version: "v0.2.0", Protocol: wire.Protocol}, Principal: "builders", Slots: 1,
-		Observer: unobserved{}, Control: conn, Bulk: conn, Shortcuts: new(wire.Shortcuts),
+		Observer: unobserved{}, Control: conn, Bulk: conn, Shortcuts: new(rpc.Shortcuts),
 		Machine: machine.Config{
 			Level: events.SandboxOff, DataDir: dir, Scratch: filepath.Join(dir, "scratch"), Caches: workspace.Caches(filepath.Join(dir, "caches")),
 			Written: &workspace.Written{Dir: filepath.Join(dir, "written")}, Env: wire.Env{"PATH": "/usr/bin:/bin"}, Remote: true,
@@ -69,7 +70,7 @@ func newBench(t *testing.T, protocol int, prepare func(*Config)) *bench {
 	if b.Worker, err = New(config); err != nil {
 		t.Fatal(err)
 	}
-	b.peer = wire.Peer{Conn: conn, Prefix: wire.WorkerPrefix(wire.Session("builders", b.session))}
+	b.peer = rpc.Peer{Conn: conn, Prefix: wire.WorkerPrefix(wire.Session("builders", b.session))}
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -83,7 +84,7 @@ func newBench(t *testing.T, protocol int, prepare func(*Config)) *bench {
 func (b *bench) assign(req *events.Requested, source wire.Source) events.Finished {
 	<-b.Ready()
 	assignment := wire.Assignment{ID: events.NewID(), Requested: req, Sandbox: events.SandboxOff, Inputs: wire.Inputs{Source: source}}
-	if err := wire.OpAssign.Send(b.peer, assignment); err != nil {
+	if err := rpc.Send(b.peer, wire.OpAssign, assignment); err != nil {
 		b.t.Fatal(err)
 	}
 	select {
@@ -97,9 +98,9 @@ func (b *bench) assign(req *events.Requested, source wire.Source) events.Finishe
 
 func TestAPanicEndsOneExecutionOrQuestion(t *testing.T) {
 	justfile := []byte("test:\n")
-	folder := snapshot.FormatFolder([]snapshot.Entry{{Name: "justfile", Kind: snapshot.File, Size: int64(len(justfile)), Blobs: []wire.Digest{snapshot.Sum(justfile)}}})
-	blobs := map[wire.Digest][]byte{snapshot.Sum(folder): folder, snapshot.Sum(justfile): justfile}
-	source := wire.Source{Project: "shop", Actor: "alice", Snapshot: snapshot.Sum(folder).String()}
+	folder := tree.FormatFolder([]tree.Entry{{Name: "justfile", Kind: tree.File, Size: int64(len(justfile)), Blobs: []wire.Digest{tree.SumBlob(justfile)}}})
+	blobs := map[wire.Digest][]byte{tree.SumBlob(folder): folder, tree.SumBlob(justfile): justfile}
+	source := wire.Source{Project: "shop", Actor: "alice", Snapshot: tree.SumBlob(folder).String()}
 	for name, blob := range map[string]func(wire.Digest) []byte{
 		"fetching files": func(wire.Digest) []byte { panic("a bug") },
 		// The bench has no sandbox pool, so listing the justfile is a nil dereference, inside singleflight.
@@ -108,14 +109,14 @@ func TestAPanicEndsOneExecutionOrQuestion(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, wire.Protocol, func(config *Config) {
 				config.Machine.Env["PATH"] = fixture.Runners(t, fixture.Newest)
-				wire.OpFetch.Shorten(config.Shortcuts, wire.API("builders"), func(_ context.Context, fetch wire.Fetch) (wire.Bytes, error) {
-					return snapshot.Pack([][]byte{blob(fetch.Blobs[0])}), nil
+				rpc.Shorten(config.Shortcuts, wire.API("builders"), wire.OpFetch, func(_ context.Context, fetch wire.Fetch) (wire.Bytes, error) {
+					return tree.Pack([][]byte{blob(fetch.Blobs[0])}), nil
 				})
 			})
 			end := b.assign(&events.Requested{Kind: events.KindTask, Project: "shop", Snapshot: source.Snapshot}, source)
-			_, remoteErr := wire.OpInspect.Call(t.Context(), b.peer, wire.Inspect{Source: source})
+			_, remoteErr := rpc.Call(t.Context(), b.peer, wire.OpInspect, wire.Inspect{Source: source})
 			b.peer.Shortcuts = b.Shortcuts
-			_, embeddedErr := wire.OpInspect.Call(t.Context(), b.peer, wire.Inspect{Source: source})
+			_, embeddedErr := rpc.Call(t.Context(), b.peer, wire.OpInspect, wire.Inspect{Source: source})
 			if end.Status != events.Errored || !wire.Is(remoteErr, wire.Internal) || !wire.Is(embeddedErr, wire.Internal) {
 				t.Fatalf("the task ended as %+v, and the questions with %v and %v", end, remoteErr, embeddedErr)
 			}

@@ -16,6 +16,7 @@ import (
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
 	"github.com/runclerk/runclerk/cmd/runclerk/worktree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 )
@@ -83,10 +84,10 @@ func (a *app) ownDir() (dir datadir.Dir, c config, err error) {
 }
 
 // Dial implements [client.Dialer].
-func (a *app) Dial(ctx context.Context) (wire.Peer, error) {
+func (a *app) Dial(ctx context.Context) (rpc.Peer, error) {
 	dir, err := a.dataDir()
 	if err = cmp.Or(a.serverErr, err); err != nil {
-		return wire.Peer{}, err
+		return rpc.Peer{}, err
 	}
 	progress := terminal.NewProgress(os.Stderr, "reading the log")
 	defer progress.Close()

@@ -13,10 +13,11 @@ import (
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/audit"
-	"github.com/runclerk/runclerk/events/narrate"
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/orchestrator/client"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 func (a *app) audit() *cobra.Command {
@@ -86,9 +87,9 @@ func (a *app) auditVerify() *cobra.Command {
 			limitMemory(256 << 20)
 			var checkpoints []string
 			for _, path := range paths {
-				content, _, err := new(tree.Watch).Read(a.path(path))
+				content, _, err := new(files.Watch).Read(a.path(path))
 				if err == nil {
-					content, err = wire.Text(content)
+					content, err = textfile.Decode(content)
 				}
 				if err != nil {
 					return err

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
-	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/orchestrator/backup"
 )
 

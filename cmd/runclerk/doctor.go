@@ -13,8 +13,9 @@ import (
 
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/workers/sandbox"
@@ -147,7 +148,7 @@ func (a *app) checkProject(ctx context.Context, c *checkup) {
 	case len(listing.Problems) > 0:
 		c.report("FAIL", "project", strings.Join(listing.Problems, "\n"))
 	case !listing.Trusted:
-		c.report("warn", "project", "not trusted: run `runclerk trust "+wire.Quote(listing.Workdir)+"`")
+		c.report("warn", "project", "not trusted: run `runclerk trust "+display.Quote(listing.Workdir)+"`")
 	default:
 		c.report("ok", "project", listing.Workdir+" is trusted, with "+narrate.Count(len(listing.Tasks), "open task"))
 	}

@@ -15,8 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
@@ -169,7 +170,7 @@ func printRecords(lines rows) error {
 		if r.Kind == events.KindInstall {
 			task = "install " + r.Tool
 		}
-		return []string{r.ID[len(r.ID)-shortID:], narrate.Time(time.Unix(r.RequestedAt, 0)), status, took, r.Actor, filepath.Base(r.Project), wire.Clip(task, 200)}, nil
+		return []string{r.ID[len(r.ID)-shortID:], narrate.Time(time.Unix(r.RequestedAt, 0)), status, took, r.Actor, filepath.Base(r.Project), display.Clip(task, 200)}, nil
 	})
 }
 

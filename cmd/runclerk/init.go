@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/mcpfront/starter"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 const templateVariable = "TASK_MCP_INIT_TEMPLATE_FILE"
@@ -22,7 +22,7 @@ func (a *app) init() *cobra.Command {
 			if len(args) > 0 {
 				opts.Type = args[0]
 			}
-			path, err := starter.Write(tree.Real(a.path("")), opts)
+			path, err := starter.Write(files.Real(a.path("")), opts)
 			if err == nil {
 				say("wrote %s; read it, then run `runclerk trust`", path)
 			}

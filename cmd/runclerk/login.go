@@ -13,7 +13,9 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
+	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 )
@@ -77,7 +79,7 @@ func givenToken() (string, error) {
 	}
 	content, err := os.ReadFile(path)
 	if err == nil {
-		content, err = wire.Text(content)
+		content, err = textfile.Decode(content)
 	}
 	return string(content), err
 }
@@ -105,7 +107,7 @@ func (a *app) login() *cobra.Command {
 				return err
 			}
 			defer peer.Conn.Close()
-			hello, err := wire.OpHello.Call(cmd.Context(), peer, wire.None{})
+			hello, err := rpc.Call(cmd.Context(), peer, wire.OpHello, wire.None{})
 			if err != nil {
 				return err
 			}

@@ -22,6 +22,7 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/gateway"
 	"github.com/runclerk/runclerk/ops/metrics"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator"
 	"github.com/runclerk/runclerk/orchestrator/broker"
 	"github.com/runclerk/runclerk/orchestrator/cluster"
@@ -52,7 +53,7 @@ type node struct {
 	gate      atomic.Pointer[gateway.Gate]              // on a team server
 	leader    atomic.Pointer[orchestrator.Orchestrator] // while this node leads
 	member    atomic.Pointer[cluster.Member]            // once a node of a cluster has joined it
-	shortcuts *wire.Shortcuts                           // nil in a cluster, where the leader may be any node
+	shortcuts *rpc.Shortcuts                            // nil in a cluster, where the leader may be any node
 }
 
 func (a *app) newNode() (n *node, err error) {
@@ -167,7 +168,7 @@ func (n *node) startBroker() (err error) {
 		if _, err := os.Stat(config.StoreDir); err == nil {
 			return fmt.Errorf("%s belongs to a node of a cluster: start `runclerk serve` with its --node, --cluster-listen and --peers", n.dir)
 		}
-		config.StoreDir, n.shortcuts = n.dir.Path(datadir.Store), new(wire.Shortcuts)
+		config.StoreDir, n.shortcuts = n.dir.Path(datadir.Store), new(rpc.Shortcuts)
 	}
 	if n.token, err = localToken(n.dir); err == nil {
 		n.broker, err = broker.Start(config)

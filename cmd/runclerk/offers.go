@@ -13,6 +13,8 @@ import (
 
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/policy"
@@ -54,10 +56,10 @@ func (a *app) offerRegistries(root string, interactive bool) (added bool, err er
 
 func withDefault(text, line string) string {
 	if at := defaultsHeader.FindStringIndex(text); at != nil {
-		return wire.EndLine(text[:at[1]]) + line + text[at[1]:]
+		return display.EndLine(text[:at[1]]) + line + text[at[1]:]
 	}
 	if text != "" {
-		text = wire.EndLine(text) + "\n"
+		text = display.EndLine(text) + "\n"
 	}
 	return text + "[defaults]\n" + line
 }
@@ -67,7 +69,7 @@ func editText(path string, mode os.FileMode, edit func(string) (string, error)) 
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if content, err = wire.Text(content); err != nil {
+	if content, err = textfile.Decode(content); err != nil {
 		return err
 	}
 	text, err := edit(string(content))

@@ -14,16 +14,17 @@ import (
 
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/narrate"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
 // A screen shows a replay. Each time counts from the replay's start.
 type screen interface {
 	event(at time.Duration, text string) error
-	chunk(at time.Duration, chunk output.Chunk) error
+	chunk(at time.Duration, chunk frame.Chunk) error
 }
 
 func (a *app) replay() *cobra.Command {
@@ -86,7 +87,7 @@ func (a *app) play(ctx context.Context, t wire.Timeline, speed float64, s screen
 		}
 		return nil
 	}
-	err = a.client.Output(ctx, t.Execution.ID, false, func(chunk output.Chunk) error {
+	err = a.client.Output(ctx, t.Execution.ID, false, func(chunk frame.Chunk) error {
 		if err := tell(func(e events.Event) bool {
 			return !started || e.Data.Type() != events.TypeFinished && !e.Time.After(chunk.Time)
 		}); err != nil {
@@ -106,7 +107,7 @@ func (s liveScreen) event(at time.Duration, text string) error {
 	return nil
 }
 
-func (s liveScreen) chunk(at time.Duration, chunk output.Chunk) error {
+func (s liveScreen) chunk(at time.Duration, chunk frame.Chunk) error {
 	time.Sleep(time.Until(s.began.Add(at)))
 	return copyTo([2]*os.File{os.Stdout, os.Stderr})(chunk)
 }
@@ -136,9 +137,9 @@ func (c *cast) write(at time.Duration, code, data string) error {
 
 func (c *cast) event(at time.Duration, text string) error { return c.write(at, "m", text) }
 
-func (c *cast) chunk(at time.Duration, chunk output.Chunk) error {
+func (c *cast) chunk(at time.Duration, chunk frame.Chunk) error {
 	data := slices.Concat(c.partial[chunk.Stream], chunk.Data)
-	whole := len(data) - wire.PartialRune(data)
+	whole := len(data) - display.PartialRune(data)
 	c.partial[chunk.Stream] = bytes.Clone(data[whole:])
 	// The task wrote to a pipe, so no terminal driver added the carriage returns.
 	return c.write(at, "o", string(bytes.ReplaceAll(data[:whole], []byte("\n"), []byte("\r\n"))))

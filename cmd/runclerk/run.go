@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/narrate"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
@@ -174,8 +174,8 @@ func (a *app) follow(ctx context.Context, id string, streams [2]*os.File) error 
 	})
 }
 
-func copyTo(streams [2]*os.File) func(output.Chunk) error {
-	return func(chunk output.Chunk) (err error) {
+func copyTo(streams [2]*os.File) func(frame.Chunk) error {
+	return func(chunk frame.Chunk) (err error) {
 		if file := streams[chunk.Stream]; file != nil {
 			_, err = file.Write(chunk.Data)
 		}
@@ -216,7 +216,7 @@ func conclude(x events.Execution) error {
 func noteDropped(end *events.Finished) {
 	for stream, s := range []events.Stream{end.Stdout, end.Stderr} {
 		if s.Dropped > 0 {
-			say("the output limit dropped %s of %s, at byte %d", narrate.Count(s.Dropped, "byte"), output.StreamName(stream), s.DroppedAt)
+			say("the output limit dropped %s of %s, at byte %d", narrate.Count(s.Dropped, "byte"), frame.StreamName(stream), s.DroppedAt)
 		}
 	}
 }

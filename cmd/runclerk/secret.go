@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
+	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
@@ -100,6 +101,6 @@ func (a *app) readSecret() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	value, err = wire.Text(value)
+	value, err = textfile.Decode(value)
 	return strings.TrimSuffix(strings.TrimSuffix(string(value), "\n"), "\r"), err
 }

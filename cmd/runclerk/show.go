@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
-	"github.com/runclerk/runclerk/events/narrate"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 

@@ -8,8 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/runclerk/runclerk/events/narrate"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -105,12 +106,12 @@ func (a *app) stopDaemon(ctx context.Context, stop wire.Stop) error {
 		return err
 	}
 	defer peer.Conn.Close()
-	hello, err := wire.OpHello.Call(ctx, peer, wire.None{})
+	hello, err := rpc.Call(ctx, peer, wire.OpHello, wire.None{})
 	if err != nil {
 		return err
 	}
 	// A connection that closes before the reply means the same as the reply.
-	if now, err := wire.OpStop.Call(ctx, peer, stop); err == nil && !now || err != nil && !peer.Conn.IsClosed() {
+	if now, err := rpc.Call(ctx, peer, wire.OpStop, stop); err == nil && !now || err != nil && !peer.Conn.IsClosed() {
 		return err
 	}
 	return local.AwaitExit(ctx, hello.PID)

@@ -6,7 +6,7 @@ import (
 	"hash"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/frame"
 )
 
 // An OutputCheck compares stored output with the sizes and digests in the log. It reads both in
@@ -97,7 +97,7 @@ func (c *OutputCheck) readTo(last uint64) error {
 		if c.seq, c.ended = seq, !ok; err != nil {
 			return err
 		}
-		frame, err := output.ParseFrame(data)
+		frame, err := frame.Parse(data)
 		if err != nil {
 			continue // Whoever owned it is found to miss a frame.
 		}

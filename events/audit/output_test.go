@@ -8,7 +8,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/audit"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/frame"
 )
 
 func TestOutputIsJudged(t *testing.T) {
@@ -28,7 +28,7 @@ func TestOutputIsJudged(t *testing.T) {
 		check := audit.OutputCheck{Next: func() (uint64, []byte, bool, error) {
 			for next < len(c.stored) {
 				if next++; c.stored[next-1] != '-' {
-					return uint64(next), output.NewFrame(nil, id, [2]int64{int64(next - 1)}).Append(0, time.Now(), []byte{c.stored[next-1]}), true, nil
+					return uint64(next), frame.New(nil, id, [2]int64{int64(next - 1)}).Append(0, time.Now(), []byte{c.stored[next-1]}), true, nil
 				}
 			}
 			return 0, nil, false, nil

@@ -1,5 +1,3 @@
-// Package tree knows sets of files by their content: a project's config and its working tree alike.
-// It does not know what the files mean, and it runs no program itself.
 package tree
 
 import (

@@ -2,7 +2,9 @@ package wire
 
 import (
 	"maps"
+	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // Env holds environment variables by name.
@@ -49,4 +51,12 @@ func (e Env) List() []string {
 		list = append(list, name+"="+e[name])
 	}
 	return list
+}
+
+// Expand returns a path with a leading ~ replaced by the home.
+func (e Env) Expand(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return filepath.Join(e["HOME"], path[1:])
+	}
+	return path
 }

@@ -73,13 +73,6 @@ type View struct {
 	OutputError *Error `json:"output_error,omitempty"`
 }
 
-// An Excerpt is part of one stream: Head, then Skipped bytes left out, then Tail.
-type Excerpt struct {
-	Head    []byte `json:"head,omitempty"`
-	Skipped int64  `json:"skipped,omitempty"`
-	Tail    []byte `json:"tail,omitempty"`
-}
-
 // ReadFrames asks for an execution's stored output, exactly and in order.
 type ReadFrames struct {
 	ID     string `json:"id"`

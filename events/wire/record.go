@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/display"
 )
 
 // A Record is an execution in the one shape that users see: in MCP results, in show --json and in
@@ -111,7 +112,7 @@ func SomeNames(names []string) string {
 		}
 		switch {
 		case i == 0:
-			list = Clip(name, room)
+			list = display.Clip(name, room)
 		case len(list)+len(name) > room:
 			return fmt.Sprintf("%s, and %d more", list, len(names)-i)
 		default:

@@ -1,19 +1,23 @@
 package wire
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/runclerk/runclerk/events/display"
+)
 
 // TrustCommand returns the command with which a person trusts the config that the source sees at
 // root. Their terminal lacks the variables that chose it.
 func (s Source) TrustCommand(root string) string {
-	command := "runclerk trust " + Quote(root)
+	command := "runclerk trust " + display.Quote(root)
 	if s.Snapshot != "" {
 		command = "runclerk trust --project " + s.Project + " --snapshot " + s.Snapshot
 	}
 	if justfile := cmp.Or(s.Justfile, s.Env["TASK_MCP_JUSTFILE"]); justfile != "" {
-		command = "TASK_MCP_JUSTFILE=" + Quote(justfile) + " " + command
+		command = "TASK_MCP_JUSTFILE=" + display.Quote(justfile) + " " + command
 	}
 	if env := s.Env["MISE_ENV"]; env != "" {
-		command = "MISE_ENV=" + Quote(env) + " " + command
+		command = "MISE_ENV=" + display.Quote(env) + " " + command
 	}
 	return command
 }

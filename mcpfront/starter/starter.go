@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 //go:embed templates
@@ -60,10 +60,10 @@ func template(dir string, opts Options) ([]byte, error) {
 		if !filepath.IsAbs(name) {
 			name = filepath.Join(dir, name)
 		}
-		if name = tree.Real(filepath.Clean(name)); i == 0 && !tree.Within(dir, name) {
+		if name = files.Real(filepath.Clean(name)); i == 0 && !files.Within(dir, name) {
 			return nil, wire.Errorf(wire.InvalidRequest, "the template %s lies outside the project %s, once symlinks are resolved: copy it in", opts.TemplateFile, dir)
 		}
-		content, _, err := new(tree.Watch).Read(name)
+		content, _, err := new(files.Watch).Read(name)
 		if err != nil {
 			return nil, wire.Errorf(wire.InvalidRequest, "the template cannot be read: %v", err)
 		}

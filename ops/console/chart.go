@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/runclerk/runclerk/events/narrate"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
 )
 
 const (

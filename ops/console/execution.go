@@ -4,8 +4,9 @@ import (
 	"slices"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
@@ -53,7 +54,7 @@ func (v *visit) execution() error {
 	if err != nil {
 		p.OutputProblem = err.Error()
 	}
-	return v.show("execution", wire.Clip(narrate.Command(p.Requested), 80), p)
+	return v.show("execution", display.Clip(narrate.Command(p.Requested), 80), p)
 }
 
 func steer(op wire.Op[wire.Look, wire.View]) func(*visit) error {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -67,8 +67,8 @@ func (v *visit) download() error {
 	header, begun := v.w.Header(), false
 	header.Set("Content-Type", "application/octet-stream")
 	header.Set("Content-Disposition", fmt.Sprintf("attachment; filename=%q", name))
-	err = v.client.Output(v.r.Context(), id, false, func(chunk output.Chunk) error {
-		if only != "" && only != output.StreamName(chunk.Stream) {
+	err = v.client.Output(v.r.Context(), id, false, func(chunk frame.Chunk) error {
+		if only != "" && only != frame.StreamName(chunk.Stream) {
 			return nil
 		}
 		begun = true
@@ -112,7 +112,7 @@ func (v *visit) search(id, text string) (*search, error) {
 	}
 	for stream, found := range view.Output {
 		for entry := range strings.Lines(string(found.Head)) {
-			m := match{Stream: output.StreamName(stream)}
+			m := match{Stream: frame.StreamName(stream)}
 			m.Line, m.Before, _ = strings.Cut(strings.TrimSuffix(entry, "\n"), ":")
 			if at := pattern.FindStringIndex(m.Before); at != nil {
 				m.Before, m.Found, m.After = m.Before[:at[0]], m.Before[at[0]:at[1]], m.Before[at[1]:]

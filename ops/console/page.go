@@ -16,8 +16,9 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
@@ -40,7 +41,7 @@ func parseTemplates(base string) *template.Template {
 		"prose":   func(text string) []string { return strings.Split(text, "`") },
 		"odd":     func(i int) bool { return i%2 == 1 },
 		"diff":    diffLines,
-		"clip":    wire.Clip,
+		"clip":    display.Clip,
 		"ago":     humanize.Time,
 		"comma":   func(n uint64) string { return humanize.Comma(int64(n)) },
 		"bytes":   narrate.Bytes[uint64],
@@ -95,8 +96,8 @@ func (v *visit) askStatus() (wire.Status, error) {
 	return status, err
 }
 
-// A frame is what the layout puts round a page.
-type frame struct {
+// A layout is what goes round a page.
+type layout struct {
 	Name, Title string
 	Status      wire.Status
 	SignOut     bool
@@ -109,7 +110,7 @@ func (v *visit) write(status int, name, title string, data any) {
 	var body, whole strings.Builder
 	err := v.pages.ExecuteTemplate(&body, name, data)
 	if err == nil {
-		err = v.pages.ExecuteTemplate(&whole, "layout", frame{name, title, v.status, v.tokens && v.client != nil, template.HTML(body.String())})
+		err = v.pages.ExecuteTemplate(&whole, "layout", layout{name, title, v.status, v.tokens && v.client != nil, template.HTML(body.String())})
 	}
 	if err != nil {
 		slog.Error("drawing a page of the console", "page", name, "error", err)
@@ -118,7 +119,7 @@ func (v *visit) write(status int, name, title string, data any) {
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	v.w.WriteHeader(status)
-	_, _ = io.WriteString(v.w, narrate.Visible(whole.String(), "\n\t")) // The browser has gone.
+	_, _ = io.WriteString(v.w, display.Visible(whole.String(), "\n\t")) // The browser has gone.
 }
 
 func (v *visit) show(name, title string, data any) error {

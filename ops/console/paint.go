@@ -10,8 +10,8 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/runclerk/runclerk/events/narrate"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -55,7 +55,7 @@ func (e *easel) add(out *strings.Builder, piece wire.Piece) {
 			e.rest, e.returned = e.rest[:0], c == '\r'
 		default:
 			if len(e.rest) == longestLine {
-				end := longestLine - wire.PartialRune(e.rest)
+				end := longestLine - display.PartialRune(e.rest)
 				e.draw(out, piece.Stream, e.rest[:end])
 				e.rest = e.rest[end:]
 			}
@@ -74,7 +74,7 @@ type pen struct {
 var styling = regexp.MustCompile(`\x1b\[([0-9;:]*)([mK])`)
 
 func (p *pen) draw(out *strings.Builder, stream int, line []byte) {
-	if stream == output.Stderr {
+	if stream == frame.Stderr {
 		out.WriteString(`<span class="stderr">`)
 		defer out.WriteString("</span>")
 	}
@@ -90,7 +90,7 @@ func (p *pen) draw(out *strings.Builder, stream int, line []byte) {
 }
 
 func (p *pen) write(out *strings.Builder, data []byte) {
-	text := template.HTMLEscapeString(narrate.Visible(string(data), "\t"))
+	text := template.HTMLEscapeString(display.Visible(string(data), "\t"))
 	if *p == (pen{}) || text == "" {
 		out.WriteString(text)
 		return

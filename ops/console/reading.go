@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/runclerk/runclerk/events/narrate"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
 )
 
 // A reviewView is a review of an execution or of config, as a page lays it out.

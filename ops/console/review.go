@@ -9,9 +9,9 @@ import (
 	"github.com/hashicorp/golang-lru/v2/expirable"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/narrate"
-	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 

@@ -12,13 +12,14 @@ import (
 
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
 // A Gate knows whose each token is, by asking the orchestrator. It remembers the answer for as long
 // as that holds, so that a node can serve those it knows while its cluster elects a leader.
 type Gate struct {
-	node    wire.Peer
+	node    rpc.Peer
 	connect func(principal, token string) (*nats.Conn, error)
 	// salt makes a sign-in's secret into a token for the broker that only this process knows.
 	salt string
@@ -49,7 +50,7 @@ type Pass struct {
 // NewGate returns a gate. node is a connection of the principal [wire.Node], and connect makes one
 // for a token.
 func NewGate(node *nats.Conn, connect func(principal, token string) (*nats.Conn, error)) *Gate {
-	return &Gate{node: wire.Peer{Conn: node, Prefix: wire.API(wire.Node)}, connect: connect, salt: rand.Text(), passes: map[string]*Pass{}}
+	return &Gate{node: rpc.Peer{Conn: node, Prefix: wire.API(wire.Node)}, connect: connect, salt: rand.Text(), passes: map[string]*Pass{}}
 }
 
 const askTimeout = 2 * time.Second
@@ -57,7 +58,7 @@ const askTimeout = 2 * time.Second
 func ask[Req, Resp any](ctx context.Context, g *Gate, op wire.Op[Req, Resp], req Req) (Resp, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	resp, err := op.Call(ctx, g.node, req)
+	resp, err := rpc.Call(ctx, g.node, op, req)
 	if _, answered := errors.AsType[*wire.Error](err); err != nil && !answered {
 		err = errNoLeader
 	}
@@ -119,7 +120,7 @@ type dialer struct {
 	pass *Pass
 }
 
-func (d dialer) Dial(context.Context) (peer wire.Peer, err error) {
+func (d dialer) Dial(context.Context) (peer rpc.Peer, err error) {
 	if d.pass.Life.Err() != nil {
 		return peer, wire.Errorf(wire.Unauthorized, "the token has expired or been revoked")
 	}

@@ -20,11 +20,11 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/audit"
-	"github.com/runclerk/runclerk/events/journal"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/broker"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
 )
 
 // Restored says what a restore brought back.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/runclerk/runclerk/events/stream"
+	"github.com/runclerk/runclerk/orchestrator/store/stream"
 )
 
 // JetStream's API reads from the leader or from any replica, never from a chosen one. A server's

@@ -13,11 +13,12 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 )
 
 // A Dialer connects to an orchestrator.
 type Dialer interface {
-	Dial(context.Context) (wire.Peer, error)
+	Dial(context.Context) (rpc.Peer, error)
 }
 
 // A Client is safe for concurrent use. It connects when it is first used.
@@ -29,7 +30,7 @@ type Client struct {
 	files  Files
 
 	dialing sync.Mutex
-	peer    wire.Peer
+	peer    rpc.Peer
 
 	mu     sync.Mutex
 	passed map[string]map[string]*string // by folder and task: the variables that it was last granted
@@ -47,7 +48,7 @@ func (c *Client) Source(dir string) wire.Source {
 }
 
 // Connect connects now, if the client is not connected.
-func (c *Client) Connect(ctx context.Context) (wire.Peer, error) {
+func (c *Client) Connect(ctx context.Context) (rpc.Peer, error) {
 	c.dialing.Lock()
 	defer c.dialing.Unlock()
 	if c.peer.Conn != nil && !c.peer.Conn.IsClosed() {
@@ -86,7 +87,7 @@ func Call[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], 
 	}
 	var deadline time.Time
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		var peer wire.Peer
+		var peer rpc.Peer
 		if peer, err = c.Connect(ctx); err == nil {
 			resp, err = attempt(ctx, c, peer, op, req)
 		}

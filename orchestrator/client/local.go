@@ -17,6 +17,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 )
 
@@ -42,7 +43,7 @@ type Local struct {
 }
 
 // Dial implements [Dialer].
-func (l Local) Dial(ctx context.Context) (wire.Peer, error) {
+func (l Local) Dial(ctx context.Context) (rpc.Peer, error) {
 	peer, hello, err := l.connect(ctx)
 	if l.Executable == "" {
 		return peer, err
@@ -50,7 +51,7 @@ func (l Local) Dial(ctx context.Context) (wire.Peer, error) {
 	if err == nil && newer(l.Build, hello.Build) {
 		// An idle daemon leaves at once. A busy one serves on, and leaves when it is done.
 		var leaving bool
-		if leaving, err = wire.OpStop.Call(ctx, peer, wire.Stop{WhenIdle: true}); leaving || err != nil {
+		if leaving, err = rpc.Call(ctx, peer, wire.OpStop, wire.Stop{WhenIdle: true}); leaving || err != nil {
 			peer.Conn.Close()
 			err = errors.Join(ErrNotRunning, l.AwaitExit(ctx, hello.PID))
 		}
@@ -94,7 +95,7 @@ type socket struct{ conn net.Conn }
 
 func (s socket) InProcessConn() (net.Conn, error) { return s.conn, nil }
 
-func (l Local) connect(ctx context.Context) (peer wire.Peer, hello wire.Hello, err error) {
+func (l Local) connect(ctx context.Context) (peer rpc.Peer, hello wire.Hello, err error) {
 	conn, err := l.Dir.Dial()
 	if errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 		return peer, hello, ErrNotRunning
@@ -116,7 +117,7 @@ func (l Local) connect(ctx context.Context) (peer wire.Peer, hello wire.Hello, e
 		defer cancel()
 	}
 	if err == nil {
-		if hello, err = wire.OpHello.Call(ctx, peer, wire.None{}); err != nil {
+		if hello, err = rpc.Call(ctx, peer, wire.OpHello, wire.None{}); err != nil {
 			peer.Conn.Close()
 		}
 	}
@@ -130,7 +131,7 @@ func (l Local) connect(ctx context.Context) (peer wire.Peer, hello wire.Hello, e
 }
 
 // start starts a daemon, unless another client does so first.
-func (l Local) start(ctx context.Context) (peer wire.Peer, hello wire.Hello, err error) {
+func (l Local) start(ctx context.Context) (peer rpc.Peer, hello wire.Hello, err error) {
 	if l.Dir, err = l.Dir.Create(); err != nil {
 		return peer, hello, fmt.Errorf("creating the data directory, which RUNCLERK_HOME can move: %w", err)
 	}

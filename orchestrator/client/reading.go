@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -18,7 +18,7 @@ func (c *Client) Look(ctx context.Context, look wire.Look) (wire.View, error) {
 
 // Output hands an execution's exact output to emit, in the order it was written. With follow it
 // goes on until the execution is over, and calls idle now and then while there is nothing new.
-func (c *Client) Output(ctx context.Context, id string, follow bool, emit func(output.Chunk) error, idle func()) error {
+func (c *Client) Output(ctx context.Context, id string, follow bool, emit func(frame.Chunk) error, idle func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	read := wire.ReadFrames{ID: id}
@@ -36,21 +36,21 @@ func (c *Client) Output(ctx context.Context, id string, follow bool, emit func(o
 			next = ahead(ctx, c, wire.OpFrames, read)
 		}
 		for _, msg := range got.List {
-			frame, err := output.ParseFrame(msg.Data)
+			f, err := frame.Parse(msg.Data)
 			switch {
 			case err != nil:
 				return err
-			case frame.End() == at:
+			case f.End() == at:
 				continue // stored twice, on either side of a reply
-			case frame.Start() != at:
-				return output.ErrMissing
+			case f.Start() != at:
+				return frame.ErrMissing
 			}
-			for chunk := range frame.Chunks() {
+			for chunk := range f.Chunks() {
 				if err := emit(chunk); err != nil {
 					return err
 				}
 			}
-			at = frame.End()
+			at = f.End()
 		}
 		if last {
 			return err

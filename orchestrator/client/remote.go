@@ -20,7 +20,9 @@ import (
 	"github.com/coder/websocket"
 	"github.com/nats-io/nats.go"
 
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 )
 
 const (
@@ -83,7 +85,7 @@ func Loopback(host string) bool {
 }
 
 // Dial implements [Dialer].
-func (r *Remote) Dial(ctx context.Context) (wire.Peer, error) {
+func (r *Remote) Dial(ctx context.Context) (rpc.Peer, error) {
 	peer, _, err := r.connect(ctx, nats.NoReconnect())
 	return peer, err
 }
@@ -124,19 +126,19 @@ func (l *link) InProcessConn() (conn net.Conn, err error) {
 }
 
 // watch hangs up on a node through which no leader answers, so that the connection moves to another.
-func (l *link) watch(peer wire.Peer) {
+func (l *link) watch(peer rpc.Peer) {
 	for err := error(nil); !errors.Is(err, nats.ErrConnectionClosed); time.Sleep(wire.ClaimInterval) {
 		transport := *l.current.Load()
 		ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 		spare := context.AfterFunc(ctx, func() { transport.Close() }) // A stalled write holds up the call itself.
-		if _, err = wire.OpHello.Call(ctx, peer, wire.None{}); ctx.Err() == nil && !errors.Is(err, nats.ErrNoResponders) {
+		if _, err = rpc.Call(ctx, peer, wire.OpHello, wire.None{}); ctx.Err() == nil && !errors.Is(err, nats.ErrNoResponders) {
 			spare()
 		}
 		cancel()
 	}
 }
 
-func (r *Remote) connect(ctx context.Context, options ...nats.Option) (peer wire.Peer, l *link, err error) {
+func (r *Remote) connect(ctx context.Context, options ...nats.Option) (peer rpc.Peer, l *link, err error) {
 	l = &link{remote: r}
 	if l.first, l.principal, err = r.socket(ctx); err != nil {
 		return peer, nil, err
@@ -189,7 +191,7 @@ func (r *Remote) socketTo(ctx context.Context, u *url.URL) (net.Conn, string, er
 	} else if resp.StatusCode >= http.StatusInternalServerError {
 		code = wire.Unavailable
 	}
-	return nil, "", wire.Errorf(code, "%s says %s: %s", u, resp.Status, wire.Clip(strings.TrimSpace(string(said)), 300))
+	return nil, "", wire.Errorf(code, "%s says %s: %s", u, resp.Status, display.Clip(strings.TrimSpace(string(said)), 300))
 }
 
 // WebSocket returns a WebSocket as a stream of bytes.

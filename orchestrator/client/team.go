@@ -8,8 +8,10 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 )
 
 // Files is the caller's working trees, for a client of a team server.
@@ -70,8 +72,8 @@ func (c *Client) NoteUnsettled(view *wire.View) {
 }
 
 // Blobs returns a project's blobs on the server.
-func (c *Client) Blobs(project string) snapshot.Server {
-	return snapshot.Server{Project: project, Offer: calling(c, wire.OpOffer), Upload: calling(c, wire.OpUpload), Get: calling(c, wire.OpFetch)}
+func (c *Client) Blobs(project string) tree.Server {
+	return tree.Server{Project: project, Offer: calling(c, wire.OpOffer), Upload: calling(c, wire.OpUpload), Get: calling(c, wire.OpFetch)}
 }
 
 // calling paces itself where a large transfer meets the limit on requests.
@@ -88,21 +90,21 @@ func calling[Req, Resp any](c *Client, op wire.Op[Req, Resp]) func(context.Conte
 }
 
 // attempt sends a request once. It turns a broken connection into an Unavailable error.
-func attempt[Req, Resp any](ctx context.Context, c *Client, peer wire.Peer, op wire.Op[Req, Resp], req Req) (resp Resp, err error) {
+func attempt[Req, Resp any](ctx context.Context, c *Client, peer rpc.Peer, op wire.Op[Req, Resp], req Req) (resp Resp, err error) {
 	single := !c.team && peer.Conn.ConnectedClusterName() == ""
 	if single {
-		resp, err = op.Call(ctx, peer, req)
+		resp, err = rpc.Call(ctx, peer, op, req)
 	} else {
 		// In a cluster the connection outlives the leader that has the request.
 		sent := time.Now()
-		resp, err = op.CallWatching(ctx, peer, req, func(ctx context.Context) error {
+		resp, err = rpc.CallWatching(ctx, peer, op, req, func(ctx context.Context) error {
 			waited := time.Since(sent)
-			hello, err := wire.OpHello.Call(ctx, peer, wire.None{})
+			hello, err := rpc.Call(ctx, peer, wire.OpHello, wire.None{})
 			if wire.Is(err, wire.LimitExceeded) { // It has too many requests open, and so it is there.
 				return nil
 			}
 			if err == nil && hello.AgeMS < waited.Milliseconds() {
-				err = wire.ErrSilent
+				err = rpc.ErrSilent
 			}
 			return err
 		})
@@ -110,7 +112,7 @@ func attempt[Req, Resp any](ctx context.Context, c *Client, peer wire.Peer, op w
 	if _, answered := errors.AsType[*wire.Error](err); err == nil || answered || ctx.Err() != nil {
 		return resp, err
 	}
-	if !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, wire.ErrSilent) && peer.Conn.IsConnected() {
+	if !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, rpc.ErrSilent) && peer.Conn.IsConnected() {
 		return resp, err
 	}
 	if errors.Is(err, nats.ErrNoResponders) {
@@ -126,13 +128,13 @@ func attempt[Req, Resp any](ctx context.Context, c *Client, peer wire.Peer, op w
 }
 
 // checkProtocol tells a server that does not know a request from one that is not there.
-func checkProtocol(ctx context.Context, peer wire.Peer) error {
+func checkProtocol(ctx context.Context, peer rpc.Peer) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	hello, err := wire.OpHello.Call(ctx, peer, wire.None{})
+	hello, err := rpc.Call(ctx, peer, wire.OpHello, wire.None{})
 	if err == nil && hello.Build.Protocol != wire.Protocol {
 		return wire.Errorf(wire.Conflict, "the server is runclerk %s (protocol %d), and does not know this request of protocol %d: upgrade whichever is older",
-			wire.Clip(hello.Build.Version, 100), hello.Build.Protocol, wire.Protocol)
+			display.Clip(hello.Build.Version, 100), hello.Build.Protocol, wire.Protocol)
 	}
 	return nil
 }

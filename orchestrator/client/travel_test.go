@@ -7,21 +7,22 @@ import (
 	"testing"
 
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
 // A listener is a server in this process, which keeps what it is sent.
 type listener struct {
-	shortcuts wire.Shortcuts
+	shortcuts rpc.Shortcuts
 	heard     []string
 }
 
-func (l *listener) Dial(context.Context) (wire.Peer, error) {
-	return wire.Peer{Shortcuts: &l.shortcuts}, nil
+func (l *listener) Dial(context.Context) (rpc.Peer, error) {
+	return rpc.Peer{Shortcuts: &l.shortcuts}, nil
 }
 
 func hear[Req, Resp any](l *listener, op wire.Op[Req, Resp]) {
-	op.Shorten(&l.shortcuts, "", func(_ context.Context, req Req) (none Resp, err error) {
+	rpc.Shorten(&l.shortcuts, "", op, func(_ context.Context, req Req) (none Resp, err error) {
 		encoded, err := json.Marshal(req)
 		l.heard = append(l.heard, string(encoded))
 		return none, err

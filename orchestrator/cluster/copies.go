@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/broker"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -78,8 +79,8 @@ func (m *Member) CheckCopies(ctx context.Context, bounds wire.Bounds) ([]wire.Co
 
 // callPeer waits for an answer for as long as the node shows that it is there.
 func callPeer[Req, Resp any](ctx context.Context, m *Member, node string, op wire.Op[Req, Resp], req Req) (Resp, error) {
-	resp, err := op.CallWatching(ctx, m.peer(node), req, func(ctx context.Context) error {
-		_, err := opCondition.Call(ctx, m.peer(node), wire.None{})
+	resp, err := rpc.CallWatching(ctx, m.peer(node), op, req, func(ctx context.Context) error {
+		_, err := rpc.Call(ctx, m.peer(node), opCondition, wire.None{})
 		return err
 	})
 	if _, answered := errors.AsType[*wire.Error](err); err != nil && !answered {

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
@@ -40,8 +41,8 @@ type peers struct {
 
 func nodeSubject(name string) string { return "node." + name }
 
-func (m *Member) peer(name string) wire.Peer {
-	return wire.Peer{Conn: m.conn, Prefix: nodeSubject(name)}
+func (m *Member) peer(name string) rpc.Peer {
+	return rpc.Peer{Conn: m.conn, Prefix: nodeSubject(name)}
 }
 
 // answerPeers answers the other nodes until the connection closes.
@@ -49,11 +50,11 @@ func (m *Member) answerPeers(ctx context.Context) error {
 	_, err := m.conn.Subscribe(nodeSubject(m.name)+".*", func(msg *nats.Msg) {
 		switch _, op := wire.Split(msg.Subject); op {
 		case string(opCondition):
-			go opCondition.Answer(msg, func(wire.None) (condition, error) { return m.condition(), nil })
+			go rpc.Answer(msg, opCondition, func(wire.None) (condition, error) { return m.condition(), nil })
 		case string(opReadCopy):
-			go opReadCopy.Answer(msg, func(upTo extents) (reading, error) { return m.readCopy(ctx, upTo) })
+			go rpc.Answer(msg, opReadCopy, func(upTo extents) (reading, error) { return m.readCopy(ctx, upTo) })
 		case string(opVerdict):
-			go opVerdict.Answer(msg, m.takeVerdict)
+			go rpc.Answer(msg, opVerdict, m.takeVerdict)
 		}
 	})
 	return err
@@ -114,7 +115,7 @@ func (m *Member) watchPeers(ctx context.Context) {
 func (m *Member) askCondition(ctx context.Context, name string) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	c, err := opCondition.Call(ctx, m.peer(name), wire.None{})
+	c, err := rpc.Call(ctx, m.peer(name), opCondition, wire.None{})
 	if err != nil {
 		c.Unfit = "it does not answer: start it, upgrade it or replace it"
 	}

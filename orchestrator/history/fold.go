@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/journal"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
 )
 
 // A fold follows the log in memory, and hands out what has changed for writing. Most executions

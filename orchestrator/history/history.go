@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/runclerk/runclerk/events/journal"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/history/checkedfs"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
 )
 
 // flushInterval is how long changes gather before they are written, unless someone reads first.

@@ -18,10 +18,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/journal"
-	"github.com/runclerk/runclerk/events/stream/streamtest"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/history"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
+	"github.com/runclerk/runclerk/orchestrator/store/stream/streamtest"
 )
 
 // The seed makes a run repeatable. Another can be given with -rapid.seed.

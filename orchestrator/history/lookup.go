@@ -12,8 +12,8 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/journal"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
 )
 
 const isOpen = `e.facet IN (SELECT id FROM facets WHERE status IN ('awaiting_approval', 'queued', 'running'))`

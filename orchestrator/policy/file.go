@@ -15,6 +15,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -97,7 +98,7 @@ func (f *File) Secrets() []string {
 // DecodeTOML fills the struct that into points to. An error names the file and the line, and for
 // an unknown key also the nearest known one.
 func DecodeTOML[T any](name string, content []byte, into *T) error {
-	text, err := wire.Text(content)
+	text, err := textfile.Decode(content)
 	if err == nil {
 		err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(into)
 	}

@@ -5,16 +5,16 @@ import (
 	"slices"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
 // Config compares a project's config with the one that was last trusted, which is nil if none was.
 // before has that one's content. A file that it lacks, or that the last review left out, is shown whole.
 func Config(last *events.Trusted, before, now []wire.ConfigFile) Comparison {
-	blobs := snapshot.Memory{}
+	blobs := tree.Memory{}
 	c := Comparison{Blobs: blobs, Unread: map[string]Unread{}}
-	entry := func(f wire.ConfigFile) snapshot.Entry { return keep(blobs, f.File, f.Content) }
+	entry := func(f wire.ConfigFile) tree.Entry { return keep(blobs, f.File, f.Content) }
 	if last == nil {
 		last = new(events.Trusted)
 	}
@@ -31,7 +31,7 @@ func Config(last *events.Trusted, before, now []wire.ConfigFile) Comparison {
 		}
 		was, known := old[f.Path]
 		delete(old, f.Path)
-		change := snapshot.Change{Dir: ".", To: entry(f)}
+		change := tree.Change{Dir: ".", To: entry(f)}
 		unchanged, unread := was.File == f.File, slices.Contains(last.Omitted, f.Path)
 		switch {
 		case unchanged && unread:
@@ -47,15 +47,15 @@ func Config(last *events.Trusted, before, now []wire.ConfigFile) Comparison {
 	}
 	for _, f := range last.Files {
 		if was, removed := old[f.Path]; removed && f.Role != events.RoleData {
-			c.Changes = append(c.Changes, snapshot.Change{Dir: ".", From: entry(was)})
+			c.Changes = append(c.Changes, tree.Change{Dir: ".", From: entry(was)})
 		}
 	}
 	return c
 }
 
 // keep puts a file's content among some blobs, and returns its entry, which is named by its whole path.
-func keep(blobs snapshot.Memory, f events.File, content []byte) snapshot.Entry {
-	e, _ := snapshot.NewEntry(snapshot.KindOf(f), bytes.NewReader(content), blobs.Keep) // Reading memory cannot fail.
+func keep(blobs tree.Memory, f events.File, content []byte) tree.Entry {
+	e, _ := tree.NewEntry(tree.KindOf(f), bytes.NewReader(content), blobs.Keep) // Reading memory cannot fail.
 	e.Name = f.Path
 	return e
 }

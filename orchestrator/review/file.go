@@ -9,8 +9,8 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/narrate"
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -22,9 +22,9 @@ const (
 )
 
 // describe returns all that is said of a change but its content.
-func (c Comparison) describe(change snapshot.Change) wire.ReviewedFile {
+func (c Comparison) describe(change tree.Change) wire.ReviewedFile {
 	f := wire.ReviewedFile{Size: change.To.Size, Unread: c.Unread[change.Path()] != 0, File: events.File{
-		Path: narrate.Path(change.Path()), Executable: change.To.Kind == snapshot.Executable, Symlink: change.To.Kind == snapshot.Symlink,
+		Path: display.Path(change.Path()), Executable: change.To.Kind == tree.Executable, Symlink: change.To.Kind == tree.Symlink,
 	}}
 	switch {
 	case change.From.Kind == 0:
@@ -32,26 +32,26 @@ func (c Comparison) describe(change snapshot.Change) wire.ReviewedFile {
 	case change.To.Kind == 0:
 		f.Change = "removed"
 	default:
-		f.Change, f.WasExecutable, f.WasSymlink = "edited", change.From.Kind == snapshot.Executable, change.From.Kind == snapshot.Symlink
+		f.Change, f.WasExecutable, f.WasSymlink = "edited", change.From.Kind == tree.Executable, change.From.Kind == tree.Symlink
 	}
 	return f
 }
 
 // retyped reports whether a file has become a symlink, or the reverse. The same bytes then mean another thing.
-func retyped(change snapshot.Change) bool {
-	return change.To.Kind != 0 && (change.From.Kind == snapshot.Symlink) != (change.To.Kind == snapshot.Symlink)
+func retyped(change tree.Change) bool {
+	return change.To.Kind != 0 && (change.From.Kind == tree.Symlink) != (change.To.Kind == tree.Symlink)
 }
 
-func sameContent(change snapshot.Change) bool {
+func sameContent(change tree.Change) bool {
 	return slices.Equal(change.From.Blobs, change.To.Blobs) && !retyped(change)
 }
 
-func canCompare(change snapshot.Change) bool {
+func canCompare(change tree.Change) bool {
 	return max(change.From.Size, change.To.Size) <= compareBytes
 }
 
 // contents returns the two versions of a file to compare.
-func (c Comparison) contents(ctx context.Context, change snapshot.Change) (before, after string, err error) {
+func (c Comparison) contents(ctx context.Context, change tree.Change) (before, after string, err error) {
 	if !retyped(change) {
 		before, err = c.content(ctx, change.From)
 	}
@@ -61,16 +61,16 @@ func (c Comparison) contents(ctx context.Context, change snapshot.Change) (befor
 	return before, after, err
 }
 
-func (c Comparison) content(ctx context.Context, e snapshot.Entry) (string, error) {
-	content, err := snapshot.Content(ctx, c.Blobs, e)
-	if e.Kind == snapshot.Symlink { // Its target is no line that lacks an end.
+func (c Comparison) content(ctx context.Context, e tree.Entry) (string, error) {
+	content, err := tree.Content(ctx, c.Blobs, e)
+	if e.Kind == tree.Symlink { // Its target is no line that lacks an end.
 		content = append(content, '\n')
 	}
 	return string(content), err
 }
 
 // part returns the diff of a change, or else one part of its new content.
-func (c Comparison) part(ctx context.Context, change snapshot.Change, part int) (wire.ReviewedFile, error) {
+func (c Comparison) part(ctx context.Context, change tree.Change, part int) (wire.ReviewedFile, error) {
 	f := c.describe(change)
 	if part == 0 && sameContent(change) {
 		return f, nil
@@ -90,7 +90,7 @@ func (c Comparison) part(ctx context.Context, change snapshot.Change, part int) 
 	} else if part < 0 || part >= len(blobs) {
 		return f, errNoPage
 	}
-	content, err := c.content(ctx, snapshot.Entry{Blobs: blobs[part : part+1]})
+	content, err := c.content(ctx, tree.Entry{Blobs: blobs[part : part+1]})
 	f.Part, f.Parts = part+1, len(blobs)
 	return withDiff(f, "", content), err
 }
@@ -104,7 +104,7 @@ func withDiff(f wire.ReviewedFile, before, after string) wire.ReviewedFile {
 	if f.CRLF {
 		diff = strings.ReplaceAll(diff, "\r\n", "\n")
 	}
-	f.Diff = narrate.Escape(diff)
+	f.Diff = display.Escape(diff)
 	f.Escaped = f.Diff != diff
 	return f
 }

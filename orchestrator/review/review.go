@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runclerk/runclerk/events/narrate"
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -29,8 +29,8 @@ const (
 
 // A Comparison holds the files that differ from what a person has been shown.
 type Comparison struct {
-	Blobs   snapshot.Source
-	Changes []snapshot.Change
+	Blobs   tree.Source
+	Changes []tree.Change
 	// Unread holds the paths that the last review left out. One that has not been edited since is not
 	// shown unasked, or the new edits would be lost among them.
 	Unread map[string]Unread
@@ -52,7 +52,7 @@ const (
 type Summary struct {
 	wire.Changes
 	// Rest holds the changes that it leaves out, in the comparison's order.
-	Rest []snapshot.Change
+	Rest []tree.Change
 }
 
 // Summarize shows as many of the changes as fit in one review.
@@ -109,7 +109,7 @@ func (c Comparison) byUrgency() []int {
 	return order
 }
 
-func (c Comparison) mentions(change snapshot.Change) bool {
+func (c Comparison) mentions(change tree.Change) bool {
 	return strings.Contains(c.Recipes, change.Path())
 }
 
@@ -117,7 +117,7 @@ func (c Comparison) mentions(change snapshot.Change) bool {
 type budget struct{ files, shown, read int64 }
 
 // fit describes a change, with its diff if that is text and there is room for it.
-func (c Comparison) fit(ctx context.Context, change snapshot.Change, room *budget) (wire.ReviewedFile, error) {
+func (c Comparison) fit(ctx context.Context, change tree.Change, room *budget) (wire.ReviewedFile, error) {
 	f := c.describe(change)
 	if room.files == 0 || c.Unread[change.Path()] == Unchanged && !c.mentions(change) {
 		f.Omitted = wire.OmittedLarge
@@ -185,14 +185,14 @@ func (c Comparison) Read(ctx context.Context, reading wire.Reading) (wire.Page, 
 
 var errNoPage = wire.Errorf(wire.InvalidRequest, "the review has no such page: start again from its first")
 
-func (c Comparison) selected(ctx context.Context, path string) ([]snapshot.Change, error) {
+func (c Comparison) selected(ctx context.Context, path string) ([]tree.Change, error) {
 	if path == "" {
 		s, err := c.Summarize(ctx)
 		return s.Rest, err
 	}
 	for _, change := range c.Changes {
-		if narrate.Path(change.Path()) == path || change.Path() == path {
-			return []snapshot.Change{change}, nil
+		if display.Path(change.Path()) == path || change.Path() == path {
+			return []tree.Change{change}, nil
 		}
 	}
 	return nil, wire.Errorf(wire.NotFound, "%.200q is not among the files that have changed: give its path as the review lists it", path)
@@ -200,12 +200,12 @@ func (c Comparison) selected(ctx context.Context, path string) ([]snapshot.Chang
 
 // Shown returns the files as a person knows them after a review: those of the new tree, with each
 // change that was left out undone. The next review is compared with that, and so lists those changes again.
-func Shown(ctx context.Context, blobs snapshot.Source, tree wire.Digest, rest []snapshot.Change) (snapshot.Files, error) {
-	all, err := snapshot.Diff(ctx, blobs, wire.Digest{}, tree)
+func Shown(ctx context.Context, blobs tree.Source, root wire.Digest, rest []tree.Change) (tree.Files, error) {
+	all, err := tree.Diff(ctx, blobs, wire.Digest{}, root)
 	if err != nil {
 		return nil, err
 	}
-	files := snapshot.Files{}
+	files := tree.Files{}
 	for _, change := range all {
 		files[change.Path()] = change.To
 	}
@@ -220,8 +220,8 @@ func Shown(ctx context.Context, blobs snapshot.Source, tree wire.Digest, rest []
 
 // LeftOut returns the files that differ between a tree that was approved and what was [Shown] of it,
 // with what has become of each in a later tree.
-func LeftOut(ctx context.Context, blobs snapshot.Source, shown, approved, later wire.Digest) (map[string]Unread, error) {
-	omitted, err := snapshot.Diff(ctx, blobs, shown, approved)
+func LeftOut(ctx context.Context, blobs tree.Source, shown, approved, later wire.Digest) (map[string]Unread, error) {
+	omitted, err := tree.Diff(ctx, blobs, shown, approved)
 	if err != nil || len(omitted) == 0 {
 		return nil, err
 	}
@@ -229,7 +229,7 @@ func LeftOut(ctx context.Context, blobs snapshot.Source, shown, approved, later 
 	for _, change := range omitted {
 		unread[change.Path()] = Unchanged
 	}
-	edits, err := snapshot.Diff(ctx, blobs, approved, later)
+	edits, err := tree.Diff(ctx, blobs, approved, later)
 	for _, change := range edits {
 		if unread[change.Path()] == Unchanged {
 			unread[change.Path()] = Edited

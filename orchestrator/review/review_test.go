@@ -11,10 +11,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/narrate"
-	"github.com/runclerk/runclerk/events/snapshot"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/orchestrator/review"
 )
 
@@ -25,13 +24,13 @@ func TestMain(m *testing.M) {
 }
 
 type file struct {
-	kind    snapshot.Kind
+	kind    tree.Kind
 	content string
 }
 
 type files map[string]file
 
-func plain(content string) file { return file{snapshot.File, content} }
+func plain(content string) file { return file{tree.File, content} }
 
 func must(t rapid.TB, err error) {
 	t.Helper()
@@ -40,10 +39,10 @@ func must(t rapid.TB, err error) {
 	}
 }
 
-func store(t rapid.TB, blobs snapshot.Memory, tree files) wire.Digest {
-	entries := snapshot.Files{}
-	for path, f := range tree {
-		e, err := snapshot.NewEntry(f.kind, strings.NewReader(f.content), blobs.Keep)
+func store(t rapid.TB, blobs tree.Memory, written files) wire.Digest {
+	entries := tree.Files{}
+	for path, f := range written {
+		e, err := tree.NewEntry(f.kind, strings.NewReader(f.content), blobs.Keep)
 		must(t, err)
 		entries[path] = e
 	}
@@ -51,8 +50,8 @@ func store(t rapid.TB, blobs snapshot.Memory, tree files) wire.Digest {
 }
 
 func compare(t *testing.T, before, after files) review.Comparison {
-	blobs := snapshot.Memory{}
-	changes, err := snapshot.Diff(t.Context(), blobs, store(t, blobs, before), store(t, blobs, after))
+	blobs := tree.Memory{}
+	changes, err := tree.Diff(t.Context(), blobs, store(t, blobs, before), store(t, blobs, after))
 	must(t, err)
 	return review.Comparison{Blobs: blobs, Changes: changes}
 }
@@ -91,10 +90,10 @@ func TestEveryKindOfChangeShows(t *testing.T) {
 		"one new CR LF":       {plain("a \\\nb\n"), plain("a \\\r\nb\n"), "edited; with escapes", `+a \\r`},
 		"CR LF throughout":    {plain("a\r\n"), plain("b\r\n"), "edited; lines end in CR LF", "-a\n+b\n"},
 		"a long line":         {plain(""), plain(strings.Repeat(" ", 100<<10) + "evil\n"), "edited; has a line of 100 KiB", " evil\n"},
-		"the mode":            {plain(lock), file{snapshot.Executable, lock}, "edited; now executable", ""},
-		"a link's target":     {file{snapshot.Symlink, "a"}, file{snapshot.Symlink, "b"}, "edited; symbolic link", "-a\n+b\n"},
-		"to a link":           {plain("/etc/passwd"), file{snapshot.Symlink, "/etc/passwd"}, "edited; now a symbolic link", "+/etc/passwd\n"},
-		"from a link":         {file{snapshot.Symlink, "evil"}, plain("evil"), "edited; no longer a symbolic link", "+evil\n"},
+		"the mode":            {plain(lock), file{tree.Executable, lock}, "edited; now executable", ""},
+		"a link's target":     {file{tree.Symlink, "a"}, file{tree.Symlink, "b"}, "edited; symbolic link", "-a\n+b\n"},
+		"to a link":           {plain("/etc/passwd"), file{tree.Symlink, "/etc/passwd"}, "edited; now a symbolic link", "+/etc/passwd\n"},
+		"from a link":         {file{tree.Symlink, "evil"}, plain("evil"), "edited; no longer a symbolic link", "+evil\n"},
 		"a large file's edit": {plain(lock), plain(lock + "evil\n"), "edited", "+evil\n"},
 		"to binary":           {plain("a\n"), plain(strings.Repeat("\x00", 100)), "edited; 100 B; NOT SHOWN: not text", ""},
 	} {
@@ -133,11 +132,11 @@ func TestPaddingCrowdsOutNeitherAnEditNorTheRecipesScript(t *testing.T) {
 }
 
 func TestAnUnreadFileIsShownOnceItIsEditedOrARecipeMentionsIt(t *testing.T) {
-	blobs := snapshot.Memory{}
+	blobs := tree.Memory{}
 	shown := store(t, blobs, nil)
 	approved := store(t, blobs, files{"deploy.sh": plain("a\n"), "edited": plain("a\n"), "other": plain("a\n")})
 	later := store(t, blobs, files{"deploy.sh": plain("a\n"), "edited": plain("a\nb\n"), "other": plain("a\n"), "new": plain("a\n")})
-	changes, err := snapshot.Diff(t.Context(), blobs, shown, later)
+	changes, err := tree.Diff(t.Context(), blobs, shown, later)
 	must(t, err)
 	unread, err := review.LeftOut(t.Context(), blobs, shown, approved, later)
 	must(t, err)
@@ -185,7 +184,7 @@ func TestNothingBecomesTheBaseUnseen(t *testing.T) {
 	ctx := t.Context()
 	contents := []string{"", "one\n", "two\n", strings.Repeat("\x00", 99), strings.Repeat("a", 150<<10), strings.Repeat("b", 150<<10), strings.Repeat("c", 300<<10)}
 	rapid.Check(t, func(t *rapid.T) {
-		blobs, now, seen := snapshot.Memory{}, files{}, files{}
+		blobs, now, seen := tree.Memory{}, files{}, files{}
 		var base wire.Digest
 		for range 6 {
 			for range rapid.IntRange(0, 3).Draw(t, "edits") {
@@ -194,11 +193,11 @@ func TestNothingBecomesTheBaseUnseen(t *testing.T) {
 					return strings.HasPrefix(other+"/", path+"/") || strings.HasPrefix(path, other+"/")
 				})
 				if i := rapid.IntRange(-1, len(contents)-1).Draw(t, "content"); i >= 0 {
-					now[path] = file{rapid.SampledFrom([]snapshot.Kind{snapshot.File, snapshot.Executable}).Draw(t, "kind"), contents[i]}
+					now[path] = file{rapid.SampledFrom([]tree.Kind{tree.File, tree.Executable}).Draw(t, "kind"), contents[i]}
 				}
 			}
 			root := store(t, blobs, now)
-			changes, err := snapshot.Diff(ctx, blobs, base, root)
+			changes, err := tree.Diff(ctx, blobs, base, root)
 			must(t, err)
 			s, err := review.Comparison{Blobs: blobs, Changes: changes}.Summarize(ctx)
 			must(t, err)

@@ -3,8 +3,8 @@ package review
 import (
 	"slices"
 
-	"github.com/runclerk/runclerk/events/narrate"
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -13,7 +13,7 @@ import (
 //
 // It also returns the changes between the two snapshots, less the removal of any file that is still
 // there and merely not stored.
-func Unstored(before, now []wire.UnstoredFile, changes []snapshot.Change) (files []wire.ReviewedFile, stored []snapshot.Change) {
+func Unstored(before, now []wire.UnstoredFile, changes []tree.Change) (files []wire.ReviewedFile, stored []tree.Change) {
 	old := map[string]wire.UnstoredFile{}
 	for _, f := range before {
 		old[f.Path] = f
@@ -22,7 +22,7 @@ func Unstored(before, now []wire.UnstoredFile, changes []snapshot.Change) (files
 	for _, f := range now {
 		file := wire.ReviewedFile{File: f.File, Change: "edited", Size: f.Size, Omitted: wire.OmittedUnstored}
 		was, known := old[f.Path]
-		file.Path, file.WasExecutable = narrate.Path(f.Path), was.Executable
+		file.Path, file.WasExecutable = display.Path(f.Path), was.Executable
 		if !known {
 			file.Change = "added"
 		} else if was.File == f.File {
@@ -34,14 +34,14 @@ func Unstored(before, now []wire.UnstoredFile, changes []snapshot.Change) (files
 		files, unstored[f.Path] = append(files, file), true
 		delete(old, f.Path)
 	}
-	stored = slices.DeleteFunc(changes, func(c snapshot.Change) bool { return unstored[c.Path()] })
+	stored = slices.DeleteFunc(changes, func(c tree.Change) bool { return unstored[c.Path()] })
 	for _, c := range stored {
 		delete(old, c.Path())
 	}
 	for _, f := range before {
 		if _, removed := old[f.Path]; removed {
 			file := wire.ReviewedFile{Change: "removed"}
-			file.Path = narrate.Path(f.Path)
+			file.Path = display.Path(f.Path)
 			files = append(files, file)
 		}
 	}
@@ -50,6 +50,6 @@ func Unstored(before, now []wire.UnstoredFile, changes []snapshot.Change) (files
 
 // Whole returns a comparison that shows all of one file which is not stored.
 func Whole(f wire.UnstoredFile, content []byte) Comparison {
-	blobs := snapshot.Memory{}
-	return Comparison{Blobs: blobs, Changes: []snapshot.Change{{Dir: ".", To: keep(blobs, f.File, content)}}}
+	blobs := tree.Memory{}
+	return Comparison{Blobs: blobs, Changes: []tree.Change{{Dir: ".", To: keep(blobs, f.File, content)}}}
 }

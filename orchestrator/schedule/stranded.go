@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -13,7 +14,7 @@ import (
 func (s *State) Troubled(now time.Time, projects []string) (errs []error) {
 	for _, w := range s.liveWorkers(now) {
 		if w.claim.Trouble != "" && (projects == nil || slices.ContainsFunc(projects, w.serves)) {
-			errs = append(errs, wire.Errorf(wire.StoreFull, "the worker %s takes no work, since %s", w.name, wire.Clip(w.claim.Trouble, 500)))
+			errs = append(errs, wire.Errorf(wire.StoreFull, "the worker %s takes no work, since %s", w.name, display.Clip(w.claim.Trouble, 500)))
 		}
 	}
 	return errs

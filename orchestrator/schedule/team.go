@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -114,7 +115,7 @@ func unsuited(req *events.Requested) string {
 func workerCommand(req *events.Requested) string {
 	command := []string{"runclerk", "worker"}
 	if req.Pool != "" {
-		command = append(command, "--pool", wire.Quote(req.Pool))
+		command = append(command, "--pool", display.Quote(req.Pool))
 	}
 	var ceiling wire.Ceiling
 	for need := ceiling.Exceeded(req.Grants); need != ""; need = ceiling.Exceeded(req.Grants) {

@@ -11,10 +11,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/journal"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/history"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
 )
 
 // A world is the state machine with all that surrounds it: a real log and read model, and made-up

@@ -12,10 +12,10 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/journal"
-	"github.com/runclerk/runclerk/events/stream"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
+	"github.com/runclerk/runclerk/orchestrator/store/stream"
 )
 
 // streamsDir returns the folder of JetStream's files.

@@ -17,9 +17,9 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/audit"
-	"github.com/runclerk/runclerk/events/journal"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
 )
 
 // A witness remembers, outside JetStream, how far the log reached. JetStream cuts a damaged file

@@ -11,8 +11,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/stream"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/store/stream"
 )
 
 // Private is the PRIVATE stream: values that the log must not hold, because the log can never be

@@ -1,7 +1,7 @@
 package store
 
 import (
-	"github.com/runclerk/runclerk/events/disk"
+	"github.com/runclerk/runclerk/ops/plumbing/disk"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 )
 

@@ -16,13 +16,13 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/audit"
-	"github.com/runclerk/runclerk/events/journal"
-	"github.com/runclerk/runclerk/events/output"
-	"github.com/runclerk/runclerk/events/stream"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/orchestrator/blobs"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/history"
+	"github.com/runclerk/runclerk/orchestrator/store/blobs"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
+	"github.com/runclerk/runclerk/orchestrator/store/output"
+	"github.com/runclerk/runclerk/orchestrator/store/stream"
 )
 
 // A Store is an open data directory.

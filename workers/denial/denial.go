@@ -16,6 +16,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
@@ -123,7 +124,7 @@ func (s Scene) table() string {
 		return "install"
 	}
 	var file struct{ Tasks map[string]struct{} }
-	text, _ := wire.Text(s.Policy)
+	text, _ := textfile.Decode(s.Policy)
 	_ = toml.Unmarshal(text, &file) // It was read without error before it was trusted.
 	name := s.Requested.Runner + ":" + s.Requested.Task
 	if _, exact := file.Tasks[name]; !exact {

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
@@ -29,7 +30,7 @@ var (
 
 // infer returns the likely denials in the last lines of a failed task's output.
 func (s Scene) infer(errors string) (findings []finding) {
-	for line := range strings.Lines(wire.Plain([]byte(errors))) {
+	for line := range strings.Lines(display.Plain([]byte(errors))) {
 		if unreachable.MatchString(line) {
 			if m := hostPort.FindStringSubmatch(line); m != nil {
 				findings = append(findings, s.network(m[1]+":"+m[2], true))
@@ -69,7 +70,7 @@ func (s Scene) paths(line string) (paths []string) {
 
 // file reports whether the view explains an error about a path.
 func (s Scene) file(path, line string) (finding, bool) {
-	inside := func(dir string) bool { return tree.Within(dir, path) }
+	inside := func(dir string) bool { return files.Within(dir, path) }
 	likely := func(key, entry string) (finding, bool) {
 		return finding{Denial: found(key, path, true), entry: entry}, true
 	}
@@ -93,7 +94,7 @@ func (s Scene) file(path, line string) (finding, bool) {
 	case inside(s.Root): // No grant adds to what a task has of its project.
 	case write && !writable && (refused || !shown):
 		return likely("write", s.writeEntry(path, line))
-	case !shown && !tree.Within(path, s.Root) && !tree.Within(path, s.Home):
+	case !shown && !files.Within(path, s.Root) && !files.Within(path, s.Home):
 		return likely("read", s.name(path))
 	}
 	return finding{}, false
@@ -106,10 +107,10 @@ func (s Scene) writeEntry(path, line string) string {
 	switch {
 	case strings.Contains(line, "mkdir") || strings.Contains(line, "create directory"):
 		folder = path
-	case workspace.NamesFile(path) && (tree.Within(folder, s.Root) || tree.Within(folder, s.Home)):
+	case workspace.NamesFile(path) && (files.Within(folder, s.Root) || files.Within(folder, s.Home)):
 		return s.name(path)
 	}
-	if tree.Within(folder, s.Home) {
+	if files.Within(folder, s.Home) {
 		folder = path
 	}
 	if workspace.NamesFile(folder) {
@@ -122,23 +123,23 @@ func (s Scene) writeEntry(path, line string) string {
 func (s Scene) access(path string) (shown, writable bool) {
 	deepest := -1
 	for _, m := range s.View.Mounts {
-		if tree.Within(m.Path, path) && len(m.Path) >= deepest {
+		if files.Within(m.Path, path) && len(m.Path) >= deepest {
 			shown = m.Source == "" || m.Path == s.Root
 			deepest, writable = len(m.Path), m.Writable && shown
 		}
 	}
-	system := slices.ContainsFunc(sandbox.SystemFolders(), func(dir string) bool { return tree.Within(dir, path) })
+	system := slices.ContainsFunc(sandbox.SystemFolders(), func(dir string) bool { return files.Within(dir, path) })
 	return shown || deepest < 0 && system, writable
 }
 
 // name returns a path as runclerk.toml would best have it.
 func (s Scene) name(path string) string {
-	if parent := filepath.Dir(s.Root); tree.Within(parent, path) && !tree.Within(parent, s.Home) {
+	if parent := filepath.Dir(s.Root); files.Within(parent, path) && !files.Within(parent, s.Home) {
 		if relative, err := filepath.Rel(s.Root, path); err == nil {
 			return relative
 		}
 	}
-	if s.Home != "" && tree.Within(s.Home, path) {
+	if s.Home != "" && files.Within(s.Home, path) {
 		return "~" + strings.TrimPrefix(path, s.Home)
 	}
 	return path

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
 )
 
 const (

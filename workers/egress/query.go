@@ -10,15 +10,15 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // A query asks one of the caller's tools about its registries, or reads their files, and collects the hosts.
 type query struct {
 	env     wire.Env
 	tainted func(path string) bool
-	watch   *tree.Watch
+	watch   *files.Watch
 	program string
 
 	hosts  []wire.Destination

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runclerk/runclerk/events/panics"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/toolchain"
 )
 
@@ -45,7 +45,7 @@ type settings struct {
 	// probes are the URLs at which registries name their download hosts.
 	probes []*url.URL
 
-	watch   tree.Watch
+	watch   files.Watch
 	expires time.Time // zero if every tool answered
 	declared
 }

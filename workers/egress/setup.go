@@ -9,8 +9,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/toolchain"
 )
 
@@ -31,7 +32,7 @@ type SetupReader struct {
 	Project string   // the project's folder
 
 	mu    sync.Mutex
-	watch *tree.Watch
+	watch *files.Watch
 	setup Setup
 }
 
@@ -40,7 +41,7 @@ func (r *SetupReader) Get() Setup {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.watch == nil || !r.watch.Unchanged() {
-		r.watch = new(tree.Watch)
+		r.watch = new(files.Watch)
 		q := &query{env: r.Env, watch: r.watch}
 		r.setup = readSetup(q)
 		r.setup.Files = append(r.setup.Files, filesAbove(q, r.Project)...)
@@ -110,20 +111,20 @@ func readSetup(q *query) Setup {
 // filesAbove returns the settings in the folders between the home and a project. cargo and yarn read
 // those, and people keep an employer's there.
 func filesAbove(q *query, project string) []toolchain.HomeFile {
-	var files []toolchain.HomeFile
-	home := tree.Real(q.env["HOME"])
-	for dir := filepath.Dir(project); filepath.IsAbs(home) && dir != home && tree.Within(home, dir); dir = filepath.Dir(dir) {
+	var found []toolchain.HomeFile
+	home := files.Real(q.env["HOME"])
+	for dir := filepath.Dir(project); filepath.IsAbs(home) && dir != home && files.Within(home, dir); dir = filepath.Dir(dir) {
 		for _, f := range []settingsFile{
 			{".cargo/config.toml", []string{dir + "/.cargo/config", dir + "/.cargo/config.toml"}, cleanCargoConfig},
 			{".yarnrc", []string{dir + "/.yarnrc"}, cleanYarnrc},
 			{".yarnrc.yml", []string{dir + "/.yarnrc.yml"}, cleanYarnYAML},
 		} {
 			if content := f.read(q); content != nil {
-				files = append(files, toolchain.HomeFile{Name: filepath.Join(".", strings.TrimPrefix(dir, home), f.name), Content: content})
+				found = append(found, toolchain.HomeFile{Name: filepath.Join(".", strings.TrimPrefix(dir, home), f.name), Content: content})
 			}
 		}
 	}
-	return files
+	return found
 }
 
 // unreadableFile is neither TOML, YAML nor INI. It stops a tool as the user's own file does, where
@@ -152,12 +153,12 @@ func (f settingsFile) read(q *query) []byte {
 
 // readText returns a file of the user's, with no byte order mark and with plain line ends.
 func (q *query) readText(path string) (string, error) {
-	if !filepath.IsAbs(path) || tree.Within("/dev/null", path) {
+	if !filepath.IsAbs(path) || files.Within("/dev/null", path) {
 		return "", fs.ErrNotExist
 	}
 	content, _, err := q.watch.Read(path)
 	if err == nil {
-		content, err = wire.Text(content)
+		content, err = textfile.Decode(content)
 	}
 	return strings.ReplaceAll(string(content), "\r\n", "\n"), err
 }

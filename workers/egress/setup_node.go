@@ -13,7 +13,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 var (
@@ -60,7 +60,7 @@ func npmGlobalFile(q *query, npmrc string) string {
 	}
 	for _, dir := range filepath.SplitList(q.env["PATH"]) {
 		if node, err := exec.LookPath(filepath.Join(dir, "node")); err == nil {
-			return filepath.Join(tree.Real(node), "../../etc/npmrc")
+			return filepath.Join(files.Real(node), "../../etc/npmrc")
 		}
 	}
 	return ""

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/egress"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // lentFiles returns what a task's home gets of a user's.
@@ -107,7 +107,7 @@ func TestSetupHasTheFilesThatVariablesName(t *testing.T) {
 
 func TestSetupHasTheFilesAboveAProject(t *testing.T) {
 	t.Parallel()
-	home := tree.Real(t.TempDir())
+	home := files.Real(t.TempDir())
 	const scope = "\"@corp:registry\" \"https://yarn.test/\"\n"
 	fixture.Write(t, home, fixture.Files{"work/.yarnrc": scope + "password hunter2\n", "work/team/app/.yarnrc": scope, "other/.yarnrc": scope})
 	got := lentFiles(&egress.SetupReader{Env: wire.Env{"HOME": home}, Project: home + "/work/team/app"})

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runclerk/runclerk/events/panics"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
 )
 
 const (

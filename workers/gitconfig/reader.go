@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
 
@@ -31,7 +31,7 @@ type Reader struct {
 	Program func() string
 
 	mu       sync.Mutex
-	watch    *tree.Watch // nil while there is nothing to keep
+	watch    *files.Watch // nil while there is nothing to keep
 	settings *Settings
 }
 
@@ -42,7 +42,7 @@ func (r *Reader) Get() *Settings {
 	if r.watch != nil && r.watch.Unchanged() {
 		return r.settings
 	}
-	watch := new(tree.Watch)
+	watch := new(files.Watch)
 	entries, err := r.listWatched(watch)
 	if err != nil {
 		r.watch = nil
@@ -56,7 +56,7 @@ func (r *Reader) Get() *Settings {
 func (r *Reader) Digest() string { return r.Get().digest }
 
 // listWatched lists the settings until every file that they come from was watched before git read it.
-func (r *Reader) listWatched(watch *tree.Watch) ([]entry, error) {
+func (r *Reader) listWatched(watch *files.Watch) ([]entry, error) {
 	watched := map[string]bool{}
 	add := func(paths []string) (added bool) {
 		for _, path := range paths {
@@ -123,7 +123,7 @@ func (r *Reader) list() ([]entry, error) {
 	local := false
 	for i, e := range entries {
 		origin := r.resolve(r.top(), e.origin)
-		local = local || r.Place.Repo.Top != "" && tree.Within(r.Place.Repo.Common, origin)
+		local = local || r.Place.Repo.Top != "" && files.Within(r.Place.Repo.Common, origin)
 		entries[i].origin, entries[i].local = origin, local
 	}
 	return entries, nil

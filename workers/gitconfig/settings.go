@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/toolchain"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
@@ -52,7 +53,7 @@ func unreadable(err error) *Settings {
 }
 
 // choose picks the settings to lend. The repository's own need no lending, since tasks see them.
-func (r *Reader) choose(entries []entry, watch *tree.Watch) *Settings {
+func (r *Reader) choose(entries []entry, watch *files.Watch) *Settings {
 	s := &Settings{Paths: workspace.GitPaths{Settings: r.sources(entries)}}
 	for _, e := range entries {
 		if e.key == "core.hookspath" && r.Place.Repo.Top != "" {
@@ -90,16 +91,16 @@ func (r *Reader) choose(entries []entry, watch *tree.Watch) *Settings {
 // inRepository reports whether a task finds a setting by itself.
 func (r *Reader) inRepository(e entry) bool {
 	repo := r.Place.Repo
-	return e.local && (tree.Within(repo.Common, e.origin) || tree.Within(repo.Top, e.origin))
+	return e.local && (files.Within(repo.Common, e.origin) || files.Within(repo.Top, e.origin))
 }
 
 // lendNamedRules lends the file that a setting names, and returns its content.
-func (r *Reader) lendNamedRules(s *Settings, rules ruleFile, e entry, watch *tree.Watch) []byte {
+func (r *Reader) lendNamedRules(s *Settings, rules ruleFile, e entry, watch *files.Watch) []byte {
 	path := r.resolve(r.top(), e.value)
 	content := r.readRules(path, e.local || toolchain.InProject(e.origin, r.Place.Root), watch)
 	inHome, _ := filepath.Rel(r.Env["HOME"], path) // With no home it is empty, which is not local.
 	switch {
-	case r.inRepository(e) && filepath.IsLocal(inHome) && !tree.Within(r.top(), path) && len(content) > 0:
+	case r.inRepository(e) && filepath.IsLocal(inHome) && !files.Within(r.top(), path) && len(content) > 0:
 		// This setting outranks ours, so the copy has to lie where it says.
 		s.files = append(s.files, toolchain.HomeFile{Name: inHome, Content: content})
 		s.lend(rules, content)
@@ -113,10 +114,10 @@ func (r *Reader) lendNamedRules(s *Settings, rules ruleFile, e entry, watch *tre
 }
 
 // readRules returns a file of rules. To git, one that cannot be read is empty.
-func (r *Reader) readRules(path string, tasksChoose bool, watch *tree.Watch) []byte {
-	target := tree.Real(path)
+func (r *Reader) readRules(path string, tasksChoose bool, watch *files.Watch) []byte {
+	target := files.Real(path)
 	tasksChoose = tasksChoose || toolchain.InProject(path, r.Place.Root)
-	if tasksChoose && !tree.Within(r.Place.Root, target) && !ruleFileName.MatchString(filepath.Base(target)) {
+	if tasksChoose && !files.Within(r.Place.Root, target) && !ruleFileName.MatchString(filepath.Base(target)) {
 		watch.Kind(path)
 		return nil
 	}

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/egress"
 	"github.com/runclerk/runclerk/workers/redact"
@@ -79,7 +79,7 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, de
 		err = cmp.Or(err, mask.Flush())
 	}
 	streams, storeErr := out.Close()
-	x.end.Stdout, x.end.Stderr = streams[output.Stdout], streams[output.Stderr]
+	x.end.Stdout, x.end.Stderr = streams[frame.Stdout], streams[frame.Stderr]
 	x.conclude(err, halted, storeErr)
 	x.depart(ctx, m)
 	x.departed = true
@@ -88,7 +88,7 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, de
 	if x.project != nil {
 		scene := x.scene()
 		scene.Refusals = x.refusals.all()
-		x.end.Denials = scene.Explain(&x.end, string(tails[output.Stderr])+"\n"+string(tails[output.Stdout]))
+		x.end.Denials = scene.Explain(&x.end, string(tails[frame.Stderr])+"\n"+string(tails[frame.Stdout]))
 	}
 	return x.end
 }
@@ -257,7 +257,7 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	}
 	st.env["RUNCLERK_EXECUTION_ID"] = x.ID
 	cmd := st.command(call.Argv)
-	cmd.Stdout, cmd.Stderr, cmd.Deadline = x.out[output.Stdout], x.out[output.Stderr], x.Lease
+	cmd.Stdout, cmd.Stderr, cmd.Deadline = x.out[frame.Stdout], x.out[frame.Stderr], x.Lease
 	var proxy *egress.Proxy
 	// Landlock opens a port number on every host, so there a task with no grant gets not even the proxy's.
 	if grants := x.Requested.Grants; x.Sandbox == events.SandboxFull || x.Sandbox == events.SandboxLandlock && len(grants.Network) > 0 {

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/gitconfig"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
@@ -34,7 +34,7 @@ func (p *project) findGit(avoid func(path string) bool) string {
 }
 
 // gitIn returns a way to run git in the sandbox: a repository's config can name programs to run.
-func (p *project) gitIn(base string, mounts ...sandbox.Mount) tree.Git {
+func (p *project) gitIn(base string, mounts ...sandbox.Mount) files.Git {
 	return func(ctx context.Context, dir string, args ...string) ([]byte, error) {
 		git := p.findGit(func(string) bool { return false })
 		if git == "" {

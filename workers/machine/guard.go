@@ -11,10 +11,10 @@ import (
 	"sync"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/protected"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/denial"
+	"github.com/runclerk/runclerk/workers/files"
+	"github.com/runclerk/runclerk/workers/files/protected"
 	"github.com/runclerk/runclerk/workers/gitconfig"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -31,7 +31,7 @@ type guard struct {
 	ignored     map[string]bool // by folder, as git has answered
 
 	// These are set by [overlaps.join].
-	openings    tree.Openings
+	openings    files.Openings
 	folders     []string // in which new files need judging
 	overlapping bool     // another task was running as this one started
 }
@@ -64,7 +64,7 @@ func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Comma
 // file needs no trust only for as long as it sets nothing that runs code.
 func (g *guard) pinData(st *stage) {
 	for _, f := range g.safe.Files {
-		if f.Role == events.RoleData && tree.Within(g.Root, f.Abs) {
+		if f.Role == events.RoleData && files.Within(g.Root, f.Abs) {
 			g.dataPins = append(g.dataPins, sandbox.Pin{Path: f.Abs, Content: f.Content})
 		}
 	}
@@ -85,7 +85,7 @@ func (g *guard) protect(st *stage) {
 		g.rules.Granted = append(g.rules.Granted, ".git")
 	}
 	for _, entry := range g.protections.Present {
-		if !g.granted(entry) && !slices.ContainsFunc(g.rules.Granted, func(granted string) bool { return tree.Within(entry, granted) }) {
+		if !g.granted(entry) && !slices.ContainsFunc(g.rules.Granted, func(granted string) bool { return files.Within(entry, granted) }) {
 			st.mount(sandbox.Mount{Path: filepath.Join(g.Root, entry)})
 		}
 	}
@@ -93,7 +93,7 @@ func (g *guard) protect(st *stage) {
 }
 
 func (g *guard) granted(path string) bool {
-	return slices.ContainsFunc(g.rules.Granted, func(granted string) bool { return tree.Within(granted, path) })
+	return slices.ContainsFunc(g.rules.Granted, func(granted string) bool { return files.Within(granted, path) })
 }
 
 func (g *guard) judge(ctx context.Context, changes []sandbox.Change) (verdict sandbox.Verdict, done func()) {
@@ -159,7 +159,7 @@ func (g *guard) exempt(ctx context.Context, entry string) bool {
 	if (protected.Rules{}).Leads(folder) {
 		folder = filepath.Dir(folder)
 	}
-	named := slices.ContainsFunc(g.rules.Extra, func(extra string) bool { return tree.Within(entry, extra) })
+	named := slices.ContainsFunc(g.rules.Extra, func(extra string) bool { return files.Within(entry, extra) })
 	switch {
 	case named || folder == ".":
 		return false

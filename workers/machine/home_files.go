@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/toolchain"
 )
@@ -54,7 +54,7 @@ func (st *stage) showsOwn(path string) bool {
 	home := st.env["HOME"]
 	return slices.ContainsFunc(st.view.Mounts, func(m sandbox.Mount) bool {
 		standIn := m.Path == home && m.Source != ""
-		return tree.Within(m.Path, path) && tree.Within(home, m.Path) && !standIn
+		return files.Within(m.Path, path) && files.Within(home, m.Path) && !standIn
 	})
 }
 
@@ -96,7 +96,7 @@ func writeHomeFile(root *os.Root, f toolchain.HomeFile) error {
 	}
 	// A running task sees the old file or the new one, and never a part.
 	fresh := events.File{Path: f.Name + "." + events.NewID()}
-	if err := tree.Create(root, fresh, bytes.NewReader(f.Content)); err != nil {
+	if err := files.Create(root, fresh, bytes.NewReader(f.Content)); err != nil {
 		return errors.Join(err, root.RemoveAll(fresh.Path))
 	}
 	if err := root.Rename(fresh.Path, f.Name); err != nil {

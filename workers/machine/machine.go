@@ -16,9 +16,9 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/egress"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/secret"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -64,7 +64,7 @@ type Machine struct {
 	overlaps   overlaps
 	readings   *semaphore.Weighted
 	registries egress.Registries
-	sentries   tree.Sentries
+	sentries   files.Sentries
 }
 
 // New returns a machine. No other may be using the same scratch folder.

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/mise"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -109,7 +109,7 @@ func (m *Machine) miseCommands(ctx context.Context, env wire.Env, hidden bool) (
 	if err := os.MkdirAll(root, 0o700); err != nil {
 		return wire.MiseCommands{}, err
 	}
-	p, err := m.newProject(workspace.Place{Root: root, Project: root}, wire.Source{Env: env}, new(tree.Watch))
+	p, err := m.newProject(workspace.Place{Root: root, Project: root}, wire.Source{Env: env}, new(files.Watch))
 	if err != nil {
 		return wire.MiseCommands{}, err
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
@@ -25,7 +25,7 @@ type overlaps struct {
 // openingCache keeps where a project's config could gain a file. It is used under its root's lock.
 type openingCache struct {
 	admitted int // the count when it was made
-	openings tree.Openings
+	openings files.Openings
 	folders  []string // relative to the root; nil until it is made
 }
 

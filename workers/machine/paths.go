@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/toolchain"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -22,12 +22,12 @@ func (p *project) grant(st *stage, grants events.Grants) error {
 	}
 	resolve := func(entry string) (given, target string, ok bool) {
 		given = p.absolute(entry)
-		target = tree.Real(given)
+		target = files.Real(given)
 		steered := toolchain.InProject(given, p.Root) || slices.ContainsFunc(written, func(dir string) bool {
 			rest, below := strings.CutPrefix(given, dir+"/")
-			return below && target != filepath.Join(tree.Real(dir), rest)
+			return below && target != filepath.Join(files.Real(dir), rest)
 		})
-		return given, target, !steered && !tree.Within(p.DataDir, target)
+		return given, target, !steered && !files.Within(p.DataDir, target)
 	}
 	var links []sandbox.Mount
 	for _, entry := range grants.Read {
@@ -46,7 +46,7 @@ func (p *project) grant(st *stage, grants events.Grants) error {
 		}
 	}
 	for _, entry := range grants.Sockets {
-		if given, target, ok := resolve(entry); ok || given == target && tree.Within(p.Root, target) {
+		if given, target, ok := resolve(entry); ok || given == target && files.Within(p.Root, target) {
 			st.view.Sockets = append(st.view.Sockets, target)
 			links = append(links, sandbox.Mount{Path: given, Source: target, Writable: true})
 		}
@@ -54,7 +54,7 @@ func (p *project) grant(st *stage, grants events.Grants) error {
 	// Where the sandbox lacks the symlink that a grant goes through, such as /var/run, the target
 	// shows at both paths. The data directory is hidden at its own path alone.
 	for _, link := range links {
-		if link.Path != link.Source && !st.showsHost(link.Path) && !tree.Within(link.Source, p.DataDir) && !tree.Within(link.Source, p.Root) {
+		if link.Path != link.Source && !st.showsHost(link.Path) && !files.Within(link.Source, p.DataDir) && !files.Within(link.Source, p.Root) {
 			st.mount(link)
 		}
 	}
@@ -62,8 +62,8 @@ func (p *project) grant(st *stage, grants events.Grants) error {
 }
 
 func (st *stage) showsHost(path string) bool {
-	return slices.ContainsFunc(sandbox.SystemFolders(), func(dir string) bool { return tree.Within(dir, path) }) ||
-		slices.ContainsFunc(st.view.Mounts, func(m sandbox.Mount) bool { return m.Source == "" && tree.Within(m.Path, path) })
+	return slices.ContainsFunc(sandbox.SystemFolders(), func(dir string) bool { return files.Within(dir, path) }) ||
+		slices.ContainsFunc(st.view.Mounts, func(m sandbox.Mount) bool { return m.Source == "" && files.Within(m.Path, path) })
 }
 
 func (p *project) absolute(path string) string {

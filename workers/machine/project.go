@@ -16,10 +16,12 @@ import (
 	"github.com/joho/godotenv"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/panics"
+	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/workers/egress"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/gitconfig"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
@@ -35,7 +37,7 @@ type project struct {
 	env    wire.Env
 	caches string // holds the private home and the runners' state
 	home   string // the private one
-	watch  *tree.Watch
+	watch  *files.Watch
 	git    *workspace.GitState
 	own    []runner.File // runclerk.toml and the settings file
 	files  []events.File // those and the runners'
@@ -94,7 +96,7 @@ const loadTimeout = 2 * time.Minute
 func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error) {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
-	watch := new(tree.Watch)
+	watch := new(files.Watch)
 	place, err := m.locate(watch, source)
 	if err != nil {
 		return nil, err
@@ -117,7 +119,7 @@ func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error
 	return p, nil
 }
 
-func (m *Machine) newProject(place workspace.Place, source wire.Source, watch *tree.Watch) (*project, error) {
+func (m *Machine) newProject(place workspace.Place, source wire.Source, watch *files.Watch) (*project, error) {
 	p := &project{Machine: m, Place: place, id: events.NewID(), env: source.Env, watch: watch}
 	p.caches = m.Caches.Dir(place.Project)
 	if source.Project != "" { // What one actor's tasks write must not steer another's.
@@ -139,7 +141,7 @@ func (p *project) readOwnFiles(source wire.Source) (justfile string, err error) 
 	for _, name := range []string{wire.PolicyFile, wire.SettingsFile} {
 		content, err := p.readOwn(name)
 		if err == nil && name == wire.SettingsFile {
-			if content, err = wire.Text(content); err == nil {
+			if content, err = textfile.Decode(content); err == nil {
 				settings, err = godotenv.Unmarshal(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content)))
 			}
 		}
@@ -156,16 +158,16 @@ func (p *project) readOwnFiles(source wire.Source) (justfile string, err error) 
 		justfile = filepath.Join(p.Root, justfile)
 	}
 	// just quotes a file that it cannot parse, so an agent must not be able to name any file at all.
-	name := strings.ToLower(filepath.Base(tree.Real(justfile)))
+	name := strings.ToLower(filepath.Base(files.Real(justfile)))
 	switch exists, isDir := p.watch.Kind(justfile); {
 	case source.Justfile != "" && !strings.Contains(name, "justfile") && !strings.HasSuffix(name, ".just"):
 		return "", wire.Errorf(wire.InvalidRequest, "%s is not a justfile: its name must hold \"justfile\" or end in .just", justfile)
-	case given == "" && !tree.Within(p.Root, tree.Real(justfile)):
+	case given == "" && !files.Within(p.Root, files.Real(justfile)):
 		return "", wire.Errorf(wire.InvalidConfig, "TASK_MCP_JUSTFILE in %s must name a file inside the project", wire.SettingsFile)
 	case !exists || isDir:
 		return "", wire.Errorf(wire.NoProject, "there is no justfile at %s", justfile)
 	}
-	return filepath.Clean(justfile), wire.CheckAllowed(p.env, justfile)
+	return filepath.Clean(justfile), files.CheckAllowed(p.env, justfile)
 }
 
 func (p *project) readOwn(name string) ([]byte, error) {
@@ -175,14 +177,14 @@ func (p *project) readOwn(name string) ([]byte, error) {
 		return nil, errors.New("it is saved as " + others[0] + ": rename it")
 	}
 	path := filepath.Join(p.Root, name)
-	if !tree.Within(p.Root, tree.Real(path)) {
+	if !files.Within(p.Root, files.Real(path)) {
 		return nil, errors.New("it is a symlink that leaves the project: copy the file in")
 	}
 	content, _, err := p.watch.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err == nil {
-		p.own = append(p.own, runner.File{File: events.File{Path: name, Digest: tree.Sum(content)}, Abs: tree.Real(path), Content: content})
+		p.own = append(p.own, runner.File{File: events.File{Path: name, Digest: tree.Sum(content)}, Abs: files.Real(path), Content: content})
 	}
 	return content, err
 }

@@ -13,9 +13,10 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -24,8 +25,8 @@ import (
 // A Server is what a machine asks of the orchestrator, for projects that come as snapshots.
 type Server interface {
 	// Blobs is for reading, and Results for sending what an execution changed as well.
-	Blobs(project string) snapshot.Server
-	Results(project, execution string) snapshot.Server
+	Blobs(project string) tree.Server
+	Results(project, execution string) tree.Server
 	// Install has a tool installed here, as an execution of its own, for a running one.
 	Install(ctx context.Context, execution, tool string) error
 }
@@ -82,17 +83,17 @@ func reading[T any](ctx context.Context, m *Machine, source *wire.Source, answer
 
 // locate finds a source's project. To a snapshot's config, which its sender wrote, all of this
 // machine but the checkout looks empty. The tool store stays, since tasks see that too.
-func (m *Machine) locate(watch *tree.Watch, source wire.Source) (workspace.Place, error) {
+func (m *Machine) locate(watch *files.Watch, source wire.Source) (workspace.Place, error) {
 	if source.Project == "" {
 		return workspace.Locate(watch, source, m.DataDir, runner.IsRoot)
 	}
-	if !tree.Within(m.checkouts.Dir, source.Dir) {
+	if !files.Within(m.checkouts.Dir, source.Dir) {
 		return workspace.Place{}, wire.Errorf(wire.Forbidden, "a project of a team server needs a snapshot")
 	}
 	store := runner.MiseStore(m.Env)
 	watch.Confine = func(path string) bool {
-		path = tree.Real(path)
-		return tree.Within(source.Dir, path) || tree.Within(store, path)
+		path = files.Real(path)
+		return files.Within(source.Dir, path) || files.Within(store, path)
 	}
 	return workspace.Place{Root: source.Dir, Project: source.Project}, nil
 }
@@ -143,7 +144,7 @@ func (x *execution) relocate(st *stage) {
 	st.dir = to + strings.TrimPrefix(st.dir, from)
 	x.seenRoot = st.dir
 	for i, pin := range st.view.Pins {
-		if tree.Within(from, pin.Path) {
+		if files.Within(from, pin.Path) {
 			st.view.Pins[i].Path = to + pin.Path[len(from):]
 		}
 	}
@@ -210,7 +211,7 @@ func (x *execution) sendChanges(ctx context.Context) (reusable bool, err error) 
 	}
 	x.end.Private = remarks.Private
 	for _, path := range remarks.LeftOut {
-		x.end.LeftOut = append(x.end.LeftOut, wire.Clip(path, 200))
+		x.end.LeftOut = append(x.end.LeftOut, display.Clip(path, 200))
 	}
 	if x.checkout.Root == given {
 		return reusable, nil

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -105,7 +105,7 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 // noteWritable must come before a sandbox starts. Nothing in the data directory is on a caller's PATH.
 func (p *project) noteWritable(st stage) error {
 	for _, m := range st.view.Mounts {
-		if source := cmp.Or(m.Source, m.Path); m.Writable && st.view.Level != events.SandboxOff && !tree.Within(p.DataDir, source) {
+		if source := cmp.Or(m.Source, m.Path); m.Writable && st.view.Level != events.SandboxOff && !files.Within(p.DataDir, source) {
 			if err := p.Written.Add(source); err != nil {
 				return fmt.Errorf("noting that tasks write %s: %w", source, err)
 			}
@@ -117,12 +117,12 @@ func (p *project) noteWritable(st stage) error {
 // move shows a folder at another path, so that not even the name of the data directory exists.
 func (st *stage) move(from, to string) {
 	for i, m := range st.view.Mounts {
-		if tree.Within(from, m.Path) {
+		if files.Within(from, m.Path) {
 			st.view.Mounts[i] = sandbox.Mount{Path: to + m.Path[len(from):], Source: cmp.Or(m.Source, m.Path), Writable: m.Writable}
 		}
 	}
 	for name, value := range st.env {
-		if tree.Within(from, value) {
+		if files.Within(from, value) {
 			st.env[name] = to + value[len(from):]
 		}
 	}
@@ -134,7 +134,7 @@ func (st *stage) closeTemp(root string) {
 	rest, inTemp := strings.CutPrefix(root, "/tmp/")
 	first, _, nested := strings.Cut(rest, "/")
 	top := "/tmp/" + first
-	if inTemp && nested && !slices.ContainsFunc(st.view.Mounts, func(m sandbox.Mount) bool { return tree.Within(m.Path, top) }) {
+	if inTemp && nested && !slices.ContainsFunc(st.view.Mounts, func(m sandbox.Mount) bool { return files.Within(m.Path, top) }) {
 		st.view.Hide = append(st.view.Hide, top)
 	}
 }
@@ -170,7 +170,7 @@ func (st *stage) command(argv []string) sandbox.Command {
 
 func (p *project) host() runner.Host {
 	host := runner.Host{Root: p.Root, Env: p.env, Scratch: filepath.Join(p.caches, "runner"), Exec: p.ask}
-	if tree.Within(p.checkouts.Dir, p.Root) && p.Level == events.SandboxFull {
+	if files.Within(p.checkouts.Dir, p.Root) && p.Level == events.SandboxFull {
 		host.TaskRoot = filepath.Join(workspaceFolder, filepath.Base(p.Root))
 	}
 	return host

@@ -11,8 +11,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
@@ -79,13 +79,13 @@ func (c *checksums) copyConfig(dir, root string, cfg *runner.Config, configDir s
 	if err != nil {
 		return err
 	}
-	files := slices.Concat(cfg.Files, []runner.File{{File: events.File{Path: "mise.lock"}}})
-	for _, f := range files {
+	configs := slices.Concat(cfg.Files, []runner.File{{File: events.File{Path: "mise.lock"}}})
+	for _, f := range configs {
 		path := f.Path
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(root, path)
 		}
-		if tree.Within(configDir, path) {
+		if files.Within(configDir, path) {
 			continue
 		}
 		path = filepath.Join(dir, path)
@@ -107,7 +107,7 @@ func (c *checksums) copyConfig(dir, root string, cfg *runner.Config, configDir s
 // They put the checksum of what they did download in its place.
 func (c *checksums) confirm() error {
 	for _, path := range c.copies {
-		content, _, _ := new(tree.Watch).Read(path) // A file that is gone or broken contradicts nothing.
+		content, _, _ := new(files.Watch).Read(path) // A file that is gone or broken contradicts nothing.
 		rewritten, _ := lockedEntries(content, c.tool, c.version)
 		for _, now := range rewritten {
 			i := slices.IndexFunc(c.entries, func(e lockEntry) bool { return maps.Equal(e.Options, now.Options) })

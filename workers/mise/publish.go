@@ -18,8 +18,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
@@ -70,7 +70,7 @@ func (s *staging) publish(ctx context.Context, id identity, request string) (Ins
 // isNew reports whether path is a folder that the installer made, reached through no symlink.
 func (s *staging) isNew(path string) bool {
 	info, err := os.Lstat(path)
-	return err == nil && info.IsDir() && !s.mirrored[path] && tree.Real(path) == path
+	return err == nil && info.IsDir() && !s.mirrored[path] && files.Real(path) == path
 }
 
 // newVersion returns the one new version that answers the request, or "".

@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/workers/redact"
 	"github.com/runclerk/runclerk/workers/runner"
 )

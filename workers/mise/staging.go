@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -30,7 +30,7 @@ type staging struct {
 
 // newStaging also removes the folders that dead workers left.
 func newStaging(host runner.Host, store string, level events.Level) (*staging, error) {
-	parent := filepath.Join(tree.Real(host.Scratch), "installs")
+	parent := filepath.Join(files.Real(host.Scratch), "installs")
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func newStaging(host runner.Host, store string, level events.Level) (*staging, e
 	}
 	s := &staging{store: store, level: level, mirrored: map[string]bool{}}
 	if home := host.Env["HOME"]; filepath.IsAbs(home) {
-		s.realHome = tree.Real(home)
+		s.realHome = files.Real(home)
 	}
 	if s.dir, err = os.MkdirTemp(parent, ""); err != nil {
 		return nil, err
@@ -148,7 +148,7 @@ func (s *staging) mirror(call *runner.Call, dir string, depth int) error {
 		case depth > 1:
 			err = s.mirror(call, name, depth-1)
 		case s.level == events.SandboxFull:
-			call.Mounts = append(call.Mounts, sandbox.Mount{Path: from, Source: tree.Real(from)})
+			call.Mounts = append(call.Mounts, sandbox.Mount{Path: from, Source: files.Real(from)})
 			err = os.Mkdir(to, 0o755)
 		default:
 			err = os.Symlink(from, to)

@@ -21,9 +21,9 @@ import (
 
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/egress"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/toolchain"
@@ -47,9 +47,9 @@ type world struct {
 	execs                    atomic.Int64
 }
 
-func newWorld(t *testing.T, files fixture.Files) *world {
+func newWorld(t *testing.T, config fixture.Files) *world {
 	t.Parallel()
-	w := &world{T: t, home: tree.Real(t.TempDir()), privateHome: t.TempDir(), served: t.TempDir(), level: events.SandboxFull, pool: sandbox.NewPool(4)}
+	w := &world{T: t, home: files.Real(t.TempDir()), privateHome: t.TempDir(), served: t.TempDir(), level: events.SandboxFull, pool: sandbox.NewPool(4)}
 	t.Cleanup(w.pool.Close)
 	w.server = httptest.NewServer(http.HandlerFunc(w.publish))
 	t.Cleanup(w.server.Close)
@@ -68,7 +68,7 @@ func newWorld(t *testing.T, files fixture.Files) *world {
 		return stdout.Bytes(), err
 	}
 	w.write(fixture.Files{"source.txt": "the project's code"})
-	w.write(files)
+	w.write(config)
 	return w
 }
 

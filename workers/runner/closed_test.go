@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 )
 
@@ -138,7 +138,7 @@ func TestAnIntricateJustfileNamesTheLimit(t *testing.T) {
 
 func TestAFileOverTheLimitIsNamed(t *testing.T) {
 	t.Parallel()
-	for large, files := range map[string]fixture.Files{
+	for large, config := range map[string]fixture.Files{
 		"justfile":                       {},
 		"a.just":                         {"justfile": "import? 'a.just'"},
 		".env":                           {"justfile": "set dotenv-load"},
@@ -149,8 +149,8 @@ func TestAFileOverTheLimitIsNamed(t *testing.T) {
 		".nvmrc":                         {"mise.toml": "settings.idiomatic_version_file_enable_tools = ['node']"},
 		"../../.config/mise/config.toml": {"mise.toml": ""},
 	} {
-		w := newWorld(t, with(files, fixture.Files{large: ""}))
-		if err := os.Truncate(filepath.Join(w.Root, large), tree.MaxFileBytes+1); err != nil {
+		w := newWorld(t, with(config, fixture.Files{large: ""}))
+		if err := os.Truncate(filepath.Join(w.Root, large), files.MaxFileBytes+1); err != nil {
 			t.Fatal(err)
 		}
 		problem := problemOf(w.load())

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // A Config is a project's task definitions at one moment. It is immutable.
@@ -39,7 +39,7 @@ type report struct {
 
 // IsRoot reports whether dir holds a justfile, mise config or a mise task folder.
 // The user's global mise config does not count.
-func IsRoot(w *tree.Watch, dir string) bool {
+func IsRoot(w *files.Watch, dir string) bool {
 	return len(justfilesIn(w, dir)) > 0 || hasMiseConfig(w, dir)
 }
 
@@ -48,14 +48,14 @@ func IsRoot(w *tree.Watch, dir string) bool {
 // error is for a host that cannot run programs.
 func Load(ctx context.Context, host Host, opts Options) (*Config, error) {
 	p := &project{
-		Host: host, watch: cmp.Or(opts.Watch, new(tree.Watch)),
+		Host: host, watch: cmp.Or(opts.Watch, new(files.Watch)),
 		files: map[string]*file{}, programs: map[string]string{}, base: Call{Env: wire.Env{}},
 	}
 	if home := host.Env["HOME"]; filepath.IsAbs(home) {
-		p.home = tree.Real(home)
+		p.home = files.Real(home)
 	}
 	if opts.Justfile != "" {
-		opts.Justfile = filepath.Join(tree.Real(filepath.Dir(opts.Justfile)), filepath.Base(opts.Justfile))
+		opts.Justfile = filepath.Join(files.Real(filepath.Dir(opts.Justfile)), filepath.Base(opts.Justfile))
 	}
 	c := &Config{project: p, mise: newMise(p)}
 	// mise comes first, since it may be what installed the others.

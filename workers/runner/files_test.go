@@ -12,8 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 )
 
@@ -322,7 +322,7 @@ func TestIsRoot(t *testing.T) {
 		if strings.HasPrefix(path, "home/") {
 			dir = filepath.Join(dir, "home")
 		}
-		if got := runner.IsRoot(new(tree.Watch), dir); got != want {
+		if got := runner.IsRoot(new(files.Watch), dir); got != want {
 			t.Errorf("with %s: got %t", path, got)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner/justfile"
 )
 
@@ -35,7 +35,7 @@ func isJustfile(name string) bool {
 	return strings.EqualFold(name, "justfile") || strings.EqualFold(name, ".justfile")
 }
 
-func justfilesIn(w *tree.Watch, dir string) []string {
+func justfilesIn(w *files.Watch, dir string) []string {
 	names, _ := w.List(dir, isJustfile)
 	return names
 }
@@ -59,7 +59,7 @@ func (j *just) find() (string, error) {
 func (j *just) readAll() error {
 	// A justfile's own folder is where its recipes run, unless that is outside the project.
 	j.root = &justfile.Module{Dir: j.Root}
-	if tree.Within(j.Root, j.main) {
+	if files.Within(j.Root, j.main) {
 		j.root.Dir = filepath.Dir(j.main)
 	}
 	err := j.read(j.main, events.RoleDefinition, j.root, nil, map[string]bool{})

@@ -13,6 +13,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner/misefile"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
@@ -63,7 +64,7 @@ func newMise(p *project) *mise {
 	}
 	return &mise{
 		project:   p,
-		store:     tree.Real(folder("MISE_DATA_DIR", "XDG_DATA_HOME", ".local/share")),
+		store:     files.Real(folder("MISE_DATA_DIR", "XDG_DATA_HOME", ".local/share")),
 		configDir: folder("MISE_CONFIG_DIR", "XDG_CONFIG_HOME", ".config"),
 		parsed:    map[string]*misefile.Config{},
 		scopes:    map[string][]string{},
@@ -108,11 +109,11 @@ func (m *mise) trustFiles(call *Call) {
 			continue
 		}
 		paths := []string{f.Abs}
-		if !tree.Within(m.Root, f.path) {
+		if !files.Within(m.Root, f.path) {
 			paths = append(paths, f.path)
 		}
 		exact = append(exact, paths...)
-		if dir := filepath.Dir(f.Abs); f.Executable && !tree.Within(dir, m.Root) {
+		if dir := filepath.Dir(f.Abs); f.Executable && !files.Within(dir, m.Root) {
 			paths = []string{dir}
 		}
 		coarse = append(coarse, paths...)
@@ -135,20 +136,20 @@ func pathList(paths []string) string {
 // showGlobalConfig mounts a read-only copy of the user's global config. The folder itself also
 // holds keys and tokens, and a task that could write there could make mise trust anything.
 func (m *mise) showGlobalConfig(call *Call) error {
-	if tree.Within(m.Root, m.configDir) {
+	if files.Within(m.Root, m.configDir) {
 		return nil
 	}
-	var files []*file
+	var configs []*file
 	var digests []events.File
 	for _, path := range slices.Sorted(maps.Keys(m.files)) {
 		f := m.files[path]
-		if f.supplied && tree.Within(m.configDir, path) {
-			files = append(files, f)
+		if f.supplied && files.Within(m.configDir, path) {
+			configs = append(configs, f)
 			digests = append(digests, events.File{Path: path, Digest: f.Digest, Executable: f.Executable})
 		}
-		if f.supplied && !tree.Within(m.Root, f.Abs) && !tree.Within(systemConfigDir, path) {
+		if f.supplied && !files.Within(m.Root, f.Abs) && !files.Within(systemConfigDir, path) {
 			call.Mounts = append(call.Mounts, sandbox.Mount{Path: f.Abs}) // for the levels that cannot move a path
-			if f.Abs != path && !tree.Within(m.configDir, path) {
+			if f.Abs != path && !files.Within(m.configDir, path) {
 				call.Pins = append(call.Pins, f.pin(path))
 			}
 		}
@@ -163,7 +164,7 @@ func (m *mise) showGlobalConfig(call *Call) error {
 		return err
 	}
 	defer os.RemoveAll(staging)
-	for _, f := range files {
+	for _, f := range configs {
 		path, mode := filepath.Join(staging, strings.TrimPrefix(f.path, m.configDir)), os.FileMode(0o600)
 		if f.Executable {
 			mode = 0o700
@@ -192,7 +193,7 @@ func (m *mise) which(ctx context.Context, name string) string {
 	call = call.with([]string{program, "which", name}, offline)
 	out, err := m.exec(ctx, call.with(call.Argv, safeMode))
 	// Config that is not trusted yet can point a tool anywhere.
-	if found := m.usable(strings.TrimSpace(string(out))); err == nil && tree.Within(m.store, found) {
+	if found := m.usable(strings.TrimSpace(string(out))); err == nil && files.Within(m.store, found) {
 		return found
 	}
 	return ""
@@ -200,5 +201,5 @@ func (m *mise) which(ctx context.Context, name string) string {
 
 // MiseStore returns the mise data folder of a user with these variables, free of symlinks.
 func MiseStore(env wire.Env) string {
-	return newMise(&project{Host: Host{Root: "/", Env: env}, home: tree.Real(env["HOME"])}).store
+	return newMise(&project{Host: Host{Root: "/", Env: env}, home: files.Real(env["HOME"])}).store
 }

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner/misefile"
 )
 
@@ -42,9 +42,9 @@ var (
 
 const toolVersions = ".tool-versions"
 
-func hasMiseConfig(w *tree.Watch, dir string) bool {
+func hasMiseConfig(w *files.Watch, dir string) bool {
 	home, _ := os.UserHomeDir()
-	p := &project{Host: Host{Root: dir}, watch: w, home: tree.Real(cmp.Or(home, "/"))}
+	p := &project{Host: Host{Root: dir}, watch: w, home: files.Real(cmp.Or(home, "/"))}
 	m := newMise(p)
 	f := m.folder(dir)
 	return len(m.configsIn(f)) > 0 || slices.ContainsFunc(taskFolders, func(name string) bool {
@@ -55,7 +55,7 @@ func hasMiseConfig(w *tree.Watch, dir string) bool {
 
 // A folder answers which of mise's names exist in it, and keeps the watch short.
 type folder struct {
-	watch *tree.Watch
+	watch *files.Watch
 	dir   string
 	// entries holds the listings made so far. It is nil for a folder that is asked name by name:
 	// one above the project, which may be huge and busy.
@@ -64,7 +64,7 @@ type folder struct {
 
 func (m *mise) folder(dir string) folder {
 	f := folder{watch: m.watch, dir: dir}
-	if !tree.Within(dir, filepath.Dir(m.Root)) || m.rc.AnyEnv {
+	if !files.Within(dir, filepath.Dir(m.Root)) || m.rc.AnyEnv {
 		f.entries = map[string][]string{}
 	}
 	return f
@@ -147,7 +147,7 @@ func (m *mise) candidates(f folder, places []configPlace) []string {
 // rootOf returns the folder that a config file of dir's belongs to. That is dir, unless the file
 // is in a bundle: a folder in conf.d, which has paths and task folders of its own.
 func rootOf(config, dir string) string {
-	if bundle := filepath.Dir(config); bundle != dir && filepath.Base(filepath.Dir(bundle)) == "conf.d" && tree.Within(dir, filepath.Dir(bundle)) {
+	if bundle := filepath.Dir(config); bundle != dir && filepath.Base(filepath.Dir(bundle)) == "conf.d" && files.Within(dir, filepath.Dir(bundle)) {
 		return bundle
 	}
 	return dir
@@ -156,7 +156,7 @@ func rootOf(config, dir string) string {
 // isGlobal reports whether a path belongs to the user's or the system's own config.
 func (m *mise) isGlobal(path string) bool {
 	usual := filepath.Join(m.home, ".config/mise")
-	return tree.Within(m.configDir, path) || tree.Within(usual, path) || tree.Within(systemConfigDir, path) || path == filepath.Join(m.home, toolVersions)
+	return files.Within(m.configDir, path) || files.Within(usual, path) || files.Within(systemConfigDir, path) || path == filepath.Join(m.home, toolVersions)
 }
 
 // foldersDownTo returns a folder and its parents, outermost first.
@@ -181,7 +181,7 @@ func (m *mise) find() (string, error) {
 			f = m.folder(f.dir) // .miserc may have made a listing necessary
 			folders[i] = f
 		}
-		if slices.ContainsFunc(m.rc.Ceilings, func(ceiling string) bool { return tree.Within(f.dir, ceiling) && tree.Within(ceiling, m.Root) }) {
+		if slices.ContainsFunc(m.rc.Ceilings, func(ceiling string) bool { return files.Within(f.dir, ceiling) && files.Within(ceiling, m.Root) }) {
 			continue
 		}
 		err = cmp.Or(err, m.findIn(f))
@@ -294,7 +294,7 @@ func (m *mise) findGlobal() error {
 				_ = m.include(filepath.Join(base, name), base, global)
 			}
 		}
-		if err := m.readConfig(path, base, global); errors.Is(err, tree.ErrTooLarge) {
+		if err := m.readConfig(path, base, global); errors.Is(err, files.ErrTooLarge) {
 			return err
 		}
 		if m.parsed[path] != nil {
@@ -350,7 +350,7 @@ func (m *mise) findIn(f folder) error {
 			}
 		}
 	}
-	if main != "" && tree.Within(f.dir, m.Root) {
+	if main != "" && files.Within(f.dir, m.Root) {
 		m.main = main
 	}
 	return err
@@ -365,7 +365,7 @@ func (m *mise) findSubprojects(root string) error {
 				continue // as mise does
 			}
 			for _, dir := range m.glob(root, pattern) {
-				for ; tree.Within(root, tree.Real(dir)) && dir != root; dir = filepath.Dir(dir) {
+				for ; files.Within(root, files.Real(dir)) && dir != root; dir = filepath.Dir(dir) {
 					err = cmp.Or(err, m.findIn(m.folder(dir)))
 				}
 			}

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner/misefile"
 )
 
@@ -137,7 +137,7 @@ func (m *mise) readTarget(kind misefile.Kind, path string, o origin) error {
 	case misefile.Dotenv, misefile.EnvFile:
 		c = claim{runner: "mise", role: events.RoleData, dotenv: true}
 	}
-	if o.claim.supplied && !tree.Within(m.repository(), path) {
+	if o.claim.supplied && !files.Within(m.repository(), path) {
 		return nil // the user's own variables stay out of tasks, unless a grant shows their files
 	}
 	_, err := m.add(path, c)
@@ -270,7 +270,7 @@ func (m *mise) glob(dir, pattern string) []string {
 		paths, rest = m.glob(dir, rest), pattern
 	}
 	for _, name := range names {
-		if path := filepath.Join(dir, name); part != "**" || isDir(path) && tree.Real(path) == filepath.Join(tree.Real(dir), name) {
+		if path := filepath.Join(dir, name); part != "**" || isDir(path) && files.Real(path) == filepath.Join(files.Real(dir), name) {
 			paths = append(paths, m.glob(path, rest)...)
 		}
 	}

@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/panics"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner/misefile"
 )
 
@@ -166,7 +166,7 @@ func (m *mise) catchUp(s *survey) error {
 			if m.parsed[path] != nil || !filepath.IsAbs(path) || m.isGlobal(path) {
 				continue
 			}
-			for dir := filepath.Dir(path); tree.Within(m.Root, dir) && dir != m.Root; dir = filepath.Dir(dir) {
+			for dir := filepath.Dir(path); files.Within(m.Root, dir) && dir != m.Root; dir = filepath.Dir(dir) {
 				err = cmp.Or(err, m.findIn(m.folder(dir)))
 			}
 			err = cmp.Or(err, m.readTask(path, m.Root, claim{runner: "mise", referred: true}))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
@@ -74,7 +75,7 @@ func (m *mise) monorepoRoots() []sandbox.Pin {
 		}
 		f := m.files[path]
 		roots = append(roots, f.pin(f.Abs))
-		if m.TaskRoot != "" && tree.Within(m.Root, f.Abs) {
+		if m.TaskRoot != "" && files.Within(m.Root, f.Abs) {
 			roots = append(roots, f.pin(m.TaskRoot+strings.TrimPrefix(f.Abs, m.Root)))
 		}
 	}

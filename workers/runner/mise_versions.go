@@ -6,7 +6,7 @@ import (
 	"regexp"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 var (
@@ -22,17 +22,17 @@ var (
 func (m *mise) findVersionFiles() error {
 	repository := m.repository()
 	for dir := range m.scopes {
-		if !tree.Within(repository, dir) {
+		if !files.Within(repository, dir) {
 			continue
 		}
 		names, _ := m.watch.List(dir, versionFile.MatchString)
 		for _, name := range names {
 			path := filepath.Join(dir, name)
-			if !m.mayShow(path, tree.Real(path)) {
+			if !m.mayShow(path, files.Real(path)) {
 				continue
 			}
 			content, _, err := m.watch.Read(path)
-			if errors.Is(err, tree.ErrTooLarge) {
+			if errors.Is(err, files.ErrTooLarge) {
 				return err
 			}
 			if versionByPath.Match(content) {

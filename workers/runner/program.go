@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/mod/semver"
 
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/toolchain"
 )
@@ -46,7 +46,7 @@ func (p *project) usable(path string) string {
 	if exists, _ := p.watch.Kind(path); !exists || !isExecutable(path) || toolchain.InProject(path, p.Root) {
 		return ""
 	}
-	return tree.Real(path)
+	return files.Real(path)
 }
 
 // adopt makes a runner's program part of every call.
@@ -55,7 +55,7 @@ func (p *project) adopt(r runner, program string) error {
 	p.programs[name] = program
 	p.base.Mounts = append(p.base.Mounts, sandbox.Mount{Path: program})
 	onPath := slices.ContainsFunc(filepath.SplitList(p.Env["PATH"]), func(dir string) bool {
-		return filepath.IsAbs(dir) && tree.Real(filepath.Join(dir, name)) == program
+		return filepath.IsAbs(dir) && files.Real(filepath.Join(dir, name)) == program
 	})
 	if !onPath { // a task that calls it by name must find it too
 		if p.base.Env["PATH"] == "" {

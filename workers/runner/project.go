@@ -15,6 +15,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
@@ -27,7 +28,7 @@ const (
 // A project is what the runners share. Only [Load] changes it.
 type project struct {
 	Host
-	watch   *tree.Watch
+	watch   *files.Watch
 	home    string // free of symlinks; empty if the caller has none
 	runners []runner
 
@@ -65,28 +66,28 @@ func (p *project) add(path string, c claim) (*file, error) {
 		if c.role == events.RoleDefinition || f.Role == events.RoleData {
 			f.Role = c.role
 		}
-		f.Foreign = f.Foreign || c.referred && !c.supplied && !tree.Within(p.Root, f.Abs)
+		f.Foreign = f.Foreign || c.referred && !c.supplied && !files.Within(p.Root, f.Abs)
 		return f, nil
 	}
-	target := tree.Real(path)
-	outside := !tree.Within(p.Root, target)
+	target := files.Real(path)
+	outside := !files.Within(p.Root, target)
 	switch {
 	case c.role == events.RoleData && !c.supplied && !p.mayShow(path, target):
 		p.watch.Kind(path)
 		return nil, nil
-	case outside && (tree.Within("/proc", target) || tree.Within("/sys", target) || tree.Within("/dev", target) && !tree.Within("/dev/shm", target)):
+	case outside && (files.Within("/proc", target) || files.Within("/sys", target) || files.Within("/dev", target) && !files.Within("/dev/shm", target)):
 		return nil, fmt.Errorf("%s is not a config file", p.name(path))
 	case len(p.files) >= maxFiles || p.size > maxTotalBytes:
 		return nil, fmt.Errorf("the config is over the limit of %d files or %d MiB", maxFiles, maxTotalBytes>>20)
 	}
 	content, executable, err := p.watch.Read(path)
 	// A runner cannot read what we cannot, unless only our limit is in the way.
-	if errors.Is(err, fs.ErrNotExist) || err != nil && c.role == events.RoleData && !errors.Is(err, tree.ErrTooLarge) {
+	if errors.Is(err, fs.ErrNotExist) || err != nil && c.role == events.RoleData && !errors.Is(err, files.ErrTooLarge) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	if tree.Real(path) != target {
+	if files.Real(path) != target {
 		return nil, fmt.Errorf("%s was replaced while it was read: try again", p.name(path))
 	}
 	f := &file{path: path, runner: c.runner, supplied: c.supplied, dotenv: c.dotenv, File: File{
@@ -108,12 +109,12 @@ func (p *project) add(path string, c claim) (*file, error) {
 // anyway, or plainly in a folder above the project that is not the home.
 func (p *project) mayShow(path, target string) bool {
 	dir := filepath.Dir(path)
-	return tree.Within(p.repository(), target) || target == path && tree.Within(dir, p.Root) && !tree.Within(dir, cmp.Or(p.home, "/"))
+	return files.Within(p.repository(), target) || target == path && files.Within(dir, p.Root) && !files.Within(dir, cmp.Or(p.home, "/"))
 }
 
 // name returns a path as a [events.File] has it.
 func (p *project) name(path string) string {
-	if rel, err := filepath.Rel(p.Root, path); err == nil && tree.Within(p.Root, path) {
+	if rel, err := filepath.Rel(p.Root, path); err == nil && files.Within(p.Root, path) {
 		return filepath.ToSlash(rel)
 	}
 	return path
@@ -139,7 +140,7 @@ func (p *project) listFiles() []File {
 func (p *project) call(keep func(*file) bool, argv ...string) Call {
 	call := p.base.with(argv, nil)
 	for _, f := range p.files {
-		inside := tree.Within(p.Root, f.Abs)
+		inside := files.Within(p.Root, f.Abs)
 		if !keep(f) || f.supplied && !inside || f.Role == events.RoleData && inside {
 			continue // tasks may write the project's data files
 		}
@@ -147,7 +148,7 @@ func (p *project) call(keep func(*file) bool, argv ...string) Call {
 		if !inside {
 			call.Mounts = append(call.Mounts, sandbox.Mount{Path: f.Abs}) // for the levels that cannot pin
 		}
-		if f.Abs != f.path && !f.supplied && !tree.Within(p.repository(), f.path) {
+		if f.Abs != f.path && !f.supplied && !files.Within(p.repository(), f.path) {
 			call.Pins = append(call.Pins, f.pin(f.path)) // the symlink itself is out of sight
 		}
 	}
@@ -202,7 +203,7 @@ func (p *project) resolve(dir, path string) string {
 // read-only, or else the root.
 func (p *project) repository() string {
 	for dir := p.Root; dir != "/" && dir != p.home; dir = filepath.Dir(dir) {
-		if tree.HasRepository(p.watch, dir) {
+		if files.HasRepository(p.watch, dir) {
 			return dir
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"fmt"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
@@ -60,7 +60,7 @@ type File struct {
 type Options struct {
 	Justfile string // an explicit justfile, absolute; else it is found in the root
 	// Watch records everything that the result depends on.
-	Watch *tree.Watch
+	Watch *files.Watch
 }
 
 // A runner is one task runner, at work on one project. To add one, list it in [Load].

@@ -15,6 +15,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
@@ -36,13 +37,13 @@ type world struct {
 	home, privateHome string
 	level             events.Level
 	justfile          string
-	watch             *tree.Watch // of the last load
+	watch             *files.Watch // of the last load
 	miseStarts        atomic.Int64
 }
 
 // newWorld writes files by their paths from the project: the home is "../..".
-func newWorld(t testing.TB, files fixture.Files) *world {
-	w := &world{TB: t, home: filepath.Join(tree.Real(t.TempDir()), "home"), privateHome: t.TempDir(), level: events.SandboxFull}
+func newWorld(t testing.TB, config fixture.Files) *world {
+	w := &world{TB: t, home: filepath.Join(files.Real(t.TempDir()), "home"), privateHome: t.TempDir(), level: events.SandboxFull}
 	w.Host = runner.Host{
 		Root: filepath.Join(w.home, "work", "my projé"), Scratch: t.TempDir(),
 		Env: wire.Env{"HOME": w.home},
@@ -58,7 +59,7 @@ func newWorld(t testing.TB, files fixture.Files) *world {
 	if err := os.MkdirAll(w.Root, 0o755); err != nil {
 		t.Fatal(err)
 	}
-	w.write(files)
+	w.write(config)
 	return w
 }
 
@@ -105,7 +106,7 @@ func (w *world) start(ctx context.Context, call runner.Call, writable bool) (std
 
 func (w *world) load() *runner.Config {
 	w.Helper()
-	w.watch = new(tree.Watch)
+	w.watch = new(files.Watch)
 	config, err := runner.Load(w.Context(), w.Host, runner.Options{Justfile: w.justfile, Watch: w.watch})
 	if err != nil {
 		w.Fatal(err)

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // A layer is a mount in a room. Its kind says what may be done to make a mount point in it.
@@ -217,7 +217,7 @@ func (b *builder) addHost(it item) error {
 		l.kind = movedLayer
 	}
 	attributes := uint64(noDevices)
-	if tree.Within("/dev", it.mount.source()) { // a device that a person granted
+	if files.Within("/dev", it.mount.source()) { // a device that a person granted
 		attributes = unix.MOUNT_ATTR_NOSUID
 	}
 	if !l.writable {

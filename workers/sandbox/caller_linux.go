@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // A caller is a task's thread that waits in a system call. Its methods in this file look up paths
@@ -223,7 +223,7 @@ func (c *caller) find(descriptor int, name string, follow bool) (*file, place, e
 		return nil, place{}, err
 	}
 	f, where, err := c.findFrom(folder, name, follow)
-	if f != nil && tree.Within("/proc", f.path) {
+	if f != nil && files.Within("/proc", f.path) {
 		return nil, where, errPass // The helper may do more there than a task.
 	}
 	return f, where, err

@@ -3,7 +3,7 @@ package sandbox
 import (
 	"slices"
 
-	"github.com/runclerk/runclerk/events/protected"
+	"github.com/runclerk/runclerk/workers/files/protected"
 )
 
 // A Guard says which changes in a writable folder must wait for a [Judge]: those to what its rules

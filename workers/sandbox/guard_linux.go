@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/runclerk/runclerk/events/panics"
-	"github.com/runclerk/runclerk/events/protected"
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/workers/files"
+	"github.com/runclerk/runclerk/workers/files/protected"
 )
 
 // A sentry is the helper's side of a [Guard], for one command. It lets most changes pass by itself,
@@ -48,7 +48,7 @@ func (s *sentry) doubtful(kind ChangeKind, file string) []Change {
 }
 
 func (s *sentry) follows(file string) bool {
-	return slices.ContainsFunc(s.followed, func(folder string) bool { return tree.Within(path.Join(s.Root, folder), file) })
+	return slices.ContainsFunc(s.followed, func(folder string) bool { return files.Within(path.Join(s.Root, folder), file) })
 }
 
 // doubtfulMove returns what the judge must see of a move from one path to another, including what a

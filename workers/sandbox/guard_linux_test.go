@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"github.com/runclerk/runclerk/events/protected"
+	"github.com/runclerk/runclerk/workers/files/protected"
 )
 
 func guarded(t *testing.T) *world {

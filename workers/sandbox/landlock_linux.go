@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // The versions of Landlock that brought what we use.
@@ -94,7 +94,7 @@ func (r *ruleset) allow(path string, access uint64) {
 func (r *ruleset) allowExcept(path string, access uint64, hidden []string) {
 	var inside []string
 	for _, h := range hidden {
-		if tree.Within(path, h) {
+		if files.Within(path, h) {
 			inside = append(inside, h)
 		}
 	}
@@ -195,7 +195,7 @@ func (r *ruleset) allowView(v *View, private []string) {
 		r.allowExcept(m.source(), access, v.Hide)
 	}
 	for _, pin := range v.Pins {
-		if !slices.ContainsFunc(v.Mounts, func(m Mount) bool { return tree.Within(m.source(), pin.Path) }) {
+		if !slices.ContainsFunc(v.Mounts, func(m Mount) bool { return files.Within(m.source(), pin.Path) }) {
 			r.allow(pin.Path, readAccess&fileAccess)
 		}
 	}

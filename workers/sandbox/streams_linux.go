@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/runclerk/runclerk/events/panics"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
 )
 
 const (

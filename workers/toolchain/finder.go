@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
@@ -41,18 +41,18 @@ func newFinder(env wire.Env, project string) *finder {
 	if !filepath.IsAbs(home) {
 		home, _ = os.UserHomeDir()
 	}
-	f := &finder{home: tree.Real(home), project: tree.Real(project), scanned: map[string]bool{}, sources: map[string]string{}}
+	f := &finder{home: files.Real(home), project: files.Real(project), scanned: map[string]bool{}, sources: map[string]string{}}
 	f.folders = map[string]string{
 		"HOME":   f.home,
-		"CONFIG": tree.Real(cmp.Or(env["XDG_CONFIG_HOME"], f.home+"/.config")),
+		"CONFIG": files.Real(cmp.Or(env["XDG_CONFIG_HOME"], f.home+"/.config")),
 		"DATA":   cmp.Or(env["XDG_DATA_HOME"], f.home+"/.local/share"),
 		"CARGO":  cmp.Or(env["CARGO_HOME"], f.home+"/.cargo"),
 	}
 	for _, dir := range sealedFolders {
-		f.sealed = append(f.sealed, tree.Real(f.expand(dir)))
+		f.sealed = append(f.sealed, files.Real(f.expand(dir)))
 	}
 	for _, dir := range mixedFolders {
-		f.mixed = append(f.mixed, tree.Real(f.expand(dir)))
+		f.mixed = append(f.mixed, files.Real(f.expand(dir)))
 	}
 	// A parent of the project would show its siblings.
 	f.mixed = slices.Concat(f.mixed, f.sealed, []string{f.project})
@@ -64,8 +64,8 @@ func (f *finder) expand(path string) string {
 }
 
 func (f *finder) private(path string) bool {
-	return slices.ContainsFunc(f.mixed, func(dir string) bool { return tree.Within(path, dir) }) ||
-		slices.ContainsFunc(f.sealed, func(dir string) bool { return tree.Within(dir, path) }) ||
+	return slices.ContainsFunc(f.mixed, func(dir string) bool { return files.Within(path, dir) }) ||
+		slices.ContainsFunc(f.sealed, func(dir string) bool { return files.Within(dir, path) }) ||
 		filepath.Dir(path) == f.folders["CONFIG"] && !has(path, "nvm.sh") // one program's settings
 }
 
@@ -80,9 +80,9 @@ func (f *finder) show(r route) bool {
 	}
 	for _, l := range r.links {
 		switch {
-		case tree.Within(r.path, l.target):
+		case files.Within(r.path, l.target):
 			f.sources[l.path] = l.target
-		case tree.Within(l.target, r.path):
+		case files.Within(l.target, r.path):
 			f.sources[l.path+r.path[len(l.target):]] = r.path
 		}
 	}
@@ -93,7 +93,7 @@ func (f *finder) show(r route) bool {
 func (f *finder) mounts() []sandbox.Mount {
 	var mounts []sandbox.Mount
 	for _, path := range slices.Sorted(maps.Keys(f.sources)) {
-		if isSystem(path) || slices.ContainsFunc(mounts, func(m sandbox.Mount) bool { return tree.Within(m.Path, path) }) {
+		if isSystem(path) || slices.ContainsFunc(mounts, func(m sandbox.Mount) bool { return files.Within(m.Path, path) }) {
 			continue
 		}
 		m := sandbox.Mount{Path: path}
@@ -106,5 +106,5 @@ func (f *finder) mounts() []sandbox.Mount {
 }
 
 func isSystem(path string) bool {
-	return slices.ContainsFunc(sandbox.SystemFolders(), func(dir string) bool { return tree.Within(dir, path) })
+	return slices.ContainsFunc(sandbox.SystemFolders(), func(dir string) bool { return files.Within(dir, path) })
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // stores are the folders in which version managers keep toolchains and nothing private. PATH
@@ -49,7 +49,7 @@ func (f *finder) showPrograms(r route) bool {
 	if visible, seen := f.scanned[dir]; seen {
 		return visible && f.show(r)
 	}
-	if isSystem(dir) && !tree.Within("/usr/local", dir) && !tree.Within("/opt", dir) {
+	if isSystem(dir) && !files.Within("/usr/local", dir) && !files.Within("/opt", dir) {
 		return true
 	}
 	// A folder without programs is not one to show, whatever PATH says.
@@ -121,7 +121,7 @@ func (f *finder) showParts(prefix route, parts []string) {
 	}
 	for _, part := range parts {
 		// A part that is a symlink could lead anywhere, so only one within the prefix counts.
-		if r, err := follow(filepath.Join(prefix.path, part), f.project); err == nil && tree.Within(prefix.path, r.path) {
+		if r, err := follow(filepath.Join(prefix.path, part), f.project); err == nil && files.Within(prefix.path, r.path) {
 			f.show(route{r.path, slices.Concat(prefix.links, r.links)})
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // maxLinks is Linux's bound on the symlinks in one path.
@@ -58,7 +58,7 @@ func (r *route) walk(path, project string, budget *int) error {
 }
 
 func (r *route) step(next, project string, budget *int) error {
-	if filepath.IsAbs(project) && tree.Within(project, next) {
+	if filepath.IsAbs(project) && files.Within(project, next) {
 		r.path = next
 		return errInProject
 	}

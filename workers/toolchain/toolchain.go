@@ -14,8 +14,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
@@ -73,7 +73,7 @@ func Find(env wire.Env, project string) Toolchains {
 // InProject reports whether an absolute path lies in the project or is reached through it, so
 // that a task could have written or redirected it.
 func InProject(path, project string) bool {
-	_, err := follow(path, tree.Real(project))
+	_, err := follow(path, files.Real(project))
 	return errors.Is(err, errInProject)
 }
 
@@ -98,12 +98,12 @@ func (f *finder) showList(list string, show func(route) bool) string {
 
 // addMiseShims gives mise's shims what they choose a version from: the store and the global config.
 func (f *finder) addMiseShims(env, out wire.Env) {
-	store := tree.Real(cmp.Or(env["MISE_DATA_DIR"], f.expand("$DATA/mise")))
+	store := files.Real(cmp.Or(env["MISE_DATA_DIR"], f.expand("$DATA/mise")))
 	if !slices.Contains(filepath.SplitList(out["PATH"]), filepath.Join(store, "shims")) {
 		return
 	}
 	out["MISE_DATA_DIR"] = store
-	config := tree.Real(cmp.Or(env["MISE_CONFIG_DIR"], f.expand("$CONFIG/mise")))
+	config := files.Real(cmp.Or(env["MISE_CONFIG_DIR"], f.expand("$CONFIG/mise")))
 	if r, err := follow(filepath.Join(config, "config.toml"), f.project); err == nil && f.show(r) {
 		out["MISE_CONFIG_DIR"] = config
 	}
@@ -114,7 +114,7 @@ func (f *finder) addMiseShims(env, out wire.Env) {
 func addSafeDirectory(out wire.Env, project string) {
 	for dir := project; filepath.IsAbs(dir) && dir != "/"; dir = filepath.Dir(dir) {
 		info, err := os.Lstat(filepath.Join(dir, ".git"))
-		if err != nil || !tree.HasRepository(new(tree.Watch), dir) {
+		if err != nil || !files.HasRepository(new(files.Watch), dir) {
 			continue
 		}
 		if st, ok := info.Sys().(*syscall.Stat_t); ok && int(st.Uid) != os.Geteuid() {

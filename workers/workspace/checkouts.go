@@ -10,8 +10,9 @@ import (
 	"sync"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
 
 // Checkouts holds a worker's copies of snapshots. A copy is kept between executions, with whatever
@@ -35,7 +36,7 @@ type Checkout struct {
 
 // Take lends a checkout of a snapshot. With fresh, it is one that nothing has run in, and that
 // nothing else ever will.
-func (c *Checkouts) Take(ctx context.Context, blobs snapshot.Source, source wire.Source, fresh bool) (*Checkout, error) {
+func (c *Checkouts) Take(ctx context.Context, blobs tree.Source, source wire.Source, fresh bool) (*Checkout, error) {
 	root, err := wire.ParseDigest(source.Snapshot)
 	if err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ func (c *Checkouts) Take(ctx context.Context, blobs snapshot.Source, source wire
 }
 
 // fill brings a checkout to a snapshot, or else deletes it.
-func (c *Checkouts) fill(ctx context.Context, checkout *Checkout, blobs snapshot.Source, source wire.Source, root wire.Digest) error {
+func (c *Checkouts) fill(ctx context.Context, checkout *Checkout, blobs tree.Source, source wire.Source, root wire.Digest) error {
 	filled := false
 	defer func() {
 		if !filled {

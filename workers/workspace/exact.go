@@ -10,13 +10,14 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // An Exact names the state of a project that a person approves: its working tree, its config even
 // where git ignores that, and the commit and settings that git would give a task.
 type Exact struct {
 	Place
-	Git     tree.Git // runs in the root; nil if there is no repository
+	Git     files.Git // runs in the root; nil if there is no repository
 	Include []string
 	Config  []string // paths within the root
 	// Settings are those of Config that hold a person's own values, such as dotenv files.
@@ -54,7 +55,7 @@ func (e Exact) Copy(ctx context.Context, dir, objects string) (c Copy, digest st
 	into := func(folder string) func(events.File, io.Reader) error {
 		return func(f events.File, content io.Reader) error {
 			f.Path = filepath.Join(folder[len(dir)+1:], f.Path)
-			return tree.Create(out, f, content)
+			return files.Create(out, f, content)
 		}
 	}
 	if err := os.Mkdir(c.Tree, 0o755); err != nil {
@@ -100,17 +101,17 @@ func (e Exact) read(ctx context.Context, keepTree, keepGit func(events.File, io.
 	return files, tree.Digest(slices.Concat(files, repository)), nil
 }
 
-func scan(ctx context.Context, dir string, git tree.Git, include, also []string, keep func(events.File, io.Reader) error) ([]events.File, error) {
+func scan(ctx context.Context, dir string, git files.Git, include, also []string, keep func(events.File, io.Reader) error) ([]events.File, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
-	paths, err := tree.Paths(ctx, root, git, include)
+	paths, err := files.Paths(ctx, root, git, include)
 	if err != nil {
 		return nil, err
 	}
 	paths = slices.Concat(paths, also)
 	slices.Sort(paths)
-	return tree.Scan(ctx, root, slices.Compact(paths), keep)
+	return files.Scan(ctx, root, slices.Compact(paths), keep)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // A GitState answers which commit a working tree is on, and whether it is dirty: whether any file
@@ -23,18 +23,18 @@ import (
 // rested on has changed. A dirty tree rests on one file, and a clean one on all that is not ignored.
 type GitState struct {
 	Repo Repo
-	Git  tree.Git // runs in the top of the working tree
+	Git  files.Git // runs in the top of the working tree
 	// Settings returns a text that changes whenever the user's git settings or ignore rules do.
 	Settings func() string
-	Sentries *tree.Sentries // spare a large clean tree its stats; may be nil
+	Sentries *files.Sentries // spare a large clean tree its stats; may be nil
 
 	mu       sync.Mutex
 	state    events.Git
 	settings string
-	meta     *tree.Watch // of refs, the index and rules; nil while there is no answer to keep
+	meta     *files.Watch // of refs, the index and rules; nil while there is no answer to keep
 	// holds reports whether the working tree still gives the answer.
 	holds     func(context.Context) bool
-	inventory *tree.Inventory // nil unless the answer rests on every file
+	inventory *files.Inventory // nil unless the answer rests on every file
 }
 
 // Get returns the state now. It is zero where there is no repository, no commit or no git.
@@ -49,7 +49,7 @@ func (g *GitState) Get(ctx context.Context) events.Git {
 		return g.state
 	}
 	g.forget()
-	g.meta, g.settings = new(tree.Watch), settings
+	g.meta, g.settings = new(files.Watch), settings
 	watchRepo(g.meta, g.Repo)
 	if !g.refresh(ctx) {
 		g.forget()
@@ -108,12 +108,12 @@ func (g *GitState) restOnUntracked(ctx context.Context, name string) bool {
 // restOnModified asks git about the one modified file alone, which is the usual one to be edited again.
 func (g *GitState) restOnModified(ctx context.Context, name string) bool {
 	g.watchAbove(name, ".gitattributes")
-	var file *tree.Watch
+	var file *files.Watch
 	g.holds = func(ctx context.Context) bool {
 		if file != nil && file.Unchanged() {
 			return true
 		}
-		file = new(tree.Watch)
+		file = new(files.Watch)
 		isDir := file.Entry(filepath.Join(g.Repo.Top, name))
 		return !isDir && g.isDirtyAt(ctx, name)
 	}
@@ -136,7 +136,7 @@ func (g *GitState) isDirtyAt(ctx context.Context, name string) bool {
 // restOnEveryFile is for a clean tree, and for one that only a submodule makes dirty.
 func (g *GitState) restOnEveryFile(ctx context.Context, ignored []string) bool {
 	var submodules []string
-	inventory, err := tree.TakeInventory(g.Repo.Top, g.Sentries, func(dir string) ([]string, error) {
+	inventory, err := files.TakeInventory(g.Repo.Top, g.Sentries, func(dir string) ([]string, error) {
 		if dir == "." {
 			return ignored, nil
 		}
@@ -179,7 +179,7 @@ func (g *GitState) allIgnored(ctx context.Context, paths, submodules []string) b
 	for _, name := range paths {
 		repo := "."
 		for _, dir := range submodules {
-			if tree.Within(dir, name) {
+			if files.Within(dir, name) {
 				repo = dir
 			}
 		}
@@ -195,7 +195,7 @@ func (g *GitState) allIgnored(ctx context.Context, paths, submodules []string) b
 }
 
 // watchRepo watches the files of a git folder that a status depends on, and reports whether it is one.
-func watchRepo(w *tree.Watch, repo Repo) bool {
+func watchRepo(w *files.Watch, repo Repo) bool {
 	head, _, err := w.Read(filepath.Join(repo.Dir, "HEAD"))
 	if ref, ok := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: "); ok {
 		w.Kind(filepath.Join(repo.Common, ref))

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // A status is what `git status` says, as far as the record needs it. Paths start at the top of the
@@ -32,7 +32,7 @@ func onlyPaths(names ...string) []string {
 }
 
 // GitStatus asks git, once, which commit a working tree is on and whether it is dirty.
-func GitStatus(ctx context.Context, git tree.Git) events.Git {
+func GitStatus(ctx context.Context, git files.Git) events.Git {
 	s, err := askStatus(ctx, git, ".")
 	if err != nil {
 		return unvouched(ctx, git)
@@ -41,7 +41,7 @@ func GitStatus(ctx context.Context, git tree.Git) events.Git {
 }
 
 // unvouched is the state of a tree that git cannot compare, as when a filter fails: not known to be clean.
-func unvouched(ctx context.Context, git tree.Git) events.Git {
+func unvouched(ctx context.Context, git files.Git) events.Git {
 	out, err := git(ctx, ".", "rev-parse", "--verify", "HEAD")
 	if err != nil {
 		return events.Git{}
@@ -49,7 +49,7 @@ func unvouched(ctx context.Context, git tree.Git) events.Git {
 	return events.Git{Commit: strings.TrimSpace(string(out)), Dirty: true}
 }
 
-func askStatus(ctx context.Context, git tree.Git, dir string, more ...string) (status, error) {
+func askStatus(ctx context.Context, git files.Git, dir string, more ...string) (status, error) {
 	// A person may have git keep quiet about untracked files or submodules. They count all the same,
 	// and only a setting, not a flag, reaches the git that looks into a submodule.
 	out, err := git(ctx, dir, append([]string{

@@ -8,11 +8,11 @@ import (
 
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
-func newGitState(t *testing.T, top string, git tree.Git) *GitState {
-	state := &GitState{Repo: Repo{Top: top, Dir: top + "/.git", Common: top + "/.git"}, Git: git, Settings: func() string { return "" }, Sentries: new(tree.Sentries)}
+func newGitState(t *testing.T, top string, git files.Git) *GitState {
+	state := &GitState{Repo: Repo{Top: top, Dir: top + "/.git", Common: top + "/.git"}, Git: git, Settings: func() string { return "" }, Sentries: new(files.Sentries)}
 	t.Cleanup(state.Close)
 	return state
 }
@@ -79,7 +79,7 @@ func TestGitStateIsExactAndCached(t *testing.T) {
 	for _, size := range []int{0, 100} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			t.Parallel()
-			top := tree.Real(t.TempDir())
+			top := files.Real(t.TempDir())
 			files := fixture.Files{"a b": "one\n", "z/z": "one\n", "vendor/forced": "one\n"}
 			for i := range size {
 				files[fmt.Sprint("many/", i)] = ""
@@ -123,7 +123,7 @@ func TestGitStateKeepsNoAnswerThatAnEditOvertook(t *testing.T) {
 		{"true", "touch new", true},
 		{"true", "echo edited > file", true},
 	} {
-		top := tree.Real(t.TempDir())
+		top := files.Real(t.TempDir())
 		commit(t, top, fixture.Files{"file": "one\n"})
 		shell(t, top, tt.before)
 		calls := 0

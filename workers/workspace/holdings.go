@@ -8,7 +8,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/runclerk/runclerk/events/disk"
+	"github.com/runclerk/runclerk/ops/plumbing/disk"
 )
 
 // A Holding is a checkout or a home that a worker keeps for an actor. Either can be made again.

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runclerk/runclerk/events/panics"
 	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
 )
 
 // ActorDir returns the folder of one actor in a project of a team server. It lies in the project's

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // A Place is where a project is. All its paths are absolute and free of symlinks.
@@ -33,7 +33,7 @@ type Repo struct {
 
 // Locate finds the project that a source means. isRoot says whether a folder has a runner's config.
 // No project may hold the home or the data directory, since its tasks could write there.
-func Locate(w *tree.Watch, source wire.Source, dataDir string, isRoot func(*tree.Watch, string) bool) (Place, error) {
+func Locate(w *files.Watch, source wire.Source, dataDir string, isRoot func(*files.Watch, string) bool) (Place, error) {
 	w.Kind(source.Dir)
 	dir, err := filepath.EvalSymlinks(source.Dir)
 	if info, statErr := os.Stat(dir); err == nil && (statErr != nil || !info.IsDir() || !filepath.IsAbs(dir)) {
@@ -42,10 +42,10 @@ func Locate(w *tree.Watch, source wire.Source, dataDir string, isRoot func(*tree
 	if err != nil {
 		return Place{}, wire.Errorf(wire.NoProject, "the path %s cannot be resolved (%v): give the project's folder", source.Dir, err)
 	}
-	home := tree.Real(cmp.Or(source.Env["HOME"], dataDir))
+	home := files.Real(cmp.Or(source.Env["HOME"], dataDir))
 	root := ""
-	for at := dir; root == "" && !tree.Within(at, home); at = filepath.Dir(at) {
-		if tree.HasRepository(w, at) || isRoot(w, at) {
+	for at := dir; root == "" && !files.Within(at, home); at = filepath.Dir(at) {
+		if files.HasRepository(w, at) || isRoot(w, at) {
 			root = at
 		}
 	}
@@ -53,14 +53,14 @@ func Locate(w *tree.Watch, source wire.Source, dataDir string, isRoot func(*tree
 		root = dir
 	}
 	switch {
-	case tree.Within(dir, home):
+	case files.Within(dir, home):
 		return Place{}, wire.Errorf(wire.NoProject, "no project root: %s is your home or holds it, and a task could write all of that. Start in a project's own folder, or name one with -C or session_start", dir)
 	case root == "":
 		return Place{}, wire.Errorf(wire.NoProject, "no project root at or above %s: no folder there has a git repository, a justfile or mise config. Start in a project, or name one with -C or session_start", dir)
-	case tree.Within(root, dataDir) || tree.Within(dataDir, root):
+	case files.Within(root, dataDir) || files.Within(dataDir, root):
 		return Place{}, wire.Errorf(wire.NoProject, "the project %s and runclerk's data directory %s lie one inside the other, so a task could rewrite the log: point RUNCLERK_HOME outside the project", root, dataDir)
 	}
-	if err := wire.CheckAllowed(source.Env, root); err != nil {
+	if err := files.CheckAllowed(source.Env, root); err != nil {
 		return Place{}, err
 	}
 	place := Place{Root: root, Project: root, Repo: findRepo(w, root, home)}
@@ -70,15 +70,15 @@ func Locate(w *tree.Watch, source wire.Source, dataDir string, isRoot func(*tree
 	return place, nil
 }
 
-func findRepo(w *tree.Watch, root, home string) Repo {
-	for top := root; !tree.Within(top, home); top = filepath.Dir(top) {
+func findRepo(w *files.Watch, root, home string) Repo {
+	for top := root; !files.Within(top, home); top = filepath.Dir(top) {
 		dotGit := filepath.Join(top, ".git")
 		exists, isDir := w.Kind(dotGit)
 		switch {
-		case !exists, isDir && !tree.HasRepository(w, top):
+		case !exists, isDir && !files.HasRepository(w, top):
 		case top != root && !sameOwner(root, dotGit):
 			return Repo{} // Anyone can make a repository of /tmp, and would choose what tasks read.
-		case tree.Real(dotGit) != dotGit:
+		case files.Real(dotGit) != dotGit:
 			return Repo{}
 		case isDir:
 			return Repo{top, dotGit, dotGit}
@@ -99,7 +99,7 @@ var worktreeSetting = regexp.MustCompile(`(?m)^\s*worktree\s*=\s*"?(.*?)"?\s*$`)
 
 // linkedRepo follows a .git file. Anyone can write one that names any repository, so it counts
 // only if that repository names this working tree in return.
-func linkedRepo(w *tree.Watch, top string) Repo {
+func linkedRepo(w *files.Watch, top string) Repo {
 	follow := func(from, file string, find func(string) string) string {
 		content, _, _ := w.Read(filepath.Join(from, file)) // An unreadable link leads nowhere.
 		target := find(string(content))
@@ -109,14 +109,14 @@ func linkedRepo(w *tree.Watch, top string) Repo {
 		if target == "" {
 			return ""
 		}
-		return tree.Real(target)
+		return files.Real(target)
 	}
 	dir := follow(top, ".git", func(s string) string { return strings.TrimSpace(strings.TrimPrefix(s, "gitdir:")) })
 	if dir == "" {
 		return Repo{}
 	}
 	// A worktree's git folder lies in its repository's, at worktrees/NAME, and out of a task's reach.
-	if common := filepath.Dir(filepath.Dir(dir)); filepath.Base(filepath.Dir(dir)) == "worktrees" && !tree.Within(top, dir) &&
+	if common := filepath.Dir(filepath.Dir(dir)); filepath.Base(filepath.Dir(dir)) == "worktrees" && !files.Within(top, dir) &&
 		follow(dir, "commondir", strings.TrimSpace) == common && follow(dir, "gitdir", strings.TrimSpace) == filepath.Join(top, ".git") &&
 		follow(common, "HEAD", strings.TrimSpace) != "" {
 		return Repo{top, dir, common}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runclerk/runclerk/events/protected"
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
+	"github.com/runclerk/runclerk/workers/files/protected"
 )
 
 // Protections are what package protected means for one project on disk, with its symlinks and its
@@ -21,7 +21,7 @@ type Protections struct {
 	Present []string
 
 	root     string
-	watch    *tree.Watch
+	watch    *files.Watch
 	targets  protected.Paths // the part of Extra that is not merely on the way
 	searched map[string]int  // by absolute path: how many levels, plus one
 	files    []string        // absolute
@@ -38,7 +38,7 @@ const searchDepth = 3
 
 // NewProtections returns protections to which nothing has been added.
 func NewProtections(root string) *Protections {
-	return &Protections{root: root, watch: new(tree.Watch), searched: map[string]int{}}
+	return &Protections{root: root, watch: new(files.Watch), searched: map[string]int{}}
 }
 
 // FindProtections looks at a project's top folder, and at those above it in its repository. Deeper
@@ -188,7 +188,7 @@ func (p *Protections) addExtra(path string) {
 
 // inside reports whether a path is below the root, and not part of .git.
 func (p *Protections) inside(path string) bool {
-	return path != p.root && tree.Within(p.root, path) && !tree.Within(filepath.Join(p.root, ".git"), path)
+	return path != p.root && files.Within(p.root, path) && !files.Within(filepath.Join(p.root, ".git"), path)
 }
 
 func (p *Protections) relative(path string) string {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/runclerk/runclerk/events/disk"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/disk"
 )
 
 // A footprint is what one checkout's snapshot takes of the disk. The lock of its [Checkouts] guards it.

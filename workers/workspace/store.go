@@ -11,9 +11,10 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/snapshot"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
+	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 //
 // It leaves out the files that may hold credentials, since the server's snapshots are printed and
 // backed up. A tree that is too large goes without its large files, and failing that, not at all.
-func (e Exact) Store(ctx context.Context, to snapshot.Server) (prepared wire.Prepared, err error) {
+func (e Exact) Store(ctx context.Context, to tree.Server) (prepared wire.Prepared, err error) {
 	dir, err := os.OpenRoot(e.Root)
 	if err != nil {
 		return prepared, err
@@ -38,12 +39,12 @@ func (e Exact) Store(ctx context.Context, to snapshot.Server) (prepared wire.Pre
 	if err != nil {
 		return prepared, fmt.Errorf("reading the working tree of %s: %w", e.Root, err)
 	}
-	files := snapshot.Files{}
+	files := tree.Files{}
 	all, digest, err := e.read(ctx, func(f events.File, content io.Reader) (err error) {
 		if large[f.Path] > 0 {
 			_, err = io.Copy(io.Discard, content)
 		} else {
-			files[f.Path], err = snapshot.NewEntry(snapshot.KindOf(f), content, nil)
+			files[f.Path], err = tree.NewEntry(tree.KindOf(f), content, nil)
 		}
 		return err
 	}, nil)
@@ -70,11 +71,11 @@ func (e Exact) Store(ctx context.Context, to snapshot.Server) (prepared wire.Pre
 // list returns the sorted paths that git tracks or does not ignore. If the working tree has more
 // bytes than a snapshot takes, it also returns the size of each large file.
 func (e Exact) list(ctx context.Context, dir *os.Root) (inGit []string, large map[string]int64, err error) {
-	paths, err := tree.Paths(ctx, dir, e.Git, e.Include)
+	paths, err := files.Paths(ctx, dir, e.Git, e.Include)
 	if e.Git != nil && len(e.Include) == 0 {
 		inGit = paths
 	} else if e.Git != nil && err == nil {
-		inGit, err = tree.Paths(ctx, dir, e.Git, nil)
+		inGit, err = files.Paths(ctx, dir, e.Git, nil)
 	}
 	var total int64
 	large = map[string]int64{}
@@ -88,7 +89,7 @@ func (e Exact) list(ctx context.Context, dir *os.Root) (inGit []string, large ma
 			large[file] = info.Size()
 		}
 	}
-	if total <= snapshot.MaxBytes {
+	if total <= tree.MaxBytes {
 		clear(large)
 	}
 	return inGit, large, err
@@ -98,15 +99,15 @@ func namedLikeDotenv(file string) bool {
 	return strings.HasSuffix(file, ".env") || strings.HasPrefix(path.Base(file), ".env.")
 }
 
-func (e Exact) send(ctx context.Context, dir *os.Root, files snapshot.Files, to snapshot.Server) (wire.Digest, error) {
-	if err := files.CheckSize(e.Root); err != nil {
+func (e Exact) send(ctx context.Context, dir *os.Root, entries tree.Files, to tree.Server) (wire.Digest, error) {
+	if err := snapshot.CheckSize(e.Root, entries); err != nil {
 		return wire.Digest{}, err
 	}
-	root, err := files.Send(ctx, to, func(path string) (io.ReadCloser, error) {
-		_, content, err := tree.Open(dir, path)
+	root, err := entries.Send(ctx, to, func(path string) (io.ReadCloser, error) {
+		_, content, err := files.Open(dir, path)
 		return content, err
 	})
-	if snapshot.Changed(err) || errors.Is(err, tree.ErrNoFile) {
+	if snapshot.Changed(err) || errors.Is(err, files.ErrNoFile) {
 		err = wire.Errorf(wire.Conflict, "the working tree of %s changed while it was stored for review (%v): ask again once nothing writes to it", e.Root, err)
 	}
 	return root, err
@@ -123,8 +124,8 @@ func ReadUnstored(root string, f wire.UnstoredFile) ([]byte, error) {
 	}
 	defer dir.Close()
 	changed := wire.Errorf(wire.Conflict, "%s is no longer as it was when approval was asked for: reject the request, and ask again", f.Path)
-	_, file, err := tree.Open(dir, f.Path)
-	if errors.Is(err, tree.ErrNoFile) {
+	_, file, err := files.Open(dir, f.Path)
+	if errors.Is(err, files.ErrNoFile) {
 		return nil, changed
 	} else if err != nil {
 		return nil, err

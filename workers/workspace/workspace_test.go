@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 func must(t *testing.T, err error) {
@@ -27,7 +27,7 @@ func commit(t *testing.T, dir string, files fixture.Files) {
 	fixture.Git(t, dir, "commit", "-q", "--allow-empty", "-m", "a commit")
 }
 
-func gitIn(t *testing.T, top string, calls *int) tree.Git {
+func gitIn(t *testing.T, top string, calls *int) files.Git {
 	return func(_ context.Context, dir string, args ...string) ([]byte, error) {
 		*calls++
 		return []byte(fixture.Git(t, filepath.Join(top, dir), args...)), nil
@@ -36,14 +36,14 @@ func gitIn(t *testing.T, top string, calls *int) tree.Git {
 
 func locate(base, dir string) (Place, error) {
 	source := wire.Source{Dir: filepath.Join(base, dir), Env: wire.Env{"HOME": base + "/home"}}
-	return Locate(new(tree.Watch), source, base+"/holder/data", func(w *tree.Watch, dir string) bool {
+	return Locate(new(files.Watch), source, base+"/holder/data", func(w *files.Watch, dir string) bool {
 		exists, _ := w.Kind(dir + "/justfile")
 		return exists
 	})
 }
 
 func TestLocate(t *testing.T) {
-	base := tree.Real(t.TempDir())
+	base := files.Real(t.TempDir())
 	commit(t, base+"/main", fixture.Files{"src/file": "", "part/justfile": ""})
 	fixture.Git(t, base+"/main", "worktree", "add", "-q", "../linked")
 	fixture.Git(t, base+"/main", "-c", "protocol.file.allow=always", "submodule", "add", "-q", base+"/main", "sub")
@@ -77,7 +77,7 @@ func TestLocate(t *testing.T) {
 }
 
 func TestCopyIsTheApprovedState(t *testing.T) {
-	base := tree.Real(t.TempDir())
+	base := files.Real(t.TempDir())
 	commit(t, base+"/main", fixture.Files{".gitignore": "*.local\n", "code": "one"})
 	fixture.Git(t, base+"/main", "worktree", "add", "-q", "../linked")
 	for _, dir := range []string{"main", "linked"} {

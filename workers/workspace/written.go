@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // Written remembers, for good, each folder that a task has been let write. A program in one may be
@@ -55,7 +56,7 @@ func (w *Written) Holds(path string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.load()
-	for _, form := range []string{filepath.Clean(path), tree.Real(filepath.Dir(path)), tree.Real(path)} {
+	for _, form := range []string{filepath.Clean(path), files.Real(filepath.Dir(path)), files.Real(path)} {
 		for ; form != "/"; form = filepath.Dir(form) {
 			if w.folders[form] {
 				return true

@@ -16,14 +16,14 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/runclerk/runclerk/events/narrate"
+	"github.com/runclerk/runclerk/events/display"
 )
 
 // Line returns text as one line, with control and direction characters written out as escapes.
-func Line(text string) string { return narrate.Visible(text, "") }
+func Line(text string) string { return display.Visible(text, "") }
 
 // Text is [Line] for text whose newlines and tabs belong to it.
-func Text(text string) string { return narrate.Visible(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") }
+func Text(text string) string { return display.Visible(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") }
 
 // Is reports whether a file is a terminal.
 func Is(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }

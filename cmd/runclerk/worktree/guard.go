@@ -7,8 +7,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/runclerk/runclerk/events/protected"
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files/protected"
+	"github.com/runclerk/runclerk/workers/files/snapshot"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
 
@@ -61,11 +62,11 @@ func (p project) hooks(ctx context.Context, dir string) (string, error) {
 }
 
 // forbids reports whether a change must be held back.
-func (g guard) forbids(c snapshot.Change) bool {
+func (g guard) forbids(c tree.Change) bool {
 	file := c.Path()
 	if _, found := g.tools.Find(file); found || g.config.Holds(file) {
 		return true
 	}
-	link := c.From.Kind == snapshot.Symlink || c.To.Kind == snapshot.Symlink
+	link := c.From.Kind == tree.Symlink || c.To.Kind == tree.Symlink
 	return link && (g.tools.Leads(file) || g.config.Leads(file))
 }

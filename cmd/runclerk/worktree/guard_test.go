@@ -7,9 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/runclerk/runclerk/events/snapshot"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/workers/files"
+	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
 
 func TestAGuardHoldsBackWhatToolsWouldRun(t *testing.T) {
@@ -36,7 +37,7 @@ func TestAGuardHoldsBackWhatToolsWouldRun(t *testing.T) {
 		{"a circle", ".", "ln -s a .claude; ln -s .claude a", "a@", "b"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			top := tree.Real(t.TempDir())
+			top := files.Real(t.TempDir())
 			sh(t, top, "git init -q; "+c.setUp)
 			p, trees := projectAt(top, c.folder), &Trees{Dir: datadir.Dir(t.TempDir())}
 			files := &snapshot.Tree{Path: p.Root}
@@ -49,9 +50,9 @@ func TestAGuardHoldsBackWhatToolsWouldRun(t *testing.T) {
 			}
 			for paths, want := range map[string]bool{c.held: true, c.allowed: false} {
 				for file := range strings.FieldsSeq(paths) {
-					change := snapshot.Change{Dir: path.Dir(file), To: snapshot.Entry{Name: path.Base(file), Kind: snapshot.File}}
+					change := tree.Change{Dir: path.Dir(file), To: tree.Entry{Name: path.Base(file), Kind: tree.File}}
 					if name, link := strings.CutSuffix(change.To.Name, "@"); link {
-						change.To = snapshot.Entry{Name: name, Kind: snapshot.Symlink}
+						change.To = tree.Entry{Name: name, Kind: tree.Symlink}
 					}
 					if g.forbids(change) != want {
 						t.Errorf("%s is held back: %t", file, !want)

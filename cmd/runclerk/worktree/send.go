@@ -17,12 +17,13 @@ import (
 	"sync"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/snapshot"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/policy"
+	"github.com/runclerk/runclerk/workers/files"
+	"github.com/runclerk/runclerk/workers/files/snapshot"
 	"github.com/runclerk/runclerk/workers/gitconfig"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -34,7 +35,7 @@ type Trees struct {
 
 	mu       sync.Mutex // one scan or merge at a time
 	trees    map[string]*sent
-	sentries tree.Sentries
+	sentries files.Sentries
 }
 
 // A sent is what is remembered of a working tree.
@@ -51,8 +52,8 @@ type project struct {
 }
 
 func (t *Trees) locate(source wire.Source) (p project, err error) {
-	watch := new(tree.Watch)
-	if p.Place, err = workspace.Locate(watch, source, tree.Real(string(t.Dir)), runner.IsRoot); err != nil {
+	watch := new(files.Watch)
+	if p.Place, err = workspace.Locate(watch, source, files.Real(string(t.Dir)), runner.IsRoot); err != nil {
 		return p, err
 	}
 	content, _, err := watch.Read(filepath.Join(p.Root, wire.PolicyFile))
@@ -101,7 +102,7 @@ func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (
 }
 
 // blobsOf says in each offer whose files these are.
-func blobsOf(c *client.Client, project string, naming *wire.Naming) snapshot.Server {
+func blobsOf(c *client.Client, project string, naming *wire.Naming) tree.Server {
 	server := c.Blobs(project)
 	offer := server.Offer
 	server.Offer = func(ctx context.Context, o wire.Offer) (wire.Lacking, error) {
@@ -184,7 +185,7 @@ func (p project) paths(ctx context.Context) ([]string, error) {
 			return p.git(ctx, dir, args...)
 		}
 	}
-	return tree.Paths(ctx, root, git, append([]string{wire.PolicyFile}, p.file.Include...))
+	return files.Paths(ctx, root, git, append([]string{wire.PolicyFile}, p.file.Include...))
 }
 
 // git runs the person's own git, so that their own ignore rules count too.

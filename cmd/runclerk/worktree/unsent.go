@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/runclerk/runclerk/events/snapshot"
+	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
 
 // settings matches the names of the files that runners and dotenv loaders read.

@@ -14,11 +14,12 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/journal"
-	"github.com/runclerk/runclerk/events/output"
+	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/orchestrator/broker"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/store"
+	"github.com/runclerk/runclerk/orchestrator/store/journal"
+	"github.com/runclerk/runclerk/orchestrator/store/output"
 )
 
 // age is how long before now the history begins.
@@ -114,7 +115,7 @@ func (w *writer) execution(span time.Duration) {
 	w.record(w.IntN(8) > 0, events.System, id, &events.Started{Worker: "worker-1", Session: "local." + w.head.Log, Sandbox: events.SandboxFull, Lane: lane, After: w.frame})
 	w.now = w.now.Add(time.Duration(w.Int64N(int64(min(span, time.Minute))))).Truncate(time.Microsecond)
 	text := fmt.Appendf(nil, "running %s in %s\n%d checks passed\n", task, project, w.IntN(500))
-	w.frames = append(w.frames, &nats.Msg{Subject: output.Subject(lane), Data: output.NewFrame(nil, id, [2]int64{}).Append(output.Stdout, w.now, text)})
+	w.frames = append(w.frames, &nats.Msg{Subject: output.Subject(lane), Data: frame.New(nil, id, [2]int64{}).Append(frame.Stdout, w.now, text)})
 	w.frame++
 	end := &events.Finished{
 		Status: events.Succeeded, ExitCode: new(0), Usage: events.Usage{CPUMS: w.Int64N(9000), PeakMemoryBytes: w.Int64N(1 << 30)},

@@ -1,0 +1,248 @@
+// Package blobs keeps snapshots in the BLOBS stream. Each project's are apart from every other's,
+// so knowing a digest gives no access, and an offer reveals nothing of another project.
+// It does not know who may use a project.
+//
+// A message is a pack as it was uploaded, so a thousand small files cost one fsync; or it is a use,
+// which says when a snapshot was last wanted. The index is made from those when a project is first used.
+// Each message is charged to an actor, who has a quota.
+package blobs
+
+import (
+	"context"
+	"encoding/binary"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/store/stream"
+)
+
+const subjectRoot = string(wire.BlobStream) + "."
+
+// A Store is the BLOBS stream.
+type Store struct {
+	stream *stream.Stream
+	packs  *lru.Cache[uint64, [][]byte] // unpacked, by sequence number
+
+	loading sync.Mutex
+	loaded  bool // the accounts are
+
+	mu       sync.Mutex
+	projects map[string]*Project
+	accounts map[string]*account // by actor
+}
+
+// Open returns the store, and creates an empty one if there is none.
+func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Store, error) {
+	s, err := stream.Open(ctx, js, jetstream.StreamConfig{Name: "BLOBS", Subjects: []string{subjectRoot + ">"}, Replicas: replicas, Duplicates: time.Second})
+	if err != nil {
+		return nil, err
+	}
+	packs, err := lru.New[uint64, [][]byte](24)
+	return &Store{stream: s, packs: packs, projects: map[string]*Project{}, accounts: map[string]*account{}}, err
+}
+
+// Stream returns the stream itself, for copying it whole.
+func (s *Store) Stream() *stream.Stream { return s.stream }
+
+// Project returns one project's blobs.
+func (s *Store) Project(name string) *Project {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.projects[name] == nil {
+		s.projects[name] = &Project{store: s, name: name, held: map[wire.Digest]int{}}
+	}
+	return s.projects[name]
+}
+
+// A Project is one project's blobs. It is safe for concurrent use.
+type Project struct {
+	store *Store
+	name  string
+
+	mu    sync.Mutex
+	index map[wire.Digest]place // nil until it is loaded
+	packs map[uint64]message    // by sequence number
+	uses  map[user]use
+	whole map[wire.Digest]total // the folders whose every blob is known to be there
+	held  map[wire.Digest]int   // how many requests are using each snapshot
+}
+
+// A message is one in the stream.
+type message struct {
+	label
+	seq uint64
+	at  time.Time
+}
+
+// A place is where a blob is.
+type place struct {
+	pack        uint64
+	index, size int32
+}
+
+// A use is stored as the snapshot's digest, then Unix milliseconds in 8 big-endian bytes.
+type use struct {
+	message
+	last time.Time // when the snapshot was last wanted, which is not stored each time
+}
+
+// A user is one actor's interest in one snapshot.
+type user struct {
+	root  wire.Digest
+	actor string
+}
+
+// lock takes the project's lock, unless the index cannot be loaded.
+func (p *Project) lock(ctx context.Context) error {
+	p.mu.Lock()
+	if p.index != nil {
+		return nil
+	}
+	if err := p.load(ctx); err != nil {
+		p.index = nil
+		p.mu.Unlock()
+		return err
+	}
+	return nil
+}
+
+func (p *Project) load(ctx context.Context) error {
+	p.index, p.packs, p.uses, p.whole = map[wire.Digest]place{}, map[uint64]message{}, map[user]use{}, map[wire.Digest]total{}
+	if err := p.store.loadAccounts(ctx); err != nil {
+		return err
+	}
+	state, err := p.store.stream.State(ctx)
+	if err != nil {
+		return err
+	}
+	for msg, err := range p.store.stream.Range(ctx, projectSubject(p.name)+".*", 0, state.LastSeq) {
+		if err != nil {
+			return err
+		}
+		m := message{parseLabel(msg.Subject), msg.Sequence, msg.Time}
+		if root := len(wire.Digest{}); m.kind == useKind && len(msg.Data) == root+8 {
+			m.at = time.UnixMilli(int64(binary.BigEndian.Uint64(msg.Data[root:])))
+			p.uses[user{wire.Digest(msg.Data), m.actor}] = use{m, m.at}
+			continue
+		}
+		blobs, _ := tree.Unpack(msg.Data) // What is damaged is lacking, and is sent again.
+		p.add(m, blobs, sums(blobs))
+	}
+	return nil
+}
+
+func sums(blobs [][]byte) []wire.Digest {
+	digests := make([]wire.Digest, len(blobs))
+	for i, blob := range blobs {
+		digests[i] = tree.SumBlob(blob)
+	}
+	return digests
+}
+
+func (p *Project) add(pack message, blobs [][]byte, digests []wire.Digest) {
+	p.packs[pack.seq] = pack
+	for i, d := range digests {
+		// A copy must not take the place of the first, which others may be relying on.
+		if _, known := p.index[d]; !known {
+			p.index[d] = place{pack.seq, int32(i), int32(len(blobs[i]))}
+		}
+	}
+}
+
+// Upload stores a pack. Each blob's name is worked out here, so none can be passed off as another.
+func (p *Project) Upload(ctx context.Context, payer Payer, pack []byte) (err error) {
+	blobs, err := tree.Unpack(pack)
+	if err != nil {
+		return err
+	}
+	digests := sums(blobs)
+	l := newLabel(p.name, packKind, payer.Actor, len(pack))
+	if err := p.store.admit(ctx, payer, l); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			p.store.charge(l, -1)
+		}
+	}()
+	if err := p.lock(ctx); err != nil {
+		return err
+	}
+	defer p.mu.Unlock()
+	seq, err := p.store.stream.Append(ctx, l.subject(), pack)
+	if err == nil {
+		p.add(message{l, seq, time.Now()}, blobs, digests)
+		p.store.keep(seq, blobs)
+	}
+	return err
+}
+
+// keep remembers a pack of ordinary size, so that the cache's memory is bounded.
+func (s *Store) keep(seq uint64, blobs [][]byte) {
+	size := 0
+	for _, blob := range blobs {
+		size += len(blob)
+	}
+	if size <= 3*tree.PackBytes {
+		s.packs.Add(seq, blobs)
+	}
+}
+
+// Fetch implements [tree.Source].
+func (p *Project) Fetch(ctx context.Context, digests []wire.Digest) (blobs [][]byte, err error) {
+	if err := p.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer p.mu.Unlock()
+	size := 0
+	for _, d := range digests[:min(len(digests), tree.MaxPackBlobs)] {
+		blob, err := p.read(ctx, d)
+		if err != nil {
+			return nil, err
+		}
+		if blobs, size = append(blobs, blob), size+len(blob); size >= 2*tree.PackBytes {
+			break
+		}
+	}
+	return blobs, nil
+}
+
+func (p *Project) read(ctx context.Context, d wire.Digest) ([]byte, error) {
+	at, known := p.index[d]
+	if !known {
+		return nil, errCollected
+	}
+	blobs, ok := p.store.packs.Get(at.pack)
+	if !ok {
+		msg, err := p.store.stream.Next(ctx, p.packs[at.pack].subject(), at.pack)
+		if err != nil {
+			return nil, err
+		}
+		if msg != nil && msg.Sequence == at.pack {
+			blobs, _ = tree.Unpack(msg.Data) // A damaged pack has no blobs.
+		}
+		if int(at.index) >= len(blobs) {
+			p.forget(map[uint64]bool{at.pack: true})
+			return nil, errCollected
+		}
+		p.store.keep(at.pack, blobs)
+	}
+	return blobs[at.index], nil
+}
+
+var errCollected = wire.Errorf(wire.NotFound, "the server no longer has those files: run the task afresh from a checkout, or push again")
+
+// forget takes the blobs of some packs out of the index.
+func (p *Project) forget(packs map[uint64]bool) {
+	for d, at := range p.index {
+		if packs[at.pack] {
+			delete(p.index, d)
+		}
+	}
+	clear(p.whole)
+}

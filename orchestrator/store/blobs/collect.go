@@ -1,0 +1,111 @@
+package blobs
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// Pins returns the snapshots of a project that must be kept however old they are. It is called under
+// that project's lock: so a snapshot that is admitted meanwhile is either pinned by then, or held.
+type Pins func(project string) ([]wire.Digest, error)
+
+// Old says whether a pack or a use may go, from whose it is and when it was stored or last wanted.
+type Old func(actor string, at time.Time) bool
+
+// Collect deletes the old uses, and the old packs that hold nothing of a snapshot that is pinned,
+// held, or has a use left.
+func (s *Store) Collect(ctx context.Context, old Old, pinned Pins) error {
+	subjects, err := s.stream.Subjects(ctx, subjectRoot+">")
+	names := map[string]bool{}
+	for subject := range subjects {
+		names[parseLabel(subject).project] = true
+	}
+	for name := range names {
+		err = errors.Join(err, s.Project(name).collect(ctx, old, pinned))
+	}
+	return err
+}
+
+func (p *Project) collect(ctx context.Context, old Old, pinned Pins) error {
+	if err := p.lock(ctx); err != nil {
+		return err
+	}
+	defer p.mu.Unlock()
+	dead := map[uint64]bool{}
+	for seq, pack := range p.packs {
+		if old(pack.actor, pack.at) { // A younger one may be part of an upload that is under way.
+			dead[seq] = true
+		}
+	}
+	roots, err := pinned(p.name)
+	if err != nil {
+		return err
+	}
+	roots = slices.AppendSeq(roots, maps.Keys(p.held))
+	for user, u := range p.uses {
+		if !old(user.actor, u.last) {
+			roots = append(roots, user.root)
+			continue
+		}
+		if err := p.delete(ctx, u.message); err != nil {
+			return err
+		}
+		delete(p.uses, user)
+	}
+	if err := p.spare(ctx, roots, dead); err != nil || len(dead) == 0 {
+		return err
+	}
+	p.forget(dead)
+	// The newest go first, since only then does JetStream shrink a block's file as it empties.
+	for _, seq := range slices.Backward(slices.Sorted(maps.Keys(dead))) {
+		if err := p.delete(ctx, p.packs[seq]); err != nil {
+			return err
+		}
+		delete(p.packs, seq)
+	}
+	return nil
+}
+
+func (p *Project) delete(ctx context.Context, m message) error {
+	err := p.store.stream.DeleteMsg(ctx, m.seq)
+	if err == nil {
+		p.store.charge(m.label, -1)
+	}
+	return err
+}
+
+// spare takes out of dead each pack that holds something of the folders.
+func (p *Project) spare(ctx context.Context, folders []wire.Digest, dead map[uint64]bool) error {
+	visited := map[wire.Digest]bool{}
+	for len(folders) > 0 && len(dead) > 0 {
+		d := folders[len(folders)-1]
+		folders = folders[:len(folders)-1]
+		if visited[d] {
+			continue
+		}
+		visited[d] = true
+		delete(dead, p.index[d].pack)
+		blob, err := p.read(ctx, d)
+		if wire.Is(err, wire.NotFound) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		entries, _ := tree.ParseFolder(blob) // A root that was only offered may be no folder at all.
+		for _, e := range entries {
+			if e.Kind == tree.Folder {
+				folders = append(folders, e.Blobs[0])
+			}
+			for _, blob := range e.Blobs {
+				delete(dead, p.index[blob].pack)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,25 @@
+// Package files looks at files on this machine's disk, and notices cheaply when they change.
+// It does not know what the files mean, and it runs no program itself. Front ends may import it.
+package files
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+// Within reports whether path is dir or lies below it, by whole elements. Both must be clean.
+func Within(dir, path string) bool {
+	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
+	return ok && (rest == "" || rest[0] == '/')
+}
+
+// Real resolves the symlinks in as much of a path as exists.
+func Real(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if dir := filepath.Dir(path); dir != path {
+		return filepath.Join(Real(dir), filepath.Base(path))
+	}
+	return path
+}

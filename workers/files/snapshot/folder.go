@@ -1,0 +1,175 @@
+package snapshot
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
+)
+
+// A folder is an open directory. All file I/O of this package goes through one, a single name at
+// a time and never through a symlink: os.Root would follow one that stays inside, such as to .git.
+type folder int
+
+const noFollow = unix.O_NOFOLLOW | unix.O_CLOEXEC | unix.O_NONBLOCK
+
+func openTop(path string) (folder, error) {
+	fd, err := unix.Open(path, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	return folder(fd), pathError("open", path, err)
+}
+
+func pathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}
+
+// cause drops the name from an error, for a name that means nothing to a person.
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+func (f folder) close() { unix.Close(int(f)) }
+
+// open returns the folder at a slash-separated path below f. With create, it makes what is missing.
+func (f folder) open(path string, create bool) (folder, error) {
+	at := f
+	for name := range strings.SplitSeq(path, "/") {
+		fd, err := unix.Openat(int(at), name, unix.O_DIRECTORY|noFollow, 0)
+		if create && errors.Is(err, unix.ENOENT) {
+			if err = unix.Mkdirat(int(at), name, 0o777); err == nil || errors.Is(err, unix.EEXIST) {
+				fd, err = unix.Openat(int(at), name, unix.O_DIRECTORY|noFollow, 0)
+			}
+		}
+		if at != f {
+			at.close()
+		}
+		if at = folder(fd); err != nil {
+			return at, pathError("open", path, err)
+		}
+	}
+	return at, nil
+}
+
+// gone reports whether an error means that a path, or a folder on the way to it, is not there.
+func gone(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+}
+
+// A stamp changes whenever a file does. It is the file's ctime, mtime and inode.
+type stamp [3]int64
+
+func (s stamp) inode() int64 { return s[2] }
+
+// settled reports whether a later write is sure to change the stamp.
+func (s stamp) settled(now time.Time) bool { return !files.Racy(s[0], now) }
+
+// stat returns an entry with no blobs yet. Its kind is zero if nothing is there, and a folder's
+// for anything that is neither a file nor a symlink.
+func (f folder) stat(name string) (e tree.Entry, s stamp, mode uint32, err error) {
+	var st unix.Stat_t
+	if err := unix.Fstatat(int(f), name, &st, unix.AT_SYMLINK_NOFOLLOW); gone(err) {
+		return e, s, 0, nil
+	} else if err != nil {
+		return e, s, 0, pathError("stat", name, err)
+	}
+	e = tree.Entry{Name: name, Kind: tree.Folder, Size: st.Size}
+	switch kind := st.Mode & unix.S_IFMT; {
+	case kind == unix.S_IFLNK:
+		e.Kind = tree.Symlink
+	case kind == unix.S_IFREG && st.Mode&0o100 != 0:
+		e.Kind = tree.Executable
+	case kind == unix.S_IFREG:
+		e.Kind = tree.File
+	}
+	return e, stamp{st.Ctim.Nano(), st.Mtim.Nano(), int64(st.Ino)}, uint32(st.Mode & 0o777), nil //nolint:unconvert // Mode is 16 bits on macOS.
+}
+
+// statPath is stat for a path below f. What cannot be looked at is not found.
+func (f folder) statPath(path string) (s stamp, mode uint32, found bool) {
+	dir, name := split(path)
+	parent, err := f.open(dir, false)
+	if err != nil {
+		return s, 0, false
+	}
+	defer parent.close()
+	e, s, mode, _ := parent.stat(name)
+	return s, mode, e.Kind != 0
+}
+
+// read hands over an entry's blobs from an index on, for as long as yield wants more. Each is in
+// buf's memory, which must be as large as [bufferFor] makes it.
+func (f folder) read(e tree.Entry, from int, buf []byte, yield func([]byte) bool) error {
+	if e.Kind == tree.Symlink {
+		n, err := unix.Readlinkat(int(f), e.Name, buf)
+		if err == nil {
+			yield(buf[:n])
+		} else if errors.Is(err, unix.EINVAL) { // It is no longer a symlink.
+			err = tree.ErrChanged
+		}
+		return pathError("readlink", e.Name, err)
+	}
+	fd, err := unix.Openat(int(f), e.Name, unix.O_RDONLY|noFollow, 0)
+	if err != nil {
+		return pathError("open", e.Name, err)
+	}
+	defer unix.Close(fd)
+	for i := from; e.BlobSize(i) > 0; i++ {
+		blob := buf[:e.BlobSize(i)]
+		for done := 0; done < len(blob); {
+			n, err := unix.Pread(fd, blob[done:], int64(i)*tree.BlobBytes+int64(done))
+			if n == 0 && err == nil || errors.Is(err, unix.EISDIR) { // It has shrunk, or a folder has taken its place.
+				err = tree.ErrChanged
+			}
+			if err != nil {
+				return pathError("read", e.Name, err)
+			}
+			done += n
+		}
+		if !yield(blob) {
+			break
+		}
+	}
+	return nil
+}
+
+// bufferFor has a byte to spare, so that a symlink that has grown is not taken for the old one.
+func bufferFor(size int64) []byte { return make([]byte, min(size, tree.BlobBytes)+1) }
+
+// hash fills in an entry's blobs.
+func (f folder) hash(e *tree.Entry, buf []byte) error {
+	e.Blobs = nil
+	return f.read(*e, 0, buf, func(blob []byte) bool {
+		e.Blobs = append(e.Blobs, tree.SumBlob(blob))
+		return true
+	})
+}
+
+// withFile opens a name for as long as use runs.
+func (f folder) withFile(name string, use func(*os.File) error) error {
+	fd, err := unix.Openat(int(f), name, unix.O_RDONLY|noFollow, 0)
+	if err != nil {
+		return pathError("open", name, err)
+	}
+	file := os.NewFile(uintptr(fd), name)
+	defer file.Close()
+	return use(file)
+}
+
+func (f folder) list() (entries []fs.DirEntry, err error) {
+	err = f.withFile(".", func(file *os.File) (err error) {
+		entries, err = file.ReadDir(0)
+		return err
+	})
+	return entries, err
+}

@@ -1,0 +1,193 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/runclerk/runclerk/events/tree"
+)
+
+// A Lister returns the files of a tree that its .gitignore files let through, and whatever they
+// match. A folder that is ignored as a whole ends in a slash.
+type Lister func(context.Context) (unignored, ignored []string, err error)
+
+const ignoreFile = ".gitignore"
+
+// A survey is what is known of a checkout beyond its snapshot.
+type survey struct {
+	ignored map[string]bool
+	rules   map[string]stamp    // by folder: the .gitignore that ignored rests on
+	folders map[string]surveyed // those found to hold no name that is new
+}
+
+type surveyed struct {
+	stamp stamp
+	below []string // its folders that are not ignored
+}
+
+// Remarks are what a rescan has found that a snapshot cannot show.
+type Remarks struct {
+	// LeftOut is some of what the task wrote and the snapshot lacks. Ignored folders can be huge, so
+	// they are looked into only if a file is gone, which may have been moved there.
+	LeftOut []string
+	// Private are the new files that only their owner may read, as [MergeOptions.Private] takes them.
+	Private []string
+}
+
+// Rescan makes the snapshot of a checkout that a task has run in: the files that it had, and the new
+// ones that are not ignored. Listing costs more than a short task, so it does that only if there is
+// a name that it has not met, or a .gitignore has changed.
+func (t *Tree) Rescan(ctx context.Context, list Lister) (Remarks, error) {
+	top, err := openTop(t.Path)
+	if err != nil {
+		return Remarks{}, err
+	}
+	defer top.close()
+	var paths []string
+	if now := time.Now(); !t.explains(top, ".", now) {
+		var ignored []string
+		if paths, ignored, err = list(ctx); err != nil {
+			return Remarks{}, err
+		}
+		paths = slices.DeleteFunc(paths, func(path string) bool { return t.isOldProduct(top, path) })
+		t.survey = newSurvey(top, paths, ignored, now)
+	} else if t.verify(ctx, top, now) == nil {
+		return Remarks{}, nil
+	}
+	t.untidy = true
+	had, added := t.Paths(), slices.DeleteFunc(slices.Clone(paths), t.Has)
+	if _, err := t.Scan(ctx, slices.Concat(had, added)); err != nil {
+		return Remarks{}, err
+	}
+	removed := slices.ContainsFunc(had, func(path string) bool { return !t.Has(path) })
+	return Remarks{LeftOut: t.leftOut(top, removed), Private: private(top, added)}, nil
+}
+
+// maxPrivateBytes bounds the names of private files, which go into the log as text.
+const maxPrivateBytes = 4096
+
+// private returns those of some files that only their owner may read.
+func private(top folder, files []string) (paths []string) {
+	const othersRead = 0o044
+	size := 0
+	for _, path := range files {
+		if _, mode, found := top.statPath(path); !found || mode&othersRead != 0 {
+			continue
+		}
+		paths, size = append(paths, path), size+len(path)
+		if size > maxPrivateBytes || !utf8.ValidString(path) {
+			return []string{everyFile}
+		}
+	}
+	return paths
+}
+
+// isOldProduct reports whether an earlier task made a file, which this one has only ceased to ignore.
+func (t *Tree) isOldProduct(top folder, path string) bool {
+	wasIgnored := t.ignored[path]
+	for above, _ := split(path); above != "." && !wasIgnored; above, _ = split(above) {
+		wasIgnored = t.ignored[above+"/"]
+	}
+	if !wasIgnored {
+		return false
+	}
+	stamp, _, found := top.statPath(path)
+	return found && !t.touched(stamp)
+}
+
+// touched reports whether a file may have changed since the checkout was lent.
+func (t *Tree) touched(s stamp) bool { return !s.settled(t.lentAt) }
+
+func newSurvey(top folder, unignored, ignored []string, now time.Time) survey {
+	s := survey{ignored: map[string]bool{}, rules: map[string]stamp{}}
+	for _, path := range ignored {
+		s.ignored[path] = true
+	}
+	for _, path := range slices.Concat(unignored, ignored) {
+		if dir, name := split(path); name == ignoreFile {
+			s.rules[dir] = stamp{-1} // No file has this one, so the next rescan lists again.
+			if current, _, found := top.statPath(path); found && current.settled(now) {
+				s.rules[dir] = current
+			}
+		}
+	}
+	return s
+}
+
+// explains reports whether all that lies in a folder and below it is in the snapshot, or ignored.
+func (t *Tree) explains(f folder, dir string, now time.Time) bool {
+	if len(t.ignored) > 0 {
+		if _, rules, _, err := f.stat(ignoreFile); err != nil || rules != t.rules[dir] {
+			return false
+		}
+	}
+	_, current, mode, err := f.stat(".")
+	if err != nil || mode != t.modeOf(tree.Folder) {
+		return false
+	}
+	was, ok := t.folders[dir]
+	if !ok || was.stamp != current {
+		if was.below, ok = t.explainNames(f, dir); !ok {
+			return false
+		}
+		if t.folders == nil {
+			t.folders = map[string]surveyed{}
+		}
+		if current.settled(now) {
+			t.folders[dir] = surveyed{current, was.below}
+		}
+	}
+	return !slices.ContainsFunc(was.below, func(name string) bool {
+		below, err := f.open(name, false)
+		if err != nil {
+			return true
+		}
+		defer below.close()
+		return !t.explains(below, join(dir, name), now)
+	})
+}
+
+func (t *Tree) explainNames(f folder, dir string) (below []string, ok bool) {
+	entries, err := f.list()
+	for _, e := range entries {
+		if e.IsDir() {
+			if !t.isIgnored(dir, e) {
+				below = append(below, e.Name())
+			}
+		} else if _, held := t.seen[dir].find(e.Name()); !held && !t.isIgnored(dir, e) {
+			return nil, false
+		}
+	}
+	return below, err == nil && (len(entries) > 0 || dir == ".")
+}
+
+// verify returns an error unless each file of the snapshot is as it was.
+func (t *Tree) verify(ctx context.Context, top folder, now time.Time) error {
+	dirs := slices.DeleteFunc(slices.Collect(maps.Keys(t.seen)), func(dir string) bool { return len(t.seen[dir].Files) == 0 })
+	return eachFolder(ctx, top, dirs, func(string) error { return tree.ErrChanged }, func(f folder, dir string) error {
+		if _, _, mode, _ := f.stat("."); mode != t.modeOf(tree.Folder) {
+			return tree.ErrChanged
+		}
+		for i := range t.seen[dir].Files {
+			was := &t.seen[dir].Files[i]
+			found, current, _, err := f.stat(was.Name)
+			if err != nil || found.Kind != was.Kind || found.Size != was.Size {
+				return errors.Join(err, tree.ErrChanged)
+			}
+			if current == was.Stamp {
+				continue
+			}
+			if err := f.hash(&found, bufferFor(found.Size)); err != nil || !found.Same(was.Entry) || t.flawOf(f, was.Name) != flawless {
+				return errors.Join(err, tree.ErrChanged)
+			}
+			if current.settled(now) {
+				was.Stamp = current
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,325 @@
+// Package snapshot carries a working tree between machines, by content: it scans a folder, sends
+// the blobs that a server lacks, and brings a folder from one snapshot to another.
+// It follows no symlink. The stored format is in package tree.
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
+)
+
+// A Tree is a folder on disk, and what was last seen in it. It is not safe for concurrent use.
+type Tree struct {
+	Path string
+	Root wire.Digest // the snapshot that it holds; zero before the first scan or checkout
+
+	seen  map[string]*listing // by folder
+	fresh []wire.Digest       // the blobs that the last scan had not seen before
+
+	// These are for a checkout.
+	survey
+	lentAt     time.Time // when it was last brought to a snapshot
+	folderMode uint32    // the permissions of its top folder, before any task ran
+	untidy     bool      // a rescan has found that a task touched it
+}
+
+// A listing is one folder of a tree. The fields are exported for the cache file.
+type listing struct {
+	Files  seenFiles
+	Digest wire.Digest
+	blob   []byte       // nil unless a scan has made it of these files
+	below  []tree.Entry // its folders
+}
+
+// holds reports whether a listing's blob is that of another too.
+func (l *listing) holds(other *listing) bool {
+	same := func(a, b tree.Entry) bool { return a.Name == b.Name && a.Same(b) }
+	return l != nil && l.blob != nil && slices.EqualFunc(l.below, other.below, same) &&
+		slices.EqualFunc(l.Files, other.Files, func(a, b seenFile) bool { return same(a.Entry, b.Entry) })
+}
+
+type seenFile struct {
+	tree.Entry
+	Stamp stamp // zero if the content must be read again
+}
+
+// seenFiles is sorted by name.
+type seenFiles []seenFile
+
+func byName(f seenFile, name string) int { return strings.Compare(f.Name, name) }
+
+func (l *listing) find(name string) (seenFile, bool) {
+	if l != nil {
+		if i, ok := slices.BinarySearchFunc(l.Files, name, byName); ok {
+			return l.Files[i], true
+		}
+	}
+	return seenFile{}, false
+}
+
+// Paths returns the paths of the files that the tree holds.
+func (t *Tree) Paths() (paths []string) {
+	for dir, l := range t.seen {
+		for _, f := range l.Files {
+			paths = append(paths, join(dir, f.Name))
+		}
+	}
+	return paths
+}
+
+// Symlinks returns the paths of the symlinks that the tree holds.
+func (t *Tree) Symlinks() (paths []string) {
+	for dir, l := range t.seen {
+		for _, f := range l.Files {
+			if f.Kind == tree.Symlink {
+				paths = append(paths, join(dir, f.Name))
+			}
+		}
+	}
+	return paths
+}
+
+// Folders returns the paths of the folders that the tree holds.
+func (t *Tree) Folders() iter.Seq[string] { return maps.Keys(t.seen) }
+
+// Has reports whether the tree holds a file.
+func (t *Tree) Has(file string) bool {
+	_, ok := t.seen[path.Dir(file)].find(path.Base(file))
+	return ok
+}
+
+func join(dir, name string) string {
+	if dir == "." {
+		return name
+	}
+	return dir + "/" + name
+}
+
+func split(file string) (dir, name string) {
+	if i := strings.LastIndexByte(file, '/'); i >= 0 {
+		return file[:i], file[i+1:]
+	}
+	return ".", file
+}
+
+// Scan makes the snapshot of the files at some clean, relative paths. It reads only those whose
+// stamp has changed, and nothing at all if the tree is over a limit. It reports whether there is
+// anything new to remember.
+func (t *Tree) Scan(ctx context.Context, paths []string) (changed bool, err error) {
+	top, err := openTop(t.Path)
+	if err != nil {
+		return false, err
+	}
+	defer top.close()
+	s := scan{began: time.Now(), before: t.seen, now: map[string]*listing{".": {}}}
+	for _, file := range paths {
+		dir, name := split(file)
+		if s.now[dir] == nil {
+			s.now[dir] = new(listing)
+		}
+		s.now[dir].Files = append(s.now[dir].Files, seenFile{Entry: tree.Entry{Name: name}})
+	}
+	if err := eachFolder(ctx, top, slices.Collect(maps.Keys(s.now)), s.absent, s.stat); err != nil {
+		return false, err
+	}
+	if err := s.checkSize(t.Path); err != nil {
+		return false, err
+	}
+	var stale []string
+	for dir, l := range s.now {
+		if slices.ContainsFunc(l.Files, unread) {
+			stale = append(stale, dir)
+		}
+	}
+	if err := eachFolder(ctx, top, stale, s.absent, s.hash); err != nil {
+		return false, err
+	}
+	t.fresh = s.seal()
+	t.seen, t.Root = s.now, s.now["."].Digest
+	return len(stale)+len(t.fresh) > 0, nil
+}
+
+type scan struct {
+	began       time.Time
+	before, now map[string]*listing
+}
+
+func unread(f seenFile) bool { return f.Blobs == nil && f.Size > 0 }
+
+// eachFolder works on several folders at once. It calls absent for one that is gone.
+func eachFolder(ctx context.Context, top folder, dirs []string, absent func(string) error, work func(folder, string) error) error {
+	var next atomic.Int64
+	group, ctx := errgroup.WithContext(ctx)
+	run := func() error {
+		for i := int(next.Add(1)) - 1; i < len(dirs) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+			f, err := top.open(dirs[i], false)
+			if gone(err) {
+				err = absent(dirs[i])
+			} else if err == nil {
+				err = work(f, dirs[i])
+				f.close()
+			}
+			if err != nil {
+				return fmt.Errorf("in %s: %w", dirs[i], err)
+			}
+		}
+		return ctx.Err()
+	}
+	for range min(runtime.GOMAXPROCS(0), 8, len(dirs)) - 1 {
+		group.Go(func() error { return panics.Catch("scanning files", run) })
+	}
+	err := run()
+	return cmp.Or(group.Wait(), err)
+}
+
+func (s *scan) absent(dir string) error {
+	s.now[dir].Files = nil
+	return nil
+}
+
+func (s *scan) stat(f folder, dir string) error {
+	l := s.now[dir]
+	slices.SortFunc(l.Files, func(a, b seenFile) int { return byName(a, b.Name) })
+	listed := slices.CompactFunc(l.Files, func(a, b seenFile) bool { return a.Name == b.Name })
+	l.Files = listed[:0]
+	for _, file := range listed {
+		e, stamp, _, err := f.stat(file.Name)
+		if err != nil {
+			return err
+		}
+		if e.Kind == 0 || e.Kind == tree.Folder {
+			continue
+		}
+		if old, ok := s.before[dir].find(e.Name); ok && old.Stamp == stamp && old.Kind == e.Kind && old.Size == e.Size {
+			e.Blobs = old.Blobs
+		}
+		if file = (seenFile{Entry: e}); stamp.settled(s.began) {
+			file.Stamp = stamp
+		}
+		l.Files = append(l.Files, file)
+	}
+	return nil
+}
+
+func (s *scan) hash(f folder, dir string) error {
+	var buf []byte
+	for i := range s.now[dir].Files {
+		if file := &s.now[dir].Files[i]; unread(*file) {
+			if int64(len(buf)) <= min(file.Size, tree.BlobBytes) {
+				buf = bufferFor(file.Size)
+			}
+			if err := f.hash(&file.Entry, buf); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkSize names the largest files of a tree that is too large, or its fullest folders.
+func (s *scan) checkSize(root string) error {
+	var files, size int64
+	for _, l := range s.now {
+		files += int64(len(l.Files))
+		for _, f := range l.Files {
+			size += f.Size
+		}
+	}
+	if files <= tree.MaxFiles && size <= tree.MaxBytes {
+		return nil
+	}
+	type culprit struct {
+		text   string
+		weight int64
+	}
+	var culprits []culprit
+	for dir, l := range s.now {
+		if size <= tree.MaxBytes {
+			culprits = append(culprits, culprit{fmt.Sprintf("%s/ (%d files)", dir, len(l.Files)), int64(len(l.Files))})
+			continue
+		}
+		for _, f := range l.Files {
+			culprits = append(culprits, culprit{join(dir, f.Name) + " (" + humanize.IBytes(uint64(f.Size)) + ")", f.Size})
+		}
+	}
+	slices.SortFunc(culprits, func(a, b culprit) int { return cmp.Compare(b.weight, a.weight) })
+	var largest []string
+	for _, c := range culprits[:min(len(culprits), 5)] {
+		largest = append(largest, c.text)
+	}
+	return wire.Errorf(wire.LimitExceeded, "%s has %s in %d files, and a snapshot takes at most %s in %d. Put what tasks do not need in .gitignore; the largest are %s",
+		root, humanize.IBytes(uint64(size)), files, humanize.IBytes(tree.MaxBytes), tree.MaxFiles, strings.Join(largest, ", "))
+}
+
+// seal makes each folder's blob, the deepest first, and returns the blobs that are new.
+func (s *scan) seal() (fresh []wire.Digest) {
+	for dir, l := range maps.Clone(s.now) {
+		for len(l.Files) > 0 && dir != "." {
+			if dir, _ = split(dir); s.now[dir] == nil {
+				s.now[dir] = new(listing)
+			}
+		}
+	}
+	dirs := slices.Sorted(maps.Keys(s.now))
+	dirs = slices.Insert(slices.DeleteFunc(dirs, func(dir string) bool { return dir == "." }), 0, ".")
+	below := map[string][]tree.Entry{}
+	for _, dir := range slices.Backward(dirs) {
+		l, old := s.now[dir], s.before[dir]
+		if len(l.Files)+len(below[dir]) == 0 && dir != "." {
+			delete(s.now, dir)
+			continue
+		}
+		if l.below = below[dir]; old.holds(l) {
+			l.blob, l.Digest = old.blob, old.Digest
+		} else {
+			entries := slices.Grow(slices.Clone(l.below), len(l.Files))
+			for _, f := range l.Files {
+				entries = append(entries, f.Entry)
+			}
+			l.blob = tree.FormatFolder(entries)
+			l.Digest = tree.SumBlob(l.blob)
+		}
+		parent, name := split(dir)
+		below[parent] = append(below[parent], tree.Entry{Name: name, Kind: tree.Folder, Blobs: []wire.Digest{l.Digest}})
+		if old != nil && old.Digest == l.Digest {
+			continue
+		}
+		fresh = append(fresh, l.Digest)
+		for _, f := range l.Files {
+			if was, _ := old.find(f.Name); !was.Same(f.Entry) {
+				fresh = append(fresh, f.Blobs...)
+			}
+		}
+	}
+	return fresh
+}
+
+// CheckSize refuses files that are too many or too large for a snapshot, and names the culprits.
+func CheckSize(root string, f tree.Files) error {
+	s := scan{now: map[string]*listing{}}
+	for path, e := range f {
+		var dir string
+		dir, e.Name = split(path)
+		if s.now[dir] == nil {
+			s.now[dir] = new(listing)
+		}
+		s.now[dir].Files = append(s.now[dir].Files, seenFile{Entry: e})
+	}
+	return s.checkSize(root)
+}
