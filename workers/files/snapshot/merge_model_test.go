@@ -87,8 +87,8 @@ func (h *hand) put(dir, content string, mode fs.FileMode) {
 // A disk holds a person's tree and its backup.
 type disk string
 
-func (d disk) tree() string { return string(d) + "/tree" }
-func (d disk) backup() string  { return string(d) + "/backup" }
+func (d disk) tree() string   { return string(d) + "/tree" }
+func (d disk) backup() string { return string(d) + "/backup" }
 
 // clone returns the disk as a process that is killed now would leave it.
 func (l lab) clone(d disk) disk {
