@@ -21,8 +21,14 @@ type loopback struct {
 	private bool
 
 	mu        sync.Mutex // also serializes open
-	listeners []net.Listener
+	listeners []listening
 	closed    bool
+}
+
+// listening is a listener, with a descriptor of its socket that stays open if its user closes it.
+type listening struct {
+	net.Listener
+	socket *os.File
 }
 
 func hostSocket(family int) (int, error) {
@@ -45,7 +51,6 @@ func (l *loopback) Listen(port uint16) (net.Listener, error) {
 		return nil, err
 	}
 	file := os.NewFile(uintptr(fd), "loopback")
-	defer file.Close()
 	err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
 	if err == nil {
 		err = unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: int(port)})
@@ -53,14 +58,16 @@ func (l *loopback) Listen(port uint16) (net.Listener, error) {
 	if err == nil {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}
+	var listener net.Listener
+	if err == nil {
+		listener, err = net.FileListener(file)
+	}
 	if err != nil {
+		file.Close()
 		return nil, fmt.Errorf("listen on the task's port %d: %w", port, err)
 	}
-	listener, err := net.FileListener(file)
-	if err == nil {
-		l.listeners = append(l.listeners, listener)
-	}
-	return listener, err
+	l.listeners = append(l.listeners, listening{listener, file})
+	return listener, nil
 }
 
 // Dial also tries ::1, which is where some servers listen when told "localhost".
@@ -123,6 +130,10 @@ func (l *loopback) close() {
 	defer l.mu.Unlock()
 	l.closed = true
 	for _, listener := range l.listeners {
-		_ = listener.Close() // its user has probably closed it
+		// Closing is not enough: a process that the worker has just forked has a copy of the socket.
+		_ = unix.Shutdown(int(listener.socket.Fd()), unix.SHUT_RDWR) // It is closed all the same.
+		_ = listener.Close()                                         // Its user has probably closed it.
+		listener.socket.Close()
 	}
+	l.listeners = nil
 }

@@ -115,6 +115,24 @@ func TestLoopbackListen(t *testing.T) {
 	}, full, landlock, off)
 }
 
+// A process that the worker has just forked has a copy of every socket, until it executes its program.
+func TestACopyOfAListenerDoesNotKeepItsPort(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, full)
+	w.network = attachFunc(func(lo Loopback) ([]string, func(), error) {
+		listener, err := lo.Listen(5432)
+		if err != nil {
+			return nil, nil, err
+		}
+		copied, err := listener.(*net.TCPListener).File()
+		w.Cleanup(func() { copied.Close() })
+		return nil, func() { listener.Close() }, err
+	})
+	for range 2 {
+		w.prints(`echo ran`, "ran")
+	}
+}
+
 func TestLoopbackDial(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, full)
