@@ -78,7 +78,18 @@ func (c *caller) text(address uint64) (string, error) {
 
 // status returns a field of the caller's /proc/PID/status.
 func (c *caller) status(field string, base int) (uint64, error) {
-	return statusField(readProc(int(c.notice.thread), "status", c.buffer[:]), field, base)
+	return statusField(c.readStatus(), field, base)
+}
+
+// readStatus returns nothing for a caller that has gone. Package procfs lacks the umask and the signals.
+func (c *caller) readStatus() []byte {
+	fd, err := unix.Open(c.proc("status"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer closeAll(fd)
+	n, _ := unix.Read(fd, c.buffer[:])
+	return c.buffer[:max(n, 0)]
 }
 
 func statusField(status []byte, field string, base int) (uint64, error) {
@@ -89,7 +100,7 @@ func statusField(status []byte, field string, base int) (uint64, error) {
 
 // signalled reports whether a signal waits for the caller's call to end.
 func (c *caller) signalled() bool {
-	status := readProc(int(c.notice.thread), "status", c.buffer[:])
+	status := c.readStatus()
 	field := func(name string, base int) uint64 {
 		value, _ := statusField(status, name, base) // A thread that has gone has no signals.
 		return value

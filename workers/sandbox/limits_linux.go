@@ -1,9 +1,7 @@
 package sandbox
 
 import (
-	"bytes"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"syscall"
@@ -19,7 +17,8 @@ func (t *processTree) measure() events.Limit {
 	processes := descendants()
 	var memory, threads int64
 	for _, p := range processes {
-		memory, threads = memory+p.resident, threads+p.threads
+		memory += int64(p.stat.ResidentMemory())
+		threads += int64(p.stat.NumThreads)
 	}
 	// Resident sizes count a shared page once for each process. The true sum is dear, so it is
 	// taken only where the cheap one would kill the task or raise its peak by much.
@@ -27,7 +26,7 @@ func (t *processTree) measure() events.Limit {
 	if limit > 0 && memory > limit || len(processes) > 1 && memory > t.peak+t.peak/4 {
 		memory = 0
 		for _, p := range processes {
-			memory += p.proportional()
+			memory += p.proportionalMemory()
 		}
 		t.peak = max(t.peak, memory)
 	}
@@ -90,84 +89,6 @@ func setSysctl(proc int, name, value string) {
 		_, _ = unix.Write(fd, []byte(value))
 		closeAll(fd)
 	}
-}
-
-type process struct {
-	pid               int
-	resident, threads int64
-}
-
-// descendants lists the processes below this one.
-func descendants() []process {
-	pids, _ := numbersIn("/proc") // with no /proc, nothing can be measured
-	children := map[int][]process{}
-	buffer := make([]byte, 1024)
-	for _, pid := range pids {
-		// The fields of proc_pid_stat(5) that follow the name, which may hold any character.
-		const parent, threads, resident = 1, 17, 21
-		stat := readProc(pid, "stat", buffer)
-		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-		if len(fields) > resident {
-			ppid := int(number(fields[parent]))
-			children[ppid] = append(children[ppid], process{pid, number(fields[resident]) * int64(os.Getpagesize()), number(fields[threads])})
-		}
-	}
-	found := children[os.Getpid()]
-	for i := 0; i < len(found); i++ {
-		found = append(found, children[found[i].pid]...)
-		delete(children, found[i].pid) // a reused pid could make a cycle
-	}
-	return found
-}
-
-// proportional returns the process's memory, with each shared page split among its users.
-func (p process) proportional() int64 {
-	buffer := make([]byte, 1024)
-	_, rest, _ := bytes.Cut(readProc(p.pid, "smaps_rollup", buffer), []byte("\nPss:"))
-	if fields := bytes.Fields(rest); len(fields) > 0 {
-		return number(fields[0]) << 10
-	}
-	// It has exited, or it keeps its maps from us.
-	if fields := bytes.Fields(readProc(p.pid, "statm", buffer)); len(fields) > 1 {
-		return number(fields[1]) * int64(os.Getpagesize())
-	}
-	return 0
-}
-
-// readProc returns nothing for a process that has gone.
-func readProc(pid int, name string, buffer []byte) []byte {
-	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	defer closeAll(fd)
-	n, _ := unix.Read(fd, buffer)
-	return buffer[:max(n, 0)]
-}
-
-func number(text []byte) int64 {
-	n, _ := strconv.ParseInt(string(text), 10, 64)
-	return n
-}
-
-func namesIn(folder string) ([]string, error) {
-	file, err := os.Open(folder)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return file.Readdirnames(-1)
-}
-
-func numbersIn(folder string) ([]int, error) {
-	names, err := namesIn(folder)
-	var numbers []int
-	for _, name := range names {
-		if name[0] <= '9' {
-			numbers = append(numbers, int(number([]byte(name))))
-		}
-	}
-	return numbers, err
 }
 
 func diskUsage(folder string) (total int64) {

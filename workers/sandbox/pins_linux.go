@@ -355,7 +355,7 @@ func (s *pinSet) kill(p *hostPin) {
 // openInTree reports whether a process of the command has a file open.
 func openInTree(file *unix.Stat_t) bool {
 	return slices.ContainsFunc(descendants(), func(p process) bool {
-		folder := "/proc/" + strconv.Itoa(p.pid) + "/fd/"
+		folder := "/proc/" + strconv.Itoa(p.PID) + "/fd/"
 		names, _ := namesIn(folder) // A process that has ended holds nothing.
 		return slices.ContainsFunc(names, func(name string) bool {
 			var st unix.Stat_t

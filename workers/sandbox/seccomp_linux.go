@@ -3,8 +3,10 @@ package sandbox
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"unsafe"
 
+	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
 
@@ -107,41 +109,41 @@ func inPlaceRules(tcp, listens bool, abi int) []rule {
 	return rules
 }
 
-// compile kills programs of another architecture, whose calls have other numbers.
-func compile(rules []rule, arch uint32) []unix.SockFilter {
+// compile returns the filter's program. It kills programs of another architecture, whose calls have other numbers.
+func compile(rules []rule, arch uint32) []bpf.Instruction {
 	const x32Calls = 1 << 30
-	load := func(offset uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
-	}
-	jump := func(test uint16, value uint32, ifTrue, ifFalse int) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: uint8(ifTrue), Jf: uint8(ifFalse)}
-	}
-	verdict := func(action uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
-	}
-	program := []unix.SockFilter{
-		load(archOffset), jump(unix.BPF_JEQ, arch, 1, 0), verdict(unix.SECCOMP_RET_KILL_PROCESS),
-		load(callOffset), jump(unix.BPF_JGE, x32Calls, 0, 1), verdict(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)),
+	program := []bpf.Instruction{
+		load(archOffset),
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: arch, SkipTrue: 1},
+		bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS},
+		load(callOffset),
+		bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: x32Calls, SkipFalse: 1},
+		bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
 	}
 	for _, r := range rules {
-		const perCondition = 3
-		left := perCondition*len(r.when) + 1 // instructions to the end of this rule
-		program = append(program, load(callOffset), jump(unix.BPF_JEQ, r.call, 0, left))
-		for _, c := range r.when {
-			left -= perCondition
-			test := jump(unix.BPF_JEQ, c.value, left, 0)
-			if c.equal {
-				test = jump(unix.BPF_JEQ, c.value, 0, left)
-			}
-			program = append(program, load(c.offset), unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: c.mask}, test)
-		}
-		action := unix.SECCOMP_RET_ERRNO | uint32(r.errno)
-		if r.errno == 0 {
-			action = unix.SECCOMP_RET_USER_NOTIF
-		}
-		program = append(program, verdict(action))
+		program = append(program, r.compile()...)
 	}
-	return append(program, verdict(unix.SECCOMP_RET_ALLOW))
+	return append(program, bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW})
+}
+
+func load(offset uint32) bpf.Instruction { return bpf.LoadAbsolute{Off: offset, Size: 4} }
+
+// compile puts each test before the rest of the rule, which it skips if it fails.
+func (r rule) compile() []bpf.Instruction {
+	verdict := bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(r.errno)}
+	if r.errno == 0 {
+		verdict.Val = unix.SECCOMP_RET_USER_NOTIF
+	}
+	rest := []bpf.Instruction{verdict}
+	for _, c := range slices.Backward(r.when) {
+		test := bpf.JumpIf{Cond: bpf.JumpNotEqual, Val: c.value, SkipFalse: uint8(len(rest))}
+		if c.equal {
+			test.Cond = bpf.JumpEqual
+		}
+		rest = append([]bpf.Instruction{load(c.offset), bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: c.mask}, test}, rest...)
+	}
+	isCall := bpf.JumpIf{Cond: bpf.JumpEqual, Val: r.call, SkipFalse: uint8(len(rest))}
+	return append([]bpf.Instruction{load(callOffset), isCall}, rest...)
 }
 
 // installFilter applies rules to the calling thread alone.
@@ -180,8 +182,12 @@ func installWithFlags(rules []rule, flags uintptr) (int, error) {
 	if !ok {
 		return -1, unavailableError{fmt.Errorf("there is no seccomp filter for %s", runtime.GOARCH)}
 	}
-	program := compile(rules, arch)
-	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
+	program, err := bpf.Assemble(compile(rules, arch))
+	if err != nil {
+		return -1, fmt.Errorf("assemble the seccomp filter: %w", err)
+	}
+	// A RawInstruction is the kernel's struct sock_filter.
+	filter := unix.SockFprog{Len: uint16(len(program)), Filter: (*unix.SockFilter)(unsafe.Pointer(&program[0]))}
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&filter)))
 	if errno != 0 {
 		return -1, unavailableError{fmt.Errorf("install the seccomp filter: %w", errno)}

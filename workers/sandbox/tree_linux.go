@@ -152,7 +152,7 @@ func (t *processTree) signal(signal unix.Signal) {
 		return
 	}
 	for _, p := range descendants() {
-		_ = unix.Kill(p.pid, signal)
+		_ = unix.Kill(p.PID, signal)
 	}
 }
 
