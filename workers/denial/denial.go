@@ -73,7 +73,7 @@ func (s Scene) Explain(end *events.Finished, errors string) []events.Denial {
 	for _, r := range s.Refusals {
 		findings = append(findings, s.refusal(r))
 	}
-	if end.Status == events.Failed && s.View.Level != events.SandboxOff {
+	if end.Status == events.Failed && sandbox.BackendOf(s.View.Level).Confines {
 		for _, f := range s.infer(errors) {
 			known := slices.ContainsFunc(findings, func(seen finding) bool { return seen.covers(f) })
 			if !known && (!observed || f.Kind != "network") {

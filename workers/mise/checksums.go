@@ -61,7 +61,7 @@ func (c *checksums) enforce(call runner.Call, s *staging, root string, cfg *runn
 		return call, err
 	}
 	seenAt := dir
-	if s.level == events.SandboxFull {
+	if s.backend.RemapsPaths {
 		seenAt = configCopyFolder
 	}
 	call = withEnv(call, wire.Env{"MISE_TRUSTED_CONFIG_PATHS": seenAt, "MISE_LOCKFILE_PLATFORMS": thisPlatform})

@@ -17,7 +17,6 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
@@ -124,7 +123,7 @@ func (s *staging) vet(ctx context.Context, id identity, dir string) error {
 		default:
 			return os.Remove(path) // a socket or a FIFO
 		}
-		if s.level != events.SandboxFull && mentions(path, s.staged()) {
+		if !s.backend.RemapsPaths && mentions(path, s.staged()) {
 			return refuse(id, "builds its path into its files, which only the full sandbox level can stage")
 		}
 		return nil

@@ -23,7 +23,7 @@ type staging struct {
 	lock     *os.File // held on dir while it is in use; the kernel frees it if the worker dies
 	store    string   // the user's own
 	realHome string
-	level    events.Level
+	backend  sandbox.Backend
 	// mirrored holds the paths in the stand-in that show something of the store's.
 	mirrored map[string]bool
 }
@@ -46,7 +46,7 @@ func newStaging(host runner.Host, store string, level events.Level) (*staging, e
 			(&staging{dir: lock.Name(), lock: lock}).remove()
 		}
 	}
-	s := &staging{store: store, level: level, mirrored: map[string]bool{}}
+	s := &staging{store: store, backend: sandbox.BackendOf(level), mirrored: map[string]bool{}}
 	if home := host.Env["HOME"]; filepath.IsAbs(home) {
 		s.realHome = files.Real(home)
 	}
@@ -91,11 +91,11 @@ func (s *staging) staged(elements ...string) string {
 // withHome returns a call that sees only config, and has a home and mise state that no other has
 // written and that no task will read.
 func (s *staging) withHome(call runner.Call, name string) runner.Call {
-	if s.level == events.SandboxOff {
+	if !s.backend.Confines {
 		return withEnv(call, nil)
 	}
 	home := sandbox.Mount{Path: filepath.Join(s.dir, name), Writable: true}
-	if s.level == events.SandboxFull && s.realHome != "" {
+	if s.backend.RemapsPaths && s.realHome != "" {
 		home.Path, home.Source = s.realHome, home.Path
 	}
 	call = withEnv(call, wire.Env{"HOME": home.Path, "MISE_STATE_DIR": filepath.Join(home.Path, ".mise-state")})
@@ -107,10 +107,10 @@ func (s *staging) withHome(call runner.Call, name string) runner.Call {
 // withStore returns a call that installs into the stand-in, where it finds the installed tools
 // and plugins read-only.
 func (s *staging) withStore(call runner.Call) (runner.Call, error) {
-	switch s.level {
-	case events.SandboxOff:
+	switch {
+	case !s.backend.Confines:
 		return call, nil
-	case events.SandboxFull:
+	case s.backend.RemapsPaths:
 		call.Mounts = append(call.Mounts, sandbox.Mount{Path: s.store, Source: s.staged(), Writable: true})
 	default:
 		call.Env["MISE_DATA_DIR"] = s.staged()
@@ -147,7 +147,7 @@ func (s *staging) mirror(call *runner.Call, dir string, depth int) error {
 			}
 		case depth > 1:
 			err = s.mirror(call, name, depth-1)
-		case s.level == events.SandboxFull:
+		case s.backend.RemapsPaths:
 			call.Mounts = append(call.Mounts, sandbox.Mount{Path: from, Source: files.Real(from)})
 			err = os.Mkdir(to, 0o755)
 		default:
