@@ -14,6 +14,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/runner/justfile"
 )
 
 // markSteeringDotenv makes a definition of each dotenv file that can change what a runner executes:
@@ -22,7 +23,7 @@ import (
 func (p *project) markSteeringDotenv() (marked []wire.Steering) {
 	var dotenvs []*file
 	for _, path := range slices.Sorted(maps.Keys(p.files)) {
-		if f := p.files[path]; f.dotenv && f.Role == events.RoleData {
+		if f := p.files[path]; f.dotenv {
 			dotenvs = append(dotenvs, f)
 		}
 	}
@@ -30,7 +31,11 @@ func (p *project) markSteeringDotenv() (marked []wire.Steering) {
 		return nil
 	}
 	read := p.templateVariables()
+	addExpanded(read, dotenvs)
 	for _, f := range dotenvs {
+		if f.Role != events.RoleData {
+			continue
+		}
 		variables := variablesIn(f.path, f.Content)
 		var obeyedNames, pastedNames []string
 		for _, v := range variables {
@@ -69,9 +74,7 @@ func linesFor(names []string, variables []variable) (lines []int) {
 				return nil
 			}
 			lines = append(lines, v.line)
-			for _, match := range shellRead.FindAllStringSubmatch(v.text, -1) {
-				names = append(names, match[1])
-			}
+			names = append(names, expandedIn(v.text)...)
 		}
 		delete(byName, name)
 	}
@@ -140,56 +143,72 @@ const anyVariable = ""
 
 var (
 	// justRead and miseRead match a template's reading of a variable. The name is missing from the
-	// match if it is computed.
+	// match if it is computed, or if the template takes all of env.
 	justRead = regexp.MustCompile(`\b(?:env|env_var|env_var_or_default)\s*\(\s*(?:x?["']+(\w+)["']+\s*[,)])?`)
-	miseRead = regexp.MustCompile(`\bget_env\s*\((?:[^()]*?name\s*=\s*["'](\w+)["']\s*[,)])?|\b(?:env|vars)(?:\.(\w+)|\[(?:["'](\w+)["']\])?)`)
+	miseRead = regexp.MustCompile(`\bget_env\s*\((?:[^()]*?name\s*=\s*["'](\w+)["']\s*[,)])?|\b(?:env|vars)(?:\.(\w+)|\[(?:["'](\w+)["']\])?)|[\s={]env\s*(?:\||-?[%}]\})`)
 	// templateCommand matches a command whose output a template takes in.
 	templateCommand = regexp.MustCompile("(?s:```.*?```)|`[^`\n]*`|\\b(?:shell|exec)\\s*\\(.*")
-	shellRead       = regexp.MustCompile(`(?:\$\{?|\bprintenv\s+)(\w+)`)
+	miseArgument    = regexp.MustCompile(`\b(?:usage\b|(?:arg|option|flag)\s*\()`)
+	expansion       = regexp.MustCompile(`\$\{?(\w+)`)
+	word            = regexp.MustCompile(`\w+`)
 	miseTemplate    = regexp.MustCompile(`(?s)\{[{%].*?[}%]\}`)
 	commentLine     = regexp.MustCompile(`(?m)^#.*`)
-	// expansion matches an assignment of one word or string, which TOML may have in a table of options.
-	expansion = regexp.MustCompile(`(\w+)["']?(?:\]\s*value|\s*=\s*\{[^{}]*?\bvalue)?[ \t]*=[ \t]*("(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s{]+)`)
 )
 
-// templateVariables returns the variables that the config's templates may paste into a script. A
-// script's own "$NAME" is not among them: the shell keeps that text.
+// templateVariables returns the variables that the config's templates may paste into a script.
+//
+// It does not follow one variable into another. Once a template takes anything from the environment,
+// every word counts that the config has where a variable can be read. A script's own "$NAME" is
+// not among them: the shell keeps that text.
 func (p *project) templateVariables() map[string]bool {
-	names := map[string]bool{}
+	var reads, others []string // the templates that take from the environment, and what may lead into them
+	pastesArguments, setsArguments := false, false
 	for _, f := range p.files {
 		if f.Role == events.RoleData && !f.supplied {
 			continue
 		}
 		templates, read := commentLine.ReplaceAllString(string(f.Content), ""), justRead
+		if f.sourced {
+			others = append(others, templates)
+		}
 		if f.runner == "mise" {
 			tags := strings.Join(miseTemplate.FindAllString(string(f.Content), -1), "\n")
 			// A template's quotes may be escaped, as it lies in a TOML string.
 			templates, read = strings.ReplaceAll(tags, `\"`, `"`), miseRead
+			others = append(append(others, templates), f.environment.Texts...)
+			pastesArguments = pastesArguments || miseArgument.MatchString(templates)
+			setsArguments = setsArguments || f.environment.SetsArguments
+		} else {
+			others = append(others, justfile.Scan(f.Content).Texts...)
 		}
 		for _, match := range read.FindAllStringSubmatch(templates, -1) {
-			names[strings.Join(match[1:], "")] = true
-		}
-		for _, command := range templateCommand.FindAllString(templates, -1) {
-			for _, match := range shellRead.FindAllStringSubmatch(command, -1) {
-				names[match[1]] = true
+			name := strings.Join(match[1:], "")
+			if name == anyVariable {
+				return map[string]bool{anyVariable: true}
 			}
+			reads = append(reads, name)
+		}
+		reads = append(reads, templateCommand.FindAllString(templates, -1)...)
+	}
+	names := map[string]bool{}
+	if len(reads) > 0 || pastesArguments && setsArguments {
+		for _, name := range word.FindAllString(strings.Join(slices.Concat(reads, others), "\n"), -1) {
+			names[name] = true
 		}
 	}
-	p.addExpanded(names)
 	return names
 }
 
-// addExpanded adds the variables that the named ones are made from, as B is from A by B = "$A" in
-// mise's config, a sourced script or a dotenv file.
-func (p *project) addExpanded(names map[string]bool) {
-	madeFrom := map[string][]string{}
-	for _, f := range p.files {
-		if f.runner != "mise" && !f.dotenv {
-			continue
-		}
-		for _, match := range expansion.FindAllSubmatch(f.Content, -1) {
-			for _, read := range shellRead.FindAllSubmatch(match[2], -1) {
-				madeFrom[string(match[1])] = append(madeFrom[string(match[1])], string(read[1]))
+// addExpanded adds the variables that dotenv files make the named ones from, as with B=${A}.
+// Where a value may go on past its line, that is any variable that its file expands.
+func addExpanded(names map[string]bool, dotenvs []*file) {
+	madeFrom := map[string][]string{} // by a variable's name, or by a file's path
+	for _, f := range dotenvs {
+		madeFrom[f.path] = expandedIn(string(f.Content))
+		for _, v := range variablesIn(f.path, f.Content) {
+			madeFrom[v.name] = append(madeFrom[v.name], expandedIn(v.text)...)
+			if v.text == "" && !v.plain {
+				madeFrom[v.name] = append(madeFrom[v.name], f.path)
 			}
 		}
 	}
@@ -200,4 +219,11 @@ func (p *project) addExpanded(names map[string]bool) {
 			}
 		}
 	}
+}
+
+func expandedIn(text string) (names []string) {
+	for _, match := range expansion.FindAllStringSubmatch(text, -1) {
+		names = append(names, match[1])
+	}
+	return names
 }

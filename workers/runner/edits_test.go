@@ -215,6 +215,27 @@ func TestDotenvEditsThatSteerNeedReview(t *testing.T) {
 			files: mise("env = { _.file = '.env', A = '$PORT', B = { value = 'x${A}' } }\ntasks.t = 'echo {{env.B}}'"),
 			edit:  fixture.Files{".env": injected},
 		},
+		"pasted through a sourced script": {
+			files: with(mise("env = [{ _.file = '.env' }, { _.source = 'e.sh' }]\ntasks.t = 'echo {{env.B}}'"), fixture.Files{"e.sh": `export B="http://"${PORT}`}),
+			edit:  fixture.Files{".env": injected},
+		},
+		"pasted through a long string": {
+			files: mise("tasks.t = 'echo {{env.B}}'\n[env]\n_.file = '.env'\nB = \"\"\"x $PORT\"\"\""),
+			edit:  fixture.Files{".env": injected},
+		},
+		"pasted as an argument": {
+			files: mise("env._.file = '.env'\n[tasks.t]\nusage = 'arg \"[p]\" env=\"PORT\"'\nrun = 'echo {{usage.p}}'"),
+			edit:  fixture.Files{".env": injected}, newest: true,
+		},
+		"pasted with all of env": {
+			files: mise("env._.file = '.env'\ntasks.t = 'echo {% for k, v in env %}{% if k == \"PO\" ~ \"RT\" %}{{v}}{% endif %}{% endfor %}'"),
+			edit:  fixture.Files{".env": injected},
+		},
+		"pasted through another file": {
+			files: with(just("set dotenv-command := 'cat .env b.env'\nt:\n  @echo {{env('B')}}\n"), fixture.Files{"b.env": `B="http://"${PORT}`}),
+			edit:  fixture.Files{".env": injected}, newest: true,
+		},
+		"pasted by a command in a variable": {files: just("set dotenv-load\nc := 'echo $PORT'\nt:\n  @echo {{shell(c)}}\n"), edit: fixture.Files{".env": injected}},
 		"pasted from YAML": {
 			files: with(mise("env._.file = 'e.yaml'\ntasks.t = \"echo {{env[\\\"PORT\\\"]}}\""), fixture.Files{"e.yaml": "PORT: '1'"}),
 			edit:  fixture.Files{"e.yaml": "PORT: a\n  ; echo edited\n"},
@@ -228,14 +249,27 @@ func TestOrdinaryDotenvEditsNeedNoReview(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, fixture.Files{
 		"justfile":  "set dotenv-load\n# Set `$URL` first.\nj:\n  @echo {{env('PORT', '')}} \"$URL\"\n",
-		"mise.toml": "env._.file = '.env'\ntasks.m = 'echo {{env.NAME}} \"$URL\"'",
-		".env":      "NAME=a\n",
+		"mise.toml": "redactions = ['URL']\nenv._.file = '.env'\ntasks.m = 'echo {{env.NAME}} \"$URL\"'",
+		".env":      "NAME=a\n", "mise-tasks/f": script + "#MISE description='Needs URL'\necho \"$URL\"",
 	})
 	before := w.mustLoad()
-	w.write(fixture.Files{".env": "export PORT=80 # it's the web's\r\nNAME=\"José, a b\"\nURL='db://u:p$@h?a=1&b=2'\nDATA_PATH=/srv\n"})
+	w.write(fixture.Files{".env": "export PORT=80 # it's the web's\r\nNAME=\"José, a b\"\nURL='db://u:p$@h?a=1&b=2'\nDATA_PATH=/srv\nKEY='a&b'\nDSN=db://${KEY}\n"})
 	after := w.mustLoad()
 	if digest(after) != digest(before) {
 		t.Errorf("the edit needs a review: %q", w.paths(after))
 	}
 	w.wantOutput(after, "80 db://u:p$@h?a=1&b=2\n", "j")
+}
+
+func TestDotenvEditsNeedNoReviewIfNoTemplateReadsTheEnvironment(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, fixture.Files{
+		"mise.toml": "env = { _.file = '.env', URL = 'db://$KEY' }\n[tasks.t]\n" + usage + "run = 'echo {{config_root}} {{usage.a}}'",
+		".env":      "KEY=a\n",
+	})
+	before := digest(w.mustLoad())
+	w.write(fixture.Files{".env": "KEY='a&b$'\n"})
+	if after := w.mustLoad(); digest(after) != before {
+		t.Errorf("the edit needs a review: %q", w.paths(after))
+	}
 }

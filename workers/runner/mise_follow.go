@@ -28,7 +28,7 @@ type origin struct {
 
 // follow records a parsed file, and reads the files that it refers to from the folder base.
 func (m *mise) follow(from *file, config *misefile.Config, base string, c claim) error {
-	m.parsed[from.path] = config
+	m.parsed[from.path], from.environment = config, config.Environment
 	m.partial = m.partial || config.HasSettings && !c.supplied || config.Templated
 	c.referred = true
 	o := origin{from, base, c}
@@ -134,6 +134,8 @@ func (m *mise) readTarget(kind misefile.Kind, path string, o origin) error {
 		return m.readTask(path, o.base, c)
 	case misefile.UsageSpec:
 		return m.readUsageSpec(path, o.base, c)
+	case misefile.Source:
+		c.sourced = true
 	case misefile.Dotenv, misefile.EnvFile:
 		c = claim{runner: "mise", role: events.RoleData, dotenv: true}
 	}

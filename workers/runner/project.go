@@ -16,6 +16,7 @@ import (
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
+	"github.com/runclerk/runclerk/workers/runner/misefile"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
@@ -47,6 +48,9 @@ type file struct {
 	// supplied is set if the runner shows the file by its own means, or leaves it hidden.
 	supplied bool
 	dotenv   bool // a runner loads variables from it
+	sourced  bool // mise runs it for its variables
+	// environment is what mise may fill from variables, if the file is its config.
+	environment misefile.Environment
 }
 
 // A claim is a runner's reason to read a file.
@@ -57,12 +61,13 @@ type claim struct {
 	referred bool
 	supplied bool
 	dotenv   bool // the runner loads variables from it
+	sourced  bool // mise runs it for its variables
 }
 
 // add records a file. It returns nil for one that does not exist, and watches for it.
 func (p *project) add(path string, c claim) (*file, error) {
 	if f := p.files[path]; f != nil {
-		f.dotenv = f.dotenv || c.dotenv
+		f.dotenv, f.sourced = f.dotenv || c.dotenv, f.sourced || c.sourced
 		if c.role == events.RoleDefinition || f.Role == events.RoleData {
 			f.Role = c.role
 		}
@@ -90,7 +95,7 @@ func (p *project) add(path string, c claim) (*file, error) {
 	if files.Real(path) != target {
 		return nil, fmt.Errorf("%s was replaced while it was read: try again", p.name(path))
 	}
-	f := &file{path: path, runner: c.runner, supplied: c.supplied, dotenv: c.dotenv, File: File{
+	f := &file{path: path, runner: c.runner, supplied: c.supplied, dotenv: c.dotenv, sourced: c.sourced, File: File{
 		File:    events.File{Path: p.name(path), Digest: tree.Sum(content), Executable: executable, Role: c.role},
 		Abs:     target,
 		Content: content,

@@ -20,6 +20,8 @@ type Source struct {
 	// Unreadable is the first line of an optional import or mod statement in a form that we do not
 	// know. A file could appear at its path unnoticed.
 	Unreadable string
+	// Texts holds the strings and backticks outside the recipes' bodies and attributes.
+	Texts []string
 
 	functions      functions
 	recipes        []header
@@ -54,6 +56,11 @@ func Scan(content []byte) *Source {
 		if len(line) > 0 && line[0].is("[") {
 			attributes = append(attributes, attributeNames(line)...)
 			continue
+		}
+		for _, t := range line {
+			if t.kind == text {
+				s.Texts = append(s.Texts, t.value)
+			}
 		}
 		recipes := len(s.recipes)
 		if len(line) > 0 && s.item(line, comments, attributes) {

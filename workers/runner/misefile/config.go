@@ -19,7 +19,8 @@ import (
 
 // A Config is what one file says and mise's listings do not.
 type Config struct {
-	References []Reference
+	Environment Environment
+	References  []Reference
 	// Unknown holds the keys, outside any task, that we do not know and that could name a file or a task.
 	Unknown []string
 
@@ -85,6 +86,7 @@ func ParseConfig(content []byte) (*Config, error) {
 		timeout:      firstText(at(t, "settings", "task", "timeout"), at(t, "settings", "task_timeout")),
 		shell:        firstText(at(t, "settings", "unix_default_inline_shell_args")),
 	}
+	c.Environment.add(t)
 	for _, vars := range each(t["vars"]) {
 		for name, value := range asTable(vars) {
 			if text, ok := value.(string); ok {
@@ -108,6 +110,7 @@ func ParseConfig(content []byte) (*Config, error) {
 func ParseTasks(content []byte) (*Config, error) {
 	t, err := decode(content)
 	c := &Config{Templated: templated(t)}
+	c.Environment.add(t)
 	c.tasks = c.definitions(t)
 	return c, err
 }
@@ -133,12 +136,14 @@ func ParseScript(content []byte) *Config {
 		entry = append(append(entry, line[2]...), '\n')
 		if t, err := decode(entry); err == nil {
 			c.define(task, t)
+			c.Environment.add(t)
 			entry = nil
 		}
 	}
 	if entry != nil {
 		task.close(fmt.Sprintf("runclerk cannot read its #MISE comments from %.40q on", bytes.TrimSpace(entry)))
 	}
+	c.Environment.addUsage(usage.String())
 	if !c.usageIncludes(usage.String(), task) {
 		task.close(unreadableInclude)
 	}

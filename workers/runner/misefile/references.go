@@ -123,6 +123,7 @@ const unreadableInclude = "its usage spec includes a file by a path that runcler
 // each file that this one includes in turn.
 func ParseUsage(content []byte) (*Config, bool) {
 	c := &Config{}
+	c.Environment.addUsage(string(content))
 	return c, c.usageIncludes(string(content), nil)
 }
 
