@@ -197,7 +197,10 @@ func (t *trial) explain(refusal *quoting.Refusal, advice func(wire.Parameter) st
 		subject = "the content " + strings.TrimPrefix(value.Name, wire.ContentPrefix)
 		next = `To admit any text, have the task's commands read "$` + value.Name + `", and no template.`
 	}
-	if refusal.Executes {
+	switch {
+	case refusal.Arrives && refusal.Characters != "":
+		next = "No quoting helps there, so it takes no substitution such as $(...), ${...} or backquotes."
+	case refusal.Arrives, refusal.Executes:
 		next = "No quoting helps there, so it takes only letters, digits and _ . / : = @ + , -"
 	}
 	return wire.Errorf(wire.UnsafeArgument, "task %s: %s holds %q, which the task could run as code: %s.\n%s",

@@ -17,7 +17,7 @@ import (
 func checkMiseTask(ctx context.Context, t *trial, listed *misefile.Project) error {
 	route := listed.Route(t.task.Name, t.values)
 	if !route.Templated && !route.Appends {
-		return quoting.Follow(route.Outline()...)
+		return quoting.Follow(t.values, route.Outline()...)
 	}
 	standIns, err := dryRunMise(ctx, t, t.standIns, listed.ExecShell(nil))
 	if _, failed := errors.AsType[*quoting.Refusal](err); failed && route.Quoted() {
@@ -26,7 +26,7 @@ func checkMiseTask(ctx context.Context, t *trial, listed *misefile.Project) erro
 		return err
 	}
 	commands := route.Commands(standIns)
-	if err := quoting.Follow(commands...); err != nil {
+	if err := quoting.Follow(t.values, commands...); err != nil {
 		return err
 	}
 	if err := checkTemplates(ctx, t, listed.ExecShell(commands)); err != nil {

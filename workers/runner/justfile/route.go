@@ -89,15 +89,15 @@ func (r *Route) Check() error {
 	case r.hidden != "" && !r.Quoted():
 		return &quoting.Refusal{Name: r.hidden, Cause: "what is pasted for it depends on a backtick or on shell(), which just does not show beforehand"}
 	case r.Pastes:
-		return quoting.Follow(r.commands...)
+		return quoting.Follow(r.values, r.commands...)
 	}
-	return quoting.Follow(slices.Concat(r.commands, r.outline)...)
+	return quoting.Follow(r.values, slices.Concat(r.commands, r.outline)...)
 }
 
 // Quoted reports whether every value stays text whatever it holds and whichever way the conditions
 // go: each is pasted by quote() alone, outside any quotes. That settles what dry runs cannot compare.
 func (r *Route) Quoted() bool {
-	return !r.Pastes || !r.raw && quoting.TakeQuoted(r.outline...)
+	return !r.Pastes || !r.raw && quoting.TakeQuoted(r.values, r.outline...)
 }
 
 // Varies reports whether the dry runs may differ in more than a value, or hide where one goes.

@@ -80,7 +80,7 @@ func (r *Route) Compare(standIns, actual string) error {
 		case s.templated && (!shown[s.name] || strings.Contains(standIns, "[redacted]")) && !r.Quoted():
 			return &quoting.Refusal{Cause: "mise does not show all of the script of " + s.name + ", which is quiet, silent or has redactions"}
 		case s.file || !shown[s.name]:
-			if err := quoting.Follow(s.outline...); err != nil {
+			if err := quoting.Follow(r.values, s.outline...); err != nil {
 				return err
 			}
 		}

@@ -106,7 +106,7 @@ var exactTag = regexp.MustCompile(`\{\{\s*(?:usage\.\w+\s*\|\s*quote|(?:config_r
 func (r *Route) Quoted() bool {
 	// mise appends {a,b} as it is, and bash makes two words of that.
 	hasBraces := r.Appends && slices.ContainsFunc(r.values, func(v quoting.Value) bool { return !v.Content && strings.Contains(v.Text, "{") })
-	return !r.inexact && !hasBraces && quoting.TakeQuoted(r.Outline()...)
+	return !r.inexact && !hasBraces && quoting.TakeQuoted(r.values, r.Outline()...)
 }
 
 // Outline returns all the scripts as they are written.

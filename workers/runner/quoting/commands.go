@@ -8,38 +8,9 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/runclerk/runclerk/events/wire"
 )
-
-// A kind is what a program does with its arguments, where that is more than reading them as data.
-// No list can be whole: what a program of the project's own does with an argument is its business.
-type kind int
-
-const (
-	ordinary    kind = iota
-	evaluator        // runs its arguments as shell code
-	interpreter      // runs its first operand, the value of -c or -e, or its input
-	launcher         // runs its first operand as a program
-	taskRunner       // pastes its arguments into further scripts
-	assigner         // takes its arguments for names of variables, whose subscripts bash evaluates
-)
-
-func kindOf(program string) kind {
-	switch strings.TrimRight(path.Base(program), "0123456789.") {
-	case "eval", "trap", "alias", "ssh", "su", "watch", "parallel", "compgen", "nix-shell", "hyperfine", "watchexec":
-		return evaluator
-	case "sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "nu", "pwsh", "source", "",
-		"python", "node", "deno", "bun", "perl", "ruby", "php", "lua", "awk", "gawk", "sed":
-		return interpreter // "" is what is left of "."
-	case "exec", "command", "builtin", "env", "sudo", "doas", "nohup", "nice", "time", "timeout", "xargs",
-		"setsid", "stdbuf", "npx", "bunx", "uvx":
-		return launcher
-	case "just", "mise", "make":
-		return taskRunner
-	case "read", "unset", "mapfile", "readarray", "wait":
-		return assigner
-	}
-	return ordinary
-}
 
 // IsInert reports whether a text, put into a script, cannot change what becomes of the words after it.
 func IsInert(text string) bool {
@@ -56,6 +27,9 @@ func (sh *shell) call(words []*syntax.Word) {
 	sh.execute("the task runs it as a command", words[:1])
 	program, known := sh.program(words[0])
 	args := words[1:]
+	if !sh.functions[program] {
+		sh.guessScripts(words)
+	}
 	switch k := kindOf(program); {
 	case !known: // It may be a shell, as in "$SHELL" -c.
 		if code := slices.IndexFunc(args, isWord("-c")); code >= 0 {
@@ -72,19 +46,26 @@ func (sh *shell) call(words []*syntax.Word) {
 		}
 	case program == "printf":
 		sh.printf(args)
+	case program == "command" && slices.ContainsFunc(options(args), isWord("-v", "-V")): // It only looks the name up.
+	case program == "mapfile", program == "readarray":
+		sh.doubt(program+" may take it for a callback", args)
 	case k == assigner, (program == "test" || program == "[") && slices.ContainsFunc(args, isWord("-v")):
-		sh.doubt(program+" takes it for the name of a variable", args)
+		sh.compute(program+" takes it for the name of a variable", sh.reachingAny(args))
 	case k == evaluator:
 		sh.execute(program+" runs it", args)
 	case k == interpreter:
 		sh.interpret(program, args)
-	case k == launcher, launches(program, args):
-		if k != launcher {
-			args = args[1:]
+	case k == client, k == opener:
+		sh.execute(program+" runs it", flaggedScripts(args))
+		if k == opener {
+			sh.execute(program+" runs it", afterFile(args))
 		}
-		sh.doubt("it is an option of "+program, options(args))
-		sh.call(operands(args))
-		sh.callWithin(args)
+	case k == launcher && leadsWithFile(program):
+		sh.launch(program, afterFile(args))
+	case k == launcher:
+		sh.launch(program, args)
+	case len(args) > 0 && launches(program, args[0].Lit()):
+		sh.launch(program, args[1:])
 	case k == taskRunner:
 		sh.forward(program, args)
 	case program != "echo":
@@ -92,18 +73,80 @@ func (sh *shell) call(words []*syntax.Word) {
 	}
 }
 
+func (sh *shell) launch(program string, args []*syntax.Word) {
+	sh.doubt("it is an option of "+program, options(args))
+	sh.call(operands(args))
+	sh.callWithin(args)
+}
+
+// guessScripts covers the programs that no list has. A word after -c or -e is taken for a script if
+// the task gives it spaces or punctuation of its own: "echo $a" is one, and "$a" or "src/$a.c" is not.
+func (sh *shell) guessScripts(words []*syntax.Word) {
+	if end := slices.IndexFunc(words, func(word *syntax.Word) bool { return takesText(word.Lit()) }); end >= 0 {
+		words = words[:end]
+	}
+	for _, word := range flaggedScripts(words) {
+		if text := writtenText(word.Parts); !wire.IsPlain(text) && !setsVariable.MatchString(text) {
+			sh.doubt("it is part of what looks like a script, after an option such as -c or -e", []*syntax.Word{word})
+		}
+	}
+}
+
+var (
+	// scriptFlag is narrower than [isCodeFlag], since any program may have it: -name is not one.
+	scriptFlag   = regexp.MustCompile(`^(?:-[a-zA-Z]{0,2}[ce]|-cmd|--(?:command|eval|exec|execute))$`)
+	setsVariable = regexp.MustCompile(`^\w+=`) // as in docker run -e
+)
+
+// flaggedScripts returns the words that hold the value of an option such as -c, -e or --command.
+func flaggedScripts(args []*syntax.Word) (scripts []*syntax.Word) {
+	for i, arg := range args {
+		flag, _ := spellParts(arg.Parts)
+		if bare, ok := arg.Parts[0].(*syntax.Lit); ok {
+			flag = bare.Value
+		}
+		flag, _, _ = strings.Cut(flag, "=")
+		switch {
+		case !scriptFlag.MatchString(flag):
+		case flag != arg.Lit(): // The value is in the same word.
+			scripts = append(scripts, arg)
+		case i+1 < len(args):
+			scripts = append(scripts, args[i+1])
+		}
+	}
+	return scripts
+}
+
+// afterFile returns the words after the first operand.
+func afterFile(args []*syntax.Word) []*syntax.Word {
+	rest := operands(args)
+	return rest[min(1, len(rest)):]
+}
+
 // callWithin finds a shell that another program starts, as in `docker run image sh -c SCRIPT`.
 func (sh *shell) callWithin(args []*syntax.Word) {
+	seenClient := false // The first one sees the scripts of all.
 	for i, arg := range args {
 		program, known := sh.program(arg)
-		if k := kindOf(program); known && namePattern.MatchString(program) && (k == interpreter || k == evaluator || k == taskRunner) {
-			// The word may as well be data, as in `cargo watch`, unless a script plainly follows.
-			if k == interpreter && slices.ContainsFunc(args[i:], isCodeFlag) {
+		if !known || !namePattern.MatchString(program) {
+			continue
+		}
+		// The word may as well be data, as in `cargo watch`, unless a script plainly follows.
+		switch kindOf(program) {
+		case interpreter:
+			if slices.ContainsFunc(args[i:], isCodeFlag) {
 				sh.call(args[i:])
-			} else if k != interpreter {
-				sh.doubt("it may be an argument of "+program+", which would run it", args[i:])
 			}
 			return
+		case client, opener:
+			if !seenClient {
+				sh.call(args[i:])
+			}
+			seenClient = true
+		case evaluator, taskRunner:
+			sh.doubt("it may be an argument of "+program+", which would run it", args[i:])
+			return
+		default:
 		}
 	}
 }
@@ -145,7 +188,7 @@ func (sh *shell) followInline(program string, script *syntax.Word, args []*synta
 	nested := Script{Interpreter: []string{program}, Text: text, Variables: maps.Clone(sh.carriers)}
 	name := sh.reachingAny(args)
 	nested.Variables["0"], nested.Variables[Positional] = name, name
-	if refusal := nested.follow(); refusal != nil {
+	if refusal := nested.follow(sh.values); refusal != nil {
 		sh.refuse(*refusal)
 	}
 }
@@ -163,17 +206,18 @@ func (sh *shell) forward(program string, args []*syntax.Word) {
 // printf assigns to a variable, and evaluates its subscript, if its first argument is -v.
 func (sh *shell) printf(args []*syntax.Word) {
 	if len(args) > 1 && args[0].Lit() == "-v" {
-		sh.doubt("printf takes it for the name of a variable", args[1:2])
+		sh.compute("printf takes it for the name of a variable", sh.reaching(args[1]))
 		sh.carry(args[1].Lit(), sh.reachingAny(args))
 	} else if len(args) > 0 {
 		if text, _ := spellParts(args[0].Parts); text == "" || text[0] == '-' {
-			sh.doubt("printf may take it for an option", args[:1])
+			sh.compute("printf may take it for an option", sh.reaching(args[0]))
 		}
 	}
 }
 
-// feed looks at the commands in node, whose standard input holds the named value.
-func (sh *shell) feed(node syntax.Node, name string) {
+// feed looks at the commands in node, whose standard input comes from source.
+func (sh *shell) feed(node, source syntax.Node) {
+	name := sh.reaching(source)
 	if name == "" {
 		return
 	}
@@ -194,6 +238,8 @@ func (sh *shell) feed(node syntax.Node, name string) {
 				sh.carry("REPLY", name)
 			case k == interpreter && namePattern.MatchString(program) && (readsScript(rest) || slices.ContainsFunc(call.Args[:i], isWord("xargs"))):
 				sh.refuse(Refusal{Name: name, Cause: program + " reads it as a script", Executes: true})
+			case (k == client || k == opener && len(afterFile(rest)) == 0) && len(flaggedScripts(rest)) == 0 && printsWords(source):
+				sh.refuse(Refusal{Name: name, Cause: program + " reads it as a script", Executes: true})
 			case i == 0 && (k == evaluator || program == "source" || program == "."):
 				sh.refuse(Refusal{Name: name, Cause: program + " may read it as a script"})
 			}
@@ -201,11 +247,28 @@ func (sh *shell) feed(node syntax.Node, name string) {
 	}
 }
 
+// printsWords reports whether an input is made of the script's own words, and not of a file that they name.
+func printsWords(source syntax.Node) bool {
+	for node := range syntax.Preorder(source) {
+		switch node := node.(type) {
+		case *syntax.Redirect:
+			if node.Hdoc != nil || node.Op == syntax.WordHdoc {
+				return true
+			}
+		case *syntax.CallExpr:
+			if len(node.Args) > 0 && isWord("echo", "printf")(node.Args[0]) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // readsScript reports whether an interpreter with these arguments takes its script from its input.
 func readsScript(args []*syntax.Word) bool {
 	files := operands(args)
 	return len(files) == 0 || files[0].Lit() == "/dev/stdin" ||
-		slices.ContainsFunc(options(args), func(option *syntax.Word) bool { return option.Lit() == "-" || option.Lit() == "-s" })
+		slices.ContainsFunc(options(args), isWord("-", "-s"))
 }
 
 // execute refuses a value in words that are run whatever they hold.
@@ -227,14 +290,7 @@ func (sh *shell) reachingAny(words []*syntax.Word) string {
 	return ""
 }
 
-// launches reports whether the command is one like `uv run`, whose next operand is a program.
-func launches(program string, args []*syntax.Word) bool {
-	return len(args) > 0 && slices.Contains([]string{
-		"uv run", "poetry run", "pipenv run", "pdm run", "conda run", "bundle exec", "npm exec", "pnpm exec", "pnpm dlx", "yarn exec",
-	}, path.Base(program)+" "+args[0].Lit())
-}
-
-var optionOrNumber = regexp.MustCompile(`^-|^[0-9.]+[smh]?$`)
+var optionOrNumber = regexp.MustCompile(`^-|^\.?[0-9][0-9.]*[smh]?$`)
 
 // operands drops the leading options, assignments and numbers.
 func operands(args []*syntax.Word) []*syntax.Word {
@@ -268,8 +324,8 @@ func isCodeFlag(word *syntax.Word) bool {
 	return slices.Contains([]string{"--eval", "--command", "-Command", "--expression"}, flag)
 }
 
-func isWord(text string) func(*syntax.Word) bool {
-	return func(w *syntax.Word) bool { return w.Lit() == text }
+func isWord(texts ...string) func(*syntax.Word) bool {
+	return func(w *syntax.Word) bool { return slices.Contains(texts, w.Lit()) }
 }
 
 // program returns the program that a word names, if the script spells out at least its last element.
@@ -279,6 +335,19 @@ func (sh *shell) program(word *syntax.Word) (name string, known bool) {
 		text, whole = path.Base(last.Value), true
 	}
 	return strings.TrimPrefix(text, `\`), whole && text != Unknown && sh.pastedIn(word) == ""
+}
+
+// writtenText returns a word's text without its quotes and expansions.
+func writtenText(parts []syntax.WordPart) (text string) {
+	for i, part := range parts {
+		if quoted, ok := part.(*syntax.DblQuoted); ok {
+			text += writtenText(quoted.Parts)
+		} else {
+			literal, _ := spellParts(parts[i : i+1])
+			text += literal
+		}
+	}
+	return text
 }
 
 // spellParts returns a word's text without quotes, up to its first expansion, and whether that is all of it.

@@ -41,7 +41,7 @@ func Compare(standIns, actual []Script, values []Value) error {
 
 func (s Script) compare(actual string, values []Value) *Refusal {
 	if alike(s.Text, actual) {
-		return s.follow()
+		return s.follow(values)
 	}
 	file, refusal := s.parse(nameIn(s.Text, values))
 	if refusal != nil {
@@ -81,13 +81,13 @@ func (s Script) compare(actual string, values []Value) *Refusal {
 	if actual != "" {
 		return cmp.Or(suspect, &Refusal{Cause: noWord})
 	}
-	return s.followParsed(file)
+	return s.followParsed(file, values)
 }
 
-// TakeQuoted reports whether any text that [Quote] returns is data wherever the outlines have a value.
-func TakeQuoted(outlines ...Script) bool {
+// TakeQuoted reports whether the values, as [Quote] returns them, are data wherever the outlines have one.
+func TakeQuoted(values []Value, outlines ...Script) bool {
 	for _, s := range outlines {
-		if len(s.pasted) > 0 && !s.pastesOutsideQuotes() || s.follow() != nil {
+		if len(s.pasted) > 0 && !s.pastesOutsideQuotes() || s.follow(values) != nil {
 			return false
 		}
 	}

@@ -19,10 +19,10 @@ var namePattern = regexp.MustCompile(`[A-Za-z_]\w*`)
 // ContentVariable matches the name of a variable that holds content, or the start of one.
 var ContentVariable = regexp.MustCompile(wire.ContentPrefix + `\w*`)
 
-// Follow returns a [*Refusal] if a script hands a value to something that reads it as code.
-func Follow(scripts ...Script) error {
+// Follow returns a [*Refusal] if a script hands one of the values to something that reads it as code.
+func Follow(values []Value, scripts ...Script) error {
 	for _, s := range scripts {
-		if refusal := s.follow(); refusal != nil {
+		if refusal := s.follow(values); refusal != nil {
 			return refusal
 		}
 	}
@@ -38,19 +38,19 @@ func Executes(scripts ...Script) bool {
 			variables[name] = name
 		}
 		s.Variables = variables
-		refusal := s.follow()
+		refusal := s.follow(nil)
 		return refusal != nil && refusal.Executes
 	})
 }
 
-func (s Script) follow() *Refusal {
+func (s Script) follow(values []Value) *Refusal {
 	if len(s.pasted) == 0 && len(s.Variables) == 0 {
 		return nil
 	}
 	file, refusal := s.parse("")
 	switch {
 	case refusal == nil:
-		return s.followParsed(file)
+		return s.followParsed(file, values)
 	case len(s.pasted) == 0:
 		return nil // A variable is text in every language.
 	}
@@ -96,19 +96,21 @@ func TakesArguments(script string) bool {
 
 // A shell follows values through one parsed script.
 type shell struct {
+	text      string
+	values    []Value
 	pasted    []span
 	carriers  map[string]string // the script's Variables, and those that it assigns from a value
 	functions map[string]bool
 	local     map[syntax.Node]bool // the nodes inside functions
-	evaluated map[string]bool      // the variables whose value the shell runs, or computes with
+	evaluated map[string]bool      // the variables whose value the shell computes with
 	spread    bool                 // a variable gained a value in this pass
 	refusal   *Refusal
 }
 
-func (s Script) followParsed(file *syntax.File) *Refusal {
+func (s Script) followParsed(file *syntax.File, values []Value) *Refusal {
 	sh := &shell{
-		pasted: s.pasted, carriers: map[string]string{}, functions: map[string]bool{}, local: map[syntax.Node]bool{},
-		evaluated: map[string]bool{"BASH_ENV": true, "PS4": true}, spread: true,
+		text: s.Text, values: values, pasted: s.pasted, spread: true,
+		carriers: map[string]string{}, functions: map[string]bool{}, local: map[syntax.Node]bool{}, evaluated: map[string]bool{},
 	}
 	maps.Copy(sh.carriers, s.Variables)
 	for node := range syntax.Preorder(file) {
@@ -126,14 +128,17 @@ func (s Script) followParsed(file *syntax.File) *Refusal {
 		}
 	}
 	for _, variable := range slices.Sorted(maps.Keys(sh.evaluated)) {
-		sh.refuse(Refusal{Name: sh.carriers[variable], Cause: "the shell evaluates the variable " + variable})
+		sh.compute("the shell evaluates the variable "+variable, sh.carriers[variable])
 	}
+	sh.expandAgain("the shell expands PS4", sh.carriers["PS4"])
+	sh.refuse(Refusal{Name: sh.carriers["BASH_ENV"], Cause: "bash runs the file that BASH_ENV names"})
 	return sh.refusal
 }
 
 // refuse keeps the first refusal, or the first of a value that is executed. One with no name is of no value.
 func (sh *shell) refuse(r Refusal) {
 	if r.Name != "" && (sh.refusal == nil || r.Executes && !sh.refusal.Executes) {
+		r.Arrives = true
 		sh.refusal = &r
 	}
 }
@@ -162,16 +167,16 @@ func (sh *shell) follow(node syntax.Node) {
 	case *syntax.Stmt:
 		for _, redirect := range node.Redirs {
 			switch redirect.Op {
-			case syntax.DplOut: // bash expands the target of >& twice
-				sh.evaluate(redirect)
+			case syntax.DplOut:
+				sh.expandAgain("bash expands the target of >& twice", sh.reaching(redirect))
 			case syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc, syntax.RdrIn:
-				sh.feed(node, sh.reaching(redirect))
+				sh.feed(node, redirect)
 			default:
 			}
 		}
 	case *syntax.BinaryCmd:
 		if node.Op == syntax.Pipe || node.Op == syntax.PipeAll {
-			sh.feed(node.Y, sh.reaching(node.X))
+			sh.feed(node.Y, node.X)
 		}
 	case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
 		sh.evaluate(node)
@@ -192,8 +197,11 @@ func (sh *shell) follow(node syntax.Node) {
 
 // expand looks at the forms of ${name} that do more than give a value.
 func (sh *shell) expand(node *syntax.ParamExp) {
-	if node.Excl && node.Index == nil || node.Exp != nil && node.Exp.Op == syntax.OtherParamOps && node.Exp.Word.Lit() == "P" {
+	if index, ok := node.Index.(*syntax.Word); node.Excl && (!ok || !isWord("@", "*")(index)) {
 		sh.evaluate(node)
+	}
+	if node.Exp != nil && node.Exp.Op == syntax.OtherParamOps && node.Exp.Word.Lit() == "P" {
+		sh.expandAgain("the shell expands it as a prompt", sh.reaching(node))
 	}
 	if node.Index != nil {
 		sh.evaluate(node.Index)
@@ -218,17 +226,16 @@ func (sh *shell) declare(node *syntax.DeclClause) {
 		switch {
 		case arg.Name != nil && strings.ContainsAny(flags, "in"):
 			sh.evaluated[arg.Name.Value] = true
-		case arg.Name != nil && arg.Value != nil && strings.ContainsAny(flags, "aA"): // bash reads "(...)" in it as a list
-			sh.evaluate(arg.Value)
+		case arg.Name != nil && arg.Value != nil && strings.ContainsAny(flags, "aA"):
+			sh.expandAgain("bash may read it as a list", sh.reaching(arg.Value))
 		case arg.Name == nil && arg.Value != nil:
-			sh.doubt("the shell takes it for the name of a variable", []*syntax.Word{arg.Value})
+			sh.expandAgain("the shell takes it for a declaration", sh.reaching(arg.Value))
 			flags += arg.Value.Lit()
 		}
 	}
 }
 
-// evaluate refuses what reaches a place where bash does arithmetic. There a bare name is a
-// variable, and a value such as a[$(command)] runs the command.
+// evaluate looks at a place where bash does arithmetic. There a bare name is a variable.
 func (sh *shell) evaluate(node syntax.Node) {
 	name := sh.reaching(node)
 	for inner := range syntax.Preorder(node) {
@@ -239,7 +246,38 @@ func (sh *shell) evaluate(node syntax.Node) {
 			}
 		}
 	}
-	sh.refuse(Refusal{Name: name, Cause: "the shell evaluates it, as arithmetic or as the name of a variable"})
+	sh.compute("the shell evaluates it, as arithmetic or as the name of a variable", name)
+}
+
+var (
+	// subscript matches a bracket in a script that is not a test command.
+	subscript = regexp.MustCompile(`[^\s\[]\[`)
+	// substitution allows for characters that the script drops, and for a prompt's octal escapes.
+	substitution      = regexp.MustCompile("`" + `|[$<>]\W*[({]|\\[0-7]{2}`)
+	substitutionStart = regexp.MustCompile(`[$<>]\W*$`)
+	substitutionRest  = regexp.MustCompile(`^\W*[({]`)
+)
+
+// compute is for a value that bash takes as arithmetic or as a name. That expands only a subscript,
+// as in a[$(command)], whose brackets may be a value's or the script's.
+func (sh *shell) compute(cause, name string) {
+	if name != "" && (subscript.MatchString(sh.text) || slices.ContainsFunc(sh.values, func(v Value) bool { return strings.Contains(v.Text, "[") })) {
+		sh.expandAgain(cause, name)
+	}
+}
+
+// expandAgain is for a value that bash expands, where only a substitution can act. The name is that
+// of the first value to arrive. Others may come with it, so all are looked at, and two may be joined.
+func (sh *shell) expandAgain(cause, name string) {
+	if name == "" {
+		return
+	}
+	joins := len(sh.values) > 1 && slices.ContainsFunc(sh.values, func(v Value) bool { return substitutionRest.MatchString(v.Text) })
+	for _, v := range sh.values {
+		if substitution.MatchString(v.Text) || joins && substitutionStart.MatchString(v.Text) {
+			sh.refuse(Refusal{Name: v.Name, Cause: cause, Characters: "$`<>\\"})
+		}
+	}
 }
 
 // functionArguments stands for the positional parameters of all of a script's functions.
