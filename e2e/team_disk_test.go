@@ -106,7 +106,7 @@ func TestOneActorCannotFillTheDiskOfAServerThatRunsTasks(t *testing.T) {
 	w := newWorld(t, files{
 		"runclerk.toml": "project = 'shop'\n", ".gitignore": "built\n",
 		"justfile": recipes("ok:\n@echo ok", "flood:\n@head -c 6000000 /dev/zero",
-			"fill-checkout:\n@head -c 16000000 /dev/zero > built; sleep 60", "fill-home:\n@head -c 16000000 /dev/zero > ~/cache; sleep 60"),
+			"fill-checkout:\n@cat /dev/zero > built; sleep 60", "fill-home:\n@cat /dev/zero > ~/cache; sleep 60"),
 	})
 	w.onSmallDisk()
 	tm := w.team("--slots", "2")
@@ -135,7 +135,7 @@ func TestOneActorCannotFillTheDiskOfAServerThatRunsTasks(t *testing.T) {
 
 func TestAnActorsShareOfAServersDiskCoversAllItsProjectsAndInodes(t *testing.T) {
 	w := newWorld(t, files{".gitignore": "built\n", "justfile": recipes("ok:\n@echo ok", "cache:\n@head -c 3000000 /dev/zero > ~/cache",
-		"litter:\n@mkdir built; cd built; seq 1500 | xargs touch; sleep 60")})
+		"litter:\n@mkdir built; cd built; seq 2000 | xargs touch; sleep 60")})
 	w.onSmallDisk()
 	tm := w.team("--slots", "2")
 	alice, bob := tm.member("alice", "agent"), tm.member("bob", "reviewer")
@@ -169,14 +169,44 @@ func TestATaskIsNotStoppedForWhatOthersWroteToTheServersDisk(t *testing.T) {
 	bob.reaches(id, events.Succeeded)
 }
 
+// The worker's disk has 32 MiB, so an actor's share is 16, and it runs out with 6 left.
+func TestAnActorPassesItsShareOfAWorkerOnlyWhileItIsAloneAndThereIsRoom(t *testing.T) {
+	c := newCrew(t, files{"justfile": recipes("build:\n@head -c 22000000 /dev/zero > ~/big",
+		"hog:\n@head -c 22000000 /dev/zero > ~/big; sleep 60", "fill:\n@cat /dev/zero > ~/big; sleep 60")})
+	gates, cramped := c.gate(), c.member("cramped", "worker")
+	cramped.onSmallDisk()
+	cramped.startWorker("--slots", "2", "--allow", "paths")
+	c.bob.trust()
+	c.alice.must("run", "build")
+	c.alice.must("run", "build")
+	c.alice.fails("share of the disk", "run", "fill")
+
+	bobs := c.bob.detach("gated", "x")
+	eventually(t, "bob's task has begun", func() bool { return c.bob.must("logs", bobs) == "before\n" })
+	c.alice.fails("share of the disk", "run", "hog")
+	gates.write(files{"x": ""})
+	c.bob.reaches(bobs, events.Succeeded)
+}
+
+func TestWhatOneActorHasLeftOnAWorkerMakesRoomForAnother(t *testing.T) {
+	c := newCrew(t, files{"justfile": recipes("build n:\n@for i in $(seq {{n}}); do head -c 1000000 /dev/zero > ~/$i; sleep 0.05; done")})
+	cramped := c.member("cramped", "worker")
+	cramped.onSmallDisk()
+	cramped.startWorker()
+	c.bob.trust()
+	c.alice.must("run", "build", "19")
+	c.bob.must("run", "build", "19")
+}
+
 func TestAWorkerWithAFullDiskLeavesTheWorkToOthersAndMakesRoom(t *testing.T) {
-	c := newCrew(t, files{"justfile": recipes("ok:\n@true", "fill:\n@cat /dev/zero > ~/cache")})
+	c := newCrew(t, files{"justfile": recipes("ok:\n@true", "cache:\n@head -c 10000000 /dev/zero > ~/cache")})
 	cramped := c.member("cramped", "worker")
 	disk := cramped.onSmallDisk()
 	cramped.startWorker()
 	c.bob.trust()
-	c.alice.fails("No space left", "run", "fill")
-	c.bob.must("run", "ok")
+	c.alice.must("run", "cache")
+	disk.leave(0)
+	eventually(t, "the worker has made room", func() bool { return c.bob.cli("run", "ok").code == 0 })
 
 	c.worker("roomy")
 	disk.leave(0)

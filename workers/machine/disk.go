@@ -3,6 +3,7 @@ package machine
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,33 +39,40 @@ func (m *Machine) holdings(actor string) []workspace.Holding {
 	return append(m.checkouts.Holdings(actor), m.homes.Holdings(actor)...)
 }
 
-// diskInterval is how often the free space is looked at while a task runs on the server's own worker.
-const diskInterval = 100 * time.Millisecond
+const (
+	// diskInterval is how often the free space is looked at while a task runs.
+	diskInterval = 20 * time.Millisecond
+	// lowMark is the free space under which a disk is running out, in parts of its reserve. It lies above the
+	// whole reserve, at which a server refuses commands, by what a task may write before it has been stopped.
+	lowMark = disk.WholeReserve * 3 / 2
+)
 
-var errOutgrown = errors.New("its actor's checkouts and homes took more than their share of the disk that holds the server's log, " +
-	"so it was stopped, and its own were deleted: write less, or run it on a worker on another machine")
+var errOutgrown = errors.New("its actor's checkouts and homes took more than their share of the disk, which was running out or needed by another actor's task, " +
+	"so it was stopped, and its own were deleted: write less, or run it on a worker with a larger disk")
 
-// withinDiskShare runs a task. On the server's own worker it stops one whose actor is filling the
-// disk, and deletes what that has written.
+// withinDiskShare runs a task. It stops one whose actor is filling the disk, and deletes what that has written.
 func (x *execution) withinDiskShare(ctx context.Context, run func(context.Context) error) error {
-	if x.checkout == nil || x.Remote {
+	if x.checkout == nil {
 		return run(ctx)
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	if actor := x.Inputs.Source.Actor; !x.growth.knows(actor) {
-		x.growth.note(actor, x.usage())
+	actor := x.Inputs.Source.Actor
+	if !x.growth.knows(actor) {
+		x.growth.note(actor, x.usage(), within)
 	}
-	outgrown := false
+	x.growth.count(actor, 1)
+	defer x.growth.count(actor, -1)
+	state := within
 	var watching panics.WaitGroup
 	watching.Go(func() {
 		defer stop(sandbox.ErrKill)
-		for !outgrown && ctx.Err() == nil {
+		for state != outgrown && ctx.Err() == nil {
 			select {
 			case <-ctx.Done(): // A short task is measured too, once it is over.
 			case <-time.After(diskInterval):
 			}
-			outgrown = x.outgrown()
+			state = x.standing(state)
 		}
 	})
 	err := func() error {
@@ -72,36 +80,64 @@ func (x *execution) withinDiskShare(ctx context.Context, run func(context.Contex
 		defer stop(nil)
 		return run(ctx)
 	}()
-	if !outgrown {
+	if state != outgrown {
 		return err
 	}
 	x.checkouts.Discard(x.checkout)
-	x.homes.Release(x.Inputs.Source.Project, x.Inputs.Source.Actor)
+	x.homes.Release(x.Inputs.Source.Project, actor)
 	x.checkout = nil
 	return errors.Join(errOutgrown, workspace.Remove(x.home))
 }
 
-// outgrown reports whether the execution's actor is filling the disk, even once its idle checkouts
-// and homes are gone. Measuring is slow, so it does that only each time the free space has fallen by an eighth.
-func (x *execution) outgrown() bool {
+// A standing is how an actor stands with its share of the disk, which is as much as it leaves free.
+type standing int
+
+const (
+	within    standing = iota
+	borrowing          // it has more, but no other actor's task runs and the disk has room
+	outgrown
+)
+
+// standing returns how the execution's actor stands, once what is idle has made room. Measuring is
+// slow, so it does that only each time the free space has fallen by an eighth.
+func (x *execution) standing(was standing) standing {
 	actor := x.Inputs.Source.Actor
+	low := func() bool { return disk.Room(x.DataDir, lowMark) != nil }
 	before, due := x.growth.due(actor, disk.Free(x.DataDir))
-	if !due {
-		return false
+	if was == borrowing && low() { // There is no time to measure.
+		return outgrown
+	} else if !due {
+		return was
 	}
 	var now usage
 	filling := func() bool {
 		now = x.usage()
 		return now.fillingSince(before)
 	}
+	state := within
 	if filling() {
-		workspace.Shed(x.holdings(actor), filling)
+		workspace.Shed(append(x.larger(now), x.holdings(actor)...), filling)
 		if filling() {
-			return true
+			state = borrowing
 		}
 	}
-	x.growth.note(actor, now)
-	return false
+	if state == borrowing && (low() || x.growth.othersRun(actor)) {
+		return outgrown
+	}
+	x.growth.note(actor, now, state)
+	return state
+}
+
+// larger returns anybody's checkouts and homes that each have more than a usage, of what that is short of.
+// What one actor has borrowed and left behind must not get another's task stopped.
+func (x *execution) larger(than usage) []workspace.Holding {
+	return slices.DeleteFunc(x.holdings(workspace.AnyActor), func(h workspace.Holding) bool {
+		size := workspace.Measure(h.Dir)
+		if than.has.Bytes > than.free.Bytes {
+			return size.Bytes <= than.has.Bytes
+		}
+		return size.Inodes <= than.has.Inodes
+	})
 }
 
 func (x *execution) usage() usage {
@@ -123,34 +159,67 @@ func (u usage) fillingSince(before usage) bool {
 		filling(u.has.Inodes, before.has.Inodes, u.free.Inodes, before.free.Inodes)
 }
 
-// growth has each actor's usage when that was last found to be within its share.
+// growth has an account for each actor.
 type growth struct {
 	mu     sync.Mutex
-	actors map[string]usage
+	actors map[string]*account
 }
 
-// due returns that usage, with the most that has been free since, and whether an eighth of that has gone.
+type account struct {
+	within   usage       // when it was last found within its share, with the most that has been free since
+	measured disk.Amount // the most that has been free since it was last measured
+	running  int
+}
+
+// due returns the actor's last usage within its share, and whether it is time to measure again.
 func (g *growth) due(actor string, free disk.Amount) (usage, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	u := g.actors[actor]
-	u.free = disk.Amount{Bytes: max(u.free.Bytes, free.Bytes), Inodes: max(u.free.Inodes, free.Inodes)}
-	g.actors[actor] = u
-	return u, disk.Amount{Bytes: u.free.Bytes / 8 * 7, Inodes: u.free.Inodes / 8 * 7}.Exceeds(free)
+	most := func(a disk.Amount) disk.Amount {
+		return disk.Amount{Bytes: max(a.Bytes, free.Bytes), Inodes: max(a.Inodes, free.Inodes)}
+	}
+	a := g.actors[actor]
+	a.within.free, a.measured = most(a.within.free), most(a.measured)
+	return a.within, disk.Amount{Bytes: a.measured.Bytes / 8 * 7, Inodes: a.measured.Inodes / 8 * 7}.Exceeds(free)
 }
 
 func (g *growth) knows(actor string) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	_, known := g.actors[actor]
-	return known
+	return g.actors[actor] != nil
 }
 
-func (g *growth) note(actor string, u usage) {
+// note records a measurement.
+func (g *growth) note(actor string, u usage, state standing) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.actors == nil {
-		g.actors = map[string]usage{}
+		g.actors = map[string]*account{}
 	}
-	g.actors[actor] = u
+	if g.actors[actor] == nil {
+		g.actors[actor] = &account{}
+	}
+	a := g.actors[actor]
+	a.measured = u.free
+	if state == within {
+		a.within = u
+	}
+}
+
+// count adds to the number of an actor's running tasks.
+func (g *growth) count(actor string, tasks int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.actors[actor].running += tasks
+}
+
+func (g *growth) othersRun(actor string) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for name, a := range g.actors {
+		if name != actor && a.running > 0 {
+			return true
+		}
+	}
+	return false
 }
