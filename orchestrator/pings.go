@@ -63,12 +63,13 @@ func (o *Orchestrator) pingAhead(ctx context.Context, req *events.Requested) str
 	return session
 }
 
-// workerProblems reports workers that can take no work, and queued work that no connected worker can take.
+// workerProblems reports a lack of workers, workers that can take no work, and queued work that none can take.
 func (o *Orchestrator) workerProblems(projects []string) (problems []wire.Problem) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	errs := o.state.Troubled(time.Now(), projects)
 	if time.Since(o.startedAt) > reconnectTime {
+		errs = append(errs, o.state.Unserved(time.Now(), projects)...)
 		errs = append(errs, o.state.Stranded(time.Now(), projects)...)
 	}
 	for _, err := range errs {

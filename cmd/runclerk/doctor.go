@@ -121,7 +121,10 @@ func (a *app) checkRunners(ctx context.Context, c *checkup, dir datadir.Dir) err
 		return value, set && !strings.HasPrefix(name, "TASK_MCP_")
 	})
 	review, err := client.Call(ctx, a.client, wire.OpReview, source)
-	if err != nil {
+	if wire.Is(err, wire.Forbidden) { // The token is an agent's, or is for certain projects.
+		c.report("skip", "runners", "they are the workers', and this token can only try them on its own project")
+		return nil
+	} else if err != nil {
 		return err
 	}
 	working := 0

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/coder/websocket"
@@ -121,8 +122,10 @@ func probe(check func(context.Context) (wire.Health, error)) http.Handler {
 			http.Error(w, string(wire.AsError(err).Code), http.StatusServiceUnavailable)
 			return
 		}
-		for _, problem := range health.Problems {
-			fmt.Fprintln(w, "degraded:", problem.Part)
+		for _, part := range wire.Parts() {
+			if slices.ContainsFunc(health.Problems, func(p wire.Problem) bool { return p.Part == part }) {
+				fmt.Fprintln(w, "degraded:", part)
+			}
 		}
 		if len(health.Problems) == 0 {
 			fmt.Fprintln(w, "ok")
