@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"syscall"
 	"testing"
@@ -10,6 +11,8 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
+	"github.com/runclerk/runclerk/orchestrator/client"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
 )
 
 // sixSucceedOn asks for six tasks at once, and checks that each runs, on a worker whose name has a prefix.
@@ -105,6 +108,55 @@ func TestTeamRefusesAWorkerOfAnotherProtocolByName(t *testing.T) {
 	}
 	if workers := c.alice.status().Workers; len(workers) > 0 {
 		t.Errorf("these are connected: %v", workers)
+	}
+}
+
+// A client of protocol 1 asks under an operation's bare name.
+func TestAClientOfTheFirstProtocolIsToldToUpgrade(t *testing.T) {
+	c := newCrew(t, nil)
+	peer := c.bob.raw()
+	for _, op := range []string{"review", "trust", "changes", "review-whole", "approve", "rerun", "run", "look", "list", "offer", "status"} {
+		reply, err := peer.Conn.RequestWithContext(t.Context(), peer.Prefix+"."+op, []byte("{}"))
+		check(t, err)
+		if code := wire.Code(reply.Header.Get("Error")); code != wire.Conflict {
+			t.Errorf("%s got the code %q", op, code)
+		}
+		contains(t, string(reply.Data), "upgrade it", "runclerk mcp")
+	}
+
+	// On the daemon's own socket it would not get that far if hello named another protocol.
+	local, err := client.Local{Dir: datadir.Dir(c.data)}.Dial(t.Context())
+	check(t, err)
+	defer local.Conn.Close()
+	for greeting, want := range map[wire.Greeting]int{{}: 1, wire.Greet(): wire.Protocol, {Protocol: wire.Protocol + 1}: wire.Protocol} {
+		if hello, err := rpc.Call(t.Context(), local, wire.OpHello, greeting); err != nil || hello.Build.Protocol != want {
+			t.Errorf("a caller of protocol %d is told of %d: %v", greeting.Protocol, hello.Build.Protocol, err)
+		}
+	}
+}
+
+func TestAServerWithNoWorkerDoesNotLookWell(t *testing.T) {
+	c := newCrew(t, files{"justfile": recipes("ok:\n@true"), "runclerk.toml": "project = 'shop'\n[tasks.ok]\npool = 'big'\n"})
+	only := c.member("only", "worker", "--project", "shop").startWorker()
+	c.bob.trust()
+	for _, m := range []member{c.alice, c.member("sam", "reviewer", "--project", "shop")} {
+		contains(t, m.must("doctor"), "skip  runners", "is trusted")
+	}
+	olga := c.member("olga", "agent", "--project", "other")
+	eventually(t, "olga's project has a problem", func() bool { return strings.Contains(olga.cli("status").stderr, "takes tasks of other") })
+	c.alice.must("status")
+
+	only.stop(syscall.SIGKILL)
+	eventually(t, "it is a problem", func() bool { return strings.Contains(c.alice.cli("status").stderr, "no connected worker takes tasks") })
+	contains(t, c.alice.fails("FAIL", "doctor").stdout, "FAIL  workers")
+	small := c.worker("small")
+	c.alice.awaitHealth()
+
+	c.alice.detach("ok")
+	small.stop(syscall.SIGTERM)
+	eventually(t, "the queued task is a second problem", func() bool { return len(c.alice.status().Problems) == 2 })
+	if status, body := fetchURL(c.url + "/readyz"); status != http.StatusOK || body != "degraded: workers\n" {
+		t.Errorf("/readyz answers %d %s", status, body)
 	}
 }
 

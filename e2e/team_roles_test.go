@@ -177,7 +177,7 @@ func TestTeamRoles(t *testing.T) {
 			for _, reply := range []string{"log", "$JS.API.STREAM.PURGE.LOG", "api.local.stop"} {
 				check(t, peer.Conn.PublishRequest(peer.Prefix+".hello", reply, []byte("{}")))
 			}
-			_, err := rpc.Call(t.Context(), peer, wire.OpHello, wire.None{})
+			_, err := rpc.Call(t.Context(), peer, wire.OpHello, wire.Greet())
 			check(t, err)
 		}
 		if after := c.status().LogBytes; after != before {

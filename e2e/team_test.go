@@ -232,7 +232,7 @@ func TestTeamIsFairAndLimitsEachActor(t *testing.T) {
 	peer := c.alice.raw()
 	eventually(t, "alice has too many requests open", func() bool {
 		for range 100 {
-			check(t, peer.Conn.PublishRequest(peer.Prefix+".look", wire.Inbox("alice")+".unread", []byte(`{"id":"last","wait_ms":20000}`)))
+			check(t, peer.Conn.PublishRequest(wire.Subject(peer.Prefix, string(wire.OpLook)), wire.Inbox("alice")+".unread", []byte(`{"id":"last","wait_ms":20000}`)))
 		}
 		return askRaw(t, peer, wire.OpLook, wire.Look{ID: "last"}) == wire.LimitExceeded
 	})

@@ -100,7 +100,24 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(control, wire.OpClaim, workers, o.claim)
 	route(control, wire.OpFinish, workers, o.finish)
 	route(bulk, wire.OpOutput, workers, o.output)
+
+	control["changes"], control["review-whole"] = o.refuseOldClient, o.refuseOldClient // Only protocol 1 has these.
 	return control, bulk
+}
+
+// subjects returns the handler of each subject. An operation's bare name, where that is not its
+// subject, is what a client of protocol 1 asks for. Left unanswered, it would report a lost leader.
+func (o *Orchestrator) subjects(ops routes) map[string]handler {
+	subjects := map[string]handler{}
+	for op, handle := range ops {
+		subjects[wire.API("*")+"."+op] = o.refuseOldClient
+		subjects[wire.Subject(wire.API("*"), op)] = handle
+	}
+	return subjects
+}
+
+func (o *Orchestrator) refuseOldClient(_ context.Context, _ caller, msg *nats.Msg) {
+	rpc.Fail(msg, wire.OldClient(o.Hello.Build))
 }
 
 // serve answers requests until ctx ends, and then those still in flight.
@@ -118,8 +135,8 @@ func (o *Orchestrator) serve(ctx context.Context) error {
 	o.startedAt = time.Now()
 	var subscriptions []*nats.Subscription
 	for conn, routes := range map[*nats.Conn]routes{o.conn: control, o.bulk: bulk} {
-		for op, handle := range routes {
-			sub, err := conn.Subscribe(wire.API("*")+"."+op, func(msg *nats.Msg) { o.accept(ctx, msg, handle) })
+		for subject, handle := range o.subjects(routes) {
+			sub, err := conn.Subscribe(subject, func(msg *nats.Msg) { o.accept(ctx, msg, handle) })
 			if err != nil {
 				return err
 			}

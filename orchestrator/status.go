@@ -7,8 +7,13 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-func (o *Orchestrator) hello(_ context.Context, c caller, _ wire.None) (wire.Hello, error) {
+func (o *Orchestrator) hello(_ context.Context, c caller, greeting wire.Greeting) (wire.Hello, error) {
 	hello := o.Hello
+	if greeting.Protocol == 0 && c.local() {
+		// Told of another protocol, it would give up here and advise `runclerk stop`, which cannot
+		// help it. So it goes on to its request, whose refusal has the right step.
+		hello.Build.Protocol = 1
+	}
 	hello.AgeMS = time.Since(o.startedAt).Milliseconds()
 	hello.You = wire.Identity{Name: c.actor, Role: c.role, Projects: c.projects}
 	return hello, nil
@@ -43,7 +48,7 @@ func (o *Orchestrator) status(ctx context.Context, c caller, _ wire.None) (wire.
 	if err != nil && status.Fault == nil {
 		return status, err
 	}
-	if status.Hello, _ = o.hello(ctx, c, wire.None{}); !c.local() {
+	if status.Hello, _ = o.hello(ctx, c, wire.Greet()); !c.local() {
 		status.Home = ""
 	}
 	o.mu.Lock()

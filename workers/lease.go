@@ -108,7 +108,7 @@ func (w *Worker) claim(ctx context.Context) error {
 // would accept any claim, and start work on it.
 func (w *Worker) sendClaim(ctx context.Context, claim wire.Claim) (lease wire.Lease, err error) {
 	if !w.compatible {
-		hello, err := rpc.Call(ctx, w.control, wire.OpHello, wire.None{})
+		hello, err := rpc.Call(ctx, w.control, wire.OpHello, wire.Greet())
 		if err != nil {
 			return lease, err
 		}

@@ -37,7 +37,7 @@ type bench struct {
 }
 
 func serveOp[Req, Resp any](t *testing.T, conn *nats.Conn, op wire.Op[Req, Resp], handle func(Req) (Resp, error)) {
-	if _, err := conn.Subscribe(wire.API("builders")+"."+string(op), func(msg *nats.Msg) { rpc.Answer(msg, op, handle) }); err != nil {
+	if _, err := conn.Subscribe(wire.Subject(wire.API("builders"), string(op)), func(msg *nats.Msg) { rpc.Answer(msg, op, handle) }); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -46,7 +46,7 @@ func serveOp[Req, Resp any](t *testing.T, conn *nats.Conn, op wire.Op[Req, Resp]
 func newBench(t *testing.T, protocol int, prepare func(*Config)) *bench {
 	conn, dir := streamtest.Start(t).Conn(), t.TempDir()
 	b := &bench{t: t, claims: make(chan wire.Claim, 100), reports: make(chan wire.Report, 10), ended: make(chan error, 1)}
-	serveOp(t, conn, wire.OpHello, func(wire.None) (wire.Hello, error) {
+	serveOp(t, conn, wire.OpHello, func(wire.Greeting) (wire.Hello, error) {
 		return wire.Hello{Build: wire.Build{Version: "v0.1.0", Protocol: protocol}}, nil
 	})
 	serveOp(t, conn, wire.OpClaim, func(claim wire.Claim) (wire.Lease, error) {

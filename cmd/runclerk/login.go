@@ -107,7 +107,7 @@ func (a *app) login() *cobra.Command {
 				return err
 			}
 			defer peer.Conn.Close()
-			hello, err := rpc.Call(cmd.Context(), peer, wire.OpHello, wire.None{})
+			hello, err := rpc.Call(cmd.Context(), peer, wire.OpHello, wire.Greet())
 			if err != nil {
 				return err
 			}

@@ -106,7 +106,7 @@ func (a *app) stopDaemon(ctx context.Context, stop wire.Stop) error {
 		return err
 	}
 	defer peer.Conn.Close()
-	hello, err := rpc.Call(ctx, peer, wire.OpHello, wire.None{})
+	hello, err := rpc.Call(ctx, peer, wire.OpHello, wire.Greet())
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 
 // The queries: what a front end asks the orchestrator about. None changes anything.
 const (
-	OpHello    Op[None, Hello]          = "hello"
+	OpHello    Op[Greeting, Hello]      = "hello"
 	OpStatus   Op[None, Status]         = "status"
 	OpProject  Op[Source, ProjectInfo]  = "project"
 	OpList     Op[Source, Listing]      = "list"

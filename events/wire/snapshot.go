@@ -14,7 +14,7 @@ const (
 )
 
 // OpTakeName gives a project's name to the repository of a source, which needs no snapshot.
-const OpTakeName Op[Source, None] = "take_name"
+const OpTakeName Op[Source, None] = "take-name"
 
 // A Digest names a blob by its SHA-256. A snapshot is named by the digest of its top folder.
 type Digest [sha256.Size]byte

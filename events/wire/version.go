@@ -2,9 +2,45 @@ package wire
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/runclerk/runclerk/events/display"
 )
+
+// Subject returns where an operation is sent. The orchestrator's have the protocol in their names, as
+// in api.alice.trust@2, so that neither end can act on a message that it would misread. Protocol 1
+// had bare names, and they remain for the few operations whose messages every protocol shares.
+func Subject(prefix, op string) string {
+	if !strings.HasPrefix(prefix, apiRoot) || inEveryProtocol(op) {
+		return prefix + "." + op
+	}
+	return fmt.Sprintf("%s.%s@%d", prefix, op, Protocol)
+}
+
+// inEveryProtocol holds for the operations that tell versions apart, replace a daemon, and let a
+// cluster be upgraded one node at a time.
+func inEveryProtocol(op string) bool {
+	switch op {
+	case string(OpHello), string(OpClaim), string(OpStop), string(OpReady), string(OpIdentify):
+		return true
+	}
+	return false
+}
+
+// A Greeting states the protocol of whoever says hello. A caller of protocol 1 states none.
+type Greeting struct {
+	Protocol int `json:"protocol"`
+}
+
+// Greet returns this build's greeting.
+func Greet() Greeting { return Greeting{Protocol} }
+
+// OldClient returns the error for a request of protocol 1.
+func OldClient(server Build) error {
+	return Errorf(Conflict, "this runclerk (protocol 1) is too old for the one that serves it, which is %s, so nothing was done: upgrade it. "+
+		"If that is done, this process still runs the old version: start it again. For `runclerk mcp`, the user restarts the agent's client, or reconnects its MCP server",
+		server.describe())
+}
 
 // CheckWorker returns an error if a worker and its server speak different protocols. The error ends
 // a remote worker. The one inside a cluster's node only waits, since the cluster needs that node.

@@ -61,8 +61,12 @@ func (l Local) Dial(ctx context.Context) (rpc.Peer, error) {
 	}
 	if err == nil && hello.Build.Protocol != wire.Protocol {
 		peer.Conn.Close()
-		return peer, fmt.Errorf("the running daemon is runclerk %s, which this runclerk (%s) cannot talk to: use the newer one once the daemon's tasks end, or run `runclerk stop`",
-			hello.Build.Version, l.Build.Version)
+		step := "try again once the daemon's tasks end, or run `runclerk stop`"
+		if hello.Build.Protocol > wire.Protocol {
+			step = "upgrade it, and start it again. For `runclerk mcp`, the user restarts the agent's client, or reconnects its MCP server"
+		}
+		return peer, fmt.Errorf("the running daemon is runclerk %s, which this runclerk (%s) cannot talk to: %s",
+			hello.Build.Version, l.Build.Version, step)
 	}
 	return peer, err
 }
@@ -117,7 +121,7 @@ func (l Local) connect(ctx context.Context) (peer rpc.Peer, hello wire.Hello, er
 		defer cancel()
 	}
 	if err == nil {
-		if hello, err = rpc.Call(ctx, peer, wire.OpHello, wire.None{}); err != nil {
+		if hello, err = rpc.Call(ctx, peer, wire.OpHello, wire.Greet()); err != nil {
 			peer.Conn.Close()
 		}
 	}

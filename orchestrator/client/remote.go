@@ -131,7 +131,7 @@ func (l *link) watch(peer rpc.Peer) {
 		transport := *l.current.Load()
 		ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 		spare := context.AfterFunc(ctx, func() { transport.Close() }) // A stalled write holds up the call itself.
-		if _, err = rpc.Call(ctx, peer, wire.OpHello, wire.None{}); ctx.Err() == nil && !errors.Is(err, nats.ErrNoResponders) {
+		if _, err = rpc.Call(ctx, peer, wire.OpHello, wire.Greet()); ctx.Err() == nil && !errors.Is(err, nats.ErrNoResponders) {
 			spare()
 		}
 		cancel()

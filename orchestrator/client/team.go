@@ -99,7 +99,7 @@ func attempt[Req, Resp any](ctx context.Context, c *Client, peer rpc.Peer, op wi
 		sent := time.Now()
 		resp, err = rpc.CallWatching(ctx, peer, op, req, func(ctx context.Context) error {
 			waited := time.Since(sent)
-			hello, err := rpc.Call(ctx, peer, wire.OpHello, wire.None{})
+			hello, err := rpc.Call(ctx, peer, wire.OpHello, wire.Greet())
 			if wire.Is(err, wire.LimitExceeded) { // It has too many requests open, and so it is there.
 				return nil
 			}
@@ -127,13 +127,13 @@ func attempt[Req, Resp any](ctx context.Context, c *Client, peer rpc.Peer, op wi
 	return resp, wire.Errorf(wire.Unavailable, "the team server has no leader: it is restarting, or its cluster has lost its quorum")
 }
 
-// checkProtocol tells a server that does not know a request from one that is not there.
+// checkProtocol tells a server of another protocol from one that is not there.
 func checkProtocol(ctx context.Context, peer rpc.Peer) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	hello, err := rpc.Call(ctx, peer, wire.OpHello, wire.None{})
+	hello, err := rpc.Call(ctx, peer, wire.OpHello, wire.Greet())
 	if err == nil && hello.Build.Protocol != wire.Protocol {
-		return wire.Errorf(wire.Conflict, "the server is runclerk %s (protocol %d), and does not know this request of protocol %d: upgrade whichever is older",
+		return wire.Errorf(wire.Conflict, "the server is runclerk %s (protocol %d), and this runclerk has protocol %d, so nothing was done: upgrade whichever is older, and start it again",
 			display.Clip(hello.Build.Version, 100), hello.Build.Protocol, wire.Protocol)
 	}
 	return nil

@@ -37,7 +37,7 @@ func Call[Req, Resp any](ctx context.Context, to Peer, op wire.Op[Req, Resp], re
 	if err != nil {
 		return resp, err
 	}
-	msg, err := to.Conn.RequestWithContext(ctx, to.Prefix+"."+string(op), body)
+	msg, err := to.Conn.RequestWithContext(ctx, wire.Subject(to.Prefix, string(op)), body)
 	if err != nil {
 		return resp, err
 	}
@@ -90,7 +90,7 @@ func Send[Req, Resp any](to Peer, op wire.Op[Req, Resp], req Req) error {
 	if err != nil {
 		return err
 	}
-	return to.Conn.Publish(to.Prefix+"."+string(op), body)
+	return to.Conn.Publish(wire.Subject(to.Prefix, string(op)), body)
 }
 
 // Answer decodes a message, hands it to handle, and replies if the sender waits for that.
