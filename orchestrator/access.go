@@ -16,6 +16,7 @@ type caller struct {
 	actor     string
 	role      events.Access
 	projects  []string // the only ones it may see; nil for all
+	replyTo   string   // the subject on which it waits, if it asked over NATS
 }
 
 func (c caller) local() bool { return c.principal == wire.Local }
@@ -69,7 +70,7 @@ const maxOpenRequests = 1024
 func (o *Orchestrator) enter(principal string, now time.Time) (caller, *allowance, error) {
 	switch principal {
 	case wire.Local:
-		return caller{principal, o.Owner, events.Admin, nil}, nil, nil
+		return caller{principal: principal, actor: o.Owner, role: events.Admin}, nil, nil
 	case wire.Node:
 		return caller{principal: principal, actor: principal}, nil, nil
 	}
@@ -77,7 +78,7 @@ func (o *Orchestrator) enter(principal string, now time.Time) (caller, *allowanc
 	if !good {
 		return caller{}, nil, errUnknownToken
 	}
-	c := caller{principal, id.Name, id.Role, id.Projects}
+	c := caller{principal: principal, actor: id.Name, role: id.Role, projects: id.Projects}
 	if c.role == events.Worker {
 		return c, nil, nil // It asks as much as the work that it was given makes it.
 	}

@@ -196,6 +196,7 @@ func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler
 		rpc.Fail(msg, err)
 		return
 	}
+	c.replyTo = msg.Reply
 	o.requests.Go(func() {
 		defer o.leave(allowance)
 		ctx, release := blobs.WithHolds(ctx)

@@ -74,6 +74,7 @@ type Orchestrator struct {
 	duties      *duties
 	refusals    refusalLimiter
 	spending    spending
+	searches    searches
 	requests    sync.WaitGroup
 	ready       chan struct{}
 

@@ -65,7 +65,7 @@ func (o *Orchestrator) lookUntil(ctx context.Context, c caller, look wire.Look, 
 		o.mu.Unlock()
 	}
 	if look.Bytes > 0 {
-		view.Output, view.Next, err = o.Store.Output.Excerpt(ctx, p.extent, look, p.Status.Final())
+		view.Output, view.Next, err = o.excerpt(ctx, c, p, look)
 		if absent := outputError(err); absent != nil {
 			view.Output, view.OutputError, err = [2]wire.Excerpt{}, absent, nil
 		}

@@ -84,6 +84,31 @@ func CallWatching[Req, Resp any](ctx context.Context, to Peer, op wire.Op[Req, R
 	return resp, err
 }
 
+// WhileAwaited returns a context that ends when nobody listens for a reply any more, because the
+// caller's connection has closed. It asks under a name beside the reply's own: a caller that is
+// there listens to that too and drops the question, and for one that is not, the broker says so.
+func WhileAwaited(ctx context.Context, conn *nats.Conn, replyTo string) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	watch := time.AfterFunc(awaitedInterval, func() {
+		defer cancel()
+		for ctx.Err() == nil {
+			attempt, stop := context.WithTimeout(ctx, awaitedInterval)
+			_, err := conn.RequestWithContext(attempt, replyTo+"-awaited", nil)
+			if errors.Is(err, nats.ErrNoResponders) {
+				cancel()
+			}
+			<-attempt.Done()
+			stop()
+		}
+	})
+	return ctx, func() {
+		watch.Stop()
+		cancel()
+	}
+}
+
+const awaitedInterval = 500 * time.Millisecond
+
 // Send sends the request and expects no reply.
 func Send[Req, Resp any](to Peer, op wire.Op[Req, Resp], req Req) error {
 	body, err := encode(req)
