@@ -64,7 +64,7 @@ func TestTheReviewOfADotenvFileShowsOnlyWhatSteers(t *testing.T) {
 		w.write(files{".env": "KEY='" + key + "$&'\nEXTRA='1; true'\nPORT=${EXTRA}\nPEM=\"a\n" + key + "\"\nexport CI=true\n"})
 		got := w.cli("trust", "--yes")
 		review := got.stdout + got.stderr
-		contains(t, review, "EXTRA='1; true'", "PORT=${EXTRA}", "export CI=true", "it sets CI", "shell syntax in PORT")
+		contains(t, review, "EXTRA='1; true'", "PORT=${EXTRA}", "export CI=true", "it sets CI", "shell syntax in EXTRA, PORT")
 		if strings.Contains(review, "hunter") {
 			t.Errorf("the review shows a secret:\n%s", review)
 		}
