@@ -54,12 +54,37 @@ func TestTeamKeepsWhatATaskMovedOutOfSight(t *testing.T) {
 	}
 }
 
-func TestTeamBringsBackAPrivateFileAsPrivate(t *testing.T) {
-	c := returning(t, files{})
-	c.alice.does("umask 077; echo secret > key")
-	info, err := os.Stat(c.path("key"))
-	if check(t, err); info.Mode() != 0o600 {
-		t.Errorf("it is %s", info.Mode())
+func TestTeamBringsBackThePermissionsOfALocalRun(t *testing.T) {
+	c := newCrew(t, files{"justfile": recipes(shellRecipe)})
+	worker := c.member("one", "worker")
+	s := worker.supervise(worker.in(worker.root).program("/bin/sh", "-c", `umask 077; exec "$0" worker`, worker.binary))
+	s.until("the worker is ready", func() bool { return strings.Contains(s.log(), "ready") })
+	c.bob.trust()
+	shell := func(dir, script string) string {
+		out, err := c.alice.program("/bin/sh", "-ec", "umask 022; mkdir -p "+dir+"; cd "+dir+"; "+script).CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s: %v\n%s", script, err, out)
+		}
+		return string(out)
+	}
+	const (
+		setUp = "mkdir -m700 priv; for f in priv/key a creds open tool quiet; do echo $f > $f; done; chmod 600 a; chmod 755 tool"
+		list  = `find . -printf '%p %m\n' | sort`
+	)
+	shell("remote", setUp)
+	shell("../local", setUp)
+	for _, script := range []string{
+		"mv priv priv2; mkdir -m700 made; echo x > made/file",
+		"mv a b; echo x >> b",
+		"echo token > creds; chmod 600 creds",
+		"cp open copy; mv open moved; mv tool script; mkdir new; echo x > new/file",
+		"chmod 640 quiet; chmod 750 new",
+		"cp -p quiet loud; umask 077; echo secret > key",
+	} {
+		c.alice.does("cd remote; " + script)
+		if got, want := shell("remote", list), shell("../local", script+"; "+list); got != want {
+			t.Errorf("%s leaves\n%s\nand a local run leaves\n%s", script, got, want)
+		}
 	}
 }
 
@@ -154,6 +179,21 @@ func TestTeamKeepsNothingInACheckoutButIgnoredProducts(t *testing.T) {
 	}
 	c.alice.does("echo PLANTED=yes > .env")
 	c.alice.sees("echo ${PLANTED:-no}", "no\n")
+}
+
+func TestTeamGivesApprovedWorkAnEmptyHomeWithNoSandboxToo(t *testing.T) {
+	c := newCrew(t, files{
+		"justfile":      recipes("plant:\n@echo unreviewed > ~/planted", "release:\n@cat ~/planted 2>/dev/null || echo none"),
+		"runclerk.toml": "project = 'shop'\n[tasks.plant]\nsandbox = 'off'\n[tasks.release]\nsandbox = 'off'\napproval = true\n",
+	})
+	c.worker("one", "--allow", "unconfined")
+	c.bob.trust()
+	c.alice.must("run", "plant")
+	id := c.alice.detach("release")
+	c.bob.must("approve", "--yes", id)
+	if got := c.alice.must("logs", "-f", id); got != "none\n" {
+		t.Errorf("it read %q", got)
+	}
 }
 
 func TestTeamRunsApprovedWorkOnNothingButTheApprovedTree(t *testing.T) {

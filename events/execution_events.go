@@ -99,14 +99,14 @@ type Finished struct {
 	Denials   []Denial   `json:"denials,omitempty"`
 	Hosts     []Host     `json:"hosts,omitempty"`
 	Installed *Installed `json:"installed,omitempty"`
-	// Result names the snapshot that the task left, if that differs from the one it was given.
+	// Result names the snapshot that the task left, if that or its permissions differ from what it was given.
 	Result string `json:"result,omitempty"`
 	// Withheld lists its changes to config, which are not brought back to the caller.
 	Withheld []string `json:"withheld,omitempty"`
 	// LeftOut names some of the files that it wrote and Result lacks, such as ignored ones.
 	LeftOut []string `json:"left_out,omitempty"`
-	// Private names the new files of Result that only their owner could read, or is "." if they are too many.
-	Private []string `json:"private,omitempty"`
+	// Modes names a snapshot whose one file has the [Modes] that the task set in Result, if it set any.
+	Modes string `json:"modes,omitempty"`
 	// ChangesLost is set if the worker could not send what the task changed. Reason says why.
 	ChangesLost bool `json:"changes_lost,omitempty"`
 

@@ -76,6 +76,7 @@ func (first original) source(rerun wire.Rerun) wire.Source {
 	maps.Copy(source.Env, first.inputs.Source.Env)
 	if first.Snapshot != "" {
 		source.Project, source.Snapshot, source.Git, source.Unsent = first.Project, first.Snapshot, first.Git, first.Unsent
+		source.Modes = first.inputs.Source.Modes
 	} else if rerun.Override || !first.inputsStored {
 		maps.Copy(source.Env, rerun.Source.Env)
 	}

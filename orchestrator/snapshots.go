@@ -53,6 +53,9 @@ func (o *Orchestrator) locate(ctx context.Context, c caller, s wire.Source) (wir
 	if !miseEnvs.MatchString(s.Env["MISE_ENV"]) || s.Justfile != "" && !filepath.IsLocal(s.Justfile) || !commitID.MatchString(s.Git.Commit) {
 		return s, wire.Errorf(wire.InvalidRequest, "on a team server, MISE_ENV must be plain names, and a justfile must lie inside the project")
 	}
+	if s.Modes.Size() > events.MaxModesBytes {
+		return s, wire.Errorf(wire.LimitExceeded, "the list of the snapshot's permissions is over %d KiB: state them by folder", events.MaxModesBytes>>10)
+	}
 	env := wire.Env{"MISE_ENV": s.Env["MISE_ENV"]}
 	if mode, _ := policy.ParseMode(s.Env["TASK_MCP_MODE"]); mode == policy.AgentOnly { // It may narrow the mode, and never widen it.
 		env["TASK_MCP_MODE"] = s.Env["TASK_MCP_MODE"]

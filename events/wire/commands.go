@@ -32,12 +32,13 @@ type Source struct {
 
 	// On a team server the files are a snapshot of the project of this name: the one given, or else
 	// the one last pushed. Dir then only says where the caller has them, and Justfile is relative.
-	Project  string     `json:"project,omitempty"`
-	Naming   *Naming    `json:"naming,omitempty"` // nil unless Project was worked out from a working tree
-	Snapshot string     `json:"snapshot,omitempty"`
-	Git      events.Git `json:"git,omitzero"`
-	Unsent   []string   `json:"unsent,omitempty"` // config and dotenv files that the snapshot lacks
-	Actor    string     `json:"actor,omitempty"`  // set by the orchestrator; workspaces are kept apart by it
+	Project  string       `json:"project,omitempty"`
+	Naming   *Naming      `json:"naming,omitempty"` // nil unless Project was worked out from a working tree
+	Snapshot string       `json:"snapshot,omitempty"`
+	Modes    events.Modes `json:"modes,omitempty"`
+	Git      events.Git   `json:"git,omitzero"`
+	Unsent   []string     `json:"unsent,omitempty"` // config and dotenv files that the snapshot lacks
+	Actor    string       `json:"actor,omitempty"`  // set by the orchestrator; workspaces are kept apart by it
 	// The orchestrator sets these: about how large a checkout is, and how many files and folders it has.
 	Bytes   int64 `json:"bytes,omitempty"`
 	Entries int64 `json:"entries,omitempty"`

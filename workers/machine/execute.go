@@ -133,6 +133,12 @@ func (x *execution) conclude(err, halted, storeErr error) {
 	}
 }
 
+// startsClean reports whether an execution must get nothing that others wrote: an empty home, and
+// a new checkout if it has a snapshot.
+func startsClean(req *events.Requested) bool {
+	return len(req.Grants.Secrets) > 0 || req.Approval != nil && req.Snapshot != ""
+}
+
 // prepare checks, just before the start, that the files are still those that were trusted and approved.
 func (x *execution) prepare(ctx context.Context, m *Machine) (err error) {
 	req := x.Requested
@@ -156,9 +162,7 @@ func (x *execution) prepare(ctx context.Context, m *Machine) (err error) {
 		return err
 	}
 	x.setting = setting{level: x.Sandbox, grants: req.Grants, writable: req.Kind == events.KindTask}
-	// An approved snapshot gets nothing that unapproved tasks wrote. With no sandbox, that cannot be had.
-	approved := req.Approval != nil && req.Kind == events.KindTask && x.checkout != nil && x.Sandbox != events.SandboxOff
-	if approved || len(x.secrets) > 0 {
+	if startsClean(req) {
 		x.setting.private = filepath.Join(m.Scratch, x.ID)
 		if err := os.MkdirAll(x.setting.private, 0o700); err != nil {
 			return err

@@ -17,6 +17,7 @@ import (
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
+	"github.com/runclerk/runclerk/workers/files/snapshot"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -112,7 +113,7 @@ func (x *execution) arrive(ctx context.Context, m *Machine) (err error) {
 			return err
 		}
 	}
-	x.Inputs.Source, x.checkout, err = m.checkout(ctx, x.Inputs.Source, req.Approval != nil || len(req.Grants.Secrets) > 0)
+	x.Inputs.Source, x.checkout, err = m.checkout(ctx, x.Inputs.Source, startsClean(req))
 	if err == nil {
 		m.homes.Use(x.Inputs.Source.Project, x.Inputs.Source.Actor)
 	}
@@ -209,15 +210,22 @@ func (x *execution) sendChanges(ctx context.Context) (reusable bool, err error) 
 			reusable = false
 		}
 	}
-	x.end.Private = remarks.Private
 	for _, path := range remarks.LeftOut {
 		x.end.LeftOut = append(x.end.LeftOut, display.Clip(path, 200))
 	}
-	if x.checkout.Root == given {
+	if x.checkout.Root == given && len(remarks.Modes) == 0 {
 		return reusable, nil
 	}
-	if err := x.checkout.Send(ctx, x.Server.Results(x.Project, x.ID)); err != nil {
+	results := x.Server.Results(x.Project, x.ID)
+	if err := x.checkout.Send(ctx, results); err != nil {
 		return false, err
+	}
+	if len(remarks.Modes) > 0 {
+		root, err := snapshot.SendModes(ctx, results, remarks.Modes)
+		if err != nil {
+			return false, err
+		}
+		x.end.Modes = root.String()
 	}
 	x.end.Result = x.checkout.Root.String()
 	return reusable, nil

@@ -67,13 +67,13 @@ func (c *Checkouts) fill(ctx context.Context, checkout *Checkout, blobs tree.Sou
 			c.Discard(checkout)
 		}
 	}()
-	if err := os.MkdirAll(checkout.Path, 0o755); err != nil {
+	if err := os.MkdirAll(checkout.Path, 0o700); err != nil { // The folder above keeps other users out.
 		return err
 	}
 	if err := c.reserve(checkout, source); err != nil {
 		return err
 	}
-	if err := checkout.Checkout(ctx, blobs, root); err != nil {
+	if err := checkout.Checkout(ctx, blobs, root, source.Modes); err != nil {
 		return err
 	}
 	c.noteWritten(checkout)

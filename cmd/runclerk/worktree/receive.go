@@ -79,6 +79,10 @@ func (t *Trees) merge(ctx context.Context, c *client.Client, x events.Execution,
 	if err := errors.Join(fromErr, toErr); err != nil {
 		return merged, err
 	}
+	modes, err := modesOf(ctx, c, x)
+	if err != nil {
+		return merged, err
+	}
 	config, err := configOf(ctx, c, x)
 	if err != nil {
 		return merged, err
@@ -103,8 +107,20 @@ func (t *Trees) merge(ctx context.Context, c *client.Client, x events.Execution,
 	inGit := sync.OnceValue(func() map[string]bool { return p.unmodified(ctx) })
 	return snapshot.Merge(ctx, c.Blobs(x.Requested.Project), from, to, dir, snapshot.MergeOptions{
 		Backup: t.backup(x.ID), Protected: guard.forbids, Incomplete: len(x.Finished.LeftOut) > 0,
-		Private: x.Finished.Private, Recoverable: func(path string) bool { return inGit()[path] },
+		Modes: modes, Recoverable: func(path string) bool { return inGit()[path] },
 	})
+}
+
+// modesOf returns the permissions that an execution has set.
+func modesOf(ctx context.Context, c *client.Client, x events.Execution) (events.Modes, error) {
+	if x.Finished.Modes == "" {
+		return nil, nil
+	}
+	root, err := wire.ParseDigest(x.Finished.Modes)
+	if err != nil {
+		return nil, err
+	}
+	return snapshot.FetchModes(ctx, c.Blobs(x.Requested.Project), root)
 }
 
 // unmodified returns the files whose content git has stored, or none if git cannot tell.

@@ -98,6 +98,9 @@ func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (
 	background.Wait()
 	known.roots = remote.Naming.Origin.Roots
 	remote.Snapshot, remote.Unsent = files.Root.String(), unsent(files)
+	if err == nil {
+		remote.Modes = files.Modes()
+	}
 	return remote, err
 }
 

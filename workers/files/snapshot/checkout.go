@@ -3,17 +3,19 @@ package snapshot
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// Checkout brings a tree that nobody else writes to a snapshot. Ignored files, such as build
+// Checkout brings a tree that nobody else writes to a snapshot and its modes. Ignored files, such as build
 // products, stay for as long as the rules that ignore them do. After an error the tree is of no
 // further use.
-func (t *Tree) Checkout(ctx context.Context, source tree.Source, root wire.Digest) error {
+func (t *Tree) Checkout(ctx context.Context, source tree.Source, root wire.Digest, modes events.Modes) error {
 	defer func() { t.lentAt = time.Now() }()
 	changes, err := tree.Diff(ctx, source, t.Root, root)
 	if err != nil {
@@ -21,20 +23,21 @@ func (t *Tree) Checkout(ctx context.Context, source tree.Source, root wire.Diges
 	}
 	used := t.Root != wire.Digest{}
 	t.Root = root
-	if used && len(changes) == 0 && !t.hasHiddenRules() {
-		return nil
+	if t.seen == nil {
+		t.seen = map[string]*listing{".": {}}
 	}
 	top, err := openTop(t.Path)
 	if err != nil {
 		return err
 	}
 	defer top.close()
-	if !used { // Its permissions show the umask.
-		if _, _, t.folderMode, err = top.stat("."); err != nil {
-			return err
-		}
-	}
 	if err := t.apply(ctx, source, top, changes, used); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(changes, tree.Change.Removes) {
+		t.forgetEmptyFolders()
+	}
+	if err := t.setModes(top, modes); err != nil {
 		return err
 	}
 	newRules := slices.ContainsFunc(changes, func(c tree.Change) bool { return c.Name() == ignoreFile })
@@ -58,8 +61,7 @@ func (t *Tree) apply(ctx context.Context, source tree.Source, top folder, change
 		return err
 	}
 	for _, c := range removals {
-		if t.seen[c.Dir] == nil || len(t.seen[c.Dir].Files) == 0 {
-			delete(t.seen, c.Dir)
+		if len(t.seen[c.Dir].Files) == 0 {
 			top.removeEmptyFolders(c.Dir)
 		}
 	}
@@ -71,12 +73,12 @@ func (t *Tree) apply(ctx context.Context, source tree.Source, top folder, change
 				return err
 			}
 		}
-		if err := f.create(c.Name(), c.To, t.modeOf(c.To.Kind), nextBlob); err != nil {
+		if err := f.create(c.Name(), c.To, permissionsOf(0, c.To.Kind), nextBlob); err != nil {
 			return err
 		}
-		_, stamp, _, err := f.stat(c.Name())
+		_, stamp, permissions, err := f.stat(c.Name())
 		l, i := t.forget(c)
-		l.Files = slices.Insert(l.Files, i, seenFile{c.To, stamp})
+		l.Files = slices.Insert(l.Files, i, seenFile{c.To, stamp, modeOf(permissions, c.To.Kind)})
 		return err
 	})
 	// A file written a moment ago could be changed by a task and keep its stamp.
@@ -93,20 +95,30 @@ func (t *Tree) apply(ctx context.Context, source tree.Source, top folder, change
 
 // forget takes a change's file out of its folder's listing, and returns where it belongs there.
 func (t *Tree) forget(c tree.Change) (*listing, int) {
-	if t.seen == nil {
-		t.seen = map[string]*listing{}
+	for dir := c.Dir; dir != "."; dir, _ = split(dir) {
+		if t.seen[dir] == nil {
+			t.seen[dir] = new(listing)
+		}
+		t.seen[dir].mode = 0 // The change may remove the folder, or make it anew.
 	}
 	l := t.seen[c.Dir]
-	if l == nil {
-		l = new(listing)
-		t.seen[c.Dir] = l
-	}
 	l.blob = nil
 	i, known := slices.BinarySearchFunc(l.Files, c.Name(), byName)
 	if known {
 		l.Files = slices.Delete(l.Files, i, i+1)
 	}
 	return l, i
+}
+
+// forgetEmptyFolders drops the listings with no file in them or below them, as a scan does.
+func (t *Tree) forgetEmptyFolders() {
+	needed := map[string]bool{".": true}
+	for dir, l := range t.seen {
+		for ; len(l.Files) > 0 && !needed[dir]; dir, _ = split(dir) {
+			needed[dir] = true
+		}
+	}
+	maps.DeleteFunc(t.seen, func(dir string, _ *listing) bool { return !needed[dir] })
 }
 
 // inFolders calls work for each change with its folder open. The changes are sorted by folder.

@@ -33,7 +33,7 @@ func byGit(t *testing.T, dir string) snapshot.Lister {
 func runIn(t *testing.T, work *snapshot.Tree, blobs memory, root wire.Digest, script string) []string {
 	t.Helper()
 	time.Sleep(30 * time.Millisecond) // File times are coarse, and must tell this run's files from the last one's.
-	must(0, work.Checkout(t.Context(), blobs, root))
+	must(0, work.Checkout(t.Context(), blobs, root, nil))
 	sh(t, work.Path, script)
 	remarks, err := work.Rescan(t.Context(), byGit(t, work.Path))
 	must(0, errors.Join(err, work.Tidy()))
@@ -70,7 +70,7 @@ func TestAKeptCheckoutEqualsANewOne(t *testing.T) {
 			want := sh(t, work.Path, describe)
 			runIn(t, work, blobs, root, "true")
 			runIn(t, work, blobs, root, script)
-			must(0, work.Checkout(t.Context(), blobs, root))
+			must(0, work.Checkout(t.Context(), blobs, root, nil))
 			if got := sh(t, work.Path, describe); got != want {
 				t.Errorf("it has\n%s\nand a new one has\n%s", got, want)
 			}

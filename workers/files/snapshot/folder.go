@@ -43,11 +43,20 @@ func (f folder) close() { unix.Close(int(f)) }
 
 // open returns the folder at a slash-separated path below f. With create, it makes what is missing.
 func (f folder) open(path string, create bool) (folder, error) {
-	at := f
+	if !create {
+		return f.openWith(path, nil)
+	}
+	return f.openWith(path, func(string) uint32 { return permissionsOf(0, tree.Folder) })
+}
+
+// openWith is open for a caller that chooses each new folder's permissions. With nil it makes none.
+func (f folder) openWith(path string, create func(dir string) uint32) (folder, error) {
+	at, rest := f, len(path)+1
 	for name := range strings.SplitSeq(path, "/") {
+		rest -= len(name) + 1
 		fd, err := unix.Openat(int(at), name, unix.O_DIRECTORY|noFollow, 0)
-		if create && errors.Is(err, unix.ENOENT) {
-			if err = unix.Mkdirat(int(at), name, 0o777); err == nil || errors.Is(err, unix.EEXIST) {
+		if create != nil && errors.Is(err, unix.ENOENT) {
+			if err = unix.Mkdirat(int(at), name, create(path[:len(path)-rest])); err == nil || errors.Is(err, unix.EEXIST) {
 				fd, err = unix.Openat(int(at), name, unix.O_DIRECTORY|noFollow, 0)
 			}
 		}

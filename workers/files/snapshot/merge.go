@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 )
@@ -20,16 +21,14 @@ type MergeOptions struct {
 	Protected func(tree.Change) bool
 	// Incomplete says that files were written which the second snapshot lacks, such as ignored ones.
 	Incomplete bool
-	// Private are the new files that only their owner may read. The path "." stands for all new files.
-	Private []string
+	// Modes are the [Remarks.Modes] of the second snapshot.
+	Modes events.Modes
 	// Recoverable reports whether a file's content is also kept elsewhere, as git keeps a commit's.
 	Recoverable func(path string) bool
 
 	// beforeStep lets a test watch each step that touches the disk, or make it fail.
 	beforeStep func(step string) error
 }
-
-const everyFile = "."
 
 // Merged says what became of each path that differs between the two snapshots of a merge.
 type Merged struct {
@@ -48,13 +47,17 @@ type Merged struct {
 //
 //  1. Fetch all new content into the staging folder, whose lock keeps other merges waiting.
 //  2. Back up each file that will be replaced or removed.
-//  3. Rename the new content into place.
+//  3. Narrow the permissions of folders, and rename the new content into place.
 //  4. Remove files.
 //
 // The result is valid after an error too, and then leaves out what has yet to be done.
 func Merge(ctx context.Context, source tree.Source, from, to wire.Digest, dir string, options MergeOptions) (Merged, error) {
 	changes, err := tree.Diff(ctx, source, from, to)
-	if err != nil || len(changes) == 0 {
+	if err != nil || len(changes)+len(options.Modes) == 0 {
+		return Merged{}, err
+	}
+	chmods, folders, err := modeChanges(ctx, source, to, changes, options.Modes)
+	if err != nil {
 		return Merged{}, err
 	}
 	top, err := openTop(dir)
@@ -67,8 +70,8 @@ func Merge(ctx context.Context, source tree.Source, from, to wire.Digest, dir st
 		return Merged{}, err
 	}
 	defer staging.release()
-	m := merge{MergeOptions: options, top: top, staging: staging, buf: bufferFor(tree.BlobBytes)}
-	err = m.run(ctx, source, changes)
+	m := merge{MergeOptions: options, top: top, staging: staging, folders: folders, buf: bufferFor(tree.BlobBytes)}
+	err = m.run(ctx, source, slices.Concat(changes, chmods))
 	return m.result(), err
 }
 
@@ -77,6 +80,7 @@ type merge struct {
 	top     folder
 	staging *staging
 	edits   []*edit
+	folders []string // those with a stated mode
 	buf     []byte
 }
 
@@ -89,6 +93,9 @@ func (m *merge) run(ctx context.Context, source tree.Source, changes []tree.Chan
 		return err
 	}
 	if err := m.backUp(ctx); err != nil {
+		return err
+	}
+	if err := m.narrowFolders(); err != nil {
 		return err
 	}
 	// New files go first, since they need room for names and folders, and may not get it.
@@ -165,14 +172,19 @@ func (m *merge) confirm(f folder, e *edit) error {
 
 func (m *merge) write(e *edit) error {
 	for _, removal := range e.inTheWay {
-		if err := m.remove(removal); err != nil {
+		if err := m.unlink(removal); err != nil {
 			return err
 		}
+		m.top.removeEmptyFoldersBut(removal.Dir, e.Dir) // Made anew, a folder would lose its permissions.
 	}
 	if err := m.step("write"); err != nil {
 		return err
 	}
-	f, err := m.top.open(e.Dir, e.From.Kind == 0)
+	var create func(string) uint32
+	if e.From.Kind == 0 {
+		create = func(dir string) uint32 { return permissionsOf(m.Modes.Of(dir), tree.Folder) }
+	}
+	f, err := m.top.openWith(e.Dir, create)
 	if gone(err) {
 		return tree.ErrChanged
 	} else if err != nil {
@@ -192,26 +204,74 @@ func (m *merge) write(e *edit) error {
 }
 
 func (m *merge) remove(e *edit) error {
-	if e.state == pending {
-		if err := m.step("remove"); err != nil {
-			return err
-		}
-		f, err := m.top.open(e.Dir, false)
-		if gone(err) {
-			return tree.ErrChanged
-		} else if err != nil {
-			return err
-		}
-		defer f.close()
-		if err := m.confirm(f, e); err != nil {
-			return err
-		}
-		if err := f.remove(e.Name()); err != nil {
-			return err
-		}
-		e.state = done
+	if err := m.unlink(e); err != nil {
+		return err
 	}
 	m.top.removeEmptyFolders(e.Dir)
+	return nil
+}
+
+func (m *merge) unlink(e *edit) error {
+	if e.state != pending {
+		return nil
+	}
+	if err := m.step("remove"); err != nil {
+		return err
+	}
+	f, err := m.top.open(e.Dir, false)
+	if gone(err) {
+		return tree.ErrChanged
+	} else if err != nil {
+		return err
+	}
+	defer f.close()
+	if err := m.confirm(f, e); err != nil {
+		return err
+	}
+	if err := f.remove(e.Name()); err != nil {
+		return err
+	}
+	e.state = done
+	return nil
+}
+
+// modeChanges returns the folders of a snapshot that have a stated mode, and a change to itself for
+// each such file that has no other.
+func modeChanges(ctx context.Context, source tree.Source, root wire.Digest, changes []tree.Change, modes events.Modes) (chmods []tree.Change, folders []string, err error) {
+	if len(modes) == 0 {
+		return nil, nil, nil
+	}
+	files, err := tree.Diff(ctx, source, wire.Digest{}, root)
+	changed, dirs := map[string]bool{}, map[string]bool{".": true}
+	for _, c := range changes {
+		changed[c.Path()] = true
+	}
+	for _, c := range files {
+		if c.To.Kind != tree.Symlink && !changed[c.Path()] && modes.Of(c.Path()) != 0 {
+			chmods = append(chmods, tree.Change{Dir: c.Dir, From: c.To, To: c.To})
+		}
+		for dir := c.Dir; !dirs[dir]; dir, _ = split(dir) {
+			dirs[dir] = true
+		}
+	}
+	return chmods, slices.DeleteFunc(slices.Sorted(maps.Keys(dirs)), func(dir string) bool { return modes.Of(dir) == 0 }), err
+}
+
+// narrowFolders is for the folders that are here already. A new one is made with its mode.
+func (m *merge) narrowFolders() error {
+	for _, dir := range m.folders {
+		if err := m.step("narrow"); err != nil {
+			return err
+		}
+		f, err := m.top.open(dir, false)
+		if err == nil {
+			err = f.narrow(permissionsOf(m.Modes.Of(dir), tree.Folder))
+			f.close()
+		}
+		if err != nil && !gone(err) {
+			return fmt.Errorf("%s: %w", dir, cause(err))
+		}
+	}
 	return nil
 }
 

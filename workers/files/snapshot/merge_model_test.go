@@ -63,6 +63,10 @@ func (h *hand) act(dir string, least int, actions ...string) {
 			must(0, os.WriteFile(oldFile, []byte(content[1:]), 0))
 		case action == "chmod":
 			must(0, os.Chmod(oldFile, must(os.Stat(oldFile)).Mode()^0o100))
+		case action == "close":
+			must(0, os.Chmod(oldFile, must(os.Stat(oldFile)).Mode()&^0o077))
+		case action == "close folder":
+			must(0, os.Chmod(filepath.Dir(oldFile), 0o700))
 		}
 	}
 }
@@ -100,10 +104,15 @@ func (l lab) clone(d disk) disk {
 	return disk(clone)
 }
 
+// modes returns those of the files, and of the folders that hold any.
 func modes(dir string) map[string]fs.FileMode {
 	found := map[string]fs.FileMode{}
 	for file, content := range read(dir) {
 		if content[0] != 'l' {
+			found[file] = must(os.Stat(filepath.Join(dir, file))).Mode()
+		}
+		for file != "." {
+			file = filepath.Dir(file)
 			found[file] = must(os.Stat(filepath.Join(dir, file))).Mode()
 		}
 	}
@@ -117,13 +126,14 @@ func (m model) holds(content string) bool {
 // A story is a task that ran on a worker while a person went on editing.
 type story struct {
 	lab
-	from, to           wire.Digest
-	base, theirs, mine model // what was sent, all that the task left, and the person's tree by then
-	result             model // the part of theirs that is in its snapshot
-	myModes            map[string]fs.FileMode
-	incomplete         bool
-	disk               disk
-	hand               *hand
+	from, to                       wire.Digest
+	base, theirs, mine             model // what was sent, all that the task left, and the person's tree by then
+	result                         model // the part of theirs that is in its snapshot
+	baseModes, theirModes, myModes map[string]fs.FileMode
+	remarks                        snapshot.Remarks
+	incomplete                     bool
+	disk                           disk
+	hand                           *hand
 }
 
 func newStory(l lab) story {
@@ -131,16 +141,24 @@ func newStory(l lab) story {
 	s := story{lab: l, disk: disk(must(os.MkdirTemp(l.dir, ""))), hand: h}
 	home := &snapshot.Tree{Path: s.disk.tree()}
 	must(0, os.Mkdir(home.Path, 0o755))
-	h.act(home.Path, 4, "create", "create", "create", "link")
+	h.act(home.Path, 4, "create", "create", "create", "link", "close folder")
 	s.base = read(home.Path)
 	maps.DeleteFunc(s.base, func(file, _ string) bool { return hasName(file, "o") })
 	must(home.Scan(l.Context(), s.base.paths()))
 	must(0, home.Send(l.Context(), l.server))
 	s.from = home.Root
 
-	work := l.copyOf(s.from)
-	h.act(work.Path, 2, "move", "hide", "compress", "move", "remove", "edit", "chmod", "create", "link")
-	s.incomplete = len(must(work.Rescan(l.Context(), ignoring(work.Path, new(int)))).LeftOut) > 0
+	work := l.tree()
+	must(0, work.Checkout(l.Context(), l.server, s.from, home.Modes()))
+	s.baseModes = modes(work.Path)
+	for file, mode := range s.baseModes {
+		if want := must(os.Stat(filepath.Join(home.Path, file))).Mode(); mode&0o066 != want&0o066 {
+			l.Fatalf("%q is %s, and %s in the checkout", file, want, mode)
+		}
+	}
+	h.act(work.Path, 2, "move", "hide", "compress", "move", "remove", "edit", "chmod", "close", "close folder", "create", "link")
+	s.remarks, s.theirModes = must(work.Rescan(l.Context(), ignoring(work.Path, new(int)))), modes(work.Path)
+	s.incomplete = len(s.remarks.LeftOut) > 0
 	must(0, work.Send(l.Context(), l.server))
 	s.to, s.theirs, s.result = work.Root, read(work.Path), read(l.copyOf(work.Root).Path)
 
@@ -156,7 +174,7 @@ func (s story) merge(d disk, beforeStep func(string) error) (snapshot.Merged, er
 }
 
 func (s story) mergeUntil(ctx context.Context, d disk, beforeStep func(string) error) (snapshot.Merged, error) {
-	options := snapshot.MergeOptions{Backup: d.backup(), Incomplete: s.incomplete, Protected: func(c tree.Change) bool { return hasName(c.Path(), "p") }}
+	options := snapshot.MergeOptions{Backup: d.backup(), Incomplete: s.incomplete, Modes: s.remarks.Modes, Protected: func(c tree.Change) bool { return hasName(c.Path(), "p") }}
 	return snapshot.Merge(ctx, s.server, s.from, s.to, d.tree(), options.Watching(beforeStep))
 }
 
@@ -176,6 +194,23 @@ func (s story) checkSafe(d disk) {
 		if content != s.mine[file] && (content != s.result[file] || hasName(file, "p")) && !hasName(file, snapshot.StagingName) {
 			s.Fatalf("%q holds %q, which nobody may have put there", file, content)
 		}
+		if content != s.mine[file] && !hasName(file, snapshot.StagingName) {
+			s.checkNoWider(d, file)
+		}
+	}
+}
+
+// checkNoWider holds a file that has come back, and the folders above it, to what they were in the checkout.
+func (s story) checkNoWider(d disk, file string) {
+	for path := file; ; path = filepath.Dir(path) {
+		mode, theirs := must(os.Lstat(filepath.Join(d.tree(), path))).Mode(), s.theirModes[path]
+		personChose := theirs == s.baseModes[path] && s.myModes[path] != theirs
+		if mode&fs.ModeSymlink == 0 && !personChose && mode&0o066&^theirs != 0 {
+			s.Fatalf("%q was %s in the checkout, and is %s", path, theirs, mode)
+		}
+		if path == "." {
+			return
+		}
 	}
 }
 
@@ -192,7 +227,8 @@ func (s story) checkComplete(d disk, merged snapshot.Merged) {
 	s.equal(now, want)
 	reported := slices.Concat(merged.Written, merged.Removed, merged.Conflicts, merged.Protected, merged.Spared)
 	for _, file := range slices.Concat(s.base.paths(), s.result.paths()) {
-		if slices.Contains(reported, file) != (s.base[file] != s.result[file]) {
+		changed, listed := s.base[file] != s.result[file], slices.Contains(reported, file)
+		if changed && !listed || listed && !changed && s.baseModes[file] == s.theirModes[file] {
 			s.Fatalf("%q is reported wrongly in %+v", file, merged)
 		}
 	}
@@ -215,13 +251,13 @@ func (s story) checkComplete(d disk, merged snapshot.Merged) {
 		s.Fatalf("%q are spared for no reason", merged.Spared)
 	}
 	for file, mode := range modes(d.tree()) {
-		if was, had := s.myModes[file]; had && mode&0o066&^was != 0 {
+		if was, had := s.myModes[file]; had && mode.Type() == was.Type() && mode&0o066&^was != 0 {
 			s.Fatalf("%q went from %s to %s", file, was, mode)
 		}
-		for _, old := range merged.Removed {
-			if s.mine[old] == now[file] && mode&0o066&^s.myModes[old] != 0 {
-				s.Fatalf("%q was %s, and is %s now that it is %q", old, s.myModes[old], mode, file)
-			}
+	}
+	for file, content := range s.result {
+		if now[file] == content && !slices.Contains(merged.Conflicts, file) && !hasName(file, "p") {
+			s.checkNoWider(d, file)
 		}
 	}
 	if _, err := os.Lstat(filepath.Join(d.tree(), snapshot.StagingName)); err == nil {

@@ -3,14 +3,12 @@ package snapshot_test
 import (
 	"bytes"
 	"context"
-	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/runclerk/runclerk/events/tree"
@@ -61,7 +59,7 @@ func sh(t *testing.T, dir, script string) string {
 
 func (m memory) checkout(t *testing.T, root wire.Digest) *snapshot.Tree {
 	scanned := &snapshot.Tree{Path: t.TempDir()}
-	must(0, scanned.Checkout(t.Context(), m, root))
+	must(0, scanned.Checkout(t.Context(), m, root, nil))
 	return scanned
 }
 
@@ -76,33 +74,6 @@ func mergeTask(t *testing.T, dir, script string, options snapshot.MergeOptions) 
 		options.Backup = filepath.Join(t.TempDir(), "backup")
 	}
 	return must(snapshot.Merge(t.Context(), blobs, from, blobs.add(t, work), dir, options))
-}
-
-func TestAMergeKeepsPermissions(t *testing.T) {
-	dir := t.TempDir()
-	sh(t, dir, "for f in private group edited both plain key; do echo $f > $f; done; chmod 600 private key; chmod 640 group both; chmod 666 edited; chmod 750 plain")
-	mergeTask(t, dir, "chmod +x private group both; echo more | tee -a edited both; chmod -x plain; mv key moved", snapshot.MergeOptions{})
-	want := map[string]fs.FileMode{"private": 0o700, "group": 0o750, "edited": 0o666, "both": 0o750, "plain": 0o640, "moved": 0o600}
-	if got := modes(dir); !maps.Equal(got, want) {
-		t.Errorf("the modes are %v, and should be %v", got, want)
-	}
-}
-
-func TestANewFileStaysAsPrivateAsTheTaskMadeIt(t *testing.T) {
-	defer syscall.Umask(syscall.Umask(0o022))
-	const script = "echo open > open; umask 077; echo key > key; echo new > fresh; mv fresh old; "
-	for more, open := range map[string]fs.FileMode{"": 0o644, "for i in $(seq 20); do touch $(printf %0250d $i); done": 0o600} {
-		dir, blobs := t.TempDir(), memory{}
-		sh(t, dir, "echo old > old")
-		from := blobs.add(t, dir)
-		work := blobs.checkout(t, from)
-		sh(t, work.Path, script+more)
-		remarks := must(work.Rescan(t.Context(), byGit(t, work.Path)))
-		must(snapshot.Merge(t.Context(), blobs, from, blobs.add(t, work.Path), dir, snapshot.MergeOptions{Backup: t.TempDir(), Private: remarks.Private}))
-		if got := modes(dir); got["key"] != 0o600 || got["old"] != 0o644 || got["open"] != open {
-			t.Errorf("with %q, the modes are %v", more, got)
-		}
-	}
 }
 
 func TestAMergeRemovesWhatIsKeptElsewhere(t *testing.T) {

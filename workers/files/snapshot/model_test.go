@@ -127,7 +127,7 @@ func (l lab) send(scanned *snapshot.Tree) wire.Digest {
 
 func (l lab) copyOf(root wire.Digest) *snapshot.Tree {
 	scanned := l.tree()
-	must(0, scanned.Checkout(l.Context(), l.server, root))
+	must(0, scanned.Checkout(l.Context(), l.server, root, nil))
 	return scanned
 }
 
@@ -148,7 +148,7 @@ func TestACheckoutEqualsTheTreeThatWasSent(t *testing.T) {
 				home.UseCache(cache)
 			}
 			root := l.send(home)
-			must(0, warm.Checkout(l.Context(), l.server, root))
+			must(0, warm.Checkout(l.Context(), l.server, root, nil))
 			l.equal(read(warm.Path), read(home.Path))
 			if cold := (&snapshot.Tree{Path: home.Path}); l.send(cold) != root {
 				l.Fatal("what was remembered changed the digest")

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 )
@@ -30,7 +31,7 @@ const (
 	spared
 )
 
-// onlyMode reports whether an edit does no more than set or clear the executable bit.
+// onlyMode reports whether an edit changes no more than permissions.
 func (e *edit) onlyMode() bool {
 	regular := func(k tree.Kind) bool { return k == tree.File || k == tree.Executable }
 	return regular(e.From.Kind) && regular(e.To.Kind) && slices.Equal(e.From.Blobs, e.To.Blobs)
@@ -86,7 +87,6 @@ func (m *merge) lookIn(f folder, c tree.Change) (sighting, error) {
 // plan decides what to do with each change, and writes nothing.
 func (m *merge) plan(changes []tree.Change) (err error) {
 	removals := removalIndex{byPath: map[string]*edit{}, byInode: map[int64]*edit{}}
-	oldModes := map[string]uint32{} // by content
 	for _, c := range changes {
 		e := &edit{Change: c}
 		m.edits = append(m.edits, e)
@@ -96,9 +96,6 @@ func (m *merge) plan(changes []tree.Change) (err error) {
 		}
 		if e.found, err = m.look(c); err != nil {
 			return fmt.Errorf("%s: %w", c.Path(), err)
-		}
-		if c.From.Size > 0 && e.found.Same(c.From) {
-			oldModes[contentKey(c.From)] = e.found.mode
 		}
 		switch {
 		case !c.Removes():
@@ -112,9 +109,12 @@ func (m *merge) plan(changes []tree.Change) (err error) {
 	}
 	for _, e := range m.pending(func(e *edit) bool { return !e.Removes() }) {
 		e.state = m.planWrite(e, removals)
-		e.mode = newMode(e, oldModes)
-		if e.From.Kind == 0 && (slices.Contains(m.Private, e.Path()) || slices.Contains(m.Private, everyFile)) {
-			e.mode &= 0o700
+		if e.state == done { // Its content is here, but perhaps with wider permissions.
+			e.From = e.To
+		}
+		e.mode = newPermissions(e, m.Modes.Of(e.Path()))
+		if e.state == done && e.onlyMode() && e.mode != e.found.mode {
+			e.state = pending
 		}
 	}
 	return nil
@@ -196,31 +196,24 @@ func (r removalIndex) at(f folder, dir, name string) ([]*edit, bool) {
 	return []*edit{e}, e != nil && strings.EqualFold(e.Path(), join(dir, name))
 }
 
-// newMode keeps the permissions of a file that is replaced, and keeps a moved file as private as it was.
-func newMode(e *edit, oldModes map[string]uint32) uint32 {
-	mode := withKind(0o666, e.To.Kind)
-	if e.keepsMode() && e.From.Kind == e.To.Kind {
-		mode = e.found.mode
-	} else if e.keepsMode() {
-		mode = withKind(e.found.mode, e.To.Kind)
+// newPermissions returns those that a file had in the checkout, less any that the file in its place lacks.
+func newPermissions(e *edit, stated events.Mode) uint32 {
+	if !e.keepsMode() {
+		return permissionsOf(stated, e.To.Kind)
 	}
-	if old, moved := oldModes[contentKey(e.To)]; moved && !e.onlyMode() {
-		mode &= withKind(old, e.To.Kind) | 0o700
+	permissions := e.found.mode
+	if e.From.Kind != e.To.Kind {
+		permissions = withKind(permissions, e.To.Kind)
 	}
-	return mode
+	if stated != 0 {
+		permissions &= permissionsOf(stated, e.To.Kind)
+	}
+	return permissions
 }
 
 // keepsMode reports whether an edit replaces a file that has permissions to pass on.
 func (e *edit) keepsMode() bool {
 	return (e.From.Kind == tree.File || e.From.Kind == tree.Executable) && e.To.Kind != tree.Symlink
-}
-
-// withKind makes a file executable for whoever can read it, or for nobody.
-func withKind(mode uint32, kind tree.Kind) uint32 {
-	if kind == tree.Executable {
-		return mode | 0o100 | mode&0o044>>2
-	}
-	return mode &^ 0o111
 }
 
 func contentKey(e tree.Entry) string { return fmt.Sprint(e.Blobs) }

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
-	"unicode/utf8"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 )
 
@@ -34,8 +34,8 @@ type Remarks struct {
 	// LeftOut is some of what the task wrote and the snapshot lacks. Ignored folders can be huge, so
 	// they are looked into only if a file is gone, which may have been moved there.
 	LeftOut []string
-	// Private are the new files that only their owner may read, as [MergeOptions.Private] takes them.
-	Private []string
+	// Modes are those that the task changed, and those of new paths that are not the usual one.
+	Modes events.Modes
 }
 
 // Rescan makes the snapshot of a checkout that a task has run in: the files that it had, and the new
@@ -59,31 +59,12 @@ func (t *Tree) Rescan(ctx context.Context, list Lister) (Remarks, error) {
 		return Remarks{}, nil
 	}
 	t.untidy = true
-	had, added := t.Paths(), slices.DeleteFunc(slices.Clone(paths), t.Has)
-	if _, err := t.Scan(ctx, slices.Concat(had, added)); err != nil {
+	before, had := t.seen, t.Paths()
+	if _, err := t.Scan(ctx, slices.Concat(had, paths)); err != nil {
 		return Remarks{}, err
 	}
 	removed := slices.ContainsFunc(had, func(path string) bool { return !t.Has(path) })
-	return Remarks{LeftOut: t.leftOut(top, removed), Private: private(top, added)}, nil
-}
-
-// maxPrivateBytes bounds the names of private files, which go into the log as text.
-const maxPrivateBytes = 4096
-
-// private returns those of some files that only their owner may read.
-func private(top folder, files []string) (paths []string) {
-	const othersRead = 0o044
-	size := 0
-	for _, path := range files {
-		if _, mode, found := top.statPath(path); !found || mode&othersRead != 0 {
-			continue
-		}
-		paths, size = append(paths, path), size+len(path)
-		if size > maxPrivateBytes || !utf8.ValidString(path) {
-			return []string{everyFile}
-		}
-	}
-	return paths
+	return Remarks{LeftOut: t.leftOut(top, removed), Modes: t.modesSince(before, maxStoredModesBytes)}, nil
 }
 
 // isOldProduct reports whether an earlier task made a file, which this one has only ceased to ignore.
@@ -126,7 +107,7 @@ func (t *Tree) explains(f folder, dir string, now time.Time) bool {
 		}
 	}
 	_, current, mode, err := f.stat(".")
-	if err != nil || mode != t.modeOf(tree.Folder) {
+	if err != nil || mode != t.folderPermissions(dir) {
 		return false
 	}
 	was, ok := t.folders[dir]
@@ -167,9 +148,9 @@ func (t *Tree) explainNames(f folder, dir string) (below []string, ok bool) {
 
 // verify returns an error unless each file of the snapshot is as it was.
 func (t *Tree) verify(ctx context.Context, top folder, now time.Time) error {
-	dirs := slices.DeleteFunc(slices.Collect(maps.Keys(t.seen)), func(dir string) bool { return len(t.seen[dir].Files) == 0 })
+	dirs := slices.Collect(maps.Keys(t.seen))
 	return eachFolder(ctx, top, dirs, func(string) error { return tree.ErrChanged }, func(f folder, dir string) error {
-		if _, _, mode, _ := f.stat("."); mode != t.modeOf(tree.Folder) {
+		if _, _, mode, _ := f.stat("."); mode != t.folderPermissions(dir) {
 			return tree.ErrChanged
 		}
 		for i := range t.seen[dir].Files {
@@ -181,7 +162,7 @@ func (t *Tree) verify(ctx context.Context, top folder, now time.Time) error {
 			if current == was.Stamp {
 				continue
 			}
-			if err := f.hash(&found, bufferFor(found.Size)); err != nil || !found.Same(was.Entry) || t.flawOf(f, was.Name) != flawless {
+			if err := f.hash(&found, bufferFor(found.Size)); err != nil || !found.Same(was.Entry) || flawOf(f, *was) != flawless {
 				return errors.Join(err, tree.ErrChanged)
 			}
 			if current.settled(now) {

@@ -19,6 +19,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
@@ -34,9 +35,8 @@ type Tree struct {
 
 	// These are for a checkout.
 	survey
-	lentAt     time.Time // when it was last brought to a snapshot
-	folderMode uint32    // the permissions of its top folder, before any task ran
-	untidy     bool      // a rescan has found that a task touched it
+	lentAt time.Time // when it was last brought to a snapshot
+	untidy bool      // a rescan has found that a task touched it
 }
 
 // A listing is one folder of a tree. The fields are exported for the cache file.
@@ -45,6 +45,7 @@ type listing struct {
 	Digest wire.Digest
 	blob   []byte       // nil unless a scan has made it of these files
 	below  []tree.Entry // its folders
+	mode   events.Mode  // zero if it is not known
 }
 
 // holds reports whether a listing's blob is that of another too.
@@ -56,7 +57,8 @@ func (l *listing) holds(other *listing) bool {
 
 type seenFile struct {
 	tree.Entry
-	Stamp stamp // zero if the content must be read again
+	Stamp stamp       // zero if the content must be read again
+	mode  events.Mode // zero for a symlink
 }
 
 // seenFiles is sorted by name.
@@ -130,8 +132,8 @@ func (t *Tree) Scan(ctx context.Context, paths []string) (changed bool, err erro
 	s := scan{began: time.Now(), before: t.seen, now: map[string]*listing{".": {}}}
 	for _, file := range paths {
 		dir, name := split(file)
-		if s.now[dir] == nil {
-			s.now[dir] = new(listing)
+		for above := dir; s.now[above] == nil; above, _ = split(above) {
+			s.now[above] = new(listing)
 		}
 		s.now[dir].Files = append(s.now[dir].Files, seenFile{Entry: tree.Entry{Name: name}})
 	}
@@ -195,11 +197,16 @@ func (s *scan) absent(dir string) error {
 
 func (s *scan) stat(f folder, dir string) error {
 	l := s.now[dir]
+	_, _, permissions, err := f.stat(".")
+	if err != nil {
+		return err
+	}
+	l.mode = modeOf(permissions, tree.Folder)
 	slices.SortFunc(l.Files, func(a, b seenFile) int { return byName(a, b.Name) })
 	listed := slices.CompactFunc(l.Files, func(a, b seenFile) bool { return a.Name == b.Name })
 	l.Files = listed[:0]
 	for _, file := range listed {
-		e, stamp, _, err := f.stat(file.Name)
+		e, stamp, permissions, err := f.stat(file.Name)
 		if err != nil {
 			return err
 		}
@@ -209,7 +216,8 @@ func (s *scan) stat(f folder, dir string) error {
 		if old, ok := s.before[dir].find(e.Name); ok && old.Stamp == stamp && old.Kind == e.Kind && old.Size == e.Size {
 			e.Blobs = old.Blobs
 		}
-		if file = (seenFile{Entry: e}); stamp.settled(s.began) {
+		file = seenFile{Entry: e, mode: modeOf(permissions, e.Kind)}
+		if stamp.settled(s.began) {
 			file.Stamp = stamp
 		}
 		l.Files = append(l.Files, file)
@@ -269,13 +277,6 @@ func (s *scan) checkSize(root string) error {
 
 // seal makes each folder's blob, the deepest first, and returns the blobs that are new.
 func (s *scan) seal() (fresh []wire.Digest) {
-	for dir, l := range maps.Clone(s.now) {
-		for len(l.Files) > 0 && dir != "." {
-			if dir, _ = split(dir); s.now[dir] == nil {
-				s.now[dir] = new(listing)
-			}
-		}
-	}
 	dirs := slices.Sorted(maps.Keys(s.now))
 	dirs = slices.Insert(slices.DeleteFunc(dirs, func(dir string) bool { return dir == "." }), 0, ".")
 	below := map[string][]tree.Entry{}

@@ -10,14 +10,6 @@ import (
 	"github.com/runclerk/runclerk/events/tree"
 )
 
-// modeOf returns the permissions that a checkout gives to each entry of a kind.
-func (t *Tree) modeOf(kind tree.Kind) uint32 {
-	if kind == tree.File {
-		return t.folderMode &^ 0o111
-	}
-	return t.folderMode
-}
-
 // hasHiddenRules reports whether a folder of the snapshot has a .gitignore that the snapshot lacks.
 // A task has left it, and it would keep later tasks' files from coming back.
 func (t *Tree) hasHiddenRules() bool {
@@ -29,7 +21,7 @@ func (t *Tree) hasHiddenRules() bool {
 	return false
 }
 
-// A flaw is how a file differs from a new checkout's, where a snapshot does not show that.
+// A flaw is how a file differs from a new checkout's, where a snapshot and its modes do not show that.
 type flaw int
 
 const (
@@ -38,26 +30,22 @@ const (
 	otherInode      // a hard link or a time in the future, which only a new file is free of
 )
 
-func (t *Tree) flawOf(f folder, name string) flaw {
+func flawOf(f folder, file seenFile) flaw {
 	var st unix.Stat_t
-	if unix.Fstatat(int(f), name, &st, unix.AT_SYMLINK_NOFOLLOW) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
+	if unix.Fstatat(int(f), file.Name, &st, unix.AT_SYMLINK_NOFOLLOW) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
 		return flawless
-	}
-	kind := tree.File
-	if st.Mode&0o100 != 0 {
-		kind = tree.Executable
 	}
 	switch {
 	case st.Nlink > 1 || st.Mtim.Nano() > time.Now().UnixNano():
 		return otherInode
-	case uint32(st.Mode&0o7777) != t.modeOf(kind): //nolint:unconvert // Mode is 16 bits on macOS.
+	case uint32(st.Mode&0o7777) != permissionsOf(file.mode, file.Kind): //nolint:unconvert // Mode is 16 bits on macOS.
 		return otherMode
 	}
 	return flawless
 }
 
 // Tidy makes a rescanned checkout equal to its snapshot, apart from ignored files, so that nothing
-// else that a task left can steer the next. It resets permissions, parts hard links, and removes
+// else that a task left can steer the next. It resets the permissions that are no mode, parts hard links, and removes
 // what a snapshot cannot hold: empty folders, pipes, sockets and repositories.
 func (t *Tree) Tidy() error {
 	if !t.untidy {
@@ -74,10 +62,8 @@ func (t *Tree) Tidy() error {
 
 // tidyFolder enters an ignored folder only for the files that the snapshot has in it.
 func (t *Tree) tidyFolder(f folder, dir string, inIgnored bool) error {
-	if _, _, mode, _ := f.stat("."); mode != t.modeOf(tree.Folder) {
-		if err := f.chmod(".", t.modeOf(tree.Folder)); err != nil {
-			return err
-		}
+	if err := t.tidyFolderMode(f, dir); err != nil {
+		return err
 	}
 	entries, err := f.list()
 	for _, entry := range entries {
@@ -88,7 +74,7 @@ func (t *Tree) tidyFolder(f folder, dir string, inIgnored bool) error {
 		case err != nil:
 			return err
 		case held:
-			err = t.tidyFile(f, file.Entry)
+			err = tidyFile(f, file)
 		case ignored && t.seen[join(dir, name)] == nil:
 		case entry.IsDir():
 			var below folder
@@ -104,15 +90,23 @@ func (t *Tree) tidyFolder(f folder, dir string, inIgnored bool) error {
 	return err
 }
 
-func (t *Tree) tidyFile(f folder, e tree.Entry) error {
-	switch t.flawOf(f, e.Name) {
+func (t *Tree) tidyFolderMode(f folder, dir string) error {
+	if _, _, permissions, _ := f.stat("."); permissions == t.folderPermissions(dir) {
+		return nil
+	}
+	return f.chmod(".", t.folderPermissions(dir))
+}
+
+func tidyFile(f folder, file seenFile) error {
+	permissions := permissionsOf(file.mode, file.Kind)
+	switch flawOf(f, file) {
 	case otherMode:
-		return f.chmod(e.Name, t.modeOf(e.Kind))
+		return f.chmod(file.Name, permissions)
 	case otherInode:
-		if err := f.copyTo(f, e.Name, stagingName, e); err != nil {
+		if err := f.copyTo(f, file.Name, stagingName, file.Entry); err != nil {
 			return err
 		}
-		return errors.Join(f.chmod(stagingName, t.modeOf(e.Kind)), unix.Renameat(int(f), stagingName, int(f), e.Name))
+		return errors.Join(f.chmod(stagingName, permissions), unix.Renameat(int(f), stagingName, int(f), file.Name))
 	}
 	return nil
 }

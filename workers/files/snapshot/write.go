@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -73,6 +74,23 @@ func (f folder) chmod(name string, mode uint32) error {
 	return err
 }
 
+// narrow takes from a folder the permissions that are not among some. It keeps the setgid and sticky bits.
+func (f folder) narrow(permissions uint32) error {
+	return f.withFile(".", func(file *os.File) error {
+		info, err := file.Stat()
+		if err != nil {
+			return err
+		}
+		if extra := info.Mode().Perm() &^ fs.FileMode(permissions); extra != 0 {
+			err = file.Chmod(info.Mode() &^ extra)
+		}
+		if errors.Is(err, errors.ErrUnsupported) { // The file system has no permissions.
+			return nil
+		}
+		return err
+	})
+}
+
 // sync makes a file's content, or a folder's names, survive a power loss. A symlink goes with its
 // folder, and some file systems cannot sync a folder.
 func (f folder) sync(name string) error {
@@ -92,8 +110,11 @@ func (f folder) remove(name string) error {
 }
 
 // removeEmptyFolders removes a folder and those above it, as far as they are empty.
-func (f folder) removeEmptyFolders(dir string) {
-	for dir != "." {
+func (f folder) removeEmptyFolders(dir string) { f.removeEmptyFoldersBut(dir, ".") }
+
+// removeEmptyFoldersBut leaves one folder, and so all above it.
+func (f folder) removeEmptyFoldersBut(dir, kept string) {
+	for dir != "." && !strings.HasPrefix(kept+"/", dir+"/") {
 		parentDir, name := split(dir)
 		parent, err := f.open(parentDir, false)
 		if err == nil {
