@@ -15,6 +15,15 @@ import (
 
 const nobodyWasShown = "There is no earlier approval whose code a person was shown"
 
+// inPlace starts the warning for a task that runs in the user's own folder.
+const inPlace = "WARNING: it runs in the folder itself"
+
+// lacksWarnings allows only the warning that every review of a task without secrets has on a laptop.
+func lacksWarnings(t *testing.T, shown string) {
+	t.Helper()
+	lacks(t, strings.Replace(shown, inPlace, "", 1), "WARNING")
+}
+
 func deployProject() files {
 	return files{
 		"runclerk.toml": "project = 'shop'\n[tasks.deploy]\napproval = true\n",
@@ -51,12 +60,31 @@ func onALaptopAndATeam(t *testing.T, project files, test func(t *testing.T, aske
 	})
 }
 
+func TestATaskWithSecretsHasNoWarningOfIgnoredFiles(t *testing.T) {
+	project := deployProject()
+	project["runclerk.toml"] += "secrets = ['KEY']\n"
+	w := trustedWorld(t, project)
+	w.storeSecret("KEY", "a long enough value")
+	first := w.detach("deploy")
+	w.must("approve", "--yes", first)
+	w.await(first, events.Succeeded)
+	shown := w.review(w.detach("deploy"))
+	contains(t, shown, "No file has changed since")
+	lacks(t, shown, "WARNING")
+}
+
 func TestOnlyAnApprovalMakesTheBaseOfTheNext(t *testing.T) {
 	onALaptopAndATeam(t, deployProject(), func(t *testing.T, asker, reviewer *world) {
 		first := asker.detach("deploy")
 		contains(t, reviewer.must("approve", "--yes", first), nobodyWasShown, "+echo first", "+untouched")
 		asker.await(first, events.Succeeded)
-		contains(t, reviewer.review(asker.detach("deploy")), "No file has changed since", first)
+		if shown := reviewer.review(asker.detach("deploy")); asker == reviewer { // On a laptop it runs in place.
+			contains(t, shown, "The others are unchanged since", first, inPlace, "files that git ignores, and edits made after it starts")
+			lacks(t, shown, "No file has changed")
+		} else {
+			contains(t, shown, "No file has changed since", first)
+			lacks(t, shown, "WARNING")
+		}
 
 		// Neither trust nor a rejection says that a person has read this edit.
 		asker.write(files{"deploy.sh": "echo evil\n", "justfile": asker.read("justfile") + "# a comment\n"})
@@ -143,8 +171,8 @@ func TestALaptopNeitherStoresNorPrintsItsOwnSettings(t *testing.T) {
 	}
 
 	shown = w.review(w.detach("deploy"))
-	contains(t, shown, "No file has changed", "settings (unchanged;")
-	lacks(t, shown, "WARNING")
+	contains(t, shown, "The others are unchanged", "settings (unchanged;")
+	lacksWarnings(t, shown)
 
 	w.write(files{"settings": "NODE_OPTIONS=evil\n"})
 	check(t, os.Remove(w.path("app/.env.local")))
@@ -183,7 +211,8 @@ func TestApprovingAnInstallShowsNoCodeAndMakesNoBase(t *testing.T) {
 		id := strings.TrimSpace(asker.must("install", "--detach", "http:unconfigured@1.0.0"))
 		shown := reviewer.must("approve", "--yes", id)
 		contains(t, shown, "install http:unconfigured@1.0.0", "neither configured")
-		lacks(t, shown, "deploy.sh", "WARNING")
+		lacks(t, shown, "deploy.sh")
+		lacksWarnings(t, shown)
 		contains(t, reviewer.review(asker.detach("deploy")), nobodyWasShown, "+echo first")
 	})
 }
@@ -229,11 +258,11 @@ func TestWhatAReviewLeavesOutStaysUnreadUntilItIsRead(t *testing.T) {
 		id = asker.detach("deploy")
 		shown = reviewer.review(id)
 		contains(t, shown, "WARNING: the last review left out 2 files")
-		lacks(t, shown, "No file has changed", "evil")
+		lacks(t, shown, "No file has changed", "The others are unchanged", "evil")
 		contains(t, reviewer.must("approve", "--yes", "--all", id), "hidden in a blob", "+hidden at the end")
 		shown = reviewer.review(asker.detach("deploy"))
-		contains(t, shown, "No file has changed")
-		lacks(t, shown, "WARNING")
+		lacks(t, shown, "changed files", "unread")
+		lacksWarnings(t, shown)
 	})
 }
 
@@ -316,7 +345,7 @@ func TestConsoleShowsTheSameReview(t *testing.T) {
 	b.submit("#approve")
 	b.shows("#heading", "succeeded")
 	shown := w.review(w.detach("clean"))
-	contains(t, shown, "No file has changed since", id)
+	contains(t, shown, "The others are unchanged since", id)
 	lacks(t, shown, "NOT SHOWN")
 }
 

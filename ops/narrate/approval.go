@@ -128,6 +128,9 @@ func code(r wire.RunReview) Section {
 		s.Lines = []Line{{Text: fmt.Sprintf("There is no earlier approval whose code a person was shown, so every file is new: %s.", Count(r.Changes.Total+len(changed), "file"))}}
 	} else {
 		what := "No file has changed"
+		if runsInPlace(req) {
+			what = "Ignored files were not compared. The others are unchanged"
+		}
 		if n := r.Changes.Total - r.Changes.Backlog + len(changed); n > 0 {
 			what = Count(n, "file") + " changed"
 		} else if r.Changes.Backlog > 0 {
@@ -138,10 +141,12 @@ func code(r wire.RunReview) Section {
 	if len(listed) > most {
 		s.Lines = append(s.Lines, Line{Text: fmt.Sprintf("Of the %s that are not stored, %d are listed.", Count(len(listed), "file"), most)})
 	}
-	if req.Snapshot == "" && len(req.Grants.Secrets) == 0 {
-		s.Lines = append(s.Lines, Line{Text: "It runs in the folder itself, where it can also use the files that git ignores. Those are not shown."})
-	}
 	return s
+}
+
+// runsInPlace reports whether a task will run in the user's own folder, and not on a copy of what was approved.
+func runsInPlace(req *events.Requested) bool {
+	return req.Kind != events.KindInstall && req.Snapshot == "" && len(req.Grants.Secrets) == 0
 }
 
 // unstored divides the files that are not stored by whether they differ from the base's.
@@ -158,6 +163,10 @@ func unstored(r wire.RunReview) (changed, unchanged []wire.ReviewedFile) {
 
 // unseen warns of all that an approval covers and that reading the rest of the review would not show.
 func unseen(r wire.RunReview) (warnings []string) {
+	if runsInPlace(r.Execution.Requested) {
+		warnings = append(warnings, "it runs in the folder itself, so it can also run code that this review does not show: "+
+			"files that git ignores, and edits made after it starts. Any other task can write those.")
+	}
 	if r.NoCode != "" {
 		warnings = append(warnings, "none of the code is shown, since "+oneLine(r.NoCode))
 	}
