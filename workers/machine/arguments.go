@@ -79,7 +79,7 @@ func (p *project) dryRun(ctx context.Context, call runner.Call, grants events.Gr
 	stderr := &bounded{room: maxDryRunSize}
 	cmd := st.command(call.Argv)
 	cmd.Stdout, cmd.Stderr = io.Discard, stderr
-	result, err := p.Pool.Run(ctx, st.view, cmd)
+	result, err := p.runSandboxed(ctx, st.view, cmd)
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return "", wire.Errorf(wire.UnsafeArgument, "the runner took over %s to show the task's commands, so only plain values can be given: make its templates faster", dryRunTimeout)

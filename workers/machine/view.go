@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -188,11 +189,21 @@ func (p *project) ask(ctx context.Context, call runner.Call) ([]byte, error) {
 	stdout, stderr := &bounded{room: 256 << 20}, &bounded{room: 64 << 10}
 	cmd := st.command(call.Argv)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
-	result, err := p.Pool.Run(ctx, st.view, cmd)
+	result, err := p.runSandboxed(ctx, st.view, cmd)
 	if err == nil && result.ExitCode != 0 {
 		err = &runner.ExitError{Code: result.ExitCode, Stderr: stderr.buf.String()}
 	}
 	return stdout.buf.Bytes(), err
+}
+
+// runSandboxed runs a command in a view whose pins are the project's config as it was read.
+func (p *project) runSandboxed(ctx context.Context, view sandbox.View, cmd sandbox.Command) (sandbox.Result, error) {
+	result, err := p.Pool.Run(ctx, view, cmd)
+	var missing sandbox.MissingPinError
+	if errors.As(err, &missing) {
+		err = wire.Errorf(wire.Conflict, "the project's config changed while it was read (%v), so nothing was run: ask again once no task or editor is changing that file", missing)
+	}
+	return result, err
 }
 
 // A bounded keeps the start of what is written to it.

@@ -73,6 +73,9 @@ func (b *builder) build(private []string) error {
 			err = b.addHost(it)
 		case pinItem:
 			err = b.addPin(it.pin)
+			if isMissing(err) || errors.Is(err, unix.ELOOP) {
+				err = MissingPinError{it.path}
+			}
 		case privateItem, hiddenItem:
 			err = b.hide(it)
 		}
@@ -232,7 +235,7 @@ func (b *builder) addPin(pin *Pin) error {
 	if err == nil {
 		defer closeAll(held)
 		if fileType(held) != unix.S_IFREG {
-			err = errors.New("it is no longer a regular file")
+			err = MissingPinError{pin.Path}
 		}
 	}
 	if err != nil && l.kind == hostLayer {

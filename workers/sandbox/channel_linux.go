@@ -41,7 +41,8 @@ type reply struct {
 	Error  string
 	// Unavailable says that the error is the machine's, not the view's or the command's.
 	Unavailable bool
-	Expired     bool // the command was killed at its deadline
+	Expired     bool   // the command was killed at its deadline
+	MissingPin  string // see [MissingPinError]
 }
 
 // An unavailableError is a failure that no view could have avoided.
@@ -50,6 +51,10 @@ type unavailableError struct{ error }
 func replyTo(result Result, err error) reply {
 	if err == nil {
 		return reply{Result: result}
+	}
+	var missing MissingPinError
+	if errors.As(err, &missing) {
+		return reply{MissingPin: missing.Path}
 	}
 	return reply{Error: err.Error(), Unavailable: errors.As(err, new(unavailableError))}
 }

@@ -107,11 +107,11 @@ func TestPinSurvivesTheHostsEdits(t *testing.T) {
 			w.outside(`rm seen`)
 		}
 		w.outside(`rm a/b/justfile`)
-		w.refused("justfile")
+		w.refused("justfile is no longer a regular file")
 		w.outside(`test ! -e a/b/justfile; mkdir a/b/justfile`)
 		w.refused("regular file")
 		w.outside(`rmdir a/b/justfile; ln -s ../../old a/b/justfile`)
-		w.refused("symbolic link")
+		w.refused("regular file")
 	}
 }
 

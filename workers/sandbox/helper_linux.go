@@ -215,6 +215,8 @@ func (h *helper) errorIn(answer reply) error {
 	switch {
 	case answer.Expired:
 		return ErrDeadline
+	case answer.MissingPin != "":
+		return MissingPinError{answer.MissingPin}
 	case answer.Unavailable:
 		h.broken = true
 		return unavailable(h.view.Level, errors.New(answer.Error))

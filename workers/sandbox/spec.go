@@ -20,6 +20,11 @@ import (
 // ErrLost says that the helper died under a command that may have started: its outcome is unknown.
 var ErrLost = errors.New("the sandbox's helper process died while the task was running")
 
+// A MissingPinError says that a command never started, since a pin's file had been removed or replaced by something else.
+type MissingPinError struct{ Path string }
+
+func (e MissingPinError) Error() string { return e.Path + " is no longer a regular file" }
+
 // ErrDeadline says that the helper killed a command, since its [Deadline] had passed.
 var ErrDeadline = errors.New("the sandbox killed it at its deadline")
 
