@@ -4,9 +4,10 @@ import (
 	"path/filepath"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/workers/files/protected"
 )
 
-// A Refusal is a change to the project that the sandbox was seen to stop.
+// A Refusal is a change to the project that the sandbox was seen to stop, or that was found after it was made.
 type Refusal struct {
 	Cause Cause
 	// Path is relative to the project's root. So is Entry, the protected file or folder that holds it.
@@ -23,13 +24,21 @@ const (
 	Trusted                     // it defines tasks
 	Awaited                     // a runner loads it, and tasks overlap
 	HostPipe
+	RemovedLink // it showed exempt files where they are protected
+	StuckLink   // as RemovedLink, but it is still there
+	Unignored   // it is exempt for being ignored, and a .gitignore now says otherwise
 )
+
+const exposes = "it led to files that git, an editor or an agent's client would run or obey outside the sandbox"
 
 func (s Scene) refusal(r Refusal) finding {
 	f := finding{Denial: events.Denial{Kind: "write", Target: filepath.Join(s.Root, r.Path)}}
 	switch r.Cause {
 	case Protected:
 		f.Why, f.entry = "git, an editor or an agent's client would run or obey it outside the sandbox", r.Entry
+		if protected.Governed(r.Entry) != "." {
+			f.Why += ". A build's folder is exempt if a tracked .gitignore ignores it"
+		}
 	case Repository:
 		f.Kind, f.value = "git", `"write"`
 	case Trusted:
@@ -38,6 +47,12 @@ func (s Scene) refusal(r Refusal) finding {
 		f.Why = "just or mise loads it, and another task of the project was running; run this one alone"
 	case HostPipe:
 		f.Why, f.entry = "it is a named pipe that a program outside the sandbox may be reading", r.Path
+	case RemovedLink:
+		f.Why, f.entry = "a task made this symlink, which was removed: "+exposes, r.Path
+	case StuckLink:
+		f.Why = "a task made this symlink, which could not be removed, so remove it yourself: " + exposes
+	case Unignored:
+		f.Why = "your tools would run or obey it, and an edit to a .gitignore has stopped git from ignoring it: undo that edit, or read it before you commit"
 	}
 	if s.Requested.Grants.GitWrite && (r.Cause == Protected || r.Cause == Trusted) {
 		f.Why += ". If git tried to, it changed only the other files: see `git status`"

@@ -2,12 +2,9 @@ package machine
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/runclerk/runclerk/events"
@@ -28,7 +25,12 @@ type guard struct {
 	protections *workspace.Protections
 	pins        []sandbox.Pin
 	dataPins    []sandbox.Pin
-	ignored     map[string]bool // by folder, as git has answered
+
+	// mu is for the next three: the end of a verdict can come after that of the process.
+	mu          sync.Mutex
+	exemptions  workspace.Exemptions
+	newLinks    []string // that are yet to be checked
+	mayUnignore bool     // the task has used an exemption, or changed a .gitignore
 
 	// These are set by [overlaps.join].
 	openings    files.Openings
@@ -39,7 +41,7 @@ type guard struct {
 // runGuarded runs a command in a stage, under a guard where it needs one.
 func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Command) (sandbox.Result, error) {
 	if x.Sandbox == events.SandboxFull && x.checkout == nil && x.setting.copy.Tree == "" {
-		g := &guard{execution: x, pins: st.view.Pins, ignored: map[string]bool{}}
+		g := &guard{execution: x, pins: st.view.Pins}
 		leave, err := x.overlaps.join(g)
 		if err != nil {
 			return sandbox.Result{}, err
@@ -49,11 +51,15 @@ func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Comma
 			g.pinData(st)
 		}
 		if x.setting.writable {
-			g.protect(st)
+			if err := g.protect(st); err != nil {
+				return sandbox.Result{}, err
+			}
+			ctx := context.WithoutCancel(ctx) // What a task leaves is checked however it ends.
+			defer g.finish(ctx)
 			cmd.Judge = func(changes []sandbox.Change) (sandbox.Verdict, func()) { return g.judge(ctx, changes) }
 		}
 	}
-	result, err := x.Pool.Run(ctx, st.view, cmd)
+	result, err := x.runSandboxed(ctx, st.view, cmd)
 	if err == nil && result.ChangedPin != "" {
 		err = wire.Errorf(wire.Conflict, "%s was edited while the task was reading it, so the task was stopped before it could run the edit: ask again", result.ChangedPin)
 	}
@@ -73,9 +79,16 @@ func (g *guard) pinData(st *stage) {
 
 // protect adds the guard to a stage. What is protected and exists is also mounted read-only, which
 // keeps its mode and times too.
-func (g *guard) protect(st *stage) {
+func (g *guard) protect(st *stage) error {
 	g.protections = g.protectionCache.get(g.Place, g.gitSettings.Get())
 	g.rules.Extra = g.protections.Extra
+	scratch := filepath.Join(g.Scratch, "ignore-rules")
+	if err := os.MkdirAll(scratch, 0o700); err != nil {
+		return err
+	}
+	g.exemptions = workspace.Exemptions{
+		Place: g.Place, Git: g.gitIn(g.Root, sandbox.Mount{Path: scratch}), Scratch: scratch, DataDir: g.DataDir, Extra: g.rules.Extra,
+	}
 	for _, entry := range g.setting.grants.Write {
 		if rel, err := filepath.Rel(g.Root, g.absolute(entry)); err == nil && filepath.IsLocal(rel) && rel != "." {
 			g.rules.Granted = append(g.rules.Granted, rel)
@@ -90,6 +103,7 @@ func (g *guard) protect(st *stage) {
 		}
 	}
 	st.view.Guard = sandbox.Guard{Root: g.Root, Rules: g.rules, Folders: g.folders}
+	return nil
 }
 
 func (g *guard) granted(path string) bool {
@@ -97,6 +111,9 @@ func (g *guard) granted(path string) bool {
 }
 
 func (g *guard) judge(ctx context.Context, changes []sandbox.Change) (verdict sandbox.Verdict, done func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var links []string
 	for _, change := range changes {
 		entry, isProtected := g.rules.Find(change.Path)
 		if isProtected && g.exempt(ctx, entry) {
@@ -114,14 +131,25 @@ func (g *guard) judge(ctx context.Context, changes []sandbox.Change) (verdict sa
 			return sandbox.Verdict{}, nil
 		}
 		verdict.Follow = append(verdict.Follow, g.toFollow(change)...)
+		g.mayUnignore = g.mayUnignore || entry != "" || filepath.Base(change.Path) == sandbox.IgnoreFile
+		if change.Kind == sandbox.MakeSymlink {
+			links = append(links, change.Path)
+		}
 	}
-	awaited, done := g.overlaps.admit(g, changes)
+	awaited, release := g.overlaps.admit(g, changes)
 	if awaited != "" {
 		g.refusals.add(denial.Refusal{Cause: denial.Awaited, Path: awaited})
 		return sandbox.Verdict{}, nil
 	}
-	verdict.Allowed = true
-	return verdict, done
+	verdict.Allowed, g.newLinks = true, append(g.newLinks, links...)
+	return verdict, func() {
+		if release != nil {
+			release()
+		}
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.checkNewLinks(ctx)
+	}
 }
 
 // otherRefusal judges a change to a path that is not protected by its name. The zero Refusal is none.
@@ -146,47 +174,23 @@ func (g *guard) otherRefusal(ctx context.Context, change sandbox.Change) denial.
 	return denial.Refusal{}
 }
 
-// exempt reports whether a task may have a protected name after all. Builds clone repositories and
-// unpack other people's projects into ignored or vendor folders, which nobody opens as a project.
+// exempt reports whether a task may have a protected name after all.
 func (g *guard) exempt(ctx context.Context, entry string) bool {
-	name := filepath.Base(entry)
-	isRepository := strings.EqualFold(name, ".git") || name == protected.RepositoryMark
-	if isRepository && g.setting.grants.GitWrite {
-		return true
-	}
-	// The folder that would be opened, which for .github/hooks is the one above .github.
-	folder := filepath.Dir(entry)
-	if (protected.Rules{}).Leads(folder) {
-		folder = filepath.Dir(folder)
-	}
-	named := slices.ContainsFunc(g.rules.Extra, func(extra string) bool { return files.Within(entry, extra) })
-	switch {
-	case named || folder == ".":
-		return false
-	case !isRepository && g.vendored(folder):
-		return true
-	case g.Repo.Top == "":
-		return false
-	}
-	ignored, known := g.ignored[folder]
-	if !known {
-		// git takes no folder for ignored that holds a tracked file.
-		_, err := g.gitIn(g.Root)(ctx, ".", "check-ignore", "--quiet", "--", "./"+folder)
-		ignored = err == nil
-		g.ignored[folder] = ignored
-	}
-	return ignored
+	return protected.MarksRepository(entry) && g.setting.grants.GitWrite || g.exemptions.Exempt(ctx, entry)
 }
 
-// vendored reports whether a folder is in a copy of a dependency, as `go mod vendor` and `cargo vendor`
-// make. One in a repository of its own is not, since a person may work there.
-func (g *guard) vendored(folder string) bool {
-	for dir := folder; dir != "."; dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(filepath.Join(g.Root, dir, ".git")); !errors.Is(err, fs.ErrNotExist) {
-			return false
+// finish looks for what has come out of the exempt folders, which no single change shows.
+func (g *guard) finish(ctx context.Context) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	defer g.exemptions.Close()
+	g.checkNewLinks(ctx)
+	g.checkMarkedLinks(ctx)
+	if g.mayUnignore {
+		for _, entry := range g.exemptions.Unignored(ctx, g.rules) {
+			g.refusals.add(denial.Refusal{Cause: denial.Unignored, Path: entry})
 		}
 	}
-	return slices.Contains(strings.Split(filepath.Dir(folder), "/"), "vendor")
 }
 
 // toFollow returns the folders in which, after a change, a new file could come to define tasks.

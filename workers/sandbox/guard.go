@@ -7,13 +7,17 @@ import (
 )
 
 // A Guard says which changes in a writable folder must wait for a [Judge]: those to what its rules
-// protect, to pins, and to the host's named pipes. Only the full level guards. The zero Guard is none.
+// protect, to pins, to the host's named pipes and to an [IgnoreFile], and new symlinks. Only the full
+// level guards. The zero Guard is none.
 type Guard struct {
 	Root  string
 	Rules protected.Rules
 	// Folders, relative to Root, are those in which every new entry is judged too.
 	Folders []string
 }
+
+// IgnoreFile is the name of the files that tell git what to ignore.
+const IgnoreFile = ".gitignore"
 
 func (v *View) guarded() bool { return v.Guard.Root != "" }
 

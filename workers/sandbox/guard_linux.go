@@ -38,7 +38,7 @@ func (s *sentry) doubtful(kind ChangeKind, file string) []Change {
 	_, ask := s.Rules.Find(name)
 	switch {
 	case ask, s.pinned[file], kind == WritePipe:
-	case kind == WriteLinked && !protected.InPackage(name):
+	case (kind == WriteLinked || kind == MakeSymlink || path.Base(name) == IgnoreFile) && !protected.InPackage(name):
 	case kind == MakeSymlink && s.Rules.Leads(name):
 	case kind.Creates() && (slices.Contains(s.Folders, path.Dir(name)) || s.follows(file)):
 	default:

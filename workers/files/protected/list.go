@@ -29,3 +29,9 @@ var patterns = []string{
 // packageFolders hold other people's packages, which often ship their authors' settings.
 // Nobody opens those as a project, so the patterns do not count below these folders.
 var packageFolders = []string{"node_modules", "site-packages", ".pnpm-store", ".venv", "bower_components"}
+
+// VendorRecords returns the files by which go, composer and cargo mark a vendor folder, or one
+// folder in it, as theirs to rewrite.
+func VendorRecords(vendor, dependency string) []string {
+	return []string{vendor + "/modules.txt", vendor + "/composer/installed.json", vendor + "/" + dependency + "/.cargo-checksum.json"}
+}

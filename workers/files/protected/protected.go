@@ -46,6 +46,21 @@ func (r Rules) Find(file string) (entry string, found bool) {
 	return "", false
 }
 
+// MarksRepository reports whether an entry that [Rules.Find] has returned makes its folder a repository.
+func MarksRepository(entry string) bool {
+	name := path.Base(entry)
+	return fold(name) == ".git" || name == RepositoryMark
+}
+
+// Governed returns the folder in which a tool obeys an entry. For .github/hooks it is the one above .github.
+func Governed(entry string) string {
+	folder := path.Dir(entry)
+	if len(Inside(folder)) > 0 {
+		return path.Dir(folder)
+	}
+	return folder
+}
+
 // Leads reports whether a path is a folder on the way to a protected one, as .github is. It may be
 // a real folder, but a symlink there would choose what the protected path means.
 func (r Rules) Leads(file string) bool {
