@@ -100,15 +100,17 @@ func (t *Trees) merge(ctx context.Context, c *client.Client, x events.Execution,
 			return merged, err
 		}
 	}
-	guard, err := newGuard(ctx, p, files, config, x.Requested.Grants.Write)
+	guard, err := newGuard(ctx, p, files, string(t.Dir), config, x.Requested.Grants.Write)
 	if err != nil {
 		return merged, err
 	}
 	inGit := sync.OnceValue(func() map[string]bool { return p.unmodified(ctx) })
-	return snapshot.Merge(ctx, c.Blobs(x.Requested.Project), from, to, dir, snapshot.MergeOptions{
+	merged, err = snapshot.Merge(ctx, c.Blobs(x.Requested.Project), from, to, dir, snapshot.MergeOptions{
 		Backup: t.backup(x.ID), Protected: guard.forbids, Incomplete: len(x.Finished.LeftOut) > 0,
 		Modes: modes, Recoverable: func(path string) bool { return inGit()[path] },
 	})
+	err = errors.Join(err, guard.finish(ctx, &merged))
+	return merged, err
 }
 
 // modesOf returns the permissions that an execution has set.
