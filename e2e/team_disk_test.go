@@ -106,7 +106,7 @@ func TestOneActorCannotFillTheDiskOfAServerThatRunsTasks(t *testing.T) {
 	w := newWorld(t, files{
 		"runclerk.toml": "project = 'shop'\n", ".gitignore": "built\n",
 		"justfile": recipes("ok:\n@echo ok", "flood:\n@head -c 6000000 /dev/zero",
-			"fill-checkout:\n@cat /dev/zero > built; sleep 60", "fill-home:\n@cat /dev/zero > ~/cache; sleep 60"),
+			"fill-checkout:\n@head -c 40000000 /dev/zero > built; sleep 60", "fill-home:\n@head -c 40000000 /dev/zero > ~/cache; sleep 60"),
 	})
 	w.onSmallDisk()
 	tm := w.team("--slots", "2")
@@ -172,7 +172,7 @@ func TestATaskIsNotStoppedForWhatOthersWroteToTheServersDisk(t *testing.T) {
 // The worker's disk has 32 MiB, so an actor's share is 16, and it runs out with 6 left.
 func TestAnActorPassesItsShareOfAWorkerOnlyWhileItIsAloneAndThereIsRoom(t *testing.T) {
 	c := newCrew(t, files{"justfile": recipes("build:\n@head -c 22000000 /dev/zero > ~/big",
-		"hog:\n@head -c 22000000 /dev/zero > ~/big; sleep 60", "fill:\n@cat /dev/zero > ~/big; sleep 60")})
+		"hog:\n@head -c 22000000 /dev/zero > ~/big; sleep 60", "fill:\n@head -c 40000000 /dev/zero > ~/big; sleep 60")})
 	gates, cramped := c.gate(), c.member("cramped", "worker")
 	cramped.onSmallDisk()
 	cramped.startWorker("--slots", "2", "--allow", "paths")
