@@ -58,11 +58,18 @@ linters:
             - { pkg: github.com/runclerk/runclerk/ops, desc: imports run one way }
         front-ends:
           list-mode: lax
-          files: ["**/mcpfront/**", "**/ops/**"]
+          files: ["**/mcpfront/**", "**/ops/**", "!**/ops/node/**", "!**/ops/setup/**", "!**/ops/doctor/**"]
           allow: [github.com/runclerk/runclerk/orchestrator/client, github.com/runclerk/runclerk/workers/files]
           deny:
             - { pkg: github.com/runclerk/runclerk/orchestrator, desc: front ends hold no policy and use the client }
             - { pkg: github.com/runclerk/runclerk/workers, desc: front ends hold no policy and use the client }
+            - { pkg: github.com/runclerk/runclerk/ops/node, desc: imports run one way }
+            - { pkg: github.com/runclerk/runclerk/ops/setup, desc: imports run one way }
+            - { pkg: github.com/runclerk/runclerk/ops/doctor, desc: imports run one way }
+        ops:
+          files: ["**/mcpfront/**", "**/ops/**"]
+          deny:
+            - { pkg: github.com/runclerk/runclerk/cmd, desc: imports run one way }
   exclusions:
     presets: [std-error-handling]
 

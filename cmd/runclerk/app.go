@@ -16,6 +16,7 @@ import (
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
 	"github.com/runclerk/runclerk/cmd/runclerk/worktree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/node"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
@@ -45,8 +46,9 @@ func newApp() *app {
 		return ""
 	})
 	a.client = client.New(a, a.lookup)
-	if a.server, a.serverErr = a.remote(); a.server != nil {
-		dir, _ := a.dataDir() // With none, the trees' state has nowhere to go, and sending says so.
+	dir, _ := a.dataDir() // If there is none, the commands that need one say so.
+	a.server, a.serverErr = client.ChosenServer(dir)
+	if a.server != nil {
 		a.trees = &worktree.Trees{Dir: dir}
 		a.client = client.NewTeam(a.server, a.lookup, a.trees)
 	}
@@ -72,21 +74,23 @@ func (a *app) dataDir() (datadir.Dir, error) {
 	})
 }
 
-// ownDir creates the data directory, and reads its settings.
-func (a *app) ownDir() (dir datadir.Dir, c config, err error) {
-	if dir, err = a.dataDir(); err == nil {
+// host creates the data directory, and reads its settings.
+func (a *app) host() (node.Host, error) {
+	dir, err := a.dataDir()
+	if err == nil {
 		dir, err = dir.Create()
 	}
-	if err == nil {
-		c, err = readConfig(dir)
+	if err != nil {
+		return node.Host{}, err
 	}
-	return dir, c, err
+	config, err := node.ReadConfig(dir)
+	return node.Host{Dir: dir, Config: config, Build: a.build, Executable: a.executable}, err
 }
 
 // Dial implements [client.Dialer].
 func (a *app) Dial(ctx context.Context) (rpc.Peer, error) {
 	dir, err := a.dataDir()
-	if err = cmp.Or(a.serverErr, err); err != nil {
+	if err := cmp.Or(a.serverErr, err); err != nil {
 		return rpc.Peer{}, err
 	}
 	progress := terminal.NewProgress(os.Stderr, "reading the log")

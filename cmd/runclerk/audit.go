@@ -16,6 +16,7 @@ import (
 	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/narrate"
+	"github.com/runclerk/runclerk/ops/node"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/workers/files"
 )
@@ -65,10 +66,12 @@ func (a *app) auditRebuild() *cobra.Command {
 			progress := terminal.NewProgress(os.Stderr, "rebuilding")
 			for ask := (wire.Rebuild{Start: true}); ; ask.Start = false {
 				state, err := client.Call(cmd.Context(), a.client, wire.OpRebuild, ask)
-				if progress.Set(state.Read, state.Total); err == nil && !state.Done {
+				progress.Set(state.Read, state.Total)
+				if err == nil && !state.Done {
 					continue
 				}
-				if progress.Close(); err == nil {
+				progress.Close()
+				if err == nil {
 					say("rebuilt the read model")
 				}
 				return err
@@ -84,7 +87,7 @@ func (a *app) auditVerify() *cobra.Command {
 		Short: "Check an export, with no daemon, or else the live log and its output",
 		Args:  takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			limitMemory(256 << 20)
+			node.LimitMemory(node.ScanMemory)
 			var checkpoints []string
 			for _, path := range paths {
 				content, _, err := new(files.Watch).Read(a.path(path))
@@ -121,7 +124,8 @@ func (a *app) verifyExport(name string, checkpoints []string) error {
 	}
 	verifier := audit.Verifier{Checkpoints: checkpoints}
 	err = verifier.Export(file)
-	if file.Close(); err == nil {
+	file.Close()
+	if err == nil {
 		printVerified(verifier.Head(), verifier.PublicKey(), len(checkpoints))
 	}
 	return err

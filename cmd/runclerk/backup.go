@@ -1,18 +1,16 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
 	"github.com/runclerk/runclerk/ops/narrate"
+	"github.com/runclerk/runclerk/ops/node"
 	"github.com/runclerk/runclerk/orchestrator/backup"
 )
 
@@ -23,23 +21,13 @@ func (a *app) backup() *cobra.Command {
 		Args:  takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := a.path(args[0])
-			if _, err := os.Lstat(path); err == nil {
-				return fmt.Errorf("%s exists, and a backup never overwrites: choose another name", path)
-			}
-			file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o600))
-			if err != nil {
-				return err
-			}
-			defer file.Cleanup() //nolint:errcheck // It does nothing after a success, and a failure has its own error.
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
 			progress := terminal.NewProgress(os.Stderr, "backing up")
-			count, err := backup.Write(ctx, a.client, file, progress.Set)
-			if progress.Close(); err == nil {
-				err = file.CloseAtomicallyReplace()
-			}
+			count, err := backup.WriteFile(ctx, a.client, path, progress.Set)
+			progress.Close()
 			if err != nil {
-				return fmt.Errorf("no backup was made: %w", err)
+				return err
 			}
 			say("backed up %s to %s; it holds the signing key, so keep it private", narrate.Count(count, "event"), path)
 			return nil
@@ -65,14 +53,9 @@ func (a *app) restore() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			lock, err := lockDir(cmd.Context(), dir, 0)
+			restored, err := node.Restore(cmd.Context(), dir, file)
+			file.Close()
 			if err != nil {
-				return err
-			}
-			defer lock.Close()
-			limitMemory(256 << 20)
-			restored, err := backup.Restore(cmd.Context(), dir, file)
-			if file.Close(); err != nil {
 				return err
 			}
 			say("restored %s into %s", narrate.Count(restored.Events, "event"), dir)

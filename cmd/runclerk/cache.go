@@ -2,14 +2,12 @@ package main
 
 import (
 	"errors"
-	"os"
-	"strings"
 
-	"github.com/gofrs/flock"
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/narrate"
+	"github.com/runclerk/runclerk/ops/node"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -35,7 +33,7 @@ func (a *app) cache() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if hasWorker(dir) {
+			if node.HasWorker(dir) {
 				return errors.New("a `runclerk worker` uses these caches: stop it first")
 			}
 			path := dir.Path(datadir.Caches)
@@ -56,20 +54,4 @@ func (a *app) cache() *cobra.Command {
 	}
 	clearCmd.Flags().BoolVar(&all, "all", false, "of every project")
 	return group("cache", "Manage the caches that tasks keep between runs", clearCmd)
-}
-
-// hasWorker reports whether some process holds a lock that [ownScratch] takes.
-func hasWorker(dir datadir.Dir) bool {
-	entries, _ := os.ReadDir(string(dir)) // The daemon has just answered from there.
-	for _, entry := range entries {
-		if name := entry.Name(); strings.HasPrefix(name, string(datadir.Scratch)+"-") && strings.HasSuffix(name, ".lock") {
-			lock := flock.New(dir.Path(datadir.Name(name)))
-			free, err := lock.TryLock()
-			lock.Close()
-			if err == nil && !free {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"html"
 	"net"
@@ -16,6 +15,7 @@ import (
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/console"
+	"github.com/runclerk/runclerk/ops/gateway"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
@@ -39,14 +39,15 @@ func (a *app) console() *cobra.Command {
 				return fmt.Errorf("%w: choose another --port, or leave it out", err)
 			}
 			defer listener.Close()
-			laptop := console.ForLaptop(consoleConfig(ctx), a.client)
+			laptop := console.ForLaptop(console.Config{Stopping: ctx}, a.client)
 			newLink := func() string {
 				link := "http://" + listener.Addr().String() + laptop.NewLink()
 				fmt.Println(link)
 				return link
 			}
 			say("the console is at this link, which works once; Enter prints a new one, and Ctrl-C stops")
-			if link := newLink(); !noOpen && terminal.Is(os.Stdout) {
+			link := newLink()
+			if !noOpen && terminal.Is(os.Stdout) {
 				defer openBrowser(link)()
 			}
 			go func() {
@@ -54,16 +55,12 @@ func (a *app) console() *cobra.Command {
 					newLink()
 				}
 			}()
-			return serveUntil(ctx, listener, laptop, func() {})
+			return gateway.Serve(ctx, listener, laptop, func() {})
 		},
 	}
 	cmd.Flags().Uint16Var(&port, "port", 0, "listen on this `PORT`, and not on any free one")
 	cmd.Flags().BoolVar(&noOpen, "no-open", false, "only print the link")
 	return cmd
-}
-
-func consoleConfig(stopping context.Context) console.Config {
-	return console.Config{Stopping: stopping, ParseTime: parseTime}
 }
 
 // openBrowser hands the link over in a private file, since every user can read a command line.

@@ -9,7 +9,6 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,15 +17,15 @@ import (
 	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/narrate"
+	"github.com/runclerk/runclerk/ops/query"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
 type historyFlags struct {
-	wire.Filter
-	statuses         []string
-	since, until, at string
-	refusals, trust  bool
-	asJSON           bool
+	query           query.Query
+	limit           int
+	refusals, trust bool
+	asJSON          bool
 }
 
 func (a *app) history() *cobra.Command {
@@ -39,13 +38,14 @@ func (a *app) history() *cobra.Command {
 		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			if err := f.parse(time.Now()); err != nil {
+			filter, err := f.filter(time.Now())
+			if err != nil {
 				return err
 			}
-			f.Project = a.projectKey(ctx, f.Project)
-			lines, show := a.client.History(ctx, f.Filter), printRecords
-			if len(f.Types) > 0 {
-				lines, show = a.client.Notices(ctx, f.Filter), printNotices
+			filter.Project = a.projectKey(ctx, filter.Project)
+			lines, show := a.client.History(ctx, filter), printRecords
+			if len(filter.Types) > 0 {
+				lines, show = a.client.Notices(ctx, filter), printNotices
 			}
 			if f.asJSON {
 				show = printLines
@@ -54,47 +54,39 @@ func (a *app) history() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.statuses, "status", nil, "only with this `STATUS`, or several separated by commas")
-	flags.StringVar(&f.Task, "task", "", "only the task or tool of this `NAME`")
-	flags.StringVar(&f.Actor, "actor", "", "only what this `NAME` asked for")
-	flags.StringVar(&f.Project, "project", "", "only this `PROJECT`: a folder, such as ., or a name")
-	flags.StringVar(&f.since, "since", "", "only what was asked for from this `TIME`")
-	flags.StringVar(&f.until, "until", "", "only what was asked for up to this `TIME`")
-	flags.StringVar(&f.at, "at", "", "the history as it stood at this `TIME`")
-	flags.IntVarP(&f.Limit, "limit", "n", 20, "list at most `N`; 0 means all")
+	flags.StringSliceVar(&f.query.Statuses, "status", nil, "only with this `STATUS`, or several separated by commas")
+	flags.StringVar(&f.query.Task, "task", "", "only the task or tool of this `NAME`")
+	flags.StringVar(&f.query.Actor, "actor", "", "only what this `NAME` asked for")
+	flags.StringVar(&f.query.Project, "project", "", "only this `PROJECT`: a folder, such as ., or a name")
+	flags.StringVar(&f.query.Since, "since", "", "only what was asked for from this `TIME`")
+	flags.StringVar(&f.query.Until, "until", "", "only what was asked for up to this `TIME`")
+	flags.StringVar(&f.query.At, "at", "", "the history as it stood at this `TIME`")
+	flags.IntVarP(&f.limit, "limit", "n", 20, "list at most `N`; 0 means all")
 	flags.BoolVar(&f.refusals, "refusals", false, "list refused commands, not executions")
 	flags.BoolVar(&f.trust, "trust", false, "list changes of trust, not executions")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON Lines")
 	return cmd
 }
 
-func (f *historyFlags) parse(now time.Time) (err error) {
-	for _, status := range f.statuses {
-		if !slices.Contains(events.Statuses(), events.Status(status)) {
-			return fmt.Errorf("there is no status %q: the statuses are %v", status, events.Statuses())
-		}
-		f.Statuses = append(f.Statuses, events.Status(status))
+func (f *historyFlags) filter(now time.Time) (wire.Filter, error) {
+	filter, err := f.query.Filter(now)
+	if err != nil {
+		return filter, err
 	}
+	filter.Limit = f.limit
 	if f.refusals {
-		f.Types = append(f.Types, events.TypeRefused)
+		filter.Types = append(filter.Types, events.TypeRefused)
 	}
 	if f.trust {
-		f.Types = append(f.Types, events.TypeTrusted, events.TypeUntrusted)
+		filter.Types = append(filter.Types, events.TypeTrusted, events.TypeUntrusted)
 	}
 	switch {
-	case f.Limit < 0:
-		return errors.New("--limit cannot be negative: 0 means all")
-	case len(f.Types) > 0 && (f.Task != "" || len(f.Statuses) > 0):
-		return errors.New("--task and --status select executions, so they do not go with --refusals or --trust")
+	case f.limit < 0:
+		return filter, errors.New("--limit cannot be negative: 0 means all")
+	case len(filter.Types) > 0 && (filter.Task != "" || len(filter.Statuses) > 0):
+		return filter, errors.New("--task and --status select executions, so they do not go with --refusals or --trust")
 	}
-	if f.Since, _, err = parseTime(f.since, now); err != nil {
-		return err
-	}
-	if _, f.Until, err = parseTime(f.until, now); err != nil {
-		return err
-	}
-	_, f.At, err = parseTime(f.at, now)
-	return err
+	return filter, nil
 }
 
 // projectKey returns the name by which the log knows the project in a folder. Anything else, such

@@ -1,5 +1,6 @@
 // Command runclerk runs a project's justfile recipes and mise tasks for AI agents: sandboxed,
-// durable and recorded. This package holds flags and wiring, a file for each command.
+// durable and recorded. This package reads flags and signals, asks questions and prints, with a
+// file for each command. Whatever else a command does belongs to the package that it calls.
 package main
 
 import (

@@ -20,7 +20,8 @@ func (a *app) push() *cobra.Command {
 				return err
 			}
 			fmt.Println(info.Snapshot)
-			if say("pushed %s", info.Project); !info.Trusted {
+			say("pushed %s", info.Project)
+			if !info.Trusted {
 				say("a reviewer may have to trust it first: %s", wire.Source{Project: info.Project, Snapshot: info.Snapshot}.TrustCommand(""))
 			}
 			return nil

@@ -1,35 +1,21 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"log/slog"
-	"net"
-	"net/http"
+	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/runclerk/runclerk/docs"
-	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/mcpfront"
-	"github.com/runclerk/runclerk/ops/console"
-	"github.com/runclerk/runclerk/ops/gateway"
+	"github.com/runclerk/runclerk/ops/node"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
-// serverMemory is [daemonMemory] for a process that serves a team.
-const serverMemory = 230 << 20
-
 func (a *app) serve() *cobra.Command {
-	var port portFlags
-	var flags workerFlags
+	var server node.Server
 	var service serviceFlags
-	var drainTime time.Duration
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve a team on one port: MCP over HTTP, the CLI, workers and the console",
@@ -40,93 +26,31 @@ func (a *app) serve() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT)
 			defer context.AfterFunc(ctx, stop)() // A second signal ends the process at once.
-			n, err := a.newNode()
+			host, err := a.host()
 			if err != nil {
 				return err
 			}
-			if err := cmp.Or(service.apply(), flags.apply(a, cmd, &n.config, &n.machine), port.load()); err != nil {
+			if err := service.apply(cmd, &host.Config); err != nil {
 				return err
 			}
-			if n.cluster, err = port.cluster(); err != nil {
-				return err
-			}
-			if n.config.Slots > 0 {
-				if err := a.checkLevel(ctx, n.dir, n.config); err != nil {
-					return err
-				}
-			}
-			// `runclerk token create` may have started a daemon here.
-			if err := a.stopDaemon(ctx, wire.Stop{WhenIdle: true}); err != nil && !errors.Is(err, client.ErrNotRunning) {
-				slog.Debug("asking the daemon to make way", "error", err)
-			}
-			listener, err := port.open()
-			if err != nil {
-				return err
-			}
-			defer listener.Close()
-			limitMemory(serverMemory)
-			n.drainTime, n.consoleURL = drainTime, port.url(listener)
-			n.stop = func(ask wire.Stop) bool {
-				if !ask.WhenIdle { // A server is not replaced just because a client is newer.
-					stop()
-				}
-				return !ask.WhenIdle
-			}
-			stopMetrics, err := n.serveMetrics(cmp.Or(service.metrics, n.config.MetricsListen))
-			if err != nil {
-				return err
-			}
-			defer stopMetrics()
-			return n.run(ctx, func(ctx context.Context) error { return n.serveHTTP(ctx, listener, &port) })
+			server.Host, server.Shared, server.Stopping = host, node.Shared{Lookup: a.lookup, Allow: service.allow}, stop
+			server.Port.CAFile, server.Cluster.Secret = client.CAFile(), os.Getenv("RUNCLERK_CLUSTER_SECRET")
+			return server.Run(ctx)
 		},
 	}
-	port.addTo(cmd)
-	flags.addTo(cmd)
 	service.addTo(cmd)
-	cmd.Flags().DurationVar(&drainTime, "drain", time.Minute, "on SIGTERM, give this process's tasks this long to finish")
+	flags := cmd.Flags()
+	flags.StringVar(&server.Port.Listen, "listen", "127.0.0.1:8470", "listen on this `ADDR`")
+	flags.StringVar(&server.Port.CertFile, "tls-cert", "", "serve TLS with the certificate chain in this PEM `FILE`")
+	flags.StringVar(&server.Port.KeyFile, "tls-key", "", "the certificate's private key, in this PEM `FILE`")
+	flags.BoolVar(&server.Port.BehindProxy, "behind-tls-proxy", false, "state that a proxy terminates TLS, which allows plain HTTP beyond loopback")
+	flags.StringSliceVar(&server.Port.URLs, "url", nil, "a `URL` by which people reach the server, if the certificate does not name it; links use the first")
+	flags.StringVar(&server.Cluster.Node, "node", "", "this node's `NAME` in a cluster")
+	flags.StringVar(&server.Cluster.Listen, "cluster-listen", "", "listen for the other nodes on this `ADDR`")
+	flags.StringVar(&server.Cluster.Advertise, "cluster-advertise", "", "the `ADDR` at which they reach that, if it differs")
+	flags.StringSliceVar(&server.Cluster.Peers, "peers", nil, "the other nodes' cluster `ADDRS`")
+	flags.DurationVar(&server.DrainTime, "drain", time.Minute, "on SIGTERM, give this process's tasks this long to finish")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	cmd.MarkFlagsRequiredTogether("node", "cluster-listen", "peers")
 	return cmd
-}
-
-func (n *node) serveHTTP(ctx context.Context, listener net.Listener, port *portFlags) error {
-	conn, err := n.broker.ConnectAPI()
-	if err != nil {
-		return err
-	}
-	gate := gateway.NewGate(conn, n.broker.Connect)
-	n.gate.Store(gate)
-	front, err := mcpfront.New(mcpfront.Config{Version: n.build.Version, Guide: docs.ExecutionModel, Called: n.metrics.Called})
-	if err != nil {
-		return err
-	}
-	handler := gateway.New(gateway.Config{
-		Gate: gate, Bridge: n.broker.Bridge, MCP: front.Handler(), KnowsHost: port.knowsHost,
-		Console: console.ForTeam(consoleConfig(ctx), gate), Healthy: n.broker.Healthy, Ready: n.ready,
-	})
-	slog.Info("serving", "url", n.consoleURL, "listen", listener.Addr().String())
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return gate.Run(ctx) })
-	group.Go(func() error { return serveUntil(ctx, listener, handler, front.EndWaits) })
-	return group.Wait()
-}
-
-// serveUntil serves HTTP until ctx ends. It then calls hurry, and lets open requests answer.
-func serveUntil(ctx context.Context, listener net.Listener, handler http.Handler, hurry func()) error {
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	hurry()
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-	defer cancel()
-	if server.Shutdown(grace) != nil { // A stream that a client holds open never ends by itself.
-		return server.Close()
-	}
-	return nil
 }

@@ -1,34 +1,55 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/node"
 )
 
-// serviceFlags are those of the commands that run as services.
-type serviceFlags struct{ format, level, metrics string }
-
-func (f *serviceFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.metrics, "metrics-listen", "", "serve Prometheus metrics at /metrics on this `ADDR`, with no token")
-	cmd.Flags().StringVar(&f.format, "log-format", "text", "write messages to stderr as `text` or json")
-	cmd.Flags().StringVar(&f.level, "log-level", "info", "the least `LEVEL` to write: debug, info, warn or error")
+// serviceFlags are those of the commands that run a team's tasks as a service: serve and worker.
+type serviceFlags struct {
+	slots               int
+	allow               []string
+	metrics             string
+	logFormat, logLevel string
 }
 
-func (f *serviceFlags) apply() error {
+func (f *serviceFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().IntVar(&f.slots, "slots", node.DefaultSlots(), "run at most `N` executions at once")
+	cmd.Flags().StringSliceVar(&f.allow, "allow", nil, "let projects be granted `WHAT` of this machine: paths, ports, sockets, unconfined")
+	cmd.Flags().StringVar(&f.metrics, "metrics-listen", "", "serve Prometheus metrics at /metrics on this `ADDR`, with no token")
+	cmd.Flags().StringVar(&f.logFormat, "log-format", "text", "write messages to stderr as `text` or json")
+	cmd.Flags().StringVar(&f.logLevel, "log-level", "info", "the least `LEVEL` to write: debug, info, warn or error")
+}
+
+// apply sets up logging, and puts the flags that were given over the settings of config.toml.
+func (f *serviceFlags) apply(cmd *cobra.Command, config *node.Config) error {
+	if err := f.setLogger(); err != nil {
+		return err
+	}
+	config.MetricsListen = cmp.Or(f.metrics, config.MetricsListen)
+	if cmd.Flags().Changed("slots") {
+		config.Slots = f.slots
+	}
+	if config.Slots < 0 || config.Slots > node.MaxSlots {
+		return fmt.Errorf("--slots must be from 0 to %d", node.MaxSlots)
+	}
+	return nil
+}
+
+func (f *serviceFlags) setLogger() error {
 	var level slog.Level
-	if level.UnmarshalText([]byte(f.level)) != nil {
+	if level.UnmarshalText([]byte(f.logLevel)) != nil {
 		return errors.New("--log-level must be debug, info, warn or error")
 	}
-	switch options := (&slog.HandlerOptions{Level: level}); f.format {
+	options := &slog.HandlerOptions{Level: level}
+	switch f.logFormat {
 	case "text":
 		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, options)))
 	case "json":
@@ -37,34 +58,4 @@ func (f *serviceFlags) apply() error {
 		return errors.New("--log-format must be text or json")
 	}
 	return nil
-}
-
-func (n *node) serveMetrics(address string) (stop func(), err error) {
-	n.metrics.Orchestrator(func(ctx context.Context) (wire.Status, bool, error) {
-		o := n.leader.Load()
-		if o == nil {
-			return wire.Status{}, false, nil
-		}
-		status, err := o.Status(ctx)
-		return status, true, err
-	})
-	return listenForScrapes(address, n.metrics.Handler())
-}
-
-// listenForScrapes does nothing if there is no address.
-func listenForScrapes(address string, handler http.Handler) (stop func(), err error) {
-	if address == "" {
-		return func() {}, nil
-	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("serving metrics: %w", err)
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	go func() {
-		if err := serveUntil(ctx, listener, handler, func() {}); err != nil {
-			slog.Error("serving metrics", "error", err)
-		}
-	}()
-	return stop, nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -10,7 +9,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/narrate"
-	"github.com/runclerk/runclerk/ops/plumbing/rpc"
+	"github.com/runclerk/runclerk/ops/node"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -84,7 +83,11 @@ func (a *app) stop() *cobra.Command {
 		Short: "Stop the daemon: running tasks are cancelled, and queued ones wait for its next start",
 		Args:  takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			err := a.stopDaemon(cmd.Context(), wire.Stop{})
+			dir, err := a.dataDir()
+			if err != nil {
+				return err
+			}
+			err = node.Stop(cmd.Context(), dir, wire.Stop{})
 			if errors.Is(err, client.ErrNotRunning) {
 				say("%v", err)
 				return nil
@@ -92,27 +95,4 @@ func (a *app) stop() *cobra.Command {
 			return err
 		},
 	}
-}
-
-// stopDaemon returns once the daemon has gone, unless that has agreed to go later.
-func (a *app) stopDaemon(ctx context.Context, stop wire.Stop) error {
-	dir, err := a.dataDir()
-	if err != nil {
-		return err
-	}
-	local := client.Local{Dir: dir}
-	peer, err := local.Dial(ctx)
-	if err != nil {
-		return err
-	}
-	defer peer.Conn.Close()
-	hello, err := rpc.Call(ctx, peer, wire.OpHello, wire.Greet())
-	if err != nil {
-		return err
-	}
-	// A connection that closes before the reply means the same as the reply.
-	if now, err := rpc.Call(ctx, peer, wire.OpStop, stop); err == nil && !now || err != nil && !peer.Conn.IsClosed() {
-		return err
-	}
-	return local.AwaitExit(ctx, hello.PID)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"crypto/rand"
 	"fmt"
 	"strings"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/orchestrator/client"
@@ -33,7 +31,7 @@ func (a *app) token() *cobra.Command {
 }
 
 func (a *app) tokenCreate() *cobra.Command {
-	var t wire.NewToken
+	var t wire.Identity
 	var ttl string
 	cmd := &cobra.Command{
 		Use:   "create NAME --role agent|reviewer|worker|admin",
@@ -44,11 +42,11 @@ func (a *app) tokenCreate() *cobra.Command {
 			if !ok && ttl != "never" {
 				return fmt.Errorf("--ttl must be like 12h, 90d or never, and is %q", ttl)
 			}
-			secret := "rck_" + rand.Text() + rand.Text()
-			if t.Name, t.SHA256 = args[0], tree.Sum([]byte(secret)); lifetime > 0 {
+			t.Name = args[0]
+			if lifetime > 0 {
 				t.Expires = time.Now().Add(lifetime).UTC().Truncate(time.Millisecond)
 			}
-			id, err := client.Call(cmd.Context(), a.client, wire.OpCreateToken, t)
+			secret, id, err := a.client.CreateToken(cmd.Context(), t)
 			if err == nil {
 				fmt.Println(secret)
 				say("made the %s token %s, which expires %s; it cannot be shown again", id.Role, id.Name, expiry(id))

@@ -8,7 +8,6 @@ import (
 	"embed"
 	"html/template"
 	"net/http"
-	"time"
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
@@ -21,8 +20,6 @@ var files embed.FS
 type Config struct {
 	// Stopping ends the streams that browsers hold open.
 	Stopping context.Context
-	// ParseTime reads a filter's time, and returns the first and last moment that it means.
-	ParseTime func(text string, now time.Time) (first, last time.Time, err error)
 }
 
 type console struct {
@@ -88,7 +85,8 @@ func (c *console) admitted(handle func(*visit) error) http.HandlerFunc {
 		defer cancel()
 		v := &visit{console: c, w: w, r: r.WithContext(ctx)}
 		caller, life, err := c.admit(r)
-		if v.client = caller; err == nil {
+		v.client = caller
+		if err == nil {
 			defer context.AfterFunc(life, cancel)()
 			err = handle(v)
 		}

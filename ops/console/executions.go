@@ -10,6 +10,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/query"
 )
 
 type executionsPage struct {
@@ -30,7 +31,8 @@ func (v *visit) executions() error {
 		return v.show("executions", "Executions", p)
 	}
 	var next uint64
-	if p.Records, next, err = v.records(filter); err != nil {
+	p.Records, next, err = v.records(filter)
+	if err != nil {
 		return err
 	}
 	p.Pager = v.pager(filter, next)
@@ -53,20 +55,14 @@ func (v *visit) executions() error {
 // filter reads the URL's parameters, which are named as the flags of `runclerk history` are.
 func (v *visit) filter() (f wire.Filter, err error) {
 	get := func(name string) string { return strings.TrimSpace(v.r.URL.Query().Get(name)) }
-	f = wire.Filter{Task: get("task"), Actor: get("actor"), Project: get("project"), Limit: pageRows}
-	for name := range strings.FieldsFuncSeq(strings.ToLower(get("status")), func(r rune) bool { return r == ',' || r == ' ' }) {
-		if f.Statuses = append(f.Statuses, events.Status(name)); !slices.Contains(events.Statuses(), events.Status(name)) {
-			return f, wire.Errorf(wire.InvalidRequest, "%.40q is not a status: choose one from the list", name)
-		}
-	}
-	if f.Since, _, err = v.ParseTime(get("since"), time.Now()); err != nil {
-		return f, err
-	}
-	if _, f.Until, err = v.ParseTime(get("until"), time.Now()); err != nil {
+	statuses := strings.FieldsFunc(strings.ToLower(get("status")), func(r rune) bool { return r == ',' || r == ' ' })
+	typed := query.Query{Statuses: statuses, Task: get("task"), Actor: get("actor"), Project: get("project"), Since: get("since"), Until: get("until")}
+	f, err = typed.Filter(time.Now())
+	if err != nil {
 		return f, err
 	}
 	before, err := v.number("before")
-	f.Before = uint64(before)
+	f.Before, f.Limit = uint64(before), pageRows
 	return f, err
 }
 

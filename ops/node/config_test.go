@@ -1,4 +1,4 @@
-package main
+package node
 
 import (
 	"os"
@@ -27,7 +27,8 @@ func documented[T any](t *testing.T, heading string) (defaults []byte) {
 	section, _, _ = strings.Cut(section, "\n#")
 	var keys, fields []string
 	for _, row := range keyRow.FindAllStringSubmatch(section, -1) {
-		if keys = append(keys, row[1]); row[3] != "" {
+		keys = append(keys, row[1])
+		if row[3] != "" {
 			defaults = append(defaults, row[1]+" = "+row[3]+"\n"...)
 		}
 	}
@@ -35,7 +36,8 @@ func documented[T any](t *testing.T, heading string) (defaults []byte) {
 		fields = append(fields, field.Tag.Get("toml"))
 	}
 	slices.Sort(keys)
-	if slices.Sort(fields); !slices.Equal(keys, fields) {
+	slices.Sort(fields)
+	if !slices.Equal(keys, fields) {
 		t.Errorf("%q in docs/config.md has the keys %v, and the code has %v", heading, keys, fields)
 	}
 	return defaults
@@ -51,12 +53,12 @@ func TestDocsHaveEveryKeyWithItsDefault(t *testing.T) {
 		t.Errorf("the docs give %+v (%v), and the code %+v", table.Terms(), err, want)
 	}
 
-	daemon, err := readConfig(datadir.Dir(t.TempDir()))
+	daemon, err := ReadConfig(datadir.Dir(t.TempDir()))
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := config{Slots: daemon.Slots}
-	if err := policy.DecodeTOML("docs", documented[config](t, "config.toml"), &got); err != nil || got != daemon {
+	got := Config{Slots: daemon.Slots}
+	if err := policy.DecodeTOML("docs", documented[Config](t, "config.toml"), &got); err != nil || got != daemon {
 		t.Errorf("the docs give %+v (%v), and the code %+v", got, err, daemon)
 	}
 }

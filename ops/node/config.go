@@ -1,4 +1,4 @@
-package main
+package node
 
 import (
 	"errors"
@@ -14,8 +14,8 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 )
 
-// A config is the data directory's config.toml.
-type config struct {
+// A Config is the data directory's config.toml.
+type Config struct {
 	Slots           int             `toml:"slots"`
 	Sandbox         events.Level    `toml:"sandbox"`
 	IdleTimeout     policy.Duration `toml:"idle_timeout"`
@@ -29,13 +29,16 @@ type config struct {
 	RequestsPerSecond int             `toml:"requests_per_second"`
 }
 
-const maxSlots = 1024
+// MaxSlots is the most executions that one worker may run at once.
+const MaxSlots = 1024
 
-func defaultSlots() int { return max(8, runtime.NumCPU()) }
+// DefaultSlots returns how many executions a worker runs at once, unless it is told.
+func DefaultSlots() int { return max(8, runtime.NumCPU()) }
 
-func readConfig(dir datadir.Dir) (config, error) {
-	c := config{
-		Slots: defaultSlots(), Sandbox: events.SandboxFull,
+// ReadConfig returns the settings of a data directory, with a default for each that is not set.
+func ReadConfig(dir datadir.Dir) (Config, error) {
+	c := Config{
+		Slots: DefaultSlots(), Sandbox: events.SandboxFull,
 		IdleTimeout: policy.Duration{Duration: 30 * time.Minute}, ApprovalTimeout: policy.Duration{Duration: time.Hour},
 		OutputBudget: policy.Size{Bytes: 10 << 30}, SnapshotRetention: policy.Duration{Duration: 7 * 24 * time.Hour},
 		SnapshotQuota: policy.Size{Bytes: 10 << 30}, MaxWaiting: schedule.MaxWaiting, RequestsPerSecond: 2000,
@@ -54,8 +57,8 @@ func readConfig(dir datadir.Dir) (config, error) {
 		return c, fmt.Errorf(`%s: sandbox must be "full", "landlock" or "off"`, path)
 	case c.MaxWaiting < 1 || c.RequestsPerSecond < 1:
 		return c, fmt.Errorf("%s: max_waiting and requests_per_second must be at least 1", path)
-	case c.Slots < 1 || c.Slots > maxSlots:
-		return c, fmt.Errorf("%s: slots must be from 1 to %d", path, maxSlots)
+	case c.Slots < 1 || c.Slots > MaxSlots:
+		return c, fmt.Errorf("%s: slots must be from 1 to %d", path, MaxSlots)
 	}
 	return c, nil
 }
