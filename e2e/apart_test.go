@@ -100,6 +100,7 @@ func TestClearingCachesAsksThisMachineAndNotTheServer(t *testing.T) {
 
 	worker := c.member("one", "worker")
 	worker.startWorker()
+	t.Cleanup(func() { worker.cli("stop") }) // Clearing starts a daemon beside the worker.
 	worker.fails("stop it first", "cache", "clear", "--all")
 }
 
