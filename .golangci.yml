@@ -58,7 +58,7 @@ linters:
             - { pkg: github.com/runclerk/runclerk/ops, desc: imports run one way }
         front-ends:
           list-mode: lax
-          files: ["**/mcpfront/**", "**/ops/**", "!**/ops/node/**", "!**/ops/setup/**", "!**/ops/doctor/**"]
+          files: ["**/mcpfront/**", "**/ops/**", "!**/ops/node/**", "!**/ops/setup/**", "!**/ops/doctor/**", "!**/ops/worktree/**"]
           allow: [github.com/runclerk/runclerk/orchestrator/client, github.com/runclerk/runclerk/workers/files]
           deny:
             - { pkg: github.com/runclerk/runclerk/orchestrator, desc: front ends hold no policy and use the client }
@@ -66,6 +66,7 @@ linters:
             - { pkg: github.com/runclerk/runclerk/ops/node, desc: imports run one way }
             - { pkg: github.com/runclerk/runclerk/ops/setup, desc: imports run one way }
             - { pkg: github.com/runclerk/runclerk/ops/doctor, desc: imports run one way }
+            - { pkg: github.com/runclerk/runclerk/ops/worktree, desc: imports run one way }
         ops:
           files: ["**/mcpfront/**", "**/ops/**"]
           deny:

@@ -14,10 +14,10 @@ import (
 	"sync"
 
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
-	"github.com/runclerk/runclerk/cmd/runclerk/worktree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/node"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
+	"github.com/runclerk/runclerk/ops/worktree"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 )

@@ -1,6 +1,7 @@
 // Package worktree connects a person's working trees to a team server: it sends each as a snapshot,
 // and brings back what a remote task changed. In the data directory it keeps a cache of each tree,
-// where each execution's changes belong, and the files that those replaced.
+// where each execution's changes belong, and the files that those replaced. It runs none of a
+// project's code, and takes no worker's word for which files may be changed.
 package worktree
 
 import (
@@ -119,7 +120,8 @@ func (t *Trees) cachePath(root string) string {
 	return filepath.Join(t.Dir.Path(datadir.Trees), tree.Sum([]byte(root))[:24])
 }
 
-// tree watches git's state only from the second time on: that costs more than asking once, as a command does.
+// tree returns what is remembered of a working tree. Setting up a watch on git's state costs more than
+// asking git once, so it is done only on the second call, which a single CLI command rarely makes.
 func (t *Trees) tree(p project) *sent {
 	known := t.trees[p.Root]
 	if known == nil {
@@ -147,7 +149,8 @@ func (t *Trees) scan(ctx context.Context, p project, files *snapshot.Tree) error
 		})
 	}
 	paths, err := p.paths(ctx)
-	if loading.Wait(); err != nil {
+	loading.Wait()
+	if err != nil {
 		return err
 	}
 	changed, err := files.Scan(ctx, paths)
@@ -155,7 +158,8 @@ func (t *Trees) scan(ctx context.Context, p project, files *snapshot.Tree) error
 		return err
 	}
 	// It is only a cache: it needs no fsync, and a torn one cannot be decoded.
-	if cache, err := files.Cache(); err == nil && os.MkdirAll(t.Dir.Path(datadir.Trees), 0o700) == nil {
+	cache, err := files.Cache()
+	if err == nil && os.MkdirAll(t.Dir.Path(datadir.Trees), 0o700) == nil {
 		beside := t.cachePath(p.Root) + "." + events.NewID()
 		if os.WriteFile(beside, cache, 0o600) != nil || os.Rename(beside, t.cachePath(p.Root)) != nil {
 			os.Remove(beside)
