@@ -8,6 +8,7 @@ package events
 import (
 	"crypto/rand"
 	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/oklog/ulid/v2"
@@ -115,6 +116,11 @@ type Unknown struct {
 
 // Type implements [Data].
 func (u *Unknown) Type() Type { return u.Name }
+
+// ValidID reports whether an id has the shape of a ULID: 26 digits and capital letters.
+func ValidID(id string) bool {
+	return len(id) == ulid.EncodedSize && !strings.ContainsFunc(id, func(r rune) bool { return (r < '0' || r > '9') && (r < 'A' || r > 'Z') })
+}
 
 // NewID returns a ULID with fresh entropy, so that no id can be guessed from another.
 func NewID() string {

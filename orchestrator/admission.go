@@ -13,6 +13,7 @@ import (
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -48,7 +49,7 @@ type step struct {
 }
 
 // submit admits a command once, however often it is sent, and then looks at its execution.
-func (o *Orchestrator) submit(ctx context.Context, c caller, cmd command) (wire.View, error) {
+func (o *Orchestrator) submit(ctx context.Context, c access.Caller, cmd command) (wire.View, error) {
 	if id, err := ulid.ParseStrict(cmd.ID); err != nil || id.String() != cmd.ID {
 		return wire.View{}, wire.Errorf(wire.InvalidRequest, "a command needs a new ULID as its id")
 	}
@@ -56,8 +57,8 @@ func (o *Orchestrator) submit(ctx context.Context, c caller, cmd command) (wire.
 		return wire.View{}, wire.Errorf(wire.LimitExceeded, "the idempotency key is %d bytes, and the limit is %d: use a shorter one", len(cmd.Key), maxKeyBytes)
 	}
 	cmd.Client = display.Clip(cmd.Client, maxClientBytes)
-	id, err := o.once("id "+c.actor+" "+cmd.ID, func() (string, error) {
-		if x, err := o.Store.History.Get(ctx, cmd.ID); x.Status != "" && x.Actor != c.actor {
+	id, err := o.once("id "+c.Actor+" "+cmd.ID, func() (string, error) {
+		if x, err := o.Store.History.Get(ctx, cmd.ID); x.Status != "" && x.Actor != c.Actor {
 			return "", wire.Errorf(wire.Conflict, "that id is taken: a command needs a new ULID")
 		} else if err != nil || x.Status != "" {
 			return x.ID, err
@@ -78,8 +79,7 @@ func (o *Orchestrator) submit(ctx context.Context, c caller, cmd command) (wire.
 		return wire.View{}, err
 	}
 	cmd.Look.ID = id
-	// A caller must learn at once that it is up to a person, or it would wait with nobody told.
-	return o.lookUntil(ctx, c, cmd.Look, func(p progress) bool { return p.Status == events.AwaitingApproval || o.stuck(p) })
+	return o.queries.LookAtNew(ctx, c, cmd.Look)
 }
 
 // once keeps two admissions of the same thing from overlapping. They share one outcome.
@@ -88,9 +88,9 @@ func (o *Orchestrator) once(key string, admit func() (string, error)) (string, e
 	return id.(string), err
 }
 
-func (o *Orchestrator) admitByKey(ctx context.Context, c caller, v visit, cmd command) (string, error) {
-	id, err := o.once("key "+c.actor+"\x00"+v.Project+"\x00"+cmd.Key, func() (string, error) {
-		if x, err := o.Store.History.ByKey(ctx, c.actor, v.Project, cmd.Key); err != nil || x.Status != "" {
+func (o *Orchestrator) admitByKey(ctx context.Context, c access.Caller, v visit, cmd command) (string, error) {
+	id, err := o.once("key "+c.Actor+"\x00"+v.Project+"\x00"+cmd.Key, func() (string, error) {
+		if x, err := o.Store.History.ByKey(ctx, c.Actor, v.Project, cmd.Key); err != nil || x.Status != "" {
 			return x.ID, err
 		}
 		return cmd.ID, o.admit(ctx, c, v, cmd)
@@ -109,7 +109,7 @@ func (o *Orchestrator) admitByKey(ctx context.Context, c caller, v visit, cmd co
 	return id, nil
 }
 
-func (o *Orchestrator) admit(ctx context.Context, c caller, v visit, cmd command) error {
+func (o *Orchestrator) admit(ctx context.Context, c access.Caller, v visit, cmd command) error {
 	if cmd.Source.Safe {
 		return wire.Errorf(wire.SafeMode, "safe mode is on (MISE_SAFE or --safe), so nothing can be run or installed: restart the server without it")
 	}
@@ -138,15 +138,15 @@ func (o *Orchestrator) admit(ctx context.Context, c caller, v visit, cmd command
 		}
 		installs = append(installs, install.Requested)
 	}
-	answered := o.pingAhead(ctx, p.Requested)
-	return o.decide(store.Command, func(s *schedule.State, now time.Time) error {
-		if err := s.ClaimName(now, c.actor, v.source); err != nil {
+	answered := o.leases.PingAhead(ctx, p.Requested)
+	return o.core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
+		if err := s.ClaimName(now, c.Actor, v.source); err != nil {
 			return err
 		}
-		err := s.Request(now, c.actor, cmd.ID, p.Requested, installs)
+		err := s.Request(now, c.Actor, cmd.ID, p.Requested, installs)
 		if err == nil {
 			s.Answered(now, answered)
-			o.liveFor(cmd.ID).inputs = &inputs
+			o.core.KeepInputs(cmd.ID, &inputs)
 		}
 		return err
 	})
@@ -171,14 +171,14 @@ func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s ste
 		s.Approval = &events.Approval{Reason: s.terms.Approval, Expires: time.Now().Add(o.ApprovalTimeout).UTC().Truncate(time.Millisecond)}
 	}
 	if !wire.AllPlain(s.Args, inputs.Content) {
-		if _, err := askWorker(ctx, wire.OpCheckArguments, v.worker, wire.CheckArguments{Requested: s.Requested, Inputs: inputs}); err != nil {
+		if _, err := o.leases.CheckArguments(ctx, wire.CheckArguments{Requested: s.Requested, Inputs: inputs}); err != nil {
 			return inputs, err
 		}
 	}
 	if s.terms.Approval != "" {
 		prepare := wire.Prepare{Source: v.source, Include: s.Include, Secrets: s.Grants.Secrets, Store: s.Kind == events.KindTask}
 		if s.Approval.Tree = s.Snapshot; s.Snapshot == "" {
-			prepared, err := askWorker(ctx, wire.OpPrepare, v.worker, prepare)
+			prepared, err := o.leases.Prepare(ctx, prepare)
 			if err != nil {
 				return inputs, err
 			}

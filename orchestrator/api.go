@@ -8,23 +8,22 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
+	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
-	"github.com/runclerk/runclerk/orchestrator/store"
 	"github.com/runclerk/runclerk/orchestrator/store/blobs"
 	"github.com/runclerk/runclerk/orchestrator/store/stream"
 )
 
-type handler func(context.Context, caller, *nats.Msg)
+type handler func(context.Context, access.Caller, *nats.Msg)
 
 type routes map[string]handler
 
-func route[Req, Resp any](r routes, op wire.Op[Req, Resp], who audience, handle func(context.Context, caller, Req) (Resp, error)) {
-	r[string(op)] = func(ctx context.Context, c caller, msg *nats.Msg) {
-		if err := who.check(c, string(op)); err != nil {
+func route[Req, Resp any](r routes, op wire.Op[Req, Resp], who access.Audience, handle func(context.Context, access.Caller, Req) (Resp, error)) {
+	r[string(op)] = func(ctx context.Context, c access.Caller, msg *nats.Msg) {
+		if err := who.Check(c, string(op)); err != nil {
 			rpc.Fail(msg, err)
 			return
 		}
@@ -43,63 +42,63 @@ func route[Req, Resp any](r routes, op wire.Op[Req, Resp], who audience, handle 
 // routes returns the operations on the control connection and on the bulk one.
 func (o *Orchestrator) routes() (control, bulk routes) {
 	control, bulk = routes{}, routes{}
-	route(control, wire.OpHello, everyone, o.hello)
-	route(control, wire.OpStatus, agents, o.status)
-	route(control, wire.OpStop, owner, o.stop)
+	route(control, wire.OpHello, access.Everyone, o.hello)
+	route(control, wire.OpStatus, access.Agents, o.status)
+	route(control, wire.OpStop, access.Owner, o.stop)
 
-	route(control, wire.OpProject, agents, o.describe)
-	route(control, wire.OpList, agents, o.list)
-	route(control, wire.OpMise, agents, o.askMise)
-	route(control, wire.OpReview, reviewers, o.review)
-	route(bulk, wire.OpReadConfig, reviewers, o.readConfig)
-	route(control, wire.OpTrust, reviewers, o.trust)
-	route(control, wire.OpUntrust, reviewers, o.untrust)
-	route(control, wire.OpTakeName, reviewers, o.takeName)
+	route(control, wire.OpProject, access.Agents, o.describe)
+	route(control, wire.OpList, access.Agents, o.list)
+	route(control, wire.OpMise, access.Agents, o.askMise)
+	route(control, wire.OpReview, access.Reviewers, o.review)
+	route(bulk, wire.OpReadConfig, access.Reviewers, o.readConfig)
+	route(control, wire.OpTrust, access.Reviewers, o.trust)
+	route(control, wire.OpUntrust, access.Reviewers, o.untrust)
+	route(control, wire.OpTakeName, access.Reviewers, o.takeName)
 
-	route(control, wire.OpRun, agents, o.run)
-	route(control, wire.OpInstall, agents, o.install)
-	route(control, wire.OpRerun, agents, o.rerun)
-	route(control, wire.OpCancel, agents, o.cancel)
-	route(bulk, wire.OpReviewRun, reviewers, o.reviewRun)
-	route(bulk, wire.OpReadRun, reviewers, o.readRun)
-	route(control, wire.OpApprove, reviewers, o.approve)
-	route(control, wire.OpReject, reviewers, o.reject)
+	route(control, wire.OpRun, access.Agents, o.run)
+	route(control, wire.OpInstall, access.Agents, o.install)
+	route(control, wire.OpRerun, access.Agents, o.rerun)
+	route(control, wire.OpCancel, access.Agents, o.cancel)
+	route(bulk, wire.OpReviewRun, access.Reviewers, o.reviewRun)
+	route(bulk, wire.OpReadRun, access.Reviewers, o.readRun)
+	route(control, wire.OpApprove, access.Reviewers, o.approve)
+	route(control, wire.OpReject, access.Reviewers, o.reject)
 
-	route(control, wire.OpLook, agents, o.look)
-	route(control, wire.OpLast, agents, o.last)
-	route(control, wire.OpTimeline, agents, o.timeline)
-	route(bulk, wire.OpHistory, agents, o.history)
-	route(bulk, wire.OpNotices, agents, o.notices)
-	route(bulk, wire.OpFrames, agents, o.frames)
-	route(bulk, wire.OpPassage, agents, o.passage)
+	route(control, wire.OpLook, access.Agents, o.queries.Look)
+	route(control, wire.OpLast, access.Agents, o.queries.Last)
+	route(control, wire.OpTimeline, access.Agents, o.queries.Timeline)
+	route(bulk, wire.OpHistory, access.Agents, o.queries.History)
+	route(bulk, wire.OpNotices, access.Agents, o.queries.Notices)
+	route(bulk, wire.OpFrames, access.Agents, o.queries.Frames)
+	route(bulk, wire.OpPassage, access.Agents, o.queries.Passage)
 
-	route(control, wire.OpSeal, auditors, o.seal)
-	route(control, wire.OpBounds, auditors, o.bounds)
-	route(control, wire.OpCheckLog, auditors, o.checkLog)
-	route(control, wire.OpCheckCopies, auditors, o.checkCopies)
-	route(control, wire.OpKey, admins, o.signingKey)
-	route(control, wire.OpRebuild, admins, o.rebuild)
-	route(bulk, wire.OpDump, auditors, o.dump)
+	route(control, wire.OpSeal, access.Auditors, o.seal)
+	route(control, wire.OpBounds, access.Auditors, o.bounds)
+	route(control, wire.OpCheckLog, access.Auditors, o.checkLog)
+	route(control, wire.OpCheckCopies, access.Auditors, o.checkCopies)
+	route(control, wire.OpKey, access.Admins, o.signingKey)
+	route(control, wire.OpRebuild, access.Admins, o.rebuild)
+	route(bulk, wire.OpDump, access.Auditors, o.dump)
 
-	route(bulk, wire.OpOffer, everyone, o.offer)
-	route(bulk, wire.OpUpload, everyone, o.upload)
-	route(bulk, wire.OpFetch, everyone, o.fetch)
-	route(control, wire.OpPush, agents, o.push)
-	route(control, wire.OpPrune, agents, o.prune)
+	route(bulk, wire.OpOffer, access.Everyone, o.offer)
+	route(bulk, wire.OpUpload, access.Everyone, o.upload)
+	route(bulk, wire.OpFetch, access.Everyone, o.fetch)
+	route(control, wire.OpPush, access.Agents, o.push)
+	route(control, wire.OpPrune, access.Agents, o.prune)
 
-	route(control, wire.OpCreateToken, admins, o.createToken)
-	route(control, wire.OpRevokeToken, admins, o.revokeToken)
-	route(control, wire.OpTokens, admins, o.tokens)
-	route(control, wire.OpReady, nodes, o.accepting)
-	route(control, wire.OpIdentify, nodes, o.identify)
-	route(control, wire.OpSignIn, nodes, o.signIn)
-	route(control, wire.OpSignOut, nodes, o.signOut)
-	route(control, wire.OpIdentifySignIn, nodes, o.identifySignIn)
+	route(control, wire.OpCreateToken, access.Admins, o.access.CreateToken)
+	route(control, wire.OpRevokeToken, access.Admins, o.access.RevokeToken)
+	route(control, wire.OpTokens, access.Admins, o.access.Tokens)
+	route(control, wire.OpReady, access.Nodes, o.accepting)
+	route(control, wire.OpIdentify, access.Nodes, o.access.Identify)
+	route(control, wire.OpSignIn, access.Nodes, o.access.SignIn)
+	route(control, wire.OpSignOut, access.Nodes, o.access.SignOut)
+	route(control, wire.OpIdentifySignIn, access.Nodes, o.access.IdentifySignIn)
 
-	route(control, wire.OpNeed, workers, o.need)
-	route(control, wire.OpClaim, workers, o.claim)
-	route(control, wire.OpFinish, workers, o.finish)
-	route(bulk, wire.OpOutput, workers, o.output)
+	route(control, wire.OpNeed, access.Workers, o.need)
+	route(control, wire.OpClaim, access.Workers, o.leases.Claim)
+	route(control, wire.OpFinish, access.Workers, o.leases.Finish)
+	route(bulk, wire.OpOutput, access.Workers, o.leases.Output)
 
 	control["changes"], control["review-whole"] = o.refuseOldClient, o.refuseOldClient // Only protocol 1 has these.
 	return control, bulk
@@ -116,23 +115,16 @@ func (o *Orchestrator) subjects(ops routes) map[string]handler {
 	return subjects
 }
 
-func (o *Orchestrator) refuseOldClient(_ context.Context, _ caller, msg *nats.Msg) {
+func (o *Orchestrator) refuseOldClient(_ context.Context, _ access.Caller, msg *nats.Msg) {
 	rpc.Fail(msg, wire.OldClient(o.Hello.Build))
 }
 
 // serve answers requests until ctx ends, and then those still in flight.
 func (o *Orchestrator) serve(ctx context.Context) error {
 	control, bulk := o.routes()
-	if o.Clustered && o.Store.Fault == nil {
-		// The fence: once this is stored, the state misses nothing, and an earlier leader's writes fail.
-		err := o.decide(store.Outcome, func(s *schedule.State, now time.Time) error {
-			return s.Record(now, events.System, "", &events.Led{Node: o.Hello.Node})
-		})
-		if err != nil {
-			return err
-		}
+	if err := o.core.Begin(); err != nil {
+		return err
 	}
-	o.startedAt = time.Now()
 	var subscriptions []*nats.Subscription
 	for conn, routes := range map[*nats.Conn]routes{o.conn: control, o.bulk: bulk} {
 		for subject, handle := range o.subjects(routes) {
@@ -152,9 +144,9 @@ func (o *Orchestrator) serve(ctx context.Context) error {
 	for _, sub := range subscriptions {
 		_ = sub.Drain() // It fails only if the connection is closed already.
 	}
-	o.mu.Lock()
+	o.core.Lock()
 	o.closing = true
-	o.mu.Unlock()
+	o.core.Unlock()
 	o.requests.Wait()
 	for _, sub := range subscriptions {
 		awaitDrained(sub)
@@ -180,25 +172,25 @@ func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler
 	if o.Clustered && !o.Leading() {
 		return
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
+	state := o.core.Lock()
+	defer o.core.Unlock()
 	if o.closing {
 		rpc.Fail(msg, schedule.ErrStopping)
 		return
 	}
-	o.state.Tick(time.Now()) // After a pause, a request may come before the next tick does.
+	state.Tick(time.Now()) // After a pause, a request may come before the next tick does.
 	if op != string(wire.OpClaim) {
 		o.lastRequest = time.Now()
 	}
-	c, allowance, err := o.enter(principal, time.Now())
+	c, allowance, err := o.access.Enter(principal, time.Now())
 	if err != nil {
 		o.Observer.Refused(wire.AsError(err).Code)
 		rpc.Fail(msg, err)
 		return
 	}
-	c.replyTo = msg.Reply
+	c.ReplyTo = msg.Reply
 	o.requests.Go(func() {
-		defer o.leave(allowance)
+		defer o.access.Leave(allowance)
 		ctx, release := blobs.WithHolds(ctx)
 		defer release()
 		err := panics.Catch("answering the request "+op, func() error {

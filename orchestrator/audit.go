@@ -7,6 +7,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
 	"github.com/runclerk/runclerk/orchestrator/store/journal"
@@ -15,7 +16,7 @@ import (
 
 // seal returns bounds that end with a sealed event. Events may follow it in its batch, so a reader
 // stops at Events.
-func (o *Orchestrator) seal(ctx context.Context, c caller, _ wire.None) (wire.Bounds, error) {
+func (o *Orchestrator) seal(ctx context.Context, c access.Caller, _ wire.None) (wire.Bounds, error) {
 	if damage := o.Store.Damage(); damage != nil {
 		return wire.Bounds{}, damage
 	}
@@ -25,8 +26,8 @@ func (o *Orchestrator) seal(ctx context.Context, c caller, _ wire.None) (wire.Bo
 	}
 	last, err := o.lastSeal(ctx)
 	if err == nil && last.Seq != o.Store.History.Position().Seq {
-		err = o.decide(store.Outcome, func(s *schedule.State, now time.Time) error {
-			return s.Record(now, c.actor, "", &events.Sealed{})
+		err = o.core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error {
+			return s.Record(now, c.Actor, "", &events.Sealed{})
 		})
 		if err == nil {
 			last, err = o.lastSeal(ctx)
@@ -49,7 +50,7 @@ func (o *Orchestrator) lastSeal(ctx context.Context) (events.Head, error) {
 	return events.Head{Seq: env.Seq, Hash: events.Hash(page.Lines[0])}, err
 }
 
-func (o *Orchestrator) bounds(ctx context.Context, _ caller, _ wire.None) (wire.Bounds, error) {
+func (o *Orchestrator) bounds(ctx context.Context, _ access.Caller, _ wire.None) (wire.Bounds, error) {
 	saved, err := o.Store.SavedCheckpoint() // First, so that it cannot be of a later event.
 	if err != nil {
 		return wire.Bounds{}, err
@@ -57,14 +58,14 @@ func (o *Orchestrator) bounds(ctx context.Context, _ caller, _ wire.None) (wire.
 	return o.boundsAt(ctx, o.Store.History.Position(), saved)
 }
 
-func (o *Orchestrator) checkLog(ctx context.Context, _ caller, _ wire.None) (wire.None, error) {
+func (o *Orchestrator) checkLog(ctx context.Context, _ access.Caller, _ wire.None) (wire.None, error) {
 	if damage := o.Store.Damage(); damage != nil {
 		return wire.None{}, damage
 	}
 	return wire.None{}, o.Store.Journal.Check(ctx, o.Store.History.Position().Batch)
 }
 
-func (o *Orchestrator) checkCopies(ctx context.Context, _ caller, _ wire.None) ([]wire.Copy, error) {
+func (o *Orchestrator) checkCopies(ctx context.Context, _ access.Caller, _ wire.None) ([]wire.Copy, error) {
 	if !o.Clustered {
 		return nil, o.Store.LookAtDisk(ctx)
 	}
@@ -91,8 +92,8 @@ func (o *Orchestrator) boundsAt(ctx context.Context, at journal.Position, checkp
 	return bounds, nil
 }
 
-func (o *Orchestrator) dump(ctx context.Context, c caller, dump wire.Dump) (reply wire.Messages, err error) {
-	if err := admins.check(c, "a backup"); err != nil && dump.Stream != wire.LogStream && dump.Stream != wire.OutputStream {
+func (o *Orchestrator) dump(ctx context.Context, c access.Caller, dump wire.Dump) (reply wire.Messages, err error) {
+	if err := access.Admins.Check(c, "a backup"); err != nil && dump.Stream != wire.LogStream && dump.Stream != wire.OutputStream {
 		return reply, err
 	}
 	s := o.Store.Stream(dump.Stream)
@@ -112,7 +113,7 @@ func (o *Orchestrator) dump(ctx context.Context, c caller, dump wire.Dump) (repl
 	return reply, err
 }
 
-func (o *Orchestrator) signingKey(context.Context, caller, wire.None) (string, error) {
+func (o *Orchestrator) signingKey(context.Context, access.Caller, wire.None) (string, error) {
 	return o.Store.SigningKey()
 }
 
@@ -131,8 +132,8 @@ func (r *rebuild) over() bool {
 	}
 }
 
-func (o *Orchestrator) rebuild(ctx context.Context, _ caller, ask wire.Rebuild) (wire.Rebuilding, error) {
-	o.mu.Lock()
+func (o *Orchestrator) rebuild(ctx context.Context, _ access.Caller, ask wire.Rebuild) (wire.Rebuilding, error) {
+	o.core.Lock()
 	r := o.rebuilding
 	if r == nil || ask.Start && r.over() {
 		r = &rebuild{done: make(chan struct{})}
@@ -142,7 +143,7 @@ func (o *Orchestrator) rebuild(ctx context.Context, _ caller, ask wire.Rebuild) 
 			r.err = panics.Catch("rebuilding the read model", func() error { return o.Store.History.Rebuild(ctx) })
 		})
 	}
-	o.mu.Unlock()
+	o.core.Unlock()
 	select {
 	case <-r.done:
 		return wire.Rebuilding{Done: true}, r.err

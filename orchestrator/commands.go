@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,17 +10,19 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
-func (o *Orchestrator) run(ctx context.Context, c caller, run wire.Run) (wire.View, error) {
+func (o *Orchestrator) run(ctx context.Context, c access.Caller, run wire.Run) (wire.View, error) {
 	return o.submit(ctx, c, runCommand(run))
 }
 
-func (o *Orchestrator) install(ctx context.Context, c caller, install wire.Install) (wire.View, error) {
-	return o.submit(ctx, c, installCommand(install))
+func (o *Orchestrator) install(ctx context.Context, c access.Caller, install wire.Install) (wire.View, error) {
+	return o.submit(ctx, c, o.installCommand(install))
 }
 
 func runCommand(run wire.Run) command {
@@ -57,13 +60,13 @@ func runCommand(run wire.Run) command {
 	return cmd
 }
 
-func installCommand(install wire.Install) command {
+func (o *Orchestrator) installCommand(install wire.Install) command {
 	return command{
 		Submission: install.Submission, name: "install", task: install.Tool,
 		asked: fmt.Sprintf("install %q %q", install.Tool, install.Version),
 		plan: func(ctx context.Context, v visit) (plan, error) {
 			resolve := wire.Resolve{Source: v.source, Trusted: v.evaluable(), Tool: install.Tool, Version: install.Version}
-			tool, err := askWorker(ctx, wire.OpResolve, v.worker, resolve)
+			tool, err := o.leases.Resolve(ctx, resolve)
 			return plan{step: installStep(v, tool)}, err
 		},
 	}
@@ -79,29 +82,64 @@ func installStep(v visit, tool wire.Tool) step {
 	return step{Requested: &events.Requested{Kind: events.KindInstall, Task: tool.Name, Version: tool.Version, Runner: "mise"}, terms: v.policy.InstallTerms(tool)}
 }
 
-func (o *Orchestrator) cancel(ctx context.Context, c caller, look wire.Look) (wire.View, error) {
-	return o.steer(ctx, c, look, func(s *schedule.State, now time.Time, x progress) error {
-		if err := reviewers.check(c, "cancelling another actor's execution"); err != nil && x.Actor != c.actor {
+func (o *Orchestrator) cancel(ctx context.Context, c access.Caller, look wire.Look) (wire.View, error) {
+	return o.steer(ctx, c, look, func(s *schedule.State, now time.Time, x core.Progress) error {
+		if err := access.Reviewers.Check(c, "cancelling another actor's execution"); err != nil && x.Actor != c.Actor {
 			return err
 		}
-		s.Cancel(now, c.actor, x.ID)
+		s.Cancel(now, c.Actor, x.ID)
 		return nil
 	})
 }
 
-func (o *Orchestrator) reject(ctx context.Context, c caller, look wire.Look) (wire.View, error) {
-	return o.steer(ctx, c, look, func(s *schedule.State, now time.Time, x progress) error { return s.Reject(now, c.actor, x.ID) })
+func (o *Orchestrator) reject(ctx context.Context, c access.Caller, look wire.Look) (wire.View, error) {
+	return o.steer(ctx, c, look, func(s *schedule.State, now time.Time, x core.Progress) error { return s.Reject(now, c.Actor, x.ID) })
 }
 
 // steer makes a decision about one execution, and then looks at it.
-func (o *Orchestrator) steer(ctx context.Context, c caller, look wire.Look, decision func(*schedule.State, time.Time, progress) error) (wire.View, error) {
-	x, err := o.find(ctx, c, look.ID)
+func (o *Orchestrator) steer(ctx context.Context, c access.Caller, look wire.Look, decision func(*schedule.State, time.Time, core.Progress) error) (wire.View, error) {
+	x, err := o.queries.Find(ctx, c, look.ID)
 	if err == nil {
-		err = o.decide(store.Outcome, func(s *schedule.State, now time.Time) error { return decision(s, now, x) })
+		err = o.core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error { return decision(s, now, x) })
 	}
 	if err != nil {
 		return wire.View{}, err
 	}
 	look.ID = x.ID
-	return o.look(ctx, c, look)
+	return o.queries.Look(ctx, c, look)
+}
+
+// need starts an install for a remote execution. Which worker would lack which tool is not known
+// when that is admitted.
+func (o *Orchestrator) need(ctx context.Context, c access.Caller, need wire.Need) (none wire.None, err error) {
+	session := wire.Session(c.Principal, need.Session)
+	x, err := o.core.Await(ctx, need.For, 0, nil)
+	if err != nil || x.Status != events.Running || x.Started.Session != session || !events.ValidID(need.ID) {
+		return none, cmp.Or(err, error(wire.Errorf(wire.Conflict, "execution %.26q is not running on this worker", need.For)))
+	}
+	_, err = o.once("id "+need.ID, func() (string, error) {
+		if known, err := o.Store.History.Get(ctx, need.ID); err != nil || known.Status != "" {
+			return "", err
+		}
+		inputs, err := o.Store.Private.Inputs(ctx, x.Requested.Inputs)
+		if err != nil {
+			return "", err
+		}
+		v, err := o.open(ctx, access.Caller{Actor: x.Actor}, inputs.Source, false)
+		if err != nil {
+			return "", err
+		}
+		install := missingStep(v, need.Tool)
+		if install.For = x.ID; install.terms.Approval != "" || v.trust == 0 {
+			return "", wire.Errorf(wire.Untrusted, "installing %.100s needs a person: run `runclerk install %[1]s`", need.Tool)
+		}
+		install.terms.Grants.Env = nil // The caller is not here to be asked for them.
+		if _, err := o.complete(ctx, v, command{Submission: wire.Submission{Client: x.Requested.Client}}, install); err != nil {
+			return "", err
+		}
+		return "", o.core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
+			return s.StartInstall(now, session, need.ID, install.Requested, o.Store.Output.Last())
+		})
+	})
+	return none, err
 }

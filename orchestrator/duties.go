@@ -3,7 +3,6 @@ package orchestrator
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/orchestrator/core"
 )
 
 // retryInterval is how soon a duty that has failed is tried again, if it is not due before then.
@@ -47,7 +47,7 @@ func (d *duties) every(ctx context.Context, interval time.Duration, name string,
 			wait = min(interval, retryInterval)
 		}
 		if err != nil && (previous == nil || err.Error() != previous.Error()) {
-			logFailure(name, err)
+			core.LogFailure(name, err)
 		}
 		if previous != nil && !d.excused() {
 			d.note(name, err)
@@ -76,10 +76,4 @@ func (d *duties) problems() (problems []wire.Problem) {
 		problems = append(problems, wire.Warning(wire.PartDuty, err))
 	}
 	return problems
-}
-
-func logFailure(doing string, err error) {
-	if err != nil {
-		slog.Error(doing, "error", err)
-	}
 }

@@ -4,10 +4,11 @@ import (
 	"context"
 
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/access"
 )
 
 // describe works even where runclerk.toml is broken, so that a session can start and say so.
-func (o *Orchestrator) describe(ctx context.Context, c caller, source wire.Source) (wire.ProjectInfo, error) {
+func (o *Orchestrator) describe(ctx context.Context, c access.Caller, source wire.Source) (wire.ProjectInfo, error) {
 	v, err := o.visit(ctx, c, source, false)
 	if err != nil {
 		return wire.ProjectInfo{}, err
@@ -18,7 +19,7 @@ func (o *Orchestrator) describe(ctx context.Context, c caller, source wire.Sourc
 	return v.info(), nil
 }
 
-func (o *Orchestrator) list(ctx context.Context, c caller, source wire.Source) (wire.Listing, error) {
+func (o *Orchestrator) list(ctx context.Context, c access.Caller, source wire.Source) (wire.Listing, error) {
 	v, err := o.open(ctx, c, source, false)
 	if err != nil {
 		return wire.Listing{}, err
@@ -33,13 +34,13 @@ func (o *Orchestrator) list(ctx context.Context, c caller, source wire.Source) (
 	return listing, nil
 }
 
-func (o *Orchestrator) askMise(ctx context.Context, c caller, query wire.MiseQuery) (wire.Bytes, error) {
+func (o *Orchestrator) askMise(ctx context.Context, c access.Caller, query wire.MiseQuery) (wire.Bytes, error) {
 	if query.View == wire.ViewCommands || query.View == wire.ViewAllCommands { // They are about no project.
 		source := wire.Source{Env: query.Source.Env}
-		if !c.local() {
+		if !c.Local() {
 			source = wire.Source{Snapshot: "any"} // Any worker will do, with its own mise.
 		}
-		return askWorker(ctx, wire.OpAskMise, inspectors{o, source}, wire.AskMise{MiseQuery: wire.MiseQuery{Source: source, View: query.View}})
+		return o.leases.AskMise(ctx, wire.AskMise{MiseQuery: wire.MiseQuery{Source: source, View: query.View}})
 	}
 	v, err := o.open(ctx, c, query.Source, false)
 	if err != nil {
@@ -57,5 +58,5 @@ func (o *Orchestrator) askMise(ctx context.Context, c caller, query wire.MiseQue
 			}
 		}
 	}
-	return askWorker(ctx, wire.OpAskMise, v.worker, ask)
+	return o.leases.AskMise(ctx, ask)
 }

@@ -6,10 +6,7 @@
 package orchestrator
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -22,9 +19,12 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
+	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
+	"github.com/runclerk/runclerk/orchestrator/leases"
+	"github.com/runclerk/runclerk/orchestrator/queries"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
-	"github.com/runclerk/runclerk/orchestrator/store/journal"
 )
 
 // Config describes an orchestrator.
@@ -66,26 +66,21 @@ type Orchestrator struct {
 	Config
 	conn        *nats.Conn // commands, queries and leases
 	bulk        *nats.Conn // output, so that a flood delays no heartbeat
-	appender    *journal.Appender
-	startedAt   time.Time
 	projects    *lru.Cache[string, *project]
 	admitting   singleflight.Group
 	checkpoints checkpointer
 	duties      *duties
 	refusals    refusalLimiter
 	spending    spending
-	searches    searches
 	requests    sync.WaitGroup
 	ready       chan struct{}
 
-	mu sync.Mutex
-	// state is ahead of the log by the events in flight, so nothing outside may learn of it
-	// before their commit is done.
-	state *schedule.State
-	// live has an entry for each execution from its admission until its final status is durable.
-	live        map[string]*live
-	allowances  map[string]*allowance // by principal
-	entrusted   map[entrustment]bool
+	core    *core.Core
+	access  *access.Service
+	leases  *leases.Service
+	queries *queries.Service
+
+	// The decision lock guards these.
 	closing     bool
 	lastRequest time.Time
 	rebuilding  *rebuild
@@ -93,26 +88,12 @@ type Orchestrator struct {
 
 // New returns an orchestrator that continues from the end of the store's log.
 func New(ctx context.Context, config Config) (o *Orchestrator, err error) {
-	o = &Orchestrator{Config: config, startedAt: time.Now(), lastRequest: time.Now(), live: map[string]*live{}, ready: make(chan struct{})}
-	o.allowances, o.entrusted = map[string]*allowance{}, map[entrustment]bool{}
+	o = &Orchestrator{Config: config, lastRequest: time.Now(), ready: make(chan struct{})}
 	o.duties = newDuties(func() bool { return o.Store.Room(store.Command) != nil })
 	o.checkpoints.store = o.Store
 	o.checkpoints.current.Store(time.Now().UnixNano())
 	o.refusals.actors = map[string]*refusalCount{}
 	if o.projects, err = lru.New[string, *project](maxProjects); err != nil {
-		return nil, err
-	}
-	at := o.Store.History.Position()
-	o.appender = o.Store.Journal.NewAppender(at, journal.Owner{Committed: o.committed, Seal: o.Store.Seal})
-	standing := o.Store.Standing
-	if o.Store.Fault != nil {
-		standing = nil // Nothing is decided from a log that cannot be relied on.
-	}
-	if o.state, err = schedule.New(at.Seq, standing, time.Now()); err != nil {
-		return nil, err
-	}
-	o.state.MaxWaiting, o.state.Node = o.MaxWaiting, o.Hello.Node
-	if err := o.revive(ctx, standing); err != nil {
 		return nil, err
 	}
 	if o.spending.actors, err = o.Store.Private.Spending(ctx); err != nil {
@@ -121,8 +102,32 @@ func New(ctx context.Context, config Config) (o *Orchestrator, err error) {
 	if o.conn, err = o.Connect(); err != nil {
 		return nil, err
 	}
-	o.bulk, err = o.Connect()
-	return o, err
+	if o.bulk, err = o.Connect(); err != nil {
+		return nil, err
+	}
+	if err := o.makeParts(ctx); err != nil {
+		o.conn.Close()
+		o.bulk.Close()
+		return nil, err
+	}
+	return o, nil
+}
+
+// makeParts makes the core, and then each part after those that it uses.
+func (o *Orchestrator) makeParts(ctx context.Context) (err error) {
+	o.core, err = core.New(ctx, core.Config{Store: o.Store, Observer: o.Observer, MaxWaiting: o.MaxWaiting, Clustered: o.Clustered, Node: o.Hello.Node})
+	if err != nil {
+		return err
+	}
+	o.access = access.New(access.Config{
+		Core: o.core, Fault: o.Store.Fault, Owner: o.Owner, RequestsPerSecond: o.RequestsPerSecond,
+		Revoked: func() error { return o.conn.Publish(wire.RevokedSubject, nil) },
+	})
+	o.leases = leases.New(leases.Config{
+		Core: o.core, Store: o.Store, Conn: o.conn, Shortcuts: o.Shortcuts, Build: o.Hello.Build, Clustered: o.Clustered, Observer: o.Observer,
+	})
+	o.queries = queries.New(queries.Config{Core: o.core, Store: o.Store, Conn: o.conn, Clustered: o.Clustered, ReviewURL: o.reviewURL()})
+	return nil
 }
 
 // Ready is closed once the orchestrator answers requests.
@@ -137,7 +142,7 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 	logCtx, closeLog := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		err := o.appender.Run(logCtx)
+		err := o.core.Run(logCtx)
 		if err != nil && !o.Clustered && ctx.Err() == nil {
 			o.Store.Fail(err)
 			return nil
@@ -145,10 +150,10 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 		return err
 	})
 	rpc.Shorten(o.Shortcuts, wire.API(wire.Local), wire.OpOutput, func(_ context.Context, frame wire.Bytes) (wire.None, error) {
-		return panics.Call("storing output", func() (wire.None, error) { return o.output(ctx, caller{principal: wire.Local}, frame) })
+		return panics.Call("storing output", func() (wire.None, error) { return o.leases.Output(ctx, access.Caller{Principal: wire.Local}, frame) })
 	})
 	rpc.Shorten(o.Shortcuts, wire.API(wire.Local), wire.OpFinish, func(_ context.Context, report wire.Report) (wire.None, error) {
-		return panics.Call("recording an outcome", func() (wire.None, error) { return o.finish(ctx, caller{principal: wire.Local}, report) })
+		return panics.Call("recording an outcome", func() (wire.None, error) { return o.leases.Finish(ctx, access.Caller{Principal: wire.Local}, report) })
 	})
 	group.Go(func() error { return o.Store.History.Run(ctx) })
 	group.Go(func() error {
@@ -157,7 +162,7 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 	})
 	checkpoints := &o.checkpoints
 	if o.Store.Fault == nil {
-		group.Go(func() error { return o.duties.every(ctx, schedule.TickInterval, "ending leases", o.reap) })
+		group.Go(func() error { return o.duties.every(ctx, schedule.TickInterval, "ending leases", o.leases.Reap) })
 		group.Go(func() error {
 			return o.duties.every(ctx, time.Second, "removing old output", (&retention{Orchestrator: o}).runOnce)
 		})
@@ -176,74 +181,27 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 			return o.duties.every(ctx, 5*time.Second, "reading a damaged log again", o.Store.RetryMissing)
 		})
 		defer func() {
-			logFailure("signing a checkpoint", checkpoints.runOnce(ctx))
-			logFailure("storing what each actor has added", o.saveSpending(context.WithoutCancel(ctx), 0))
+			core.LogFailure("signing a checkpoint", checkpoints.runOnce(ctx))
+			core.LogFailure("storing what each actor has added", o.saveSpending(context.WithoutCancel(ctx), 0))
 		}()
 	}
 	return group.Wait()
 }
 
-// decide makes one decision, starts whatever that allows, and returns once all of it is durable.
-func (o *Orchestrator) decide(kind store.Write, decision func(s *schedule.State, now time.Time) error) error {
-	if o.Store.Fault != nil {
-		return o.Store.Fault
-	}
-	if err := o.Store.Room(kind); err != nil {
-		return err
-	}
-	commit, refusal := o.propose(kind == store.Command || o.Store.Room(store.Command) == nil, decision)
-	if commit == nil {
-		return refusal
-	}
-	began := time.Now()
-	err := commit.Wait()
-	o.Observer.Appended(time.Since(began))
-	switch {
-	case err == nil:
-		return refusal
-	case errors.Is(err, journal.ErrStopped):
-		return cmp.Or(o.Store.Room(store.Outcome), error(schedule.ErrStopping))
-	case o.Clustered: // The caller asks again, and the next leader knows whether it was recorded.
-		return wire.Errorf(wire.Unavailable, "%v", err)
-	case !wire.Is(err, wire.StoreFull):
-		err = store.WriteFailure(o.Store.Dir, err)
-	}
-	return fmt.Errorf("%w. This may have been recorded all the same: look in `runclerk history` before you repeat it", err)
-}
-
-// propose returns no commit if the decision made no event and met no conflict. A conflict may be
-// with an event that is still in flight, so it too waits for the log.
-func (o *Orchestrator) propose(dispatch bool, decision func(*schedule.State, time.Time) error) (*journal.Commit, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	now := time.Now()
-	err := decision(o.state, now)
-	if dispatch {
-		o.state.Dispatch(now, o.Store.Output.Last())
-		o.sendPings()
-	}
-	ready := o.state.Take()
-	if len(ready) == 0 && err == nil {
-		return nil, nil
-	}
-	o.prepare(ready)
-	return o.appender.Append(ready), err
-}
-
 // Pause keeps queued executions from starting, for good.
 func (o *Orchestrator) Pause() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.state.Pause()
+	state := o.core.Lock()
+	defer o.core.Unlock()
+	state.Pause()
 }
 
 // PauseIfIdle pauses, and reports true, if nothing is running and nobody has asked anything for so long.
 func (o *Orchestrator) PauseIfIdle(quiet time.Duration) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if time.Since(o.lastRequest) < quiet || o.state.Count()[events.Running] > 0 {
+	state := o.core.Lock()
+	defer o.core.Unlock()
+	if time.Since(o.lastRequest) < quiet || state.Count()[events.Running] > 0 {
 		return false
 	}
-	o.state.Pause()
+	state.Pause()
 	return true
 }

@@ -10,20 +10,17 @@ import (
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
-	"github.com/runclerk/runclerk/orchestrator/schedule"
-	"github.com/runclerk/runclerk/orchestrator/store/stream/streamtest"
+	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core/coretest"
 )
 
 func TestAPanicFailsOneRequest(t *testing.T) {
-	state, err := schedule.New(0, nil, time.Now())
-	if err != nil {
-		t.Fatal(err)
-	}
-	o, conn := &Orchestrator{state: state}, streamtest.Start(t).Conn()
+	rig := coretest.Start(t)
+	o, conn := &Orchestrator{core: rig.Core, access: access.New(access.Config{Core: rig.Core})}, rig.Conn
 	conn.Opts.InboxPrefix = wire.Inbox(wire.Local)
 	const op wire.Op[string, string] = "echo"
 	ops := routes{}
-	route(ops, op, everyone, func(_ context.Context, _ caller, text string) (string, error) {
+	route(ops, op, access.Everyone, func(_ context.Context, _ access.Caller, text string) (string, error) {
 		if text == "in the handler" {
 			panic("a bug")
 		}

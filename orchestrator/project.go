@@ -12,6 +12,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -39,7 +40,6 @@ type project struct {
 type visit struct {
 	*project
 	source wire.Source
-	worker inspectors
 	policy *policy.Project
 	git    events.Git
 	trust  uint64 // the event that trusts it, or zero
@@ -57,7 +57,7 @@ func newProject(id string, config *wire.ProjectConfig) *project {
 }
 
 // visit asks a worker how a project's config stands. Only trusted config is evaluated.
-func (o *Orchestrator) visit(ctx context.Context, c caller, source wire.Source, git bool) (v visit, err error) {
+func (o *Orchestrator) visit(ctx context.Context, c access.Caller, source wire.Source, git bool) (v visit, err error) {
 	if o.Store.Fault != nil {
 		return v, o.Store.Fault
 	}
@@ -69,14 +69,13 @@ func (o *Orchestrator) visit(ctx context.Context, c caller, source wire.Source, 
 		v.trust = o.trustOf(v.project)
 	}
 	if v.project == nil && v.source.Snapshot != "" {
-		if err := o.spend(c.actor, store.Cost{Log: projectBytes}); err != nil {
+		if err := o.spend(c.Actor, store.Cost{Log: projectBytes}); err != nil {
 			return visit{}, err
 		}
 	}
 	// A snapshot never changes, so what is known of one needs no worker to confirm it.
 	v.git = v.source.Git
 	known := v.project != nil && v.source.Snapshot != "" && v.snapshot.Load() == v.source.Snapshot
-	v.worker = inspectors{o, v.source}
 	// A further round is needed when one shows trusted config that has not been evaluated.
 	for round := 0; round == 0 && !known || round < 3 && v.evaluable() != "" && !v.Evaluated; round++ {
 		if err := o.inspect(ctx, &v, git); err != nil {
@@ -93,7 +92,7 @@ func (o *Orchestrator) inspect(ctx context.Context, v *visit, git bool) error {
 	if v.project != nil {
 		ask.Have, ask.Trusted = v.inspection, v.evaluable()
 	}
-	found, err := askWorker(ctx, wire.OpInspect, v.worker, ask)
+	found, err := o.leases.Inspect(ctx, ask)
 	if err != nil {
 		return err
 	}
@@ -133,7 +132,7 @@ func adopt(config *wire.ProjectConfig, source wire.Source) error {
 }
 
 // open is a visit to a project whose policy can be read.
-func (o *Orchestrator) open(ctx context.Context, c caller, source wire.Source, git bool) (visit, error) {
+func (o *Orchestrator) open(ctx context.Context, c access.Caller, source wire.Source, git bool) (visit, error) {
 	v, err := o.visit(ctx, c, source, git)
 	if err == nil {
 		v.policy, err = v.policyFor(v.trust > 0)
@@ -168,9 +167,9 @@ func (v visit) policyFor(trusted bool) (*policy.Project, error) {
 }
 
 func (o *Orchestrator) trusts(project string) []schedule.Trust {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.state.Trusts(project)
+	state := o.core.Lock()
+	defer o.core.Unlock()
+	return state.Trusts(project)
 }
 
 // trustOf returns the event that trusts a project's config, or zero.

@@ -11,6 +11,8 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/disk"
+	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/store/blobs"
 )
 
@@ -24,10 +26,10 @@ func (o *Orchestrator) quota(has int64) int64 {
 }
 
 // resultOf returns the execution whose changed files a worker is sending, or nil if it runs no such one.
-// The caller holds the lock.
-func (o *Orchestrator) resultOf(c caller, id, project string) *live {
-	l := o.live[id]
-	if l == nil || !l.runsOn(c) || l.Requested.Project != project {
+// The caller holds the decision lock.
+func (o *Orchestrator) resultOf(c access.Caller, id, project string) *core.Live {
+	l := o.core.Live(id)
+	if l == nil || !l.RunsOn(c.Principal) || l.Requested.Project != project {
 		return nil
 	}
 	return l
@@ -35,21 +37,21 @@ func (o *Orchestrator) resultOf(c caller, id, project string) *live {
 
 // uploader returns who pays for an upload. What a task changed is charged to whoever asked for the
 // task, or one actor could use up the quota of a worker that serves all.
-func (o *Orchestrator) uploader(ctx context.Context, c caller, execution, project string) blobs.Payer {
-	o.mu.Lock()
-	defer o.mu.Unlock()
+func (o *Orchestrator) uploader(ctx context.Context, c access.Caller, execution, project string) blobs.Payer {
+	o.core.Lock()
+	defer o.core.Unlock()
 	if l := o.resultOf(c, execution, project); l != nil {
 		return o.payer(ctx, l.Actor)
 	}
-	return o.payer(ctx, c.actor)
+	return o.payer(ctx, c.Actor)
 }
 
 // pinResult keeps the changed files that a worker offers, until their execution is over.
-func (o *Orchestrator) pinResult(c caller, offer wire.Offer) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
+func (o *Orchestrator) pinResult(c access.Caller, offer wire.Offer) {
+	o.core.Lock()
+	defer o.core.Unlock()
 	if l := o.resultOf(c, offer.Execution, offer.Project); l != nil {
-		l.result = offer.Root.String()
+		l.Result = offer.Root.String()
 	}
 }
 
@@ -66,15 +68,15 @@ const (
 func (o *Orchestrator) pins(ctx context.Context, rule pushedRule) blobs.Pins {
 	return func(project string) (roots []wire.Digest, err error) {
 		snapshots, err := o.awaitingTrust(ctx, project)
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		snapshots = append(snapshots, o.state.Pinned(project)...)
-		if pushed := o.state.Pushed()[project]; pushed != nil && rule == keepPushed {
+		state := o.core.Lock()
+		defer o.core.Unlock()
+		snapshots = append(snapshots, state.Pinned(project)...)
+		if pushed := state.Pushed()[project]; pushed != nil && rule == keepPushed {
 			snapshots = append(snapshots, pushed.Snapshot)
 		}
-		for _, l := range o.live {
-			if l.result != "" && l.Requested.Project == project {
-				snapshots = append(snapshots, l.result)
+		for l := range o.core.AllLive() {
+			if l.Result != "" && l.Requested.Project == project {
+				snapshots = append(snapshots, l.Result)
 			}
 		}
 		for _, snapshot := range snapshots {
@@ -105,18 +107,11 @@ func (o *Orchestrator) awaitingTrust(ctx context.Context, project string) (snaps
 		if !ok {
 			break
 		}
-		if refused.Code == string(wire.Untrusted) && !seen[e.Actor] && o.hasToken(e.Actor) {
+		if refused.Code == string(wire.Untrusted) && !seen[e.Actor] && o.access.HasToken(e.Actor) {
 			seen[e.Actor], snapshots = true, append(snapshots, refused.Snapshot)
 		}
 	}
 	return snapshots, nil
-}
-
-func (o *Orchestrator) hasToken(actor string) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	_, good := o.state.Token(time.Now(), actor)
-	return good
 }
 
 // collectBlobs deletes the snapshots that nobody has used within the retention time.
@@ -125,10 +120,10 @@ func (o *Orchestrator) collectBlobs(ctx context.Context) error {
 	return o.Store.Blobs.Collect(ctx, func(_ string, at time.Time) bool { return at.Before(cutoff) }, o.pins(ctx, keepPushed))
 }
 
-func (o *Orchestrator) prune(ctx context.Context, c caller, ask wire.Prune) (freed uint64, err error) {
-	whose := cmp.Or(ask.Actor, c.actor)
-	if ask.All || whose != c.actor {
-		if err := admins.check(c, "pruning the snapshots of others"); err != nil {
+func (o *Orchestrator) prune(ctx context.Context, c access.Caller, ask wire.Prune) (freed uint64, err error) {
+	whose := cmp.Or(ask.Actor, c.Actor)
+	if ask.All || whose != c.Actor {
+		if err := access.Admins.Check(c, "pruning the snapshots of others"); err != nil {
 			return 0, err
 		}
 	}
@@ -139,7 +134,7 @@ func (o *Orchestrator) prune(ctx context.Context, c caller, ask wire.Prune) (fre
 	if err != nil {
 		return 0, err
 	}
-	if whose != c.actor && usage[whose] == 0 && !o.hasToken(whose) {
+	if whose != c.Actor && usage[whose] == 0 && !o.access.HasToken(whose) {
 		return 0, wire.Errorf(wire.NotFound, "no actor named %.60q has snapshots: `runclerk status` lists those that do", whose)
 	}
 	before, err := o.Store.Blobs.Stream().State(ctx)
@@ -156,16 +151,16 @@ func (o *Orchestrator) prune(ctx context.Context, c caller, ask wire.Prune) (fre
 	}
 	after, err := o.Store.Blobs.Stream().State(ctx)
 	freed = before.Bytes - min(before.Bytes, after.Bytes)
-	slog.Info("pruned snapshots", "actor", c.actor, "of", whose, "all", ask.All, "bytes", freed)
+	slog.Info("pruned snapshots", "actor", c.Actor, "of", whose, "all", ask.All, "bytes", freed)
 	return freed, err
 }
 
 // snapshotUsage lists what the actors have stored, the largest first. A caller who may not read the
 // whole log learns only its own.
-func (o *Orchestrator) snapshotUsage(ctx context.Context, c caller) (list []wire.SnapshotUsage, err error) {
+func (o *Orchestrator) snapshotUsage(ctx context.Context, c access.Caller) (list []wire.SnapshotUsage, err error) {
 	usage, err := o.Store.Blobs.Usage(ctx)
 	for actor, bytes := range usage {
-		if actor == c.actor || c.local() || auditors.admits(c) {
+		if actor == c.Actor || c.Local() || access.Auditors.Admits(c) {
 			list = append(list, wire.SnapshotUsage{Actor: actor, Bytes: bytes, Quota: o.quota(bytes)})
 		}
 	}

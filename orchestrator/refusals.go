@@ -9,6 +9,8 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -47,7 +49,7 @@ func (r *refusalLimiter) allow(actor string, affordable func() bool) (skipped in
 }
 
 // refuse records why a command was not admitted, unless that was no decision at all.
-func (o *Orchestrator) refuse(c caller, v visit, cmd command, cause error) {
+func (o *Orchestrator) refuse(c access.Caller, v visit, cmd command, cause error) {
 	failure := wire.AsError(cause)
 	if failure.Code == wire.EnvNeeded || failure.Code == wire.RerunDiffers {
 		return
@@ -56,7 +58,7 @@ func (o *Orchestrator) refuse(c caller, v visit, cmd command, cause error) {
 	case wire.NoWorker, wire.Unavailable, wire.StoreFull, wire.StoreDamaged, wire.Internal:
 		return
 	}
-	skipped, ok := o.refusals.allow(c.actor, func() bool { return o.spend(c.actor, store.Cost{Log: noticeBytes}) == nil })
+	skipped, ok := o.refusals.allow(c.Actor, func() bool { return o.spend(c.Actor, store.Cost{Log: noticeBytes}) == nil })
 	if !ok {
 		return
 	}
@@ -71,7 +73,7 @@ func (o *Orchestrator) refuse(c caller, v visit, cmd command, cause error) {
 	if v.project != nil && snapshot == "" {
 		refused.Dir = v.Root
 	}
-	logFailure("recording a refusal", o.decide(store.Command, func(s *schedule.State, now time.Time) error {
-		return s.Record(now, c.actor, project, refused)
+	core.LogFailure("recording a refusal", o.core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
+		return s.Record(now, c.Actor, project, refused)
 	}))
 }

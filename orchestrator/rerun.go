@@ -11,17 +11,18 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
 // rerun repeats what was asked, in the folder or on the snapshot that it was asked for, with the same
 // inputs as far as it can. Where it cannot, it says what differs and runs nothing, unless told to.
-func (o *Orchestrator) rerun(ctx context.Context, c caller, rerun wire.Rerun) (view wire.View, err error) {
-	x, err := o.find(ctx, c, rerun.Of)
+func (o *Orchestrator) rerun(ctx context.Context, c access.Caller, rerun wire.Rerun) (view wire.View, err error) {
+	x, err := o.queries.Find(ctx, c, rerun.Of)
 	if err != nil {
 		return view, err
 	}
-	first := original{Requested: x.Requested, sameActor: x.Actor == c.actor}
+	first := original{Requested: x.Requested, sameActor: x.Actor == c.Actor}
 	first.inputs, err = o.Store.Private.Inputs(ctx, x.Requested.Inputs)
 	first.inputsStored = err == nil
 	if errors.Is(err, store.ErrGone) && len(x.Requested.Content) > 0 {
@@ -29,7 +30,7 @@ func (o *Orchestrator) rerun(ctx context.Context, c caller, rerun wire.Rerun) (v
 	} else if err != nil && !errors.Is(err, store.ErrGone) {
 		return view, err
 	}
-	cmd := first.command(rerun)
+	cmd := o.rerunCommand(first, rerun)
 	cmd.rerunOf = x.ID
 	return o.submit(ctx, c, cmd)
 }
@@ -43,10 +44,10 @@ type original struct {
 	sameActor bool
 }
 
-func (first original) command(rerun wire.Rerun) command {
+func (o *Orchestrator) rerunCommand(first original, rerun wire.Rerun) command {
 	s := rerun.Submission
 	s.Source, s.Passed = first.source(rerun), first.offered(rerun)
-	cmd := installCommand(wire.Install{Submission: s, Tool: first.Task, Version: first.Version})
+	cmd := o.installCommand(wire.Install{Submission: s, Tool: first.Task, Version: first.Version})
 	if first.Kind == events.KindTask {
 		cmd = runCommand(wire.Run{Submission: s, Task: first.Runner + ":" + first.Task, Words: first.Args, Content: first.inputs.Content})
 	}

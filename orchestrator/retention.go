@@ -91,5 +91,5 @@ func (r *retention) trimLargest(ctx context.Context, bytes uint64) error {
 }
 
 func (r *retention) record(removal events.Data) error {
-	return r.decide(store.Outcome, func(s *schedule.State, now time.Time) error { return s.Record(now, events.System, "", removal) })
+	return r.core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error { return s.Record(now, events.System, "", removal) })
 }

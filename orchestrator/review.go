@@ -11,6 +11,8 @@ import (
 	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/review"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -30,8 +32,8 @@ type request struct {
 
 func (r request) baseSeq() uint64 { return wire.RunReview{Base: r.base}.BaseSeq() }
 
-func (o *Orchestrator) findRequest(ctx context.Context, c caller, id string) (request, error) {
-	x, err := o.find(ctx, c, id)
+func (o *Orchestrator) findRequest(ctx context.Context, c access.Caller, id string) (request, error) {
+	x, err := o.queries.Find(ctx, c, id)
 	if err != nil {
 		return request{}, err
 	}
@@ -56,17 +58,17 @@ func (o *Orchestrator) findRequest(ctx context.Context, c caller, id string) (re
 
 // compareWithBase compares a request's files with those that a person has been shown. Trust shows
 // only config, and a push or a rejection shows nothing, so only an approval makes a base.
-func (o *Orchestrator) compareWithBase(ctx context.Context, c caller, r *request) (err error) {
+func (o *Orchestrator) compareWithBase(ctx context.Context, c access.Caller, r *request) (err error) {
 	r.comparison.Blobs = r.project
 	for _, t := range r.inputs.Tasks {
 		r.comparison.Recipes += t.Text + "\n"
 	}
-	o.mu.Lock()
-	base, ok := o.state.Base(r.Requested.Project)
-	o.mu.Unlock()
+	state := o.core.Lock()
+	base, ok := state.Base(r.Requested.Project)
+	o.core.Unlock()
 	var shown, approved wire.Digest
 	if ok {
-		shown, approved, err = openBase(ctx, r.project, o.payer(ctx, c.actor), base)
+		shown, approved, err = openBase(ctx, r.project, o.payer(ctx, c.Actor), base)
 		if wire.Is(err, wire.NotFound) { // Its files are lost, so there is nothing to compare with.
 			ok, shown = false, wire.Digest{}
 		} else if err != nil {
@@ -92,7 +94,7 @@ func (o *Orchestrator) compareWithBase(ctx context.Context, c caller, r *request
 // unstoredOf returns the files that an execution's snapshot lacked. Once that is no longer known it
 // returns none, so that they count as new.
 func (o *Orchestrator) unstoredOf(ctx context.Context, id string) ([]wire.UnstoredFile, error) {
-	x, err := o.await(ctx, id, 0, nil)
+	x, err := o.core.Await(ctx, id, 0, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +117,7 @@ func openBase(ctx context.Context, project *blobs.Project, payer blobs.Payer, ba
 	return shown, approved, cmp.Or(shownErr, approvedErr)
 }
 
-func (o *Orchestrator) reviewRun(ctx context.Context, c caller, look wire.Look) (wire.RunReview, error) {
+func (o *Orchestrator) reviewRun(ctx context.Context, c access.Caller, look wire.Look) (wire.RunReview, error) {
 	r, err := o.findRequest(ctx, c, look.ID)
 	if err != nil {
 		return wire.RunReview{}, err
@@ -134,7 +136,7 @@ func (o *Orchestrator) reviewRun(ctx context.Context, c caller, look wire.Look) 
 	return reply, err
 }
 
-func (o *Orchestrator) readRun(ctx context.Context, c caller, read wire.ReadRun) (wire.Page, error) {
+func (o *Orchestrator) readRun(ctx context.Context, c access.Caller, read wire.ReadRun) (wire.Page, error) {
 	r, err := o.findRequest(ctx, c, read.ID)
 	if err != nil {
 		return wire.Page{}, err
@@ -144,7 +146,7 @@ func (o *Orchestrator) readRun(ctx context.Context, c caller, read wire.ReadRun)
 	}
 	for _, f := range r.inputs.Unstored.Files {
 		if read.Path == display.Path(f.Path) {
-			content, err := askWorker(ctx, wire.OpReadUnstored, inspectors{o, r.inputs.Source}, wire.ReadUnstored{Source: r.inputs.Source, File: f})
+			content, err := o.leases.ReadUnstored(ctx, wire.ReadUnstored{Source: r.inputs.Source, File: f})
 			if err != nil {
 				return wire.Page{}, err
 			}
@@ -154,23 +156,23 @@ func (o *Orchestrator) readRun(ctx context.Context, c caller, read wire.ReadRun)
 	return r.comparison.Read(ctx, read.Reading)
 }
 
-func (o *Orchestrator) approve(ctx context.Context, c caller, cmd wire.Approve) (wire.View, error) {
+func (o *Orchestrator) approve(ctx context.Context, c access.Caller, cmd wire.Approve) (wire.View, error) {
 	r, err := o.findRequest(ctx, c, cmd.ID)
 	if err != nil {
 		return wire.View{}, err
 	}
-	if r.Actor == c.actor && !c.local() {
-		return wire.View{}, wire.Errorf(wire.Forbidden, "%s asked for this, and a token never approves its own request: use another, or ask another reviewer", c.actor)
+	if r.Actor == c.Actor && !c.Local() {
+		return wire.View{}, wire.Errorf(wire.Forbidden, "%s asked for this, and a token never approves its own request: use another, or ask another reviewer", c.Actor)
 	}
 	reviewed, err := o.recordOfReview(ctx, c, r, cmd.Shown)
 	if err != nil {
 		return wire.View{}, err
 	}
-	return o.steer(ctx, c, wire.Look{ID: r.ID}, func(s *schedule.State, now time.Time, x progress) error {
-		if err := s.Approve(now, c.actor, x.ID); err != nil || reviewed == nil {
+	return o.steer(ctx, c, wire.Look{ID: r.ID}, func(s *schedule.State, now time.Time, x core.Progress) error {
+		if err := s.Approve(now, c.Actor, x.ID); err != nil || reviewed == nil {
 			return err
 		}
-		return s.Record(now, c.actor, x.Requested.Project, reviewed)
+		return s.Record(now, c.Actor, x.Requested.Project, reviewed)
 	})
 }
 
@@ -178,7 +180,7 @@ func (o *Orchestrator) approve(ctx context.Context, c caller, cmd wire.Approve) 
 //
 // If the base has moved since the person read the review, their approval stands: they were shown all
 // that differs from a base, if an older one. But that review cannot be made again, so it leaves no record.
-func (o *Orchestrator) recordOfReview(ctx context.Context, c caller, r request, shown *wire.Shown) (*events.Reviewed, error) {
+func (o *Orchestrator) recordOfReview(ctx context.Context, c access.Caller, r request, shown *wire.Shown) (*events.Reviewed, error) {
 	if shown == nil || shown.Base != r.baseSeq() || r.tree == (wire.Digest{}) {
 		return nil, nil
 	}
@@ -194,7 +196,7 @@ func (o *Orchestrator) recordOfReview(ctx context.Context, c caller, r request, 
 	if err != nil {
 		return nil, err
 	}
-	root, err := files.Send(ctx, asServer(r.project, o.payer(ctx, c.actor)), func(string) (io.ReadCloser, error) {
+	root, err := files.Send(ctx, asServer(r.project, o.payer(ctx, c.Actor)), func(string) (io.ReadCloser, error) {
 		return nil, errors.New("it is no longer stored")
 	})
 	reviewed.Shown, reviewed.Omitted = root.String(), len(summary.Rest)

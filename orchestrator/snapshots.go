@@ -14,6 +14,7 @@ import (
 	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -30,9 +31,9 @@ const maxUnsent = 20
 // locate returns the source as a worker may be given it. Only the owner of the data directory can
 // name a folder of this machine. Anyone else names a snapshot, or a project that has been pushed,
 // and has no say in the worker's environment.
-func (o *Orchestrator) locate(ctx context.Context, c caller, s wire.Source) (wire.Source, error) {
+func (o *Orchestrator) locate(ctx context.Context, c access.Caller, s wire.Source) (wire.Source, error) {
 	if s.Project == "" && s.Snapshot == "" && s.Dir != "" {
-		if !c.local() || o.Clustered {
+		if !c.Local() || o.Clustered {
 			return s, wire.Errorf(wire.Forbidden, "a team server runs snapshots, and never a folder of its own: set RUNCLERK_SERVER, or name a pushed project")
 		}
 		return s, nil
@@ -60,21 +61,21 @@ func (o *Orchestrator) locate(ctx context.Context, c caller, s wire.Source) (wir
 	if mode, _ := policy.ParseMode(s.Env["TASK_MCP_MODE"]); mode == policy.AgentOnly { // It may narrow the mode, and never widen it.
 		env["TASK_MCP_MODE"] = s.Env["TASK_MCP_MODE"]
 	}
-	s.Env, s.Actor, s.Snapshot, s.Dir, s.Chosen = env, c.actor, root.String(), display.Clip(cmp.Or(s.Dir, s.Project), 1000), false
+	s.Env, s.Actor, s.Snapshot, s.Dir, s.Chosen = env, c.Actor, root.String(), display.Clip(cmp.Or(s.Dir, s.Project), 1000), false
 	s.Unsent = slices.Clone(s.Unsent[:min(len(s.Unsent), maxUnsent)])
 	for i, name := range s.Unsent {
 		s.Unsent[i] = display.Clip(name, 200)
 	}
-	size, err := project.Keep(ctx, o.payer(ctx, c.actor), root)
+	size, err := project.Keep(ctx, o.payer(ctx, c.Actor), root)
 	s.Bytes, s.Entries = size.Bytes, size.Inodes
 	return s, err
 }
 
-func (o *Orchestrator) usePushed(c caller, s *wire.Source) error {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	all := o.state.Pushed()
-	visible := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return !c.sees(name) })
+func (o *Orchestrator) usePushed(c access.Caller, s *wire.Source) error {
+	state := o.core.Lock()
+	defer o.core.Unlock()
+	all := state.Pushed()
+	visible := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return !c.Sees(name) })
 	if s.Project == "" && len(visible) == 1 {
 		s.Project = visible[0]
 	}
@@ -84,7 +85,7 @@ func (o *Orchestrator) usePushed(c caller, s *wire.Source) error {
 			what = "nothing has been pushed as " + display.Clip(s.Project, 100)
 		}
 		return wire.Errorf(wire.NoProject, "%s; those that %s can use: %s. `runclerk push` in a checkout adds one",
-			what, c.actor, cmp.Or(display.Clip(strings.Join(visible, ", "), 1000), "none"))
+			what, c.Actor, cmp.Or(display.Clip(strings.Join(visible, ", "), 1000), "none"))
 	}
 	s.Snapshot, s.Git, s.Unsent, s.Dir = all[s.Project].Snapshot, all[s.Project].Git, all[s.Project].Unsent, ""
 	return nil
@@ -92,29 +93,18 @@ func (o *Orchestrator) usePushed(c caller, s *wire.Source) error {
 
 // blobsOf returns a project's blobs, if the caller may use them. A worker may once it has been
 // given something to do in that project.
-func (o *Orchestrator) blobsOf(c caller, project string) (*blobs.Project, error) {
-	inFolder := c.local() && filepath.IsAbs(project) // Such a project is named by its path.
+func (o *Orchestrator) blobsOf(c access.Caller, project string) (*blobs.Project, error) {
+	inFolder := c.Local() && filepath.IsAbs(project) // Such a project is named by its path.
 	if err := wire.CheckProjectName(project); err != nil && !inFolder {
 		return nil, err
 	}
-	o.mu.Lock()
-	entrusted := o.entrusted[entrustment{c.principal, project}]
-	o.mu.Unlock()
-	if !c.sees(project) || c.role == events.Worker && !entrusted {
-		return nil, wire.Errorf(wire.Forbidden, "the token %s is not for the project %s: ask the server's admin, or set project in %s to the right name", c.actor, project, wire.PolicyFile)
+	if !c.Sees(project) || c.Role == events.Worker && !o.leases.WorksOn(c.Principal, project) {
+		return nil, wire.Errorf(wire.Forbidden, "the token %s is not for the project %s: ask the server's admin, or set project in %s to the right name", c.Actor, project, wire.PolicyFile)
 	}
 	return o.Store.Blobs.Project(project), nil
 }
 
-type entrustment struct{ principal, project string }
-
-// entrust lets a worker use a project's blobs. The caller holds the lock.
-func (o *Orchestrator) entrust(session, project string) {
-	principal, _, _ := strings.Cut(session, ".")
-	o.entrusted[entrustment{principal, project}] = true
-}
-
-func (o *Orchestrator) offer(ctx context.Context, c caller, offer wire.Offer) (lacking wire.Lacking, err error) {
+func (o *Orchestrator) offer(ctx context.Context, c access.Caller, offer wire.Offer) (lacking wire.Lacking, err error) {
 	project, err := o.namedBlobs(c, offer.Project, offer.Naming)
 	if err = cmp.Or(err, o.Store.Room(store.Command)); err == nil {
 		o.pinResult(c, offer)
@@ -123,7 +113,7 @@ func (o *Orchestrator) offer(ctx context.Context, c caller, offer wire.Offer) (l
 	return lacking, err
 }
 
-func (o *Orchestrator) upload(ctx context.Context, c caller, upload wire.Upload) (wire.None, error) {
+func (o *Orchestrator) upload(ctx context.Context, c access.Caller, upload wire.Upload) (wire.None, error) {
 	project, err := o.blobsOf(c, upload.Project)
 	if err = cmp.Or(err, o.Store.Room(store.Output)); err == nil {
 		err = project.Upload(ctx, o.uploader(ctx, c, upload.Execution, upload.Project), upload.Pack)
@@ -131,7 +121,7 @@ func (o *Orchestrator) upload(ctx context.Context, c caller, upload wire.Upload)
 	return wire.None{}, err
 }
 
-func (o *Orchestrator) fetch(ctx context.Context, c caller, fetch wire.Fetch) (wire.Bytes, error) {
+func (o *Orchestrator) fetch(ctx context.Context, c access.Caller, fetch wire.Fetch) (wire.Bytes, error) {
 	project, err := o.blobsOf(c, fetch.Project)
 	if err != nil {
 		return nil, err
@@ -140,13 +130,13 @@ func (o *Orchestrator) fetch(ctx context.Context, c caller, fetch wire.Fetch) (w
 	return tree.Pack(found), err
 }
 
-func (o *Orchestrator) push(ctx context.Context, c caller, source wire.Source) (wire.ProjectInfo, error) {
+func (o *Orchestrator) push(ctx context.Context, c access.Caller, source wire.Source) (wire.ProjectInfo, error) {
 	source, err := o.locate(ctx, c, source)
 	if err == nil && source.Snapshot == "" {
 		err = wire.Errorf(wire.InvalidRequest, "push needs a team server: run `runclerk login URL`, or set RUNCLERK_SERVER")
 	}
 	if err == nil {
-		err = o.spend(c.actor, store.Cost{Log: noticeBytes})
+		err = o.spend(c.Actor, store.Cost{Log: noticeBytes})
 	}
 	if err != nil {
 		return wire.ProjectInfo{}, err
@@ -154,13 +144,13 @@ func (o *Orchestrator) push(ctx context.Context, c caller, source wire.Source) (
 	source.Safe = true
 	info, _ := o.describe(ctx, c, source) // With no worker to say that it is trusted, it is pushed all the same.
 	info.Project, info.Snapshot = source.Project, source.Snapshot
-	return info, o.decide(store.Command, func(s *schedule.State, now time.Time) error {
+	return info, o.core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
 		// A project that is trusted with other config may well be another repository's.
 		if info.Trusted || len(s.Trusts(source.Project)) == 0 {
-			if err := s.ClaimName(now, c.actor, source); err != nil {
+			if err := s.ClaimName(now, c.Actor, source); err != nil {
 				return err
 			}
 		}
-		return s.Record(now, c.actor, source.Project, &events.Pushed{Snapshot: source.Snapshot, Git: source.Git, Unsent: source.Unsent})
+		return s.Record(now, c.Actor, source.Project, &events.Pushed{Snapshot: source.Snapshot, Git: source.Git, Unsent: source.Unsent})
 	})
 }

@@ -64,7 +64,7 @@ func (s *spending) spend(share func(has int64) int64, actor string, cost store.C
 
 // spend applies the limits to a token. The owner of the data directory has none.
 func (o *Orchestrator) spend(actor string, cost store.Cost) error {
-	if !o.hasToken(actor) {
+	if !o.access.HasToken(actor) {
 		return nil
 	}
 	return o.spending.spend(func(has int64) int64 { return disk.Share(string(o.Store.Dir), has) }, actor, cost, time.Now())

@@ -5,21 +5,22 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/access"
 )
 
-func (o *Orchestrator) hello(_ context.Context, c caller, greeting wire.Greeting) (wire.Hello, error) {
+func (o *Orchestrator) hello(_ context.Context, c access.Caller, greeting wire.Greeting) (wire.Hello, error) {
 	hello := o.Hello
-	if greeting.Protocol == 0 && c.local() {
+	if greeting.Protocol == 0 && c.Local() {
 		// Told of another protocol, it would give up here and advise `runclerk stop`, which cannot
 		// help it. So it goes on to its request, whose refusal has the right step.
 		hello.Build.Protocol = 1
 	}
-	hello.AgeMS = time.Since(o.startedAt).Milliseconds()
-	hello.You = wire.Identity{Name: c.actor, Role: c.role, Projects: c.projects}
+	hello.AgeMS = time.Since(o.core.Began()).Milliseconds()
+	hello.You = wire.Identity{Name: c.Actor, Role: c.Role, Projects: c.Projects}
 	return hello, nil
 }
 
-func (o *Orchestrator) stop(_ context.Context, _ caller, stop wire.Stop) (bool, error) {
+func (o *Orchestrator) stop(_ context.Context, _ access.Caller, stop wire.Stop) (bool, error) {
 	if o.Clustered && !stop.WhenIdle {
 		return false, wire.Errorf(wire.InvalidRequest, "this is a cluster: stop a node by sending its process SIGTERM")
 	}
@@ -28,36 +29,36 @@ func (o *Orchestrator) stop(_ context.Context, _ caller, stop wire.Stop) (bool, 
 
 // Status is for this process's own metrics.
 func (o *Orchestrator) Status(ctx context.Context) (wire.Status, error) {
-	return o.status(ctx, caller{principal: wire.Local}, wire.None{})
+	return o.status(ctx, access.Caller{Principal: wire.Local}, wire.None{})
 }
 
-func (o *Orchestrator) status(ctx context.Context, c caller, _ wire.None) (wire.Status, error) {
+func (o *Orchestrator) status(ctx context.Context, c access.Caller, _ wire.None) (wire.Status, error) {
 	status := wire.Status{
-		Home: string(o.Store.Dir), StartedAt: o.startedAt, Log: o.Store.History.Position().Head, OutputBudget: o.OutputBudget,
+		Home: string(o.Store.Dir), StartedAt: o.core.Began(), Log: o.Store.History.Position().Head, OutputBudget: o.OutputBudget,
 		Unindexed:       o.Store.History.Pending(),
 		CheckpointAgeMS: time.Since(time.Unix(0, o.checkpoints.current.Load())).Milliseconds(),
 	}
-	if o.health(c.projects).Outage() != nil { // The streams may not answer then, and the problem must still be told.
+	if o.health(c.Projects).Outage() != nil { // The streams may not answer then, and the problem must still be told.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, time.Second)
 		defer cancel()
 	}
 	err := o.addSizes(ctx, c, &status)
-	status.Health = o.health(c.projects) // It may by now say why that failed.
+	status.Health = o.health(c.Projects) // It may by now say why that failed.
 	status.Fault = status.Outage()
 	if err != nil && status.Fault == nil {
 		return status, err
 	}
-	if status.Hello, _ = o.hello(ctx, c, wire.Greet()); !c.local() {
+	if status.Hello, _ = o.hello(ctx, c, wire.Greet()); !c.Local() {
 		status.Home = ""
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	status.Load = o.state.Load(time.Now(), c.projects)
+	state := o.core.Lock()
+	defer o.core.Unlock()
+	status.Load = state.Load(time.Now(), c.Projects)
 	return status, nil
 }
 
-func (o *Orchestrator) addSizes(ctx context.Context, c caller, status *wire.Status) (err error) {
+func (o *Orchestrator) addSizes(ctx context.Context, c access.Caller, status *wire.Status) (err error) {
 	sizes := map[wire.StreamName]*uint64{wire.LogStream: &status.LogBytes, wire.OutputStream: &status.OutputBytes, wire.BlobStream: &status.SnapshotBytes}
 	for name, size := range sizes {
 		state, err := o.Store.Stream(name).State(ctx)

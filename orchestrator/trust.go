@@ -11,6 +11,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/orchestrator/review"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
@@ -18,7 +19,7 @@ import (
 )
 
 // review shows the project as it would be once trusted, without running any of its code.
-func (o *Orchestrator) review(ctx context.Context, c caller, source wire.Source) (r wire.Review, err error) {
+func (o *Orchestrator) review(ctx context.Context, c access.Caller, source wire.Source) (r wire.Review, err error) {
 	v, err := o.visit(ctx, c, source, false)
 	if err == nil {
 		v.policy, err = v.policyFor(true)
@@ -106,7 +107,7 @@ func (o *Orchestrator) summarizeConfig(ctx context.Context, v visit) (review.Sum
 	return comparison.Summarize(ctx)
 }
 
-func (o *Orchestrator) readConfig(ctx context.Context, c caller, read wire.ReadConfig) (wire.Page, error) {
+func (o *Orchestrator) readConfig(ctx context.Context, c access.Caller, read wire.ReadConfig) (wire.Page, error) {
 	v, err := o.visit(ctx, c, read.Source, false)
 	if err != nil {
 		return wire.Page{}, err
@@ -170,7 +171,7 @@ func (o *Orchestrator) untrusted(v visit) error {
 	return wire.Errorf(wire.Untrusted, "the config of %s %s. Nothing was run. Ask the user to review it in their own terminal with: %s", v.Root, what, v.source.TrustCommand(v.Root))
 }
 
-func (o *Orchestrator) trust(ctx context.Context, c caller, cmd wire.Trust) (info wire.ProjectInfo, err error) {
+func (o *Orchestrator) trust(ctx context.Context, c access.Caller, cmd wire.Trust) (info wire.ProjectInfo, err error) {
 	v, err := o.open(ctx, c, cmd.Source, false)
 	if err != nil {
 		return info, err
@@ -201,16 +202,16 @@ func (o *Orchestrator) trust(ctx context.Context, c caller, cmd wire.Trust) (inf
 		return info, err
 	}
 	info.Trusted = true
-	return info, o.decide(store.Command, func(s *schedule.State, now time.Time) error {
-		if err := s.ClaimName(now, c.actor, v.source); err != nil {
+	return info, o.core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
+		if err := s.ClaimName(now, c.Actor, v.source); err != nil {
 			return err
 		}
-		return s.Record(now, c.actor, v.Project, trusted)
+		return s.Record(now, c.Actor, v.Project, trusted)
 	})
 }
 
 // untrust returns how the project stood before.
-func (o *Orchestrator) untrust(ctx context.Context, c caller, source wire.Source) (wire.ProjectInfo, error) {
+func (o *Orchestrator) untrust(ctx context.Context, c access.Caller, source wire.Source) (wire.ProjectInfo, error) {
 	info := wire.ProjectInfo{Project: source.Project, Workdir: source.Project}
 	if source.Project != "" { // On a team server this must work with no worker, and with no snapshot.
 		if _, err := o.namedBlobs(c, source.Project, source.Naming); err != nil {
@@ -224,9 +225,9 @@ func (o *Orchestrator) untrust(ctx context.Context, c caller, source wire.Source
 		}
 		info = v.info()
 	}
-	return info, o.decide(store.Outcome, func(s *schedule.State, now time.Time) error {
+	return info, o.core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error {
 		if info.Trusted = len(s.Trusts(info.Project)) > 0; info.Trusted {
-			s.Untrust(now, c.actor, info.Project)
+			s.Untrust(now, c.Actor, info.Project)
 		}
 		return nil
 	})
@@ -234,6 +235,14 @@ func (o *Orchestrator) untrust(ctx context.Context, c caller, source wire.Source
 
 // reviewPage is where the console lists what waits for a person.
 const reviewPage = "/review"
+
+// reviewURL returns where a person can review and approve, or "" if there is no console.
+func (c Config) reviewURL() string {
+	if c.ConsoleURL == "" {
+		return ""
+	}
+	return c.ConsoleURL + reviewPage
+}
 
 func (o *Orchestrator) orInConsole() string {
 	if o.ConsoleURL == "" {

@@ -106,6 +106,12 @@ func (s *State) Untrust(now time.Time, actor, project string) {
 		func(x *events.Execution) bool { return x.Requested.Project == project && x.Status != events.Running })
 }
 
+// RejectWaiting ends whatever one actor has asked for that has not started.
+func (s *State) RejectWaiting(now time.Time, actor, whose, reason string) {
+	s.finishAll(now, actor, events.Finished{Status: events.Rejected, Reason: reason},
+		func(x *events.Execution) bool { return x.Actor == whose && x.Status != events.Running })
+}
+
 // Expire rejects the executions whose time to be approved and started has passed.
 func (s *State) Expire(now time.Time) {
 	s.finishAll(now, events.System, events.Finished{Status: events.Rejected, Reason: "it was not approved and started in time: ask again"},

@@ -15,6 +15,7 @@ import (
 type State struct {
 	seq   uint64 // of the last event applied
 	ready []events.Event
+	folds []Fold
 
 	open map[string]*events.Execution // every execution that has no final status
 	// queues holds each actor's queued executions, oldest first. No queue is empty.
@@ -27,12 +28,10 @@ type State struct {
 	lanes  map[int]bool  // their output lanes
 	// workers has an entry, by session, for each running execution and each live claim.
 	workers map[string]*worker
-	trust   map[string][]Trust              // by project, oldest first
-	tokens  map[string]*events.TokenCreated // by name
-	signIns map[string][]*signIn            // by the token's name, oldest first
-	origins map[string]events.Origin        // by project: the repository that its name belongs to
-	pushed  map[string]*events.Pushed       // by project
-	bases   map[string]Base                 // by project
+	trust   map[string][]Trust        // by project, oldest first
+	origins map[string]events.Origin  // by project: the repository that its name belongs to
+	pushed  map[string]*events.Pushed // by project
+	bases   map[string]Base           // by project
 	paused  bool
 	pings   []string // the sessions to ping
 	ticked  time.Time
@@ -57,7 +56,7 @@ func New(seq uint64, past []events.Event, now time.Time) (*State, error) {
 	s := &State{
 		open: map[string]*events.Execution{}, queues: map[string][]*events.Execution{}, served: map[string]uint64{},
 		held: map[lock]bool{}, lanes: map[int]bool{}, workers: map[string]*worker{}, trust: map[string][]Trust{},
-		tokens: map[string]*events.TokenCreated{}, signIns: map[string][]*signIn{}, pushed: map[string]*events.Pushed{}, bases: map[string]Base{}, MaxWaiting: MaxWaiting,
+		pushed: map[string]*events.Pushed{}, bases: map[string]Base{}, MaxWaiting: MaxWaiting,
 		origins: map[string]events.Origin{}, queuedAt: map[string]uint64{}, ticked: now,
 	}
 	for _, e := range past {
@@ -70,6 +69,20 @@ func New(seq uint64, past []events.Event, now time.Time) (*State, error) {
 		w.renewed = now
 	}
 	return s, nil
+}
+
+// A Fold is state that another package keeps of the log, such as the tokens. It is given each event
+// that is not about an execution, as that is decided, so one decision can rest on it and on the schedule.
+type Fold interface{ Apply(events.Event) }
+
+// Attach gives a fold the events that the state began with, and from then on each new one.
+func (s *State) Attach(fold Fold, past []events.Event) {
+	for _, e := range past {
+		if !e.AboutExecution() {
+			fold.Apply(e)
+		}
+	}
+	s.folds = append(s.folds, fold)
 }
 
 // Take returns the events decided since the last call.
@@ -106,7 +119,9 @@ func (s *State) apply(e events.Event) error {
 	if !e.AboutExecution() {
 		s.applyTeam(e)
 		s.applyReview(e)
-		s.applySignIn(e)
+		for _, fold := range s.folds {
+			fold.Apply(e)
+		}
 		return nil
 	}
 	x := s.open[e.Subject]

@@ -2,7 +2,6 @@ package schedule
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,65 +13,11 @@ import (
 
 func (s *State) applyTeam(e events.Event) {
 	switch data := e.Data.(type) {
-	case *events.TokenCreated:
-		s.tokens[e.Subject] = data
-	case *events.TokenRevoked:
-		delete(s.tokens, e.Subject)
 	case *events.Named:
 		s.origins[e.Subject] = data.Origin
 	case *events.Pushed:
 		s.pushed[e.Subject] = data
 	}
-}
-
-// Token returns the token of a name, if that is good now.
-func (s *State) Token(now time.Time, name string) (wire.Identity, bool) {
-	t := s.tokens[name]
-	if t == nil {
-		return wire.Identity{}, false
-	}
-	return wire.Identity{Name: name, Role: t.Role, Projects: t.Projects, Expires: t.Expires}, t.Expires.IsZero() || now.Before(t.Expires)
-}
-
-// Identify returns the token that has a hash, if that is good now.
-func (s *State) Identify(now time.Time, sha256 string) (wire.Identity, bool) {
-	for name, t := range s.tokens {
-		if t.SHA256 == sha256 {
-			return s.Token(now, name)
-		}
-	}
-	return wire.Identity{}, false
-}
-
-// Tokens returns the tokens that are not revoked, by name. Some may have expired.
-func (s *State) Tokens(now time.Time) []wire.Identity {
-	all := []wire.Identity{}
-	for _, name := range slices.Sorted(maps.Keys(s.tokens)) {
-		id, _ := s.Token(now, name)
-		all = append(all, id)
-	}
-	return all
-}
-
-// CreateToken adds a token. Adding the same one again does nothing.
-func (s *State) CreateToken(now time.Time, actor string, t wire.NewToken) error {
-	if owner, known := s.Identify(now, t.SHA256); known && owner.Name == t.Name {
-		return nil
-	} else if _, taken := s.Token(now, t.Name); taken || known {
-		return wire.Errorf(wire.Conflict, "there is a token named %s already: revoke it first, or choose another name", t.Name)
-	}
-	return s.Record(now, actor, t.Name, &events.TokenCreated{Role: t.Role, Projects: t.Projects, SHA256: t.SHA256, Expires: t.Expires})
-}
-
-// RevokeToken ends a token. What its holder asked for and has not started is rejected.
-func (s *State) RevokeToken(now time.Time, actor, name string) error {
-	if s.tokens[name] == nil {
-		return wire.Errorf(wire.NotFound, "there is no token named %.60q: `runclerk token list` shows them", name)
-	}
-	s.record(now, actor, name, &events.TokenRevoked{})
-	s.finishAll(now, actor, events.Finished{Status: events.Rejected, Reason: "the token that asked for it was revoked"},
-		func(x *events.Execution) bool { return x.Actor == name && x.Status != events.Running })
-	return nil
 }
 
 // Pushed returns what was last pushed under each project's name. The caller must not change it.

@@ -1,4 +1,4 @@
-package orchestrator
+package queries
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
+	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
 )
 
 const (
@@ -37,19 +39,19 @@ func (s *searches) of(actor string) *semaphore.Weighted {
 }
 
 // excerpt returns the output that a look asks for. A search waits for its turn, and ends with its caller.
-func (o *Orchestrator) excerpt(ctx context.Context, c caller, p progress, look wire.Look) (out [2]wire.Excerpt, next wire.Cursor, err error) {
+func (svc *Service) excerpt(ctx context.Context, c access.Caller, p core.Progress, look wire.Look) (out [2]wire.Excerpt, next wire.Cursor, err error) {
 	if look.Grep == "" {
-		return o.Store.Output.Excerpt(ctx, p.extent, look, p.Status.Final())
+		return svc.Store.Output.Excerpt(ctx, p.Extent, look, p.Status.Final())
 	}
-	ctx, stop := rpc.WhileAwaited(ctx, o.conn, c.replyTo)
+	ctx, stop := rpc.WhileAwaited(ctx, svc.Conn, c.ReplyTo)
 	defer stop()
 	waiting, cancel := context.WithTimeout(ctx, turnPatience)
 	defer cancel()
-	turns := o.searches.of(c.actor)
+	turns := svc.searches.of(c.Actor)
 	if turns.Acquire(waiting, 1) != nil {
 		return out, look.From, wire.Errorf(wire.LimitExceeded, "%s has had %d searches running for %s, which is the limit: use simpler expressions, or ask again when they end",
-			c.actor, maxSearches, turnPatience)
+			c.Actor, maxSearches, turnPatience)
 	}
 	defer turns.Release(1)
-	return o.Store.Output.Excerpt(ctx, p.extent, look, p.Status.Final())
+	return svc.Store.Output.Excerpt(ctx, p.Extent, look, p.Status.Final())
 }
