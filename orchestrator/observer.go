@@ -1,7 +1,7 @@
 package orchestrator
 
 import (
-	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/admission"
 	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/leases"
 )
@@ -12,5 +12,5 @@ import (
 type Observer interface {
 	core.Observer
 	leases.Observer
-	Refused(wire.Code)
+	admission.Observer
 }

@@ -1,8 +1,8 @@
-// Package orchestrator admits commands, schedules executions and holds the workers' leases. It is
-// the only writer of the log, and the only user of JetStream.
+// Package orchestrator is the shell round the only writer of the log. It wires the parts together
+// (parts.go), gives each operation its audience and its part (api.go), and runs the periodic duties.
 //
-// It is the I/O around two pure packages: policy says what may run, and schedule what happens
-// next. It never reads a project's files and never starts a process: workers do both.
+// It decides nothing itself. The packages below it do, each through package core, which holds the one
+// decision lock and the one appender. None of them reads a project's files or starts a process: workers do both.
 package orchestrator
 
 import (
@@ -10,20 +10,23 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/singleflight"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/admission"
+	"github.com/runclerk/runclerk/orchestrator/approvals"
+	"github.com/runclerk/runclerk/orchestrator/auditing"
 	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/leases"
+	"github.com/runclerk/runclerk/orchestrator/projects"
 	"github.com/runclerk/runclerk/orchestrator/queries"
-	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/snapshots"
+	"github.com/runclerk/runclerk/orchestrator/spending"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
@@ -56,49 +59,41 @@ type Config struct {
 
 // A Cluster is the nodes that share the store.
 type Cluster interface {
+	auditing.Cluster
 	Problems() []wire.Problem
-	CheckCopies(context.Context, wire.Bounds) ([]wire.Copy, error)
 }
 
 // An Orchestrator serves one term, from reading the log's end. Once a write has failed it makes no
 // other, and only a successor can.
 type Orchestrator struct {
 	Config
-	conn        *nats.Conn // commands, queries and leases
-	bulk        *nats.Conn // output, so that a flood delays no heartbeat
-	projects    *lru.Cache[string, *project]
-	admitting   singleflight.Group
-	checkpoints checkpointer
-	duties      *duties
-	refusals    refusalLimiter
-	spending    spending
-	requests    sync.WaitGroup
-	ready       chan struct{}
+	conn     *nats.Conn // commands, queries and leases
+	bulk     *nats.Conn // output, so that a flood delays no heartbeat
+	duties   *duties
+	requests sync.WaitGroup
+	ready    chan struct{}
 
-	core    *core.Core
-	access  *access.Service
-	leases  *leases.Service
-	queries *queries.Service
+	core *core.Core
+	// The parts, which parts.go wires together.
+	access    *access.Service
+	admission *admission.Service
+	approvals *approvals.Service
+	auditing  *auditing.Service
+	leases    *leases.Service
+	projects  *projects.Service
+	queries   *queries.Service
+	snapshots *snapshots.Service
+	spending  *spending.Service
 
 	// The decision lock guards these.
 	closing     bool
 	lastRequest time.Time
-	rebuilding  *rebuild
 }
 
 // New returns an orchestrator that continues from the end of the store's log.
 func New(ctx context.Context, config Config) (o *Orchestrator, err error) {
 	o = &Orchestrator{Config: config, lastRequest: time.Now(), ready: make(chan struct{})}
 	o.duties = newDuties(func() bool { return o.Store.Room(store.Command) != nil })
-	o.checkpoints.store = o.Store
-	o.checkpoints.current.Store(time.Now().UnixNano())
-	o.refusals.actors = map[string]*refusalCount{}
-	if o.projects, err = lru.New[string, *project](maxProjects); err != nil {
-		return nil, err
-	}
-	if o.spending.actors, err = o.Store.Private.Spending(ctx); err != nil {
-		return nil, err
-	}
 	if o.conn, err = o.Connect(); err != nil {
 		return nil, err
 	}
@@ -111,23 +106,6 @@ func New(ctx context.Context, config Config) (o *Orchestrator, err error) {
 		return nil, err
 	}
 	return o, nil
-}
-
-// makeParts makes the core, and then each part after those that it uses.
-func (o *Orchestrator) makeParts(ctx context.Context) (err error) {
-	o.core, err = core.New(ctx, core.Config{Store: o.Store, Observer: o.Observer, MaxWaiting: o.MaxWaiting, Clustered: o.Clustered, Node: o.Hello.Node})
-	if err != nil {
-		return err
-	}
-	o.access = access.New(access.Config{
-		Core: o.core, Fault: o.Store.Fault, Owner: o.Owner, RequestsPerSecond: o.RequestsPerSecond,
-		Revoked: func() error { return o.conn.Publish(wire.RevokedSubject, nil) },
-	})
-	o.leases = leases.New(leases.Config{
-		Core: o.core, Store: o.Store, Conn: o.conn, Shortcuts: o.Shortcuts, Build: o.Hello.Build, Clustered: o.Clustered, Observer: o.Observer,
-	})
-	o.queries = queries.New(queries.Config{Core: o.core, Store: o.Store, Conn: o.conn, Clustered: o.Clustered, ReviewURL: o.reviewURL()})
-	return nil
 }
 
 // Ready is closed once the orchestrator answers requests.
@@ -160,29 +138,13 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 		defer closeLog()
 		return o.serve(ctx)
 	})
-	checkpoints := &o.checkpoints
 	if o.Store.Fault == nil {
-		group.Go(func() error { return o.duties.every(ctx, schedule.TickInterval, "ending leases", o.leases.Reap) })
-		group.Go(func() error {
-			return o.duties.every(ctx, time.Second, "removing old output", (&retention{Orchestrator: o}).runOnce)
-		})
-		group.Go(func() error {
-			return o.duties.every(ctx, min(o.SnapshotRetention, time.Hour), "collecting snapshots", o.collectBlobs)
-		})
-		group.Go(func() error {
-			return o.duties.every(ctx, checkpointInterval, "signing a checkpoint", checkpoints.runOnce)
-		})
-		group.Go(func() error {
-			return o.duties.every(ctx, time.Second, "storing what each actor has added", func(ctx context.Context) error {
-				return o.saveSpending(ctx, unsavedBytes)
-			})
-		})
-		group.Go(func() error {
-			return o.duties.every(ctx, 5*time.Second, "reading a damaged log again", o.Store.RetryMissing)
-		})
+		for _, d := range o.allDuties() {
+			group.Go(func() error { return o.duties.every(ctx, d.interval, d.name, d.runOnce) })
+		}
 		defer func() {
-			core.LogFailure("signing a checkpoint", checkpoints.runOnce(ctx))
-			core.LogFailure("storing what each actor has added", o.saveSpending(context.WithoutCancel(ctx), 0))
+			core.LogFailure("signing a checkpoint", o.auditing.Checkpoint(ctx))
+			core.LogFailure("storing what each actor has added", o.spending.Save(context.WithoutCancel(ctx), 0))
 		}()
 	}
 	return group.Wait()

@@ -24,12 +24,7 @@ func TestAPanicFailsOneRequest(t *testing.T) {
 		if text == "in the handler" {
 			panic("a bug")
 		}
-		return o.once("key", func() (string, error) {
-			if text == "in singleflight" {
-				panic("a bug")
-			}
-			return text, nil
-		})
+		return text, nil
 	})
 	peer := rpc.Peer{Conn: conn, Prefix: wire.API(wire.Local)}
 	if _, err := conn.Subscribe(peer.Prefix+".*", func(msg *nats.Msg) { o.accept(t.Context(), msg, ops[string(op)]) }); err != nil {
@@ -37,12 +32,10 @@ func TestAPanicFailsOneRequest(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	for _, where := range []string{"in the handler", "in singleflight"} {
-		if _, err := rpc.Call(ctx, peer, op, where); !wire.Is(err, wire.Internal) || !strings.Contains(err.Error(), "(a bug)") || strings.Contains(err.Error(), ".go") {
-			t.Errorf("%s: the caller is told %v", where, err)
-		}
-		if got, err := rpc.Call(ctx, peer, op, "next"); got != "next" {
-			t.Errorf("%s: the next request got %q, %v", where, got, err)
-		}
+	if _, err := rpc.Call(ctx, peer, op, "in the handler"); !wire.Is(err, wire.Internal) || !strings.Contains(err.Error(), "(a bug)") || strings.Contains(err.Error(), ".go") {
+		t.Errorf("the caller is told %v", err)
+	}
+	if got, err := rpc.Call(ctx, peer, op, "next"); got != "next" {
+		t.Errorf("the next request got %q, %v", got, err)
 	}
 }

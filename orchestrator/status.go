@@ -36,7 +36,7 @@ func (o *Orchestrator) status(ctx context.Context, c access.Caller, _ wire.None)
 	status := wire.Status{
 		Home: string(o.Store.Dir), StartedAt: o.core.Began(), Log: o.Store.History.Position().Head, OutputBudget: o.OutputBudget,
 		Unindexed:       o.Store.History.Pending(),
-		CheckpointAgeMS: time.Since(time.Unix(0, o.checkpoints.current.Load())).Milliseconds(),
+		CheckpointAgeMS: o.auditing.CheckpointAge().Milliseconds(),
 	}
 	if o.health(c.Projects).Outage() != nil { // The streams may not answer then, and the problem must still be told.
 		var cancel context.CancelFunc
@@ -49,7 +49,8 @@ func (o *Orchestrator) status(ctx context.Context, c access.Caller, _ wire.None)
 	if err != nil && status.Fault == nil {
 		return status, err
 	}
-	if status.Hello, _ = o.hello(ctx, c, wire.Greet()); !c.Local() {
+	status.Hello, _ = o.hello(ctx, c, wire.Greet())
+	if !c.Local() {
 		status.Home = ""
 	}
 	state := o.core.Lock()
@@ -67,6 +68,6 @@ func (o *Orchestrator) addSizes(ctx context.Context, c access.Caller, status *wi
 		}
 		*size = state.Bytes
 	}
-	status.SnapshotUsage, err = o.snapshotUsage(ctx, c)
+	status.SnapshotUsage, err = o.snapshots.Usage(ctx, c)
 	return err
 }

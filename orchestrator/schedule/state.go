@@ -28,10 +28,7 @@ type State struct {
 	lanes  map[int]bool  // their output lanes
 	// workers has an entry, by session, for each running execution and each live claim.
 	workers map[string]*worker
-	trust   map[string][]Trust        // by project, oldest first
-	origins map[string]events.Origin  // by project: the repository that its name belongs to
-	pushed  map[string]*events.Pushed // by project
-	bases   map[string]Base           // by project
+	trust   map[string][]Trust // by project, oldest first
 	paused  bool
 	pings   []string // the sessions to ping
 	ticked  time.Time
@@ -56,8 +53,7 @@ func New(seq uint64, past []events.Event, now time.Time) (*State, error) {
 	s := &State{
 		open: map[string]*events.Execution{}, queues: map[string][]*events.Execution{}, served: map[string]uint64{},
 		held: map[lock]bool{}, lanes: map[int]bool{}, workers: map[string]*worker{}, trust: map[string][]Trust{},
-		pushed: map[string]*events.Pushed{}, bases: map[string]Base{}, MaxWaiting: MaxWaiting,
-		origins: map[string]events.Origin{}, queuedAt: map[string]uint64{}, ticked: now,
+		MaxWaiting: MaxWaiting, queuedAt: map[string]uint64{}, ticked: now,
 	}
 	for _, e := range past {
 		if err := s.apply(e); err != nil {
@@ -117,8 +113,6 @@ func (s *State) apply(e events.Event) error {
 		delete(s.trust, e.Subject)
 	}
 	if !e.AboutExecution() {
-		s.applyTeam(e)
-		s.applyReview(e)
 		for _, fold := range s.folds {
 			fold.Apply(e)
 		}
@@ -173,7 +167,9 @@ func (s *State) enter(x *events.Execution, seq uint64) {
 func (s *State) hold(x *events.Execution, held bool) {
 	s.lanes[x.Started.Lane] = held
 	for _, key := range x.Requested.Concurrency {
-		if s.held[lock{x.Requested.Project, key}] = held; !held {
+		if held {
+			s.held[lock{x.Requested.Project, key}] = true
+		} else {
 			delete(s.held, lock{x.Requested.Project, key})
 		}
 	}
@@ -181,6 +177,19 @@ func (s *State) hold(x *events.Execution, held bool) {
 
 // Trusts returns a project's trusted configs, oldest first. The caller must not change them.
 func (s *State) Trusts(project string) []Trust { return s.trust[project] }
+
+// Pinned returns the snapshots of a project that its latest trust and its open executions need, however old they are.
+func (s *State) Pinned(project string) (snapshots []string) {
+	if trusts := s.trust[project]; len(trusts) > 0 {
+		snapshots = append(snapshots, trusts[len(trusts)-1].Snapshot)
+	}
+	for _, x := range s.open {
+		if x.Requested.Project == project {
+			snapshots = append(snapshots, x.Requested.Snapshot, x.Requested.ApprovedSnapshot())
+		}
+	}
+	return snapshots
+}
 
 // Count returns how many executions have each status that is not final.
 func (s *State) Count() map[events.Status]int {

@@ -1,8 +1,7 @@
-package orchestrator
+package admission
 
 import (
 	"sync"
-	"time"
 
 	"golang.org/x/time/rate"
 
@@ -11,7 +10,8 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/core"
-	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/projects"
+	"github.com/runclerk/runclerk/orchestrator/spending"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
@@ -49,31 +49,30 @@ func (r *refusalLimiter) allow(actor string, affordable func() bool) (skipped in
 }
 
 // refuse records why a command was not admitted, unless that was no decision at all.
-func (o *Orchestrator) refuse(c access.Caller, v visit, cmd command, cause error) {
+func (svc *Service) refuse(c access.Caller, v projects.Visit, cmd command, cause error) {
 	failure := wire.AsError(cause)
 	if failure.Code == wire.EnvNeeded || failure.Code == wire.RerunDiffers {
 		return
 	}
-	switch o.Observer.Refused(failure.Code); failure.Code {
+	svc.Observer.Refused(failure.Code)
+	switch failure.Code {
 	case wire.NoWorker, wire.Unavailable, wire.StoreFull, wire.StoreDamaged, wire.Internal:
 		return
 	}
-	skipped, ok := o.refusals.allow(c.Actor, func() bool { return o.spend(c.Actor, store.Cost{Log: noticeBytes}) == nil })
+	skipped, ok := svc.refusals.allow(c.Actor, func() bool { return svc.Spending.Spend(c.Actor, store.Cost{Log: spending.NoticeBytes}) == nil })
 	if !ok {
 		return
 	}
 	var project, snapshot string
-	if v.project != nil {
-		project, snapshot = v.Project, v.source.Snapshot
+	if v.ProjectConfig != nil {
+		project, snapshot = v.Project, v.Source.Snapshot
 	}
 	refused := &events.Refused{
 		Command: cmd.name, Task: display.Clip(cmd.task, 200), Client: cmd.Client,
 		Code: string(failure.Code), Reason: display.Clip(failure.Message, 1000), Skipped: skipped, Snapshot: snapshot,
 	}
-	if v.project != nil && snapshot == "" {
+	if v.ProjectConfig != nil && snapshot == "" {
 		refused.Dir = v.Root
 	}
-	core.LogFailure("recording a refusal", o.core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
-		return s.Record(now, c.Actor, project, refused)
-	}))
+	core.LogFailure("recording a refusal", svc.Core.Record(store.Command, c.Actor, project, refused))
 }

@@ -1,4 +1,4 @@
-package orchestrator
+package admission
 
 import (
 	"cmp"
@@ -12,27 +12,28 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/projects"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
-// rerun repeats what was asked, in the folder or on the snapshot that it was asked for, with the same
+// Rerun repeats what was asked, in the folder or on the snapshot that it was asked for, with the same
 // inputs as far as it can. Where it cannot, it says what differs and runs nothing, unless told to.
-func (o *Orchestrator) rerun(ctx context.Context, c access.Caller, rerun wire.Rerun) (view wire.View, err error) {
-	x, err := o.queries.Find(ctx, c, rerun.Of)
+func (svc *Service) Rerun(ctx context.Context, c access.Caller, rerun wire.Rerun) (view wire.View, err error) {
+	x, err := svc.Queries.Find(ctx, c, rerun.Of)
 	if err != nil {
 		return view, err
 	}
 	first := original{Requested: x.Requested, sameActor: x.Actor == c.Actor}
-	first.inputs, err = o.Store.Private.Inputs(ctx, x.Requested.Inputs)
+	first.inputs, err = svc.Store.Private.Inputs(ctx, x.Requested.Inputs)
 	first.inputsStored = err == nil
 	if errors.Is(err, store.ErrGone) && len(x.Requested.Content) > 0 {
 		return view, wire.Errorf(wire.NotFound, "the content that %s was given is no longer stored: run the task afresh", x.ID)
 	} else if err != nil && !errors.Is(err, store.ErrGone) {
 		return view, err
 	}
-	cmd := o.rerunCommand(first, rerun)
+	cmd := svc.rerunCommand(first, rerun)
 	cmd.rerunOf = x.ID
-	return o.submit(ctx, c, cmd)
+	return svc.submit(ctx, c, cmd)
 }
 
 // An original is the execution that a rerun repeats.
@@ -44,15 +45,15 @@ type original struct {
 	sameActor bool
 }
 
-func (o *Orchestrator) rerunCommand(first original, rerun wire.Rerun) command {
+func (svc *Service) rerunCommand(first original, rerun wire.Rerun) command {
 	s := rerun.Submission
 	s.Source, s.Passed = first.source(rerun), first.offered(rerun)
-	cmd := o.installCommand(wire.Install{Submission: s, Tool: first.Task, Version: first.Version})
+	cmd := svc.installCommand(wire.Install{Submission: s, Tool: first.Task, Version: first.Version})
 	if first.Kind == events.KindTask {
 		cmd = runCommand(wire.Run{Submission: s, Task: first.Runner + ":" + first.Task, Words: first.Args, Content: first.inputs.Content})
 	}
 	planAfresh := cmd.plan
-	cmd.plan = func(ctx context.Context, v visit) (plan, error) {
+	cmd.plan = func(ctx context.Context, v projects.Visit) (plan, error) {
 		p, err := planAfresh(ctx, v)
 		if err != nil {
 			return p, err
@@ -105,14 +106,14 @@ func (first original) offered(rerun wire.Rerun) map[string]*string {
 }
 
 // differences says how a rerun would differ from the original. It gives no variable's value.
-func (first original) differences(v visit, grants events.Grants, variables wire.Env) (found []string) {
+func (first original) differences(v projects.Visit, grants events.Grants, variables wire.Env) (found []string) {
 	differs := func(what, was, now string) {
 		if was != now {
 			found = append(found, fmt.Sprintf("the %s differs: it was %s, and is %s", what, cmp.Or(was, "none"), cmp.Or(now, "none")))
 		}
 	}
-	differs("commit", first.Git.Describe(), v.git.Describe())
-	if first.Git == v.git && v.git.Dirty && first.Snapshot == "" {
+	differs("commit", first.Git.Describe(), v.Git.Describe())
+	if first.Git == v.Git && v.Git.Dirty && first.Snapshot == "" {
 		found = append(found, "the commit is the same, but both runs have uncommitted changes, which may differ")
 	}
 	differs("config", fmt.Sprintf("%.12s", first.Config), fmt.Sprintf("%.12s", v.Digest))
@@ -125,7 +126,7 @@ func (first original) differences(v visit, grants events.Grants, variables wire.
 	case !first.sameActor && granted != "":
 		found = append(found, "it gets your own values of "+granted+", if you have any, and not those of whoever asked before")
 	default:
-		names := slices.Concat(changed(first.inputs.Passed, variables), changed(first.inputs.Source.Env, v.source.Env))
+		names := slices.Concat(changed(first.inputs.Passed, variables), changed(first.inputs.Source.Env, v.Source.Env))
 		if len(names) > 0 {
 			found = append(found, "these variables differ: "+strings.Join(names, ", "))
 		}

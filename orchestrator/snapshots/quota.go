@@ -1,4 +1,4 @@
-package orchestrator
+package snapshots
 
 import (
 	"cmp"
@@ -16,19 +16,19 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/store/blobs"
 )
 
-// payer returns the terms on which an actor stores snapshots.
-func (o *Orchestrator) payer(ctx context.Context, actor string) blobs.Payer {
-	return blobs.Payer{Actor: actor, Quota: o.quota, Pinned: o.pins(ctx, keepPushed), Retention: o.SnapshotRetention}
+// Payer returns the terms on which an actor stores snapshots.
+func (svc *Service) Payer(ctx context.Context, actor string) blobs.Payer {
+	return blobs.Payer{Actor: actor, Quota: svc.quota, Pinned: svc.pins(ctx, keepPushed), Retention: svc.Retention}
 }
 
-func (o *Orchestrator) quota(has int64) int64 {
-	return min(o.SnapshotQuota, disk.Share(string(o.Store.Dir), has))
+func (svc *Service) quota(has int64) int64 {
+	return min(svc.Quota, disk.Share(string(svc.Store.Dir), has))
 }
 
 // resultOf returns the execution whose changed files a worker is sending, or nil if it runs no such one.
 // The caller holds the decision lock.
-func (o *Orchestrator) resultOf(c access.Caller, id, project string) *core.Live {
-	l := o.core.Live(id)
+func (svc *Service) resultOf(c access.Caller, id, project string) *core.Live {
+	l := svc.Core.Live(id)
 	if l == nil || !l.RunsOn(c.Principal) || l.Requested.Project != project {
 		return nil
 	}
@@ -37,20 +37,20 @@ func (o *Orchestrator) resultOf(c access.Caller, id, project string) *core.Live 
 
 // uploader returns who pays for an upload. What a task changed is charged to whoever asked for the
 // task, or one actor could use up the quota of a worker that serves all.
-func (o *Orchestrator) uploader(ctx context.Context, c access.Caller, execution, project string) blobs.Payer {
-	o.core.Lock()
-	defer o.core.Unlock()
-	if l := o.resultOf(c, execution, project); l != nil {
-		return o.payer(ctx, l.Actor)
+func (svc *Service) uploader(ctx context.Context, c access.Caller, execution, project string) blobs.Payer {
+	svc.Core.Lock()
+	defer svc.Core.Unlock()
+	if l := svc.resultOf(c, execution, project); l != nil {
+		return svc.Payer(ctx, l.Actor)
 	}
-	return o.payer(ctx, c.Actor)
+	return svc.Payer(ctx, c.Actor)
 }
 
 // pinResult keeps the changed files that a worker offers, until their execution is over.
-func (o *Orchestrator) pinResult(c access.Caller, offer wire.Offer) {
-	o.core.Lock()
-	defer o.core.Unlock()
-	if l := o.resultOf(c, offer.Execution, offer.Project); l != nil {
+func (svc *Service) pinResult(c access.Caller, offer wire.Offer) {
+	svc.Core.Lock()
+	defer svc.Core.Unlock()
+	if l := svc.resultOf(c, offer.Execution, offer.Project); l != nil {
 		l.Result = offer.Root.String()
 	}
 }
@@ -65,16 +65,17 @@ const (
 
 // pins returns the snapshots that nothing may delete: those of unfinished executions, those that
 // reviews are compared with, and those that wait for a review.
-func (o *Orchestrator) pins(ctx context.Context, rule pushedRule) blobs.Pins {
+func (svc *Service) pins(ctx context.Context, rule pushedRule) blobs.Pins {
 	return func(project string) (roots []wire.Digest, err error) {
-		snapshots, err := o.awaitingTrust(ctx, project)
-		state := o.core.Lock()
-		defer o.core.Unlock()
+		snapshots, err := svc.awaitingTrust(ctx, project)
+		state := svc.Core.Lock()
+		defer svc.Core.Unlock()
 		snapshots = append(snapshots, state.Pinned(project)...)
-		if pushed := state.Pushed()[project]; pushed != nil && rule == keepPushed {
+		snapshots = append(snapshots, svc.Reviews.Pinned(project)...)
+		if pushed := svc.pushes[project]; pushed != nil && rule == keepPushed {
 			snapshots = append(snapshots, pushed.Snapshot)
 		}
-		for l := range o.core.AllLive() {
+		for l := range svc.Core.AllLive() {
 			if l.Result != "" && l.Requested.Project == project {
 				snapshots = append(snapshots, l.Result)
 			}
@@ -90,9 +91,9 @@ func (o *Orchestrator) pins(ctx context.Context, rule pushedRule) blobs.Pins {
 
 // awaitingTrust returns the last snapshot for which each token has been told to find a reviewer,
 // since the project was last trusted and within the retention time.
-func (o *Orchestrator) awaitingTrust(ctx context.Context, project string) (snapshots []string, err error) {
-	page, err := o.Store.History.Notices(ctx, wire.Filter{
-		Project: project, Types: []events.Type{events.TypeRefused, events.TypeTrusted}, Since: time.Now().Add(-o.SnapshotRetention), Limit: wire.MaxPage,
+func (svc *Service) awaitingTrust(ctx context.Context, project string) (snapshots []string, err error) {
+	page, err := svc.Store.History.Notices(ctx, wire.Filter{
+		Project: project, Types: []events.Type{events.TypeRefused, events.TypeTrusted}, Since: time.Now().Add(-svc.Retention), Limit: wire.MaxPage,
 	}, nil)
 	if err != nil {
 		return nil, err
@@ -107,37 +108,38 @@ func (o *Orchestrator) awaitingTrust(ctx context.Context, project string) (snaps
 		if !ok {
 			break
 		}
-		if refused.Code == string(wire.Untrusted) && !seen[e.Actor] && o.access.HasToken(e.Actor) {
+		if refused.Code == string(wire.Untrusted) && !seen[e.Actor] && svc.Tokens.HasToken(e.Actor) {
 			seen[e.Actor], snapshots = true, append(snapshots, refused.Snapshot)
 		}
 	}
 	return snapshots, nil
 }
 
-// collectBlobs deletes the snapshots that nobody has used within the retention time.
-func (o *Orchestrator) collectBlobs(ctx context.Context) error {
-	cutoff := time.Now().Add(-o.SnapshotRetention)
-	return o.Store.Blobs.Collect(ctx, func(_ string, at time.Time) bool { return at.Before(cutoff) }, o.pins(ctx, keepPushed))
+// Collect deletes the snapshots that nobody has used within the retention time.
+func (svc *Service) Collect(ctx context.Context) error {
+	cutoff := time.Now().Add(-svc.Retention)
+	return svc.Store.Blobs.Collect(ctx, func(_ string, at time.Time) bool { return at.Before(cutoff) }, svc.pins(ctx, keepPushed))
 }
 
-func (o *Orchestrator) prune(ctx context.Context, c access.Caller, ask wire.Prune) (freed uint64, err error) {
+// Prune deletes an actor's snapshots now, except those that are pinned.
+func (svc *Service) Prune(ctx context.Context, c access.Caller, ask wire.Prune) (freed uint64, err error) {
 	whose := cmp.Or(ask.Actor, c.Actor)
 	if ask.All || whose != c.Actor {
 		if err := access.Admins.Check(c, "pruning the snapshots of others"); err != nil {
 			return 0, err
 		}
 	}
-	if o.Store.Fault != nil { // What is pinned is not known then.
-		return 0, o.Store.Fault
+	if svc.Store.Fault != nil { // What is pinned is not known then.
+		return 0, svc.Store.Fault
 	}
-	usage, err := o.Store.Blobs.Usage(ctx)
+	usage, err := svc.Store.Blobs.Usage(ctx)
 	if err != nil {
 		return 0, err
 	}
-	if whose != c.Actor && usage[whose] == 0 && !o.access.HasToken(whose) {
+	if whose != c.Actor && usage[whose] == 0 && !svc.Tokens.HasToken(whose) {
 		return 0, wire.Errorf(wire.NotFound, "no actor named %.60q has snapshots: `runclerk status` lists those that do", whose)
 	}
-	before, err := o.Store.Blobs.Stream().State(ctx)
+	before, err := svc.Store.Blobs.Stream().State(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -146,22 +148,22 @@ func (o *Orchestrator) prune(ctx context.Context, c access.Caller, ask wire.Prun
 		rule = freePushed
 	}
 	old := func(actor string, at time.Time) bool { return (ask.All || actor == whose) && at.Before(began) }
-	if err := o.Store.Blobs.Collect(ctx, old, o.pins(ctx, rule)); err != nil {
+	if err := svc.Store.Blobs.Collect(ctx, old, svc.pins(ctx, rule)); err != nil {
 		return 0, err
 	}
-	after, err := o.Store.Blobs.Stream().State(ctx)
+	after, err := svc.Store.Blobs.Stream().State(ctx)
 	freed = before.Bytes - min(before.Bytes, after.Bytes)
 	slog.Info("pruned snapshots", "actor", c.Actor, "of", whose, "all", ask.All, "bytes", freed)
 	return freed, err
 }
 
-// snapshotUsage lists what the actors have stored, the largest first. A caller who may not read the
+// Usage lists what the actors have stored, the largest first. A caller who may not read the
 // whole log learns only its own.
-func (o *Orchestrator) snapshotUsage(ctx context.Context, c access.Caller) (list []wire.SnapshotUsage, err error) {
-	usage, err := o.Store.Blobs.Usage(ctx)
+func (svc *Service) Usage(ctx context.Context, c access.Caller) (list []wire.SnapshotUsage, err error) {
+	usage, err := svc.Store.Blobs.Usage(ctx)
 	for actor, bytes := range usage {
 		if actor == c.Actor || c.Local() || access.Auditors.Admits(c) {
-			list = append(list, wire.SnapshotUsage{Actor: actor, Bytes: bytes, Quota: o.quota(bytes)})
+			list = append(list, wire.SnapshotUsage{Actor: actor, Bytes: bytes, Quota: svc.quota(bytes)})
 		}
 	}
 	slices.SortFunc(list, func(a, b wire.SnapshotUsage) int {

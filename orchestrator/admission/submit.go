@@ -1,4 +1,4 @@
-package orchestrator
+package admission
 
 import (
 	"context"
@@ -15,7 +15,9 @@ import (
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/policy"
+	"github.com/runclerk/runclerk/orchestrator/projects"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/spending"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
@@ -33,7 +35,7 @@ type command struct {
 	content map[string]string
 	rerunOf string
 	// plan decides what to start, in a trusted project.
-	plan func(context.Context, visit) (plan, error)
+	plan func(context.Context, projects.Visit) (plan, error)
 }
 
 // A plan is an execution that policy allows, with the installs that must come first.
@@ -49,7 +51,7 @@ type step struct {
 }
 
 // submit admits a command once, however often it is sent, and then looks at its execution.
-func (o *Orchestrator) submit(ctx context.Context, c access.Caller, cmd command) (wire.View, error) {
+func (svc *Service) submit(ctx context.Context, c access.Caller, cmd command) (wire.View, error) {
 	if id, err := ulid.ParseStrict(cmd.ID); err != nil || id.String() != cmd.ID {
 		return wire.View{}, wire.Errorf(wire.InvalidRequest, "a command needs a new ULID as its id")
 	}
@@ -57,21 +59,21 @@ func (o *Orchestrator) submit(ctx context.Context, c access.Caller, cmd command)
 		return wire.View{}, wire.Errorf(wire.LimitExceeded, "the idempotency key is %d bytes, and the limit is %d: use a shorter one", len(cmd.Key), maxKeyBytes)
 	}
 	cmd.Client = display.Clip(cmd.Client, maxClientBytes)
-	id, err := o.once("id "+c.Actor+" "+cmd.ID, func() (string, error) {
-		if x, err := o.Store.History.Get(ctx, cmd.ID); x.Status != "" && x.Actor != c.Actor {
+	id, err := svc.once("id "+c.Actor+" "+cmd.ID, func() (string, error) {
+		if x, err := svc.Store.History.Get(ctx, cmd.ID); x.Status != "" && x.Actor != c.Actor {
 			return "", wire.Errorf(wire.Conflict, "that id is taken: a command needs a new ULID")
 		} else if err != nil || x.Status != "" {
 			return x.ID, err
 		}
-		v, err := o.open(ctx, c, cmd.Source, true)
+		v, err := svc.Projects.Open(ctx, c, cmd.Source, true)
 		id := cmd.ID
 		if err == nil && cmd.Key != "" {
-			id, err = o.admitByKey(ctx, c, v, cmd)
+			id, err = svc.admitByKey(ctx, c, v, cmd)
 		} else if err == nil {
-			err = o.admit(ctx, c, v, cmd)
+			err = svc.admit(ctx, c, v, cmd)
 		}
 		if err != nil {
-			o.refuse(c, v, cmd, err)
+			svc.refuse(c, v, cmd, err)
 		}
 		return id, err
 	})
@@ -79,106 +81,108 @@ func (o *Orchestrator) submit(ctx context.Context, c access.Caller, cmd command)
 		return wire.View{}, err
 	}
 	cmd.Look.ID = id
-	return o.queries.LookAtNew(ctx, c, cmd.Look)
+	return svc.Queries.LookAtNew(ctx, c, cmd.Look)
 }
 
 // once keeps two admissions of the same thing from overlapping. They share one outcome.
-func (o *Orchestrator) once(key string, admit func() (string, error)) (string, error) {
-	id, err, _ := o.admitting.Do(key, func() (any, error) { return panics.Call("admitting a command", admit) })
+func (svc *Service) once(key string, admit func() (string, error)) (string, error) {
+	id, err, _ := svc.admitting.Do(key, func() (any, error) { return panics.Call("admitting a command", admit) })
 	return id.(string), err
 }
 
-func (o *Orchestrator) admitByKey(ctx context.Context, c access.Caller, v visit, cmd command) (string, error) {
-	id, err := o.once("key "+c.Actor+"\x00"+v.Project+"\x00"+cmd.Key, func() (string, error) {
-		if x, err := o.Store.History.ByKey(ctx, c.Actor, v.Project, cmd.Key); err != nil || x.Status != "" {
+func (svc *Service) admitByKey(ctx context.Context, c access.Caller, v projects.Visit, cmd command) (string, error) {
+	id, err := svc.once("key "+c.Actor+"\x00"+v.Project+"\x00"+cmd.Key, func() (string, error) {
+		if x, err := svc.Store.History.ByKey(ctx, c.Actor, v.Project, cmd.Key); err != nil || x.Status != "" {
 			return x.ID, err
 		}
-		return cmd.ID, o.admit(ctx, c, v, cmd)
+		return cmd.ID, svc.admit(ctx, c, v, cmd)
 	})
 	if err != nil || id == cmd.ID {
 		return id, err
 	}
-	first, err := o.Store.History.Get(ctx, id)
+	first, err := svc.Store.History.Get(ctx, id)
 	if err != nil {
 		return "", err
 	}
-	inputs, err := o.Store.Private.Inputs(ctx, first.Requested.Inputs)
+	inputs, err := svc.Store.Private.Inputs(ctx, first.Requested.Inputs)
 	if first.Requested.Asked != tree.Sum([]byte(cmd.asked)) || first.Requested.Dir != v.Root || err == nil && !maps.Equal(inputs.Content, cmd.content) {
 		return "", wire.Errorf(wire.Conflict, "the idempotency key %q was used for a different command, execution %s: use a new key", cmd.Key, id)
 	}
 	return id, nil
 }
 
-func (o *Orchestrator) admit(ctx context.Context, c access.Caller, v visit, cmd command) error {
+func (svc *Service) admit(ctx context.Context, c access.Caller, v projects.Visit, cmd command) error {
 	if cmd.Source.Safe {
 		return wire.Errorf(wire.SafeMode, "safe mode is on (MISE_SAFE or --safe), so nothing can be run or installed: restart the server without it")
 	}
-	if v.trust == 0 {
-		return o.untrusted(v)
+	if v.TrustSeq == 0 {
+		return svc.Projects.Untrusted(v)
 	}
-	if err := o.Store.Room(store.Command); err != nil {
+	if err := svc.Store.Room(store.Command); err != nil {
 		return err
 	}
 	p, err := cmd.plan(ctx, v)
 	if err != nil {
 		return err
 	}
-	if p.Key, p.RerunOf = cmd.Key, cmd.rerunOf; cmd.Key != "" {
+	p.Key, p.RerunOf = cmd.Key, cmd.rerunOf
+	if cmd.Key != "" {
 		p.Asked = tree.Sum([]byte(cmd.asked))
 	}
-	inputs, err := o.complete(ctx, v, cmd, p.step)
+	inputs, err := svc.complete(ctx, v, cmd, p.step)
 	if err != nil {
 		return err
 	}
 	var installs []*events.Requested
 	cmd.content = nil
 	for _, install := range p.installs {
-		if _, err := o.complete(ctx, v, cmd, install); err != nil {
+		if _, err := svc.complete(ctx, v, cmd, install); err != nil {
 			return err
 		}
 		installs = append(installs, install.Requested)
 	}
-	answered := o.leases.PingAhead(ctx, p.Requested)
-	return o.core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
-		if err := s.ClaimName(now, c.Actor, v.source); err != nil {
+	answered := svc.Workers.PingAhead(ctx, p.Requested)
+	return svc.Core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
+		if err := svc.Names.ClaimName(s, now, c.Actor, v.Source); err != nil {
 			return err
 		}
 		err := s.Request(now, c.Actor, cmd.ID, p.Requested, installs)
 		if err == nil {
 			s.Answered(now, answered)
-			o.core.KeepInputs(cmd.ID, &inputs)
+			svc.Core.KeepInputs(cmd.ID, &inputs)
 		}
 		return err
 	})
 }
 
 // complete records in a step the inputs of the decision, and stores those that are private.
-func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s step) (inputs wire.Inputs, err error) {
-	s.Project, s.Dir, s.Client, s.Git = v.Project, v.Root, cmd.Client, v.git
-	s.Snapshot, s.Unsent = v.source.Snapshot, v.source.Unsent
-	s.Config, s.TrustSeq, s.RunnerVersion = v.Digest, v.trust, v.policy.RunnerVersion(s.Runner)
-	s.Grants, s.Concurrency, s.Pool, s.Include = s.terms.Grants, s.terms.Concurrency, s.terms.Pool, v.file.Include
-	for _, f := range v.files {
+func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command, s step) (inputs wire.Inputs, err error) {
+	s.Project, s.Dir, s.Client, s.Git = v.Project, v.Root, cmd.Client, v.Git
+	s.Snapshot, s.Unsent = v.Source.Snapshot, v.Source.Unsent
+	s.Config, s.TrustSeq, s.RunnerVersion = v.Digest, v.TrustSeq, v.Policy.RunnerVersion(s.Runner)
+	s.Grants, s.Concurrency, s.Pool, s.Include = s.terms.Grants, s.terms.Concurrency, s.terms.Pool, v.PolicyFile.Include
+	for _, f := range v.Digests {
 		if f.Role == events.RoleData {
 			s.DataFiles = append(s.DataFiles, f)
 		}
 	}
-	inputs = wire.Inputs{Source: v.source, Content: cmd.content, Tasks: s.tasks}
+	inputs = wire.Inputs{Source: v.Source, Content: cmd.content, Tasks: s.tasks}
 	if inputs.Passed, err = passed(s.Grants.Env, cmd.Passed); err != nil {
 		return inputs, err
 	}
 	if s.terms.Approval != "" { // Set before the arguments are checked, since that check then gets no grants.
-		s.Approval = &events.Approval{Reason: s.terms.Approval, Expires: time.Now().Add(o.ApprovalTimeout).UTC().Truncate(time.Millisecond)}
+		s.Approval = &events.Approval{Reason: s.terms.Approval, Expires: time.Now().Add(svc.ApprovalTimeout).UTC().Truncate(time.Millisecond)}
 	}
 	if !wire.AllPlain(s.Args, inputs.Content) {
-		if _, err := o.leases.CheckArguments(ctx, wire.CheckArguments{Requested: s.Requested, Inputs: inputs}); err != nil {
+		if _, err := svc.Workers.CheckArguments(ctx, wire.CheckArguments{Requested: s.Requested, Inputs: inputs}); err != nil {
 			return inputs, err
 		}
 	}
 	if s.terms.Approval != "" {
-		prepare := wire.Prepare{Source: v.source, Include: s.Include, Secrets: s.Grants.Secrets, Store: s.Kind == events.KindTask}
-		if s.Approval.Tree = s.Snapshot; s.Snapshot == "" {
-			prepared, err := o.leases.Prepare(ctx, prepare)
+		prepare := wire.Prepare{Source: v.Source, Include: s.Include, Secrets: s.Grants.Secrets, Store: s.Kind == events.KindTask}
+		s.Approval.Tree = s.Snapshot
+		if s.Snapshot == "" {
+			prepared, err := svc.Workers.Prepare(ctx, prepare)
 			if err != nil {
 				return inputs, err
 			}
@@ -192,13 +196,13 @@ func (o *Orchestrator) complete(ctx context.Context, v visit, cmd command, s ste
 	if err != nil {
 		return inputs, wire.Errorf(wire.LimitExceeded, "the command is too large: %v. Pass long text in a file", err)
 	}
-	if v.source.Snapshot != "" {
+	if v.Source.Snapshot != "" {
 		private, _ := json.Marshal(inputs) // Strings always encode.
-		if err := o.spend(v.source.Actor, store.Cost{Log: int64(len(encoded)) + executionBytes, Inputs: int64(len(private))}); err != nil {
+		if err := svc.Spending.Spend(v.Source.Actor, store.Cost{Log: int64(len(encoded)) + spending.ExecutionBytes, Inputs: int64(len(private))}); err != nil {
 			return inputs, err
 		}
 	}
-	s.Inputs, err = o.Store.Private.SaveInputs(ctx, inputs)
+	s.Inputs, err = svc.Store.Private.SaveInputs(ctx, inputs)
 	return inputs, err
 }
 
