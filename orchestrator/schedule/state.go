@@ -1,6 +1,8 @@
 // Package schedule is the orchestrator's state machine: who waits, who runs where, and what
 // happens next. It is pure. Each decision applies its events at once and queues them for [State.Take];
 // the caller makes them durable, and only then acts on them.
+//
+// The scenarios in testdata are its specification.
 package schedule
 
 import (
