@@ -102,7 +102,13 @@ func TestAPanicEndsOneExecutionOrQuestion(t *testing.T) {
 	blobs := map[wire.Digest][]byte{tree.SumBlob(folder): folder, tree.SumBlob(justfile): justfile}
 	source := wire.Source{Project: "shop", Actor: "alice", Snapshot: tree.SumBlob(folder).String()}
 	for name, blob := range map[string]func(wire.Digest) []byte{
-		"fetching files": func(wire.Digest) []byte { panic("a bug") },
+		// Files, unlike folders, are fetched on a goroutine of their own.
+		"fetching files": func(d wire.Digest) []byte {
+			if d == tree.SumBlob(justfile) {
+				panic("a bug")
+			}
+			return blobs[d]
+		},
 		// The bench has no sandbox pool, so listing the justfile is a nil dereference, inside singleflight.
 		"reading a project": func(d wire.Digest) []byte { return blobs[d] },
 	} {
