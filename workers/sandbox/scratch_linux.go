@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -111,18 +110,4 @@ func systemVObjects() bool {
 	_, _, _ = unix.RawSyscall6(unix.SYS_SEMCTL, 0, 0, semInfo, uintptr(unsafe.Pointer(&sem)), 0, 0)
 	_, _, _ = unix.RawSyscall(unix.SYS_MSGCTL, 0, msgInfo, uintptr(unsafe.Pointer(&msg)))
 	return shm[usedIDs] != 0 || sem[semusz] != 0 || msg[msgpool] != 0
-}
-
-// removeAll also removes folders that a task made read-only, as Go's module cache is.
-func removeAll(folder string) error {
-	if os.RemoveAll(folder) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700) // a failure shows below
-		}
-		return nil
-	})
-	return os.RemoveAll(folder)
 }

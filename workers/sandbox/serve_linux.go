@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // A helper is this binary started under one of these names, with three channels as descriptors.
@@ -269,7 +270,7 @@ func (s *server) runLandlocked() (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	defer removeAll(temp) //nolint:errcheck // the result matters more than a folder left in /tmp
+	defer files.RemoveAll(temp) //nolint:errcheck // the result matters more than a folder left in /tmp
 	limit := s.view.Limits.TempBytes
 	t := &processTree{limits: s.view.Limits, tempFull: func() bool { return limit > 0 && diskUsage(temp) > limit }, stopWhenFull: true}
 	return s.run(overrideEnv(s.request.Env, "TMPDIR="+temp), t, func() error {

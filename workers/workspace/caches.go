@@ -1,12 +1,11 @@
 package workspace
 
 import (
-	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // Caches is the folder that holds each project's private home.
@@ -31,23 +30,5 @@ func Size(dir string) (bytes int64) {
 	return bytes
 }
 
-// Remove deletes a folder that tasks have written, although they made parts of it read-only, as
-// Go does with its module cache.
-func Remove(dir string) error {
-	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	root, err := os.OpenRoot(filepath.Dir(dir))
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	// Whatever stays locked makes the second removal say so.
-	_ = fs.WalkDir(root.FS(), filepath.Base(dir), func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = root.Chmod(name, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
-}
+// Remove deletes a cache, a home or a checkout, whatever modes a task has left in it.
+func Remove(dir string) error { return files.RemoveAll(dir) }
