@@ -104,7 +104,7 @@ func (a *app) auditVerify() *cobra.Command {
 			} else {
 				err = a.verifyStore(cmd.Context(), checkpoints)
 			}
-			if at := new(events.Break); errors.As(err, &at) {
+			if at, broken := errors.AsType[*events.Break](err); broken {
 				return fmt.Errorf("verification failed at %w", at)
 			}
 			return err

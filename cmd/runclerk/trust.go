@@ -89,7 +89,8 @@ func (a *app) review(ctx context.Context, source wire.Source, interactive bool) 
 	if err != nil || review.Trusted || review.NetworkSet || source.Project != "" {
 		return review, err
 	}
-	if added, err := a.offerRegistries(review.Workdir, interactive); err != nil || !added {
+	added, err := a.offerRegistries(review.Workdir, interactive)
+	if err != nil || !added {
 		return review, err
 	}
 	return client.Call(ctx, a.client, wire.OpReview, source)

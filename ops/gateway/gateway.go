@@ -79,7 +79,8 @@ func (c Config) bearer(next func(http.ResponseWriter, *http.Request, *Pass)) htt
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		var pass *Pass
 		var err error = wire.Errorf(wire.Unauthorized, "send a runclerk token in the header Authorization: Bearer TOKEN")
-		if token = strings.TrimSpace(token); strings.EqualFold(scheme, "Bearer") && token != "" {
+		token = strings.TrimSpace(token)
+		if strings.EqualFold(scheme, "Bearer") && token != "" {
 			pass, err = c.Gate.Admit(r.Context(), token)
 		}
 		if wire.Is(err, wire.Unauthorized) {

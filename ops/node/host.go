@@ -100,7 +100,8 @@ func lockDir(ctx context.Context, dir datadir.Dir, wait time.Duration) (*flock.F
 	ctx, cancel := context.WithTimeout(ctx, wait+100*time.Millisecond)
 	defer cancel()
 	lock := flock.New(dir.Path(datadir.Lock))
-	if _, err := lock.TryLockContext(ctx, 2*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
+	_, err := lock.TryLockContext(ctx, 2*time.Millisecond)
+	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("another runclerk is using %s: stop that, or set another RUNCLERK_HOME", dir)
 	} else if err != nil {
 		return nil, err

@@ -30,10 +30,11 @@ func (t *Trees) Expect(id, dir string) error {
 	if err := os.MkdirAll(filepath.Dir(t.marker(id)), 0o700); err != nil {
 		return err
 	}
-	if err := os.Symlink(dir, t.marker(id)); !os.IsExist(err) {
-		return err
+	err := os.Symlink(dir, t.marker(id))
+	if os.IsExist(err) { // The request is being sent again.
+		return nil
 	}
-	return nil
+	return err
 }
 
 // Forget implements [client.Files].
