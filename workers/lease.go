@@ -61,7 +61,7 @@ func (w *Worker) keepClaiming(ctx context.Context) error {
 // renew takes note of an accepted claim. The sandbox's helpers keep the lease too, since a worker
 // that is paused can kill nothing.
 func (w *Worker) renew(sent time.Time) {
-	if lease := w.machine.Lease; lease != nil {
+	if lease := w.machine.Config.Lease; lease != nil {
 		if err := lease.Set(time.Until(sent.Add(fenceTime))); err != nil {
 			slog.Error("renewing the sandbox's deadline", "error", err)
 		}
@@ -74,8 +74,8 @@ func (w *Worker) renew(sent time.Time) {
 func (w *Worker) claim(ctx context.Context) error {
 	w.mu.Lock()
 	claim := wire.Claim{
-		Worker: w.Name, Build: w.Build, Session: w.session, Slots: w.Slots, Pool: w.Pool, Ceiling: w.machine.Ceiling,
-		Sandbox: w.machine.Level, Running: slices.Collect(maps.Keys(w.running)),
+		Worker: w.Name, Build: w.Build, Session: w.session, Slots: w.Slots, Pool: w.Pool, Ceiling: w.machine.Config.Ceiling,
+		Sandbox: w.machine.Config.Level, Running: slices.Collect(maps.Keys(w.running)),
 	}
 	for id, job := range w.running {
 		if len(job.denials) > 0 {

@@ -62,7 +62,7 @@ func (p *project) checkArguments(ctx context.Context, config *runner.Config, req
 		env[name] = "secret"
 	}
 	grants := events.Grants{Limits: askLimits}
-	if req.Snapshot == "" || p.Ceiling.Exceeded(req.Grants) == "" {
+	if req.Snapshot == "" || p.machine.Config.Ceiling.Exceeded(req.Grants) == "" {
 		grants.Read = slices.Concat(req.Grants.Read, req.Grants.Write)
 	}
 	in := runner.Inputs{Args: req.Args, Content: inputs.Content, Env: env}
@@ -72,7 +72,7 @@ func (p *project) checkArguments(ctx context.Context, config *runner.Config, req
 }
 
 func (p *project) dryRun(ctx context.Context, call runner.Call, grants events.Grants) (string, error) {
-	st, err := p.stage(call, setting{level: p.Level, grants: grants})
+	st, err := p.stage(call, setting{level: p.machine.Config.Level, grants: grants})
 	if err != nil {
 		return "", err
 	}

@@ -58,17 +58,17 @@ func (x *execution) hosts(proxy *egress.Proxy) []events.Host {
 
 func (x *execution) scene() denial.Scene {
 	scene := denial.Scene{
-		Requested: x.Requested, View: x.view, Root: cmp.Or(x.seenRoot, x.Root), DataDir: x.DataDir, Home: x.toolchains().Env["HOME"], IsRegistry: x.isRegistry,
-		GitDirs: []string{filepath.Join(cmp.Or(x.Repo.Top, x.Root), ".git"), cmp.Or(x.Repo.Common, filepath.Join(x.Root, ".git"))},
+		Requested: x.request, View: x.view, Root: cmp.Or(x.seenRoot, x.project.place.Root), DataDir: x.machine.Config.DataDir, Home: x.project.toolchains().Env["HOME"], IsRegistry: x.project.isRegistry,
+		GitDirs: []string{filepath.Join(cmp.Or(x.project.place.Repo.Top, x.project.place.Root), ".git"), cmp.Or(x.project.place.Repo.Common, filepath.Join(x.project.place.Root, ".git"))},
 	}
-	if len(x.own) > 0 && x.own[0].Path == wire.PolicyFile {
-		scene.Policy = x.own[0].Content
+	if len(x.project.own) > 0 && x.project.own[0].Path == wire.PolicyFile {
+		scene.Policy = x.project.own[0].Content
 	}
 	return scene
 }
 
 func (p *project) isRegistry(target wire.Destination) bool {
-	return p.registries.Cover(p.env, p.Root, target)
+	return p.machine.registries.Cover(p.env, p.place.Root, target)
 }
 
 // A tail keeps the end of a stream, where a failed task says why.

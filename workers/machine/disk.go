@@ -18,16 +18,16 @@ import (
 
 // Trouble returns why the machine can begin no work on a snapshot now, or nil. It is quick.
 func (m *Machine) Trouble() error {
-	if err := unix.Access(m.DataDir, unix.W_OK); err != nil {
-		return wire.Errorf(wire.StoreFull, "%s cannot be written (%v): mend that disk", m.DataDir, err)
+	if err := unix.Access(m.Config.DataDir, unix.W_OK); err != nil {
+		return wire.Errorf(wire.StoreFull, "%s cannot be written (%v): mend that disk", m.Config.DataDir, err)
 	}
-	return disk.Room(m.DataDir, disk.WholeReserve/2)
+	return disk.Room(m.Config.DataDir, disk.WholeReserve/2)
 }
 
 // MakeRoom deletes idle checkouts and homes if the disk is full, unless that is under way already.
 // It goes on to the whole reserve, so that the next few files do not fill the disk again.
 func (m *Machine) MakeRoom() {
-	low := func() bool { return disk.Room(m.DataDir, disk.WholeReserve) != nil }
+	low := func() bool { return disk.Room(m.Config.DataDir, disk.WholeReserve) != nil }
 	if m.Trouble() == nil || !low() || !m.shedding.TryLock() {
 		return
 	}
@@ -57,12 +57,12 @@ func (x *execution) withinDiskShare(ctx context.Context, run func(context.Contex
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	actor := x.Inputs.Source.Actor
-	if !x.growth.knows(actor) {
-		x.growth.note(actor, x.usage(), within)
+	actor := x.inputs.Source.Actor
+	if !x.machine.growth.knows(actor) {
+		x.machine.growth.note(actor, x.usage(), within)
 	}
-	x.growth.count(actor, 1)
-	defer x.growth.count(actor, -1)
+	x.machine.growth.count(actor, 1)
+	defer x.machine.growth.count(actor, -1)
 	state := within
 	var watching panics.WaitGroup
 	watching.Go(func() {
@@ -83,10 +83,10 @@ func (x *execution) withinDiskShare(ctx context.Context, run func(context.Contex
 	if state != outgrown {
 		return err
 	}
-	x.checkouts.Discard(x.checkout)
-	x.homes.Release(x.Inputs.Source.Project, actor)
+	x.machine.checkouts.Discard(x.checkout)
+	x.machine.homes.Release(x.inputs.Source.Project, actor)
 	x.checkout = nil
-	return errors.Join(errOutgrown, workspace.Remove(x.home))
+	return errors.Join(errOutgrown, workspace.Remove(x.project.home))
 }
 
 // A standing is how an actor stands with its share of the disk, which is as much as it leaves free.
@@ -101,9 +101,9 @@ const (
 // standing returns how the execution's actor stands, once what is idle has made room. Measuring is
 // slow, so it does that only each time the free space has fallen by an eighth.
 func (x *execution) standing(was standing) standing {
-	actor := x.Inputs.Source.Actor
-	low := func() bool { return disk.Room(x.DataDir, lowMark) != nil }
-	before, due := x.growth.due(actor, disk.Free(x.DataDir))
+	actor := x.inputs.Source.Actor
+	low := func() bool { return disk.Room(x.machine.Config.DataDir, lowMark) != nil }
+	before, due := x.machine.growth.due(actor, disk.Free(x.machine.Config.DataDir))
 	if was == borrowing && low() { // There is no time to measure.
 		return outgrown
 	} else if !due {
@@ -116,22 +116,22 @@ func (x *execution) standing(was standing) standing {
 	}
 	state := within
 	if filling() {
-		workspace.Shed(append(x.larger(now), x.holdings(actor)...), filling)
+		workspace.Shed(append(x.larger(now), x.machine.holdings(actor)...), filling)
 		if filling() {
 			state = borrowing
 		}
 	}
-	if state == borrowing && (low() || x.growth.othersRun(actor)) {
+	if state == borrowing && (low() || x.machine.growth.othersRun(actor)) {
 		return outgrown
 	}
-	x.growth.note(actor, now, state)
+	x.machine.growth.note(actor, now, state)
 	return state
 }
 
 // larger returns anybody's checkouts and homes that each have more than a usage, of what that is short of.
 // What one actor has borrowed and left behind must not get another's task stopped.
 func (x *execution) larger(than usage) []workspace.Holding {
-	return slices.DeleteFunc(x.holdings(workspace.AnyActor), func(h workspace.Holding) bool {
+	return slices.DeleteFunc(x.machine.holdings(workspace.AnyActor), func(h workspace.Holding) bool {
 		size := workspace.Measure(h.Dir)
 		if than.has.Bytes > than.free.Bytes {
 			return size.Bytes <= than.has.Bytes
@@ -142,10 +142,10 @@ func (x *execution) larger(than usage) []workspace.Holding {
 
 func (x *execution) usage() usage {
 	has := workspace.Measure(x.setting.private)
-	for _, h := range x.holdings(x.Inputs.Source.Actor) {
+	for _, h := range x.machine.holdings(x.inputs.Source.Actor) {
 		has = has.Plus(workspace.Measure(h.Dir))
 	}
-	return usage{has, disk.Free(x.DataDir)}
+	return usage{has, disk.Free(x.machine.Config.DataDir)}
 }
 
 // A usage is what one actor had on the disk at some time, and what was free then.

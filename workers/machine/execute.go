@@ -34,8 +34,13 @@ var errTimeout = errors.New("time limit")
 
 // An execution is one assignment on its way through the machine.
 type execution struct {
-	*project
-	wire.Assignment
+	machine *Machine
+	id      string
+	request *events.Requested
+	inputs  wire.Inputs
+	level   events.Level // of its sandbox
+
+	project  *project // nil until it has been read
 	config   *runner.Config
 	checkout *workspace.Checkout // of a remote execution
 	departed bool                // it has given the checkout back
@@ -51,9 +56,9 @@ type execution struct {
 
 // Execute runs an assignment to its end, and closes out. denied learns of refused hosts before that.
 func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, denied func([]events.Denial)) events.Finished {
-	x := &execution{Assignment: a, denied: denied}
-	defer x.release(m)
-	err := x.prepare(ctx, m)
+	x := &execution{machine: m, id: a.ID, request: a.Requested, inputs: a.Inputs, level: a.Sandbox, denied: denied}
+	defer x.release()
+	err := x.prepare(ctx)
 	if timeout := a.Requested.Grants.Limits.Timeout(); timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errTimeout)
@@ -81,7 +86,7 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, de
 	streams, storeErr := out.Close()
 	x.end.Stdout, x.end.Stderr = streams[frame.Stdout], streams[frame.Stderr]
 	x.conclude(err, halted, storeErr)
-	x.depart(ctx, m)
+	x.depart(ctx)
 	x.departed = true
 
 	x.end.Reason = redact.String(x.end.Reason, secrets)
@@ -94,9 +99,9 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, de
 }
 
 // release deletes what the execution still has on the disk. It has a checkout only after a panic.
-func (x *execution) release(m *Machine) {
+func (x *execution) release() {
 	if x.checkout != nil && !x.departed {
-		m.checkouts.Discard(x.checkout)
+		x.machine.checkouts.Discard(x.checkout)
 	}
 	if x.setting.private != "" {
 		_ = workspace.Remove(x.setting.private) // The next start empties the scratch folder.
@@ -115,7 +120,7 @@ func (x *execution) conclude(err, halted, storeErr error) {
 		end.Status, end.Reason = events.Errored, "its output could not be stored: "+storeErr.Error()
 	case errors.Is(halted, errTimeout):
 		end.Status, end.Limit = events.TimedOut, events.LimitTimeout
-		end.Reason = fmt.Sprintf("it reached its time limit of %s", x.Requested.Grants.Limits.Timeout())
+		end.Reason = fmt.Sprintf("it reached its time limit of %s", x.request.Grants.Limits.Timeout())
 	case errors.Is(halted, ErrStopping):
 		end.Status, end.Reason = events.Cancelled, halted.Error()
 	case halted != nil:
@@ -140,30 +145,30 @@ func startsClean(req *events.Requested) bool {
 }
 
 // prepare checks, just before the start, that the files are still those that were trusted and approved.
-func (x *execution) prepare(ctx context.Context, m *Machine) (err error) {
-	req := x.Requested
-	if err := x.arrive(ctx, m); err != nil {
+func (x *execution) prepare(ctx context.Context) (err error) {
+	m, req := x.machine, x.request
+	if err := x.arrive(ctx); err != nil {
 		return err
 	}
-	if x.project, x.config, err = m.trustedConfig(ctx, x.Inputs.Source, req.Config); err != nil {
+	if x.project, x.config, err = m.trustedConfig(ctx, x.inputs.Source, req.Config); err != nil {
 		return err
 	}
-	if x.Project != req.Project {
+	if x.project.place.Project != req.Project {
 		return wire.Errorf(wire.Untrusted, "%s has become another project since it was asked for, so nothing was run: ask again", req.Dir)
 	}
 	if err := x.installMissing(ctx); err != nil {
 		return err
 	}
 	// A template can read files that have changed since the arguments were admitted.
-	if err := x.checkArguments(ctx, x.config, req, x.Inputs); err != nil {
+	if err := x.project.checkArguments(ctx, x.config, req, x.inputs); err != nil {
 		return err
 	}
-	if x.secrets, err = m.Secrets.Values(x.Project, req.Grants.Secrets); err != nil {
+	if x.secrets, err = m.Config.Secrets.Values(x.project.place.Project, req.Grants.Secrets); err != nil {
 		return err
 	}
-	x.setting = setting{level: x.Sandbox, grants: req.Grants, writable: req.Kind == events.KindTask}
+	x.setting = setting{level: x.level, grants: req.Grants, writable: req.Kind == events.KindTask}
 	if startsClean(req) {
-		x.setting.private = filepath.Join(m.Scratch, x.ID)
+		x.setting.private = filepath.Join(m.Config.Scratch, x.id)
 		if err := os.MkdirAll(x.setting.private, 0o700); err != nil {
 			return err
 		}
@@ -171,9 +176,9 @@ func (x *execution) prepare(ctx context.Context, m *Machine) (err error) {
 	if req.Approval == nil || x.checkout != nil { // A snapshot cannot change.
 		return nil
 	}
-	exact, objects := x.exact(ctx, req.Include), borrowedObjects
-	if x.Sandbox != events.SandboxFull {
-		objects = filepath.Join(x.Repo.Common, "objects")
+	exact, objects := x.project.exact(ctx, req.Include), borrowedObjects
+	if x.level != events.SandboxFull {
+		objects = filepath.Join(x.project.place.Repo.Common, "objects")
 	}
 	var digest string
 	if len(x.secrets) > 0 && req.Kind == events.KindTask {
@@ -188,13 +193,13 @@ func (x *execution) prepare(ctx context.Context, m *Machine) (err error) {
 }
 
 func (p *project) exact(ctx context.Context, include []string) workspace.Exact {
-	exact := workspace.Exact{Place: p.Place, Include: include, Commit: p.git.Get(ctx).Commit}
-	if p.Repo.Top != "" {
-		exact.Git = p.gitIn(p.Root)
+	exact := workspace.Exact{Place: p.place, Include: include, Commit: p.git.Get(ctx).Commit}
+	if p.place.Repo.Top != "" {
+		exact.Git = p.gitIn(p.place.Root)
 	}
 	for _, f := range p.allFiles() {
-		for _, path := range []string{f.Path, strings.TrimPrefix(f.Abs, p.Root+"/")} {
-			if filepath.IsLocal(path) && filepath.Dir(filepath.Join(p.Root, path)) == filepath.Dir(f.Abs) {
+		for _, path := range []string{f.Path, strings.TrimPrefix(f.Abs, p.place.Root+"/")} {
+			if filepath.IsLocal(path) && filepath.Dir(filepath.Join(p.place.Root, path)) == filepath.Dir(f.Abs) {
 				exact.Config = append(exact.Config, path)
 				if f.Role != events.RoleDefinition {
 					exact.Settings = append(exact.Settings, path)
@@ -211,12 +216,12 @@ func (m *Machine) Prepare(ctx context.Context, ask wire.Prepare) (prepared wire.
 	if err != nil {
 		return prepared, err
 	}
-	if _, err := m.Secrets.Values(p.Project, ask.Secrets); err != nil {
+	if _, err := m.Config.Secrets.Values(p.place.Project, ask.Secrets); err != nil {
 		return prepared, err
 	}
 	exact := p.exact(ctx, ask.Include)
 	if ask.Store {
-		return exact.Store(ctx, m.Server.Results(p.Project, "")) // No execution has begun.
+		return exact.Store(ctx, m.Config.Server.Results(p.place.Project, "")) // No execution has begun.
 	}
 	prepared.Tree, err = exact.Digest(ctx)
 	return prepared, err
@@ -228,11 +233,11 @@ func (m *Machine) ReadUnstored(ctx context.Context, ask wire.ReadUnstored) (wire
 	if err != nil {
 		return nil, err
 	}
-	return workspace.ReadUnstored(p.Root, ask.File)
+	return workspace.ReadUnstored(p.place.Root, ask.File)
 }
 
 func (x *execution) task(ctx context.Context) error {
-	call, err := x.config.Command(x.Requested.Argv)
+	call, err := x.config.Command(x.request.Argv)
 	if err == nil {
 		_, err = x.run(ctx, call)
 	}
@@ -241,32 +246,32 @@ func (x *execution) task(ctx context.Context) error {
 
 // run runs one process of the execution, with its grants and with its output recorded.
 func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, err error) {
-	st, err := x.stage(call, x.setting)
+	st, err := x.project.stage(call, x.setting)
 	if err != nil {
 		return 0, err
 	}
-	if err := x.lendRegistries(&st, x.setting); err != nil {
+	if err := x.project.lendRegistries(&st, x.setting); err != nil {
 		return 0, err
 	}
-	if x.Sandbox == events.SandboxOff {
-		maps.Copy(st.env, egress.Direct(x.env))
+	if x.level == events.SandboxOff {
+		maps.Copy(st.env, egress.Direct(x.project.env))
 	}
 	if x.relocate(&st); x.checkout != nil {
-		st.env["RUNCLERK_GIT_COMMIT"], st.env["RUNCLERK_GIT_DIRTY"] = x.Requested.Git.Commit, strconv.FormatBool(x.Requested.Git.Dirty)
+		st.env["RUNCLERK_GIT_COMMIT"], st.env["RUNCLERK_GIT_DIRTY"] = x.request.Git.Commit, strconv.FormatBool(x.request.Git.Dirty)
 	}
-	maps.Copy(st.env, x.Inputs.Passed)
+	maps.Copy(st.env, x.inputs.Passed)
 	maps.Copy(st.env, x.secrets)
-	for key, value := range x.Inputs.Content {
+	for key, value := range x.inputs.Content {
 		st.env[wire.ContentPrefix+strings.ToUpper(key)] = value
 	}
-	st.env["RUNCLERK_EXECUTION_ID"] = x.ID
+	st.env["RUNCLERK_EXECUTION_ID"] = x.id
 	cmd := st.command(call.Argv)
-	cmd.Stdout, cmd.Stderr, cmd.Deadline = x.out[frame.Stdout], x.out[frame.Stderr], x.Lease
+	cmd.Stdout, cmd.Stderr, cmd.Deadline = x.out[frame.Stdout], x.out[frame.Stderr], x.machine.Config.Lease
 	var proxy *egress.Proxy
 	// Landlock opens a port number on every host, so there a task with no grant gets not even the proxy's.
-	if grants := x.Requested.Grants; x.Sandbox == events.SandboxFull || x.Sandbox == events.SandboxLandlock && len(grants.Network) > 0 {
-		config := egress.Config{Allow: grants.Network, Listen: grants.Listen, Env: x.env, Project: x.Root, Registries: &x.registries}
-		if x.checkout != nil && !x.Ceiling.Ports {
+	if grants := x.request.Grants; x.level == events.SandboxFull || x.level == events.SandboxLandlock && len(grants.Network) > 0 {
+		config := egress.Config{Allow: grants.Network, Listen: grants.Listen, Env: x.project.env, Project: x.project.place.Root, Registries: &x.machine.registries}
+		if x.checkout != nil && !x.machine.Config.Ceiling.Ports {
 			config.Resolver = outward{grants.Network}
 		}
 		proxy = egress.New(config)

@@ -18,15 +18,15 @@ import (
 
 // watchGit sets up what the project remembers of git's answers.
 func (p *project) watchGit() {
-	p.gitSettings = &gitconfig.Reader{Env: p.env, Place: p.Place, Program: func() string { return p.findGit(p.Written.Holds) }}
-	p.git = &workspace.GitState{Repo: p.Repo, Git: p.gitIn(p.Repo.Top), Settings: p.gitSettings.Digest, Sentries: &p.sentries}
+	p.gitSettings = &gitconfig.Reader{Env: p.env, Place: p.place, Program: func() string { return p.findGit(p.machine.Config.Written.Holds) }}
+	p.git = &workspace.GitState{Repo: p.place.Repo, Git: p.gitIn(p.place.Repo.Top), Settings: p.gitSettings.Digest, Sentries: &p.machine.sentries}
 }
 
 // findGit returns the first git on PATH that is outside the project and not to be avoided, or "".
 func (p *project) findGit(avoid func(path string) bool) string {
 	for _, folder := range filepath.SplitList(p.toolchains().Env["PATH"]) {
 		git, err := exec.LookPath(filepath.Join(folder, "git"))
-		if err == nil && filepath.IsAbs(git) && !toolchain.InProject(git, p.Root) && !avoid(git) {
+		if err == nil && filepath.IsAbs(git) && !toolchain.InProject(git, p.place.Root) && !avoid(git) {
 			return git
 		}
 	}
@@ -38,12 +38,12 @@ func (p *project) gitIn(base string, mounts ...sandbox.Mount) files.Git {
 	return func(ctx context.Context, dir string, args ...string) ([]byte, error) {
 		git := p.findGit(func(string) bool { return false })
 		if git == "" {
-			return nil, wire.Errorf(wire.RunnerMissing, "git is not on PATH, and is needed to tell which files belong to %s: install it", p.Root)
+			return nil, wire.Errorf(wire.RunnerMissing, "git is not on PATH, and is needed to tell which files belong to %s: install it", p.place.Root)
 		}
 		// In the sandbox a submodule is as safe as its parent, whoever owns it.
 		argv := append([]string{git, "-C", filepath.Join(base, dir), "-c", "core.fsmonitor=false", "-c", "safe.directory=*"}, args...)
 		call := runner.Call{Argv: argv, Mounts: mounts}
-		if p.Repo.Top == "" {
+		if p.place.Repo.Top == "" {
 			// This is a snapshot. A worker's own ignore rules have no say in what goes back to its sender.
 			call.Env = wire.Env{"GIT_CONFIG_GLOBAL": os.DevNull, "XDG_CONFIG_HOME": os.DevNull}
 		}
@@ -56,7 +56,7 @@ var gitPlaces = []string{"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "XDG_CONFIG_H
 
 // lendGitSettings gives a task, or a question about a repository, the user's git settings.
 func (p *project) lendGitSettings(st *stage, call runner.Call, s setting) error {
-	if call.ConfigOnly || !s.writable && p.Repo.Top == "" {
+	if call.ConfigOnly || !s.writable && p.place.Repo.Top == "" {
 		return nil
 	}
 	if s.usesRealHome() {
@@ -76,11 +76,11 @@ func (p *project) lendGitSettings(st *stage, call runner.Call, s setting) error 
 // readOnlyGit says which git folders a process cannot write.
 func (p *project) readOnlyGit(st *stage, s setting) gitconfig.ReadOnly {
 	switch {
-	case p.Repo.Top == "" || s.writable && s.grants.GitWrite || s.level == events.SandboxOff:
+	case p.place.Repo.Top == "" || s.writable && s.grants.GitWrite || s.level == events.SandboxOff:
 		return gitconfig.ReadOnly{}
 	case s.level == events.SandboxFull:
 		// A private copy has its git folder at the top, even that of a linked worktree.
-		return gitconfig.ReadOnly{GitFolders: []string{p.Repo.Common, filepath.Join(p.Repo.Top, ".git")}, Scratch: "/tmp"}
+		return gitconfig.ReadOnly{GitFolders: []string{p.place.Repo.Common, filepath.Join(p.place.Repo.Top, ".git")}, Scratch: "/tmp"}
 	}
-	return gitconfig.ReadOnly{GitFolders: []string{p.Repo.Common}, Scratch: filepath.Join(st.env["HOME"], ".cache")}
+	return gitconfig.ReadOnly{GitFolders: []string{p.place.Repo.Common}, Scratch: filepath.Join(st.env["HOME"], ".cache")}
 }

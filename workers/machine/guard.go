@@ -20,7 +20,11 @@ import (
 // A guard judges what one process changes in the user's own project folder. A private copy or a
 // checkout needs none: no tool of the user's opens it, and no other task runs there.
 type guard struct {
-	*execution
+	project  *project
+	root     string // the project's
+	grants   events.Grants
+	refusals *refusalList // the execution's
+
 	rules       protected.Rules
 	protections *workspace.Protections
 	pins        []sandbox.Pin
@@ -40,9 +44,9 @@ type guard struct {
 
 // runGuarded runs a command in a stage, under a guard where it needs one.
 func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Command) (sandbox.Result, error) {
-	if x.Sandbox == events.SandboxFull && x.checkout == nil && x.setting.copy.Tree == "" {
-		g := &guard{execution: x, pins: st.view.Pins}
-		leave, err := x.overlaps.join(g)
+	if x.level == events.SandboxFull && x.checkout == nil && x.setting.copy.Tree == "" {
+		g := &guard{project: x.project, root: x.project.place.Root, grants: x.setting.grants, refusals: &x.refusals, pins: st.view.Pins}
+		leave, err := x.machine.overlaps.join(g)
 		if err != nil {
 			return sandbox.Result{}, err
 		}
@@ -59,7 +63,7 @@ func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Comma
 			cmd.Judge = func(changes []sandbox.Change) (sandbox.Verdict, func()) { return g.judge(ctx, changes) }
 		}
 	}
-	result, err := x.runSandboxed(ctx, st.view, cmd)
+	result, err := x.project.runSandboxed(ctx, st.view, cmd)
 	if err == nil && result.ChangedPin != "" {
 		err = wire.Errorf(wire.Conflict, "%s was edited while the task was reading it, so the task was stopped before it could run the edit: ask again", result.ChangedPin)
 	}
@@ -69,8 +73,8 @@ func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Comma
 // pinData keeps a task that is already running from editing what this one's runner loads. A dotenv
 // file needs no trust only for as long as it sets nothing that runs code.
 func (g *guard) pinData(st *stage) {
-	for _, f := range g.safe.Files {
-		if f.Role == events.RoleData && files.Within(g.Root, f.Abs) {
+	for _, f := range g.project.safe.Files {
+		if f.Role == events.RoleData && files.Within(g.root, f.Abs) {
 			g.dataPins = append(g.dataPins, sandbox.Pin{Path: f.Abs, Content: f.Content})
 		}
 	}
@@ -80,29 +84,30 @@ func (g *guard) pinData(st *stage) {
 // protect adds the guard to a stage. What is protected and exists is also mounted read-only, which
 // keeps its mode and times too.
 func (g *guard) protect(st *stage) error {
-	g.protections = g.protectionCache.get(g.Place, g.gitSettings.Get())
+	g.protections = g.project.protectionCache.get(g.project.place, g.project.gitSettings.Get())
 	g.rules.Extra = g.protections.Extra
-	scratch := filepath.Join(g.Scratch, "ignore-rules")
+	config := &g.project.machine.Config
+	scratch := filepath.Join(config.Scratch, "ignore-rules")
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return err
 	}
 	g.exemptions = workspace.Exemptions{
-		Place: g.Place, Git: g.gitIn(g.Root, sandbox.Mount{Path: scratch}), Scratch: scratch, DataDir: g.DataDir, Extra: g.rules.Extra,
+		Place: g.project.place, Git: g.project.gitIn(g.root, sandbox.Mount{Path: scratch}), Scratch: scratch, DataDir: config.DataDir, Extra: g.rules.Extra,
 	}
-	for _, entry := range g.setting.grants.Write {
-		if rel, err := filepath.Rel(g.Root, g.absolute(entry)); err == nil && filepath.IsLocal(rel) && rel != "." {
+	for _, entry := range g.grants.Write {
+		if rel, err := filepath.Rel(g.root, g.project.absolute(entry)); err == nil && filepath.IsLocal(rel) && rel != "." {
 			g.rules.Granted = append(g.rules.Granted, rel)
 		}
 	}
-	if g.setting.grants.GitWrite {
+	if g.grants.GitWrite {
 		g.rules.Granted = append(g.rules.Granted, ".git")
 	}
 	for _, entry := range g.protections.Present {
 		if !g.granted(entry) && !slices.ContainsFunc(g.rules.Granted, func(granted string) bool { return files.Within(entry, granted) }) {
-			st.mount(sandbox.Mount{Path: filepath.Join(g.Root, entry)})
+			st.mount(sandbox.Mount{Path: filepath.Join(g.root, entry)})
 		}
 	}
-	st.view.Guard = sandbox.Guard{Root: g.Root, Rules: g.rules, Folders: g.folders}
+	st.view.Guard = sandbox.Guard{Root: g.root, Rules: g.rules, Folders: g.folders}
 	return nil
 }
 
@@ -136,7 +141,7 @@ func (g *guard) judge(ctx context.Context, changes []sandbox.Change) (verdict sa
 			links = append(links, change.Path)
 		}
 	}
-	awaited, release := g.overlaps.admit(g, changes)
+	awaited, release := g.project.machine.overlaps.admit(g, changes)
 	if awaited != "" {
 		g.refusals.add(denial.Refusal{Cause: denial.Awaited, Path: awaited})
 		return sandbox.Verdict{}, nil
@@ -155,7 +160,7 @@ func (g *guard) judge(ctx context.Context, changes []sandbox.Change) (verdict sa
 // otherRefusal judges a change to a path that is not protected by its name. The zero Refusal is none.
 func (g *guard) otherRefusal(ctx context.Context, change sandbox.Change) denial.Refusal {
 	path := change.Path
-	atPath := func(pin sandbox.Pin) bool { return pin.Path == filepath.Join(g.Root, path) }
+	atPath := func(pin sandbox.Pin) bool { return pin.Path == filepath.Join(g.root, path) }
 	switch {
 	case slices.ContainsFunc(g.pins, atPath):
 		return denial.Refusal{Cause: denial.Trusted, Path: path}
@@ -176,7 +181,7 @@ func (g *guard) otherRefusal(ctx context.Context, change sandbox.Change) denial.
 
 // exempt reports whether a task may have a protected name after all.
 func (g *guard) exempt(ctx context.Context, entry string) bool {
-	return protected.MarksRepository(entry) && g.setting.grants.GitWrite || g.exemptions.Exempt(ctx, entry)
+	return protected.MarksRepository(entry) && g.grants.GitWrite || g.exemptions.Exempt(ctx, entry)
 }
 
 // finish looks for what has come out of the exempt folders, which no single change shows.
@@ -196,7 +201,7 @@ func (g *guard) finish(ctx context.Context) {
 // toFollow returns the folders in which, after a change, a new file could come to define tasks.
 func (g *guard) toFollow(change sandbox.Change) []string {
 	switch {
-	case !change.Kind.Creates() || !g.openings.Holds(filepath.Join(g.Root, change.Path)):
+	case !change.Kind.Creates() || !g.openings.Holds(filepath.Join(g.root, change.Path)):
 		return nil
 	case change.Kind == sandbox.MakeSymlink:
 		return []string{"."}

@@ -17,7 +17,7 @@ import (
 // it is made and after every task. The marker's name covers the link's target, so that a link which
 // the user puts in its place is left alone. These methods need the guard's lock.
 
-func (g *guard) markers() string { return filepath.Join(g.caches, "links") }
+func (g *guard) markers() string { return filepath.Join(g.project.caches, "links") }
 
 // markerOf returns "" if there is no symlink at an absolute path.
 func (g *guard) markerOf(link string) string {
@@ -32,7 +32,7 @@ func (g *guard) markerOf(link string) string {
 // marked cannot stay.
 func (g *guard) checkNewLinks(ctx context.Context) {
 	for _, link := range g.newLinks {
-		path := filepath.Join(g.Root, link)
+		path := filepath.Join(g.root, link)
 		marker := g.markerOf(path)
 		if marker == "" || g.exemptions.Ignores(ctx, filepath.Dir(link)) {
 			continue
@@ -51,7 +51,7 @@ func (g *guard) checkMarkedLinks(ctx context.Context) {
 	for _, entry := range entries {
 		marker := filepath.Join(g.markers(), entry.Name())
 		path, _ := os.Readlink(marker)
-		link, err := filepath.Rel(g.Root, path)
+		link, err := filepath.Rel(g.root, path)
 		switch {
 		case g.markerOf(path) != marker:
 			_ = os.Remove(marker) // The next task tries again.
@@ -63,7 +63,7 @@ func (g *guard) checkMarkedLinks(ctx context.Context) {
 
 func (g *guard) removeLink(link string) {
 	cause := denial.RemovedLink
-	if err := workspace.RemoveLink(g.Root, link); err != nil {
+	if err := workspace.RemoveLink(g.root, link); err != nil {
 		cause = denial.StuckLink
 	}
 	g.refusals.add(denial.Refusal{Cause: cause, Path: link, Entry: link})

@@ -53,7 +53,8 @@ type Config struct {
 
 // A Machine is safe for concurrent use.
 type Machine struct {
-	Config
+	Config Config // it must not be changed
+
 	projects   *lru.Cache[string, *project] // by source
 	loading    singleflight.Group
 	checkouts  workspace.Checkouts

@@ -18,8 +18,8 @@ import (
 // AskMise returns one of mise's views of a project, as JSON.
 func (m *Machine) AskMise(ctx context.Context, ask wire.AskMise) (wire.Bytes, error) {
 	if ask.View == wire.ViewCommands || ask.View == wire.ViewAllCommands {
-		if ask.Source.Snapshot != "" || m.Remote {
-			ask.Source.Env = m.Env
+		if ask.Source.Snapshot != "" || m.Config.Remote {
+			ask.Source.Env = m.Config.Env
 		}
 		return encoded(m.miseCommands(ctx, ask.Source.Env, ask.View == wire.ViewAllCommands))
 	}
@@ -105,7 +105,7 @@ func (p *project) static(trusted string) bool {
 
 // miseCommands works in an empty project of its own, so that it needs none of the caller's.
 func (m *Machine) miseCommands(ctx context.Context, env wire.Env, hidden bool) (wire.MiseCommands, error) {
-	root := filepath.Join(m.Scratch, "empty")
+	root := filepath.Join(m.Config.Scratch, "empty")
 	if err := os.MkdirAll(root, 0o700); err != nil {
 		return wire.MiseCommands{}, err
 	}
@@ -132,8 +132,8 @@ func (m *Machine) Resolve(ctx context.Context, ask wire.Resolve) (wire.Tool, err
 }
 
 func (x *execution) install(ctx context.Context) error {
-	tool := wire.Tool{Name: x.Requested.Task, Version: x.Requested.Version}
-	installed, exitCode, err := mise.Install(ctx, x.host(), x.config, x.Sandbox, tool, x.run)
+	tool := wire.Tool{Name: x.request.Task, Version: x.request.Version}
+	installed, exitCode, err := mise.Install(ctx, x.project.host(), x.config, x.level, tool, x.run)
 	if err != nil {
 		return err
 	}

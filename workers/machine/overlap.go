@@ -31,19 +31,19 @@ type openingCache struct {
 
 // join must come before a process starts, and tells its guard how things stand.
 func (o *overlaps) join(g *guard) (leave func(), err error) {
-	defer o.roots.lock(g.Root)()
+	defer o.roots.lock(g.root)()
 	o.mu.Lock()
-	admitted := o.admitted[g.Root]
+	admitted := o.admitted[g.root]
 	o.mu.Unlock()
-	cache := &g.openingCache
+	cache := &g.project.openingCache
 	if cache.folders == nil || cache.admitted != admitted {
 		// A file may have come since the config was checked.
-		if !g.watch.Unchanged() {
+		if !g.project.watch.Unchanged() {
 			return nil, wire.Errorf(wire.Untrusted, "the project's config changed just as this was to start, so nothing was run: ask again")
 		}
-		*cache = openingCache{admitted: admitted, openings: g.watch.Openings(), folders: []string{"."}}
+		*cache = openingCache{admitted: admitted, openings: g.project.watch.Openings(), folders: []string{"."}}
 		for _, folder := range cache.openings.Folders() {
-			if rel, err := filepath.Rel(g.Root, folder); err == nil && filepath.IsLocal(rel) && rel != "." {
+			if rel, err := filepath.Rel(g.root, folder); err == nil && filepath.IsLocal(rel) && rel != "." {
 				cache.folders = append(cache.folders, rel)
 			}
 		}
@@ -52,7 +52,7 @@ func (o *overlaps) join(g *guard) (leave func(), err error) {
 
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	g.overlapping = slices.ContainsFunc(o.running, func(other *guard) bool { return other.Root == g.Root })
+	g.overlapping = slices.ContainsFunc(o.running, func(other *guard) bool { return other.root == g.root })
 	o.running = append(o.running, g)
 	return func() {
 		o.mu.Lock()
@@ -69,11 +69,11 @@ func (o *overlaps) admit(g *guard, changes []sandbox.Change) (awaited string, do
 	if len(added) == 0 {
 		return "", nil
 	}
-	unlock := o.roots.lock(g.Root)
+	unlock := o.roots.lock(g.root)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, change := range added {
-		path := filepath.Join(g.Root, change.Path)
+		path := filepath.Join(g.root, change.Path)
 		if slices.ContainsFunc(o.running, func(other *guard) bool { return other != g && other.openings.Holds(path) }) {
 			unlock()
 			return change.Path, nil
@@ -82,6 +82,6 @@ func (o *overlaps) admit(g *guard, changes []sandbox.Change) (awaited string, do
 	if o.admitted == nil {
 		o.admitted = map[string]int{}
 	}
-	o.admitted[g.Root]++
+	o.admitted[g.root]++
 	return "", unlock
 }

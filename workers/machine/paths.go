@@ -23,11 +23,11 @@ func (p *project) grant(st *stage, grants events.Grants) error {
 	resolve := func(entry string) (given, target string, ok bool) {
 		given = p.absolute(entry)
 		target = files.Real(given)
-		steered := toolchain.InProject(given, p.Root) || slices.ContainsFunc(written, func(dir string) bool {
+		steered := toolchain.InProject(given, p.place.Root) || slices.ContainsFunc(written, func(dir string) bool {
 			rest, below := strings.CutPrefix(given, dir+"/")
 			return below && target != filepath.Join(files.Real(dir), rest)
 		})
-		return given, target, !steered && !files.Within(p.DataDir, target)
+		return given, target, !steered && !files.Within(p.machine.Config.DataDir, target)
 	}
 	var links []sandbox.Mount
 	for _, entry := range grants.Read {
@@ -46,7 +46,7 @@ func (p *project) grant(st *stage, grants events.Grants) error {
 		}
 	}
 	for _, entry := range grants.Sockets {
-		if given, target, ok := resolve(entry); ok || given == target && files.Within(p.Root, target) {
+		if given, target, ok := resolve(entry); ok || given == target && files.Within(p.place.Root, target) {
 			st.view.Sockets = append(st.view.Sockets, target)
 			links = append(links, sandbox.Mount{Path: given, Source: target, Writable: true})
 		}
@@ -54,7 +54,7 @@ func (p *project) grant(st *stage, grants events.Grants) error {
 	// Where the sandbox lacks the symlink that a grant goes through, such as /var/run, the target
 	// shows at both paths. The data directory is hidden at its own path alone.
 	for _, link := range links {
-		if link.Path != link.Source && !st.showsHost(link.Path) && !files.Within(link.Source, p.DataDir) && !files.Within(link.Source, p.Root) {
+		if link.Path != link.Source && !st.showsHost(link.Path) && !files.Within(link.Source, p.machine.Config.DataDir) && !files.Within(link.Source, p.place.Root) {
 			st.mount(link)
 		}
 	}
@@ -70,5 +70,5 @@ func (p *project) absolute(path string) string {
 	if path = p.env.Expand(path); filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}
-	return filepath.Join(p.Root, path)
+	return filepath.Join(p.place.Root, path)
 }

@@ -31,19 +31,19 @@ import (
 
 // A project is one reading of a source. It holds for as long as its watch sees no change.
 type project struct {
-	*Machine
-	workspace.Place
-	id     string
-	env    wire.Env
-	caches string // holds the private home and the runners' state
-	home   string // the private one
-	watch  *files.Watch
-	git    *workspace.GitState
-	own    []runner.File // runclerk.toml and the settings file
-	files  []events.File // those and the runners'
-	digest string
-	mode   string
-	safe   *runner.Config // made without running project code
+	machine *Machine
+	place   workspace.Place
+	id      string
+	env     wire.Env
+	caches  string // holds the private home and the runners' state
+	home    string // the private one
+	watch   *files.Watch
+	git     *workspace.GitState
+	own     []runner.File // runclerk.toml and the settings file
+	files   []events.File // those and the runners'
+	digest  string
+	mode    string
+	safe    *runner.Config // made without running project code
 
 	gitSettings   *gitconfig.Reader
 	registrySetup *egress.SetupReader
@@ -63,7 +63,7 @@ type project struct {
 // project returns the project that a source means, as its files are now.
 func (m *Machine) project(ctx context.Context, source wire.Source) (*project, error) {
 	source.Safe = false // It changes what may be done with a project, not what the project is.
-	if m.Remote && source.Project == "" {
+	if m.Config.Remote && source.Project == "" {
 		return nil, wire.Errorf(wire.Forbidden, "a remote worker takes only snapshots")
 	}
 	key := source.Key()
@@ -120,10 +120,10 @@ func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error
 }
 
 func (m *Machine) newProject(place workspace.Place, source wire.Source, watch *files.Watch) (*project, error) {
-	p := &project{Machine: m, Place: place, id: events.NewID(), env: source.Env, watch: watch}
-	p.caches = m.Caches.Dir(place.Project)
+	p := &project{machine: m, place: place, id: events.NewID(), env: source.Env, watch: watch}
+	p.caches = m.Config.Caches.Dir(place.Project)
 	if source.Project != "" { // What one actor's tasks write must not steer another's.
-		p.caches = m.Caches.ActorDir(source.Project, source.Actor)
+		p.caches = m.Config.Caches.ActorDir(source.Project, source.Actor)
 	}
 	p.home = filepath.Join(p.caches, "home")
 	p.registrySetup = &egress.SetupReader{Env: source.Env, Project: place.Root}
@@ -155,14 +155,14 @@ func (p *project) readOwnFiles(source wire.Source) (justfile string, err error) 
 		return "", nil
 	}
 	if !filepath.IsAbs(justfile) {
-		justfile = filepath.Join(p.Root, justfile)
+		justfile = filepath.Join(p.place.Root, justfile)
 	}
 	// just quotes a file that it cannot parse, so an agent must not be able to name any file at all.
 	name := strings.ToLower(filepath.Base(files.Real(justfile)))
 	switch exists, isDir := p.watch.Kind(justfile); {
 	case source.Justfile != "" && !strings.Contains(name, "justfile") && !strings.HasSuffix(name, ".just"):
 		return "", wire.Errorf(wire.InvalidRequest, "%s is not a justfile: its name must hold \"justfile\" or end in .just", justfile)
-	case given == "" && !files.Within(p.Root, files.Real(justfile)):
+	case given == "" && !files.Within(p.place.Root, files.Real(justfile)):
 		return "", wire.Errorf(wire.InvalidConfig, "TASK_MCP_JUSTFILE in %s must name a file inside the project", wire.SettingsFile)
 	case !exists || isDir:
 		return "", wire.Errorf(wire.NoProject, "there is no justfile at %s", justfile)
@@ -172,12 +172,12 @@ func (p *project) readOwnFiles(source wire.Source) (justfile string, err error) 
 
 func (p *project) readOwn(name string) ([]byte, error) {
 	// Another letter case would be ignored here and honoured on macOS, with every deny rule in it.
-	others, _ := p.watch.List(p.Root, func(other string) bool { return other != name && strings.EqualFold(other, name) })
+	others, _ := p.watch.List(p.place.Root, func(other string) bool { return other != name && strings.EqualFold(other, name) })
 	if len(others) > 0 {
 		return nil, errors.New("it is saved as " + others[0] + ": rename it")
 	}
-	path := filepath.Join(p.Root, name)
-	if !files.Within(p.Root, files.Real(path)) {
+	path := filepath.Join(p.place.Root, name)
+	if !files.Within(p.place.Root, files.Real(path)) {
 		return nil, errors.New("it is a symlink that leaves the project: copy the file in")
 	}
 	content, _, err := p.watch.Read(path)
@@ -221,7 +221,7 @@ func (p *project) toolchains() toolchain.Toolchains {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if time.Since(p.toolsFound) > 5*time.Second {
-		p.tools, p.toolsFound = toolchain.Find(p.env, p.Root), time.Now()
+		p.tools, p.toolsFound = toolchain.Find(p.env, p.place.Root), time.Now()
 	}
 	return p.tools
 }
@@ -254,11 +254,11 @@ func (m *Machine) inspect(ctx context.Context, ask wire.Inspect) (found wire.Ins
 
 func (p *project) describe(config *runner.Config, evaluated bool) *wire.ProjectConfig {
 	out := &wire.ProjectConfig{
-		Project: p.Project, Root: p.Root, Digest: p.digest, Mode: p.mode,
+		Project: p.place.Project, Root: p.place.Root, Digest: p.digest, Mode: p.mode,
 		Catalog: config.Catalog, Evaluated: evaluated, Missing: map[string][]string{},
 	}
-	if p.Repo.Top != p.Root {
-		out.RepoAbove = p.Repo.Top
+	if p.place.Repo.Top != p.place.Root {
+		out.RepoAbove = p.place.Repo.Top
 	}
 	for _, f := range p.allFiles() {
 		if f.Role == events.RoleData {
@@ -274,7 +274,7 @@ func (p *project) describe(config *runner.Config, evaluated bool) *wire.ProjectC
 	for _, r := range config.Catalog.Runners {
 		if r.Name == "just" && r.File != "" {
 			if out.Justfile = r.File; !filepath.IsAbs(r.File) {
-				out.Justfile = filepath.Join(p.Root, r.File)
+				out.Justfile = filepath.Join(p.place.Root, r.File)
 			}
 		}
 	}

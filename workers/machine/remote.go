@@ -46,11 +46,11 @@ func (m *Machine) checkout(ctx context.Context, source wire.Source, fresh bool) 
 	if err := m.Trouble(); err != nil {
 		return source, nil, wire.Errorf(wire.StoreFull, "on the worker, %v", err)
 	}
-	checkout, err := m.checkouts.Take(ctx, m.Server.Blobs(source.Project), source, fresh)
+	checkout, err := m.checkouts.Take(ctx, m.Config.Server.Blobs(source.Project), source, fresh)
 	if err != nil {
 		return source, nil, err
 	}
-	local := wire.Source{Dir: checkout.Path, Project: source.Project, Actor: source.Actor, Env: maps.Clone(m.Env)}
+	local := wire.Source{Dir: checkout.Path, Project: source.Project, Actor: source.Actor, Env: maps.Clone(m.Config.Env)}
 	if local.Env["MISE_ENV"] = source.Env["MISE_ENV"]; filepath.IsLocal(source.Justfile) {
 		local.Justfile = filepath.Join(checkout.Path, source.Justfile)
 	}
@@ -86,12 +86,12 @@ func reading[T any](ctx context.Context, m *Machine, source *wire.Source, answer
 // machine but the checkout looks empty. The tool store stays, since tasks see that too.
 func (m *Machine) locate(watch *files.Watch, source wire.Source) (workspace.Place, error) {
 	if source.Project == "" {
-		return workspace.Locate(watch, source, m.DataDir, runner.IsRoot)
+		return workspace.Locate(watch, source, m.Config.DataDir, runner.IsRoot)
 	}
 	if !files.Within(m.checkouts.Dir, source.Dir) {
 		return workspace.Place{}, wire.Errorf(wire.Forbidden, "a project of a team server needs a snapshot")
 	}
-	store := runner.MiseStore(m.Env)
+	store := runner.MiseStore(m.Config.Env)
 	watch.Confine = func(path string) bool {
 		path = files.Real(path)
 		return files.Within(source.Dir, path) || files.Within(store, path)
@@ -100,47 +100,47 @@ func (m *Machine) locate(watch *files.Watch, source wire.Source) (workspace.Plac
 }
 
 // arrive checks out an execution's snapshot, if it has one.
-func (x *execution) arrive(ctx context.Context, m *Machine) (err error) {
-	req := x.Requested
+func (x *execution) arrive(ctx context.Context) (err error) {
+	m, req := x.machine, x.request
 	if req.Snapshot == "" {
 		return nil
 	}
-	if need := m.Ceiling.Exceeded(req.Grants); need != "" || x.Sandbox != m.Level && !req.Grants.Unconfined {
+	if need := m.Config.Ceiling.Exceeded(req.Grants); need != "" || x.level != m.Config.Level && !req.Grants.Unconfined {
 		return fmt.Errorf("this worker does not allow what it is granted (--allow %s)", need)
 	}
-	if !m.Ceiling.Ports {
+	if !m.Config.Ceiling.Ports {
 		if err := checkGrantedAddresses(req.Grants.Network, net.InterfaceAddrs); err != nil {
 			return err
 		}
 	}
-	x.Inputs.Source, x.checkout, err = m.checkout(ctx, x.Inputs.Source, startsClean(req))
+	x.inputs.Source, x.checkout, err = m.checkout(ctx, x.inputs.Source, startsClean(req))
 	if err == nil {
-		m.homes.Use(x.Inputs.Source.Project, x.Inputs.Source.Actor)
+		m.homes.Use(x.inputs.Source.Project, x.inputs.Source.Actor)
 	}
 	return err
 }
 
 // installMissing has the tools installed that a remote task needs, and reads the config again.
 func (x *execution) installMissing(ctx context.Context) (err error) {
-	missing := x.config.Missing(x.Requested.Runner, x.Requested.Task)
-	if x.checkout == nil || x.Requested.Kind != events.KindTask || len(missing) == 0 {
+	missing := x.config.Missing(x.request.Runner, x.request.Task)
+	if x.checkout == nil || x.request.Kind != events.KindTask || len(missing) == 0 {
 		return nil
 	}
 	for _, tool := range missing {
-		if err := x.Server.Install(ctx, x.ID, tool); err != nil {
+		if err := x.machine.Config.Server.Install(ctx, x.id, tool); err != nil {
 			return fmt.Errorf("it needs %s: %w", tool, err)
 		}
 	}
-	x.project, x.config, err = x.trustedConfig(ctx, x.Inputs.Source, x.Requested.Config)
+	x.project, x.config, err = x.machine.trustedConfig(ctx, x.inputs.Source, x.request.Config)
 	return err
 }
 
 // relocate shows a task its checkout at [workspaceFolder].
 func (x *execution) relocate(st *stage) {
-	if x.checkout == nil || x.Sandbox != events.SandboxFull {
+	if x.checkout == nil || x.level != events.SandboxFull {
 		return
 	}
-	from, to := filepath.Dir(x.Root), workspaceFolder
+	from, to := filepath.Dir(x.project.place.Root), workspaceFolder
 	st.move(from, to)
 	st.dir = to + strings.TrimPrefix(st.dir, from)
 	x.seenRoot = st.dir
@@ -159,13 +159,14 @@ const returnTimeout = 10 * time.Minute
 
 // depart sends what a remote task changed, and gives the checkout back. What a task with secrets
 // wrote could hold them, and is never sent.
-func (x *execution) depart(ctx context.Context, m *Machine) {
+func (x *execution) depart(ctx context.Context) {
+	m := x.machine
 	if x.checkout == nil {
 		return
 	}
-	defer m.homes.Release(x.Inputs.Source.Project, x.Inputs.Source.Actor)
+	defer m.homes.Release(x.inputs.Source.Project, x.inputs.Source.Actor)
 	switch {
-	case x.Requested.Kind != events.KindTask || len(x.secrets) > 0 || x.end.Status == events.Rejected:
+	case x.request.Kind != events.KindTask || len(x.secrets) > 0 || x.end.Status == events.Rejected:
 		m.checkouts.Return(x.checkout)
 		return
 	case x.view.Level == "": // Its sandbox failed, perhaps after the task had begun to write.
@@ -176,7 +177,7 @@ func (x *execution) depart(ctx context.Context, m *Machine) {
 	defer cancel()
 	reusable, err := x.sendChanges(ctx)
 	if err != nil {
-		slog.Warn("a task's changes were not sent", "execution", x.ID, "error", err)
+		slog.Warn("a task's changes were not sent", "execution", x.id, "error", err)
 		x.end.ChangesLost = true
 		x.end.Reason = strings.TrimPrefix(x.end.Reason+"; the worker could not send the files that it changed: "+err.Error(), "; ")
 	}
@@ -191,19 +192,19 @@ func (x *execution) depart(ctx context.Context, m *Machine) {
 // left config or a dotenv file that git ignores, which would be taken for part of the next snapshot.
 func (x *execution) sendChanges(ctx context.Context) (reusable bool, err error) {
 	// A task cannot change config, but it can add some: a local override, or a file task.
-	after, err := x.Machine.project(ctx, x.Inputs.Source)
+	after, err := x.machine.project(ctx, x.inputs.Source)
 	if err != nil {
 		return false, err
 	}
 	given := x.checkout.Root
-	remarks, err := x.checkout.Rescan(ctx, x.listFiles)
+	remarks, err := x.checkout.Rescan(ctx, x.project.listFiles)
 	if err != nil {
 		return false, err
 	}
 	reusable = true
 	for _, f := range after.files {
 		switch {
-		case after == x.project || slices.Contains(x.files, f):
+		case after == x.project || slices.Contains(x.project.files, f):
 		case f.Role != events.RoleData:
 			x.end.Withheld, reusable = append(x.end.Withheld, f.Path), false
 		case filepath.IsLocal(f.Path) && !x.checkout.Has(f.Path):
@@ -216,7 +217,7 @@ func (x *execution) sendChanges(ctx context.Context) (reusable bool, err error) 
 	if x.checkout.Root == given && len(remarks.Modes) == 0 {
 		return reusable, nil
 	}
-	results := x.Server.Results(x.Project, x.ID)
+	results := x.machine.Config.Server.Results(x.project.place.Project, x.id)
 	if err := x.checkout.Send(ctx, results); err != nil {
 		return false, err
 	}
@@ -234,11 +235,11 @@ func (x *execution) sendChanges(ctx context.Context) (reusable bool, err error) 
 // listFiles is the checkout's [snapshot.Lister]. git is lent an empty repository for that. Tasks are
 // not: they would take it for one with no files.
 func (p *project) listFiles(ctx context.Context) (unignored, ignored []string, err error) {
-	repo := filepath.Join(p.Scratch, "empty.git")
+	repo := filepath.Join(p.machine.Config.Scratch, "empty.git")
 	if err := workspace.EmptyRepo(repo); err != nil {
 		return nil, nil, err
 	}
-	out, err := p.gitIn(p.Root, sandbox.Mount{Path: repo})(ctx, ".", "--git-dir", repo, "--work-tree", ".", "--no-optional-locks",
+	out, err := p.gitIn(p.place.Root, sandbox.Mount{Path: repo})(ctx, ".", "--git-dir", repo, "--work-tree", ".", "--no-optional-locks",
 		"status", "--porcelain", "-z", "--untracked-files=all", "--ignored=matching")
 	for line := range strings.SplitSeq(string(out), "\x00") {
 		if path, ok := strings.CutPrefix(line, "!! "); ok {

@@ -46,8 +46,8 @@ const (
 // stage lays out a sandbox. Of two mounts at one path the later wins, so the protected come last.
 func (p *project) stage(call runner.Call, s setting) (stage, error) {
 	tools := p.toolchains()
-	st := stage{env: maps.Clone(tools.Env), dir: p.Root, view: sandbox.View{
-		Level: s.level, Owner: p.caches + s.private, Hide: []string{p.DataDir}, Ports: s.grants.Listen,
+	st := stage{env: maps.Clone(tools.Env), dir: p.place.Root, view: sandbox.View{
+		Level: s.level, Owner: p.caches + s.private, Hide: []string{p.machine.Config.DataDir}, Ports: s.grants.Listen,
 		Pins: slices.Concat(call.Pins, p.ownPins()), Limits: s.grants.Limits,
 	}}
 	st.view.Limits.TimeoutMS, st.view.Limits.OutputBytes = 0, 0
@@ -68,20 +68,20 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 		st.mount(sandbox.Mount{Path: st.env["HOME"], Source: home, Writable: true})
 	}
 	st.mount(tools.Mounts...)
-	if !call.ConfigOnly && s.copy.Tree == "" && p.Repo.Top != "" && p.Repo.Top != p.Root {
-		st.mount(sandbox.Mount{Path: p.Repo.Top})
+	if !call.ConfigOnly && s.copy.Tree == "" && p.place.Repo.Top != "" && p.place.Repo.Top != p.place.Root {
+		st.mount(sandbox.Mount{Path: p.place.Repo.Top})
 	}
 	if err := p.grant(&st, s.grants); err != nil {
 		return st, err
 	}
 	switch {
 	case call.ConfigOnly && s.level != events.SandboxFull:
-		st.mount(sandbox.Mount{Path: p.Root}) // Nothing is pinned at these levels.
+		st.mount(sandbox.Mount{Path: p.place.Root}) // Nothing is pinned at these levels.
 	case call.ConfigOnly:
 	case s.copy.Tree != "":
 		p.showCopy(&st, s)
 	default:
-		st.mount(sandbox.Mount{Path: p.Root, Writable: s.writable})
+		st.mount(sandbox.Mount{Path: p.place.Root, Writable: s.writable})
 		p.showRepo(&st, s.writable && s.grants.GitWrite)
 	}
 	for i, m := range call.Mounts {
@@ -98,7 +98,7 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 	}
 	if s.level == events.SandboxFull {
 		st.move(p.host().Scratch, runnerFolder)
-		st.closeTemp(p.Root)
+		st.closeTemp(p.place.Root)
 	}
 	return st, p.noteWritable(st)
 }
@@ -106,8 +106,8 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 // noteWritable must come before a sandbox starts. Nothing in the data directory is on a caller's PATH.
 func (p *project) noteWritable(st stage) error {
 	for _, m := range st.view.Mounts {
-		if source := cmp.Or(m.Source, m.Path); m.Writable && st.view.Level != events.SandboxOff && !files.Within(p.DataDir, source) {
-			if err := p.Written.Add(source); err != nil {
+		if source := cmp.Or(m.Source, m.Path); m.Writable && st.view.Level != events.SandboxOff && !files.Within(p.machine.Config.DataDir, source) {
+			if err := p.machine.Config.Written.Add(source); err != nil {
 				return fmt.Errorf("noting that tasks write %s: %w", source, err)
 			}
 		}
@@ -144,23 +144,23 @@ func (st *stage) mount(mounts ...sandbox.Mount) { st.view.Mounts = append(st.vie
 
 // showRepo shows all of .git read-only: any of its files can make the user's own git run a program.
 func (p *project) showRepo(st *stage, writable bool) {
-	if p.Repo.Top == "" {
-		st.mount(sandbox.Mount{Path: filepath.Join(p.Root, ".git")}) // A link that was not believed is protected too.
+	if p.place.Repo.Top == "" {
+		st.mount(sandbox.Mount{Path: filepath.Join(p.place.Root, ".git")}) // A link that was not believed is protected too.
 		return
 	}
-	st.mount(sandbox.Mount{Path: filepath.Join(p.Repo.Top, ".git")}, sandbox.Mount{Path: p.Repo.Common, Writable: writable})
+	st.mount(sandbox.Mount{Path: filepath.Join(p.place.Repo.Top, ".git")}, sandbox.Mount{Path: p.place.Repo.Common, Writable: writable})
 }
 
 func (p *project) showCopy(st *stage, s setting) {
-	st.mount(sandbox.Mount{Path: p.Root, Source: s.copy.Tree, Writable: true})
+	st.mount(sandbox.Mount{Path: p.place.Root, Source: s.copy.Tree, Writable: true})
 	if s.copy.Git != "" {
-		st.mount(sandbox.Mount{Path: filepath.Join(p.Repo.Top, ".git"), Source: s.copy.Git, Writable: s.grants.GitWrite},
-			sandbox.Mount{Path: borrowedObjects, Source: filepath.Join(p.Repo.Common, "objects")})
+		st.mount(sandbox.Mount{Path: filepath.Join(p.place.Repo.Top, ".git"), Source: s.copy.Git, Writable: s.grants.GitWrite},
+			sandbox.Mount{Path: borrowedObjects, Source: filepath.Join(p.place.Repo.Common, "objects")})
 	}
 	if s.level != events.SandboxFull {
 		st.dir = s.copy.Tree
 		for name, value := range st.env {
-			st.env[name] = strings.ReplaceAll(value, p.Root+"/", s.copy.Tree+"/")
+			st.env[name] = strings.ReplaceAll(value, p.place.Root+"/", s.copy.Tree+"/")
 		}
 	}
 }
@@ -170,9 +170,9 @@ func (st *stage) command(argv []string) sandbox.Command {
 }
 
 func (p *project) host() runner.Host {
-	host := runner.Host{Root: p.Root, Env: p.env, Scratch: filepath.Join(p.caches, "runner"), Exec: p.ask}
-	if files.Within(p.checkouts.Dir, p.Root) && p.Level == events.SandboxFull {
-		host.TaskRoot = filepath.Join(workspaceFolder, filepath.Base(p.Root))
+	host := runner.Host{Root: p.place.Root, Env: p.env, Scratch: filepath.Join(p.caches, "runner"), Exec: p.ask}
+	if files.Within(p.machine.checkouts.Dir, p.place.Root) && p.machine.Config.Level == events.SandboxFull {
+		host.TaskRoot = filepath.Join(workspaceFolder, filepath.Base(p.place.Root))
 	}
 	return host
 }
@@ -182,7 +182,7 @@ var askLimits = events.Limits{MemoryBytes: 4 << 30, Processes: 1024, TempBytes: 
 
 // ask runs a program that only reads the project, and returns what it printed.
 func (p *project) ask(ctx context.Context, call runner.Call) ([]byte, error) {
-	st, err := p.stage(call, setting{level: p.Level, grants: events.Grants{Limits: askLimits}})
+	st, err := p.stage(call, setting{level: p.machine.Config.Level, grants: events.Grants{Limits: askLimits}})
 	if err != nil {
 		return nil, err
 	}
@@ -198,7 +198,7 @@ func (p *project) ask(ctx context.Context, call runner.Call) ([]byte, error) {
 
 // runSandboxed runs a command in a view whose pins are the project's config as it was read.
 func (p *project) runSandboxed(ctx context.Context, view sandbox.View, cmd sandbox.Command) (sandbox.Result, error) {
-	result, err := p.Pool.Run(ctx, view, cmd)
+	result, err := p.machine.Config.Pool.Run(ctx, view, cmd)
 	var missing sandbox.MissingPinError
 	if errors.As(err, &missing) {
 		err = wire.Errorf(wire.Conflict, "the project's config changed while it was read (%v), so nothing was run: ask again once no task or editor is changing that file", missing)
