@@ -177,7 +177,7 @@ func (x *execution) prepare(ctx context.Context) (err error) {
 		return nil
 	}
 	exact, objects := x.project.exact(ctx, req.Include), borrowedObjects
-	if x.level != events.SandboxFull {
+	if !x.setting.backend().RemapsPaths {
 		objects = filepath.Join(x.project.place.Repo.Common, "objects")
 	}
 	var digest string
@@ -253,7 +253,8 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	if err := x.project.lendRegistries(&st, x.setting); err != nil {
 		return 0, err
 	}
-	if x.level == events.SandboxOff {
+	backend := x.setting.backend()
+	if !backend.Confines {
 		maps.Copy(st.env, egress.Direct(x.project.env))
 	}
 	if x.relocate(&st); x.checkout != nil {
@@ -268,8 +269,8 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	cmd := st.command(call.Argv)
 	cmd.Stdout, cmd.Stderr, cmd.Deadline = x.out[frame.Stdout], x.out[frame.Stderr], x.machine.Config.Lease
 	var proxy *egress.Proxy
-	// Landlock opens a port number on every host, so there a task with no grant gets not even the proxy's.
-	if grants := x.request.Grants; x.level == events.SandboxFull || x.level == events.SandboxLandlock && len(grants.Network) > 0 {
+	// With no private loopback a port number is open on every host, so a task with no grant gets not even the proxy's.
+	if grants := x.request.Grants; backend.PrivateLoopback || backend.Confines && len(grants.Network) > 0 {
 		config := egress.Config{Allow: grants.Network, Listen: grants.Listen, Env: x.project.env, Project: x.project.place.Root, Registries: &x.machine.registries}
 		if x.checkout != nil && !x.machine.Config.Ceiling.Ports {
 			config.Resolver = outward{grants.Network}

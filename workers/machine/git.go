@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/gitconfig"
@@ -76,9 +75,9 @@ func (p *project) lendGitSettings(st *stage, call runner.Call, s setting) error 
 // readOnlyGit says which git folders a process cannot write.
 func (p *project) readOnlyGit(st *stage, s setting) gitconfig.ReadOnly {
 	switch {
-	case p.place.Repo.Top == "" || s.writable && s.grants.GitWrite || s.level == events.SandboxOff:
+	case p.place.Repo.Top == "" || s.writable && s.grants.GitWrite || !s.backend().Confines:
 		return gitconfig.ReadOnly{}
-	case s.level == events.SandboxFull:
+	case s.backend().RemapsPaths:
 		// A private copy has its git folder at the top, even that of a linked worktree.
 		return gitconfig.ReadOnly{GitFolders: []string{p.place.Repo.Common, filepath.Join(p.place.Repo.Top, ".git")}, Scratch: "/tmp"}
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // usesRealHome reports whether a process has the user's own home, where its tools find their settings.
-func (s setting) usesRealHome() bool { return s.level == events.SandboxOff && s.private == "" }
+func (s setting) usesRealHome() bool { return !s.backend().Confines && s.private == "" }
 
 // lendRegistries tells a process's package tools where the user's own get packages. It does so
 // whatever the grants: a cache is of no use to a tool that expects another registry.
@@ -33,14 +33,14 @@ func (p *project) lendRegistries(st *stage, s setting) error {
 // lend puts files of settings in a stage's home. In a home that tasks share they are pinned, so that
 // one task cannot change them for another. Where nothing can be pinned they are written afresh.
 func (st *stage) lend(s setting, files []toolchain.HomeFile) error {
-	home := st.env["HOME"]
-	if s.level != events.SandboxFull {
+	home, backend := st.env["HOME"], s.backend()
+	if !backend.RemapsPaths {
 		return writeHomeFiles(home, files)
 	}
 	files = slices.DeleteFunc(slices.Clone(files), func(f toolchain.HomeFile) bool {
 		return f.Content == nil || st.showsOwn(filepath.Join(home, f.Name))
 	})
-	if s.private != "" {
+	if s.private != "" || !backend.ProtectsFiles {
 		return writeHomeFiles(st.sourceOf(home), files)
 	}
 	for _, f := range files {

@@ -137,7 +137,7 @@ func (x *execution) installMissing(ctx context.Context) (err error) {
 
 // relocate shows a task its checkout at [workspaceFolder].
 func (x *execution) relocate(st *stage) {
-	if x.checkout == nil || x.level != events.SandboxFull {
+	if x.checkout == nil || !x.setting.backend().RemapsPaths {
 		return
 	}
 	from, to := filepath.Dir(x.project.place.Root), workspaceFolder

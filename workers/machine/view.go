@@ -30,6 +30,9 @@ type setting struct {
 	copy    workspace.Copy // stands in for the project, if there is one
 }
 
+// backend says what the sandbox can do.
+func (s setting) backend() sandbox.Backend { return sandbox.BackendOf(s.level) }
+
 // A stage is a sandbox that is ready for a command.
 type stage struct {
 	view sandbox.View
@@ -37,7 +40,7 @@ type stage struct {
 	dir  string
 }
 
-// Where the full level shows the runners' own state, and the objects that a private copy borrows.
+// Where a backend that remaps paths shows the runners' own state, and the objects that a private copy borrows.
 const (
 	runnerFolder    = "/runclerk/runner"
 	borrowedObjects = "/runclerk/objects"
@@ -45,7 +48,7 @@ const (
 
 // stage lays out a sandbox. Of two mounts at one path the later wins, so the protected come last.
 func (p *project) stage(call runner.Call, s setting) (stage, error) {
-	tools := p.toolchains()
+	tools, backend := p.toolchains(), s.backend()
 	st := stage{env: maps.Clone(tools.Env), dir: p.place.Root, view: sandbox.View{
 		Level: s.level, Owner: p.caches + s.private, Hide: []string{p.machine.Config.DataDir}, Ports: s.grants.Listen,
 		Pins: slices.Concat(call.Pins, p.ownPins()), Limits: s.grants.Limits,
@@ -60,8 +63,11 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 			return st, err
 		}
 	}
-	// Only the full level can show one folder at another's path. With no sandbox, the real home will do.
-	if s.level == events.SandboxLandlock && call.Env["HOME"] == "" || st.env["HOME"] == "" || s.level == events.SandboxOff && s.private != "" {
+	// A backend that remaps paths shows the private home at the path of the real one. Any other needs
+	// HOME to name it, unless the real home will do.
+	realHomeIsClosed := backend.Confines && !backend.RemapsPaths && call.Env["HOME"] == ""
+	realHomeIsShared := !backend.Confines && s.private != ""
+	if st.env["HOME"] == "" || realHomeIsClosed || realHomeIsShared {
 		st.env["HOME"] = home
 	}
 	if call.Env["HOME"] == "" { // An installer brings a home of its own.
@@ -75,8 +81,8 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 		return st, err
 	}
 	switch {
-	case call.ConfigOnly && s.level != events.SandboxFull:
-		st.mount(sandbox.Mount{Path: p.place.Root}) // Nothing is pinned at these levels.
+	case call.ConfigOnly && !backend.ProtectsFiles:
+		st.mount(sandbox.Mount{Path: p.place.Root}) // With no pins to show the config, it is read in place.
 	case call.ConfigOnly:
 	case s.copy.Tree != "":
 		p.showCopy(&st, s)
@@ -85,7 +91,7 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 		p.showRepo(&st, s.writable && s.grants.GitWrite)
 	}
 	for i, m := range call.Mounts {
-		if m.Writable && m.Source == "" && s.private != "" && s.level == events.SandboxFull {
+		if m.Writable && m.Source == "" && s.private != "" && backend.RemapsPaths {
 			m.Source = filepath.Join(s.private, fmt.Sprint("state", i))
 			if err := os.MkdirAll(m.Source, 0o700); err != nil {
 				return st, err
@@ -96,7 +102,7 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 	if err := p.lendGitSettings(&st, call, s); err != nil {
 		return st, err
 	}
-	if s.level == events.SandboxFull {
+	if backend.RemapsPaths {
 		st.move(p.host().Scratch, runnerFolder)
 		st.closeTemp(p.place.Root)
 	}
@@ -105,8 +111,11 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 
 // noteWritable must come before a sandbox starts. Nothing in the data directory is on a caller's PATH.
 func (p *project) noteWritable(st stage) error {
+	if !sandbox.BackendOf(st.view.Level).Confines {
+		return nil
+	}
 	for _, m := range st.view.Mounts {
-		if source := cmp.Or(m.Source, m.Path); m.Writable && st.view.Level != events.SandboxOff && !files.Within(p.machine.Config.DataDir, source) {
+		if source := cmp.Or(m.Source, m.Path); m.Writable && !files.Within(p.machine.Config.DataDir, source) {
 			if err := p.machine.Config.Written.Add(source); err != nil {
 				return fmt.Errorf("noting that tasks write %s: %w", source, err)
 			}
@@ -157,7 +166,7 @@ func (p *project) showCopy(st *stage, s setting) {
 		st.mount(sandbox.Mount{Path: filepath.Join(p.place.Repo.Top, ".git"), Source: s.copy.Git, Writable: s.grants.GitWrite},
 			sandbox.Mount{Path: borrowedObjects, Source: filepath.Join(p.place.Repo.Common, "objects")})
 	}
-	if s.level != events.SandboxFull {
+	if !s.backend().RemapsPaths {
 		st.dir = s.copy.Tree
 		for name, value := range st.env {
 			st.env[name] = strings.ReplaceAll(value, p.place.Root+"/", s.copy.Tree+"/")
@@ -171,7 +180,7 @@ func (st *stage) command(argv []string) sandbox.Command {
 
 func (p *project) host() runner.Host {
 	host := runner.Host{Root: p.place.Root, Env: p.env, Scratch: filepath.Join(p.caches, "runner"), Exec: p.ask}
-	if files.Within(p.machine.checkouts.Dir, p.place.Root) && p.machine.Config.Level == events.SandboxFull {
+	if files.Within(p.machine.checkouts.Dir, p.place.Root) && sandbox.BackendOf(p.machine.Config.Level).RemapsPaths {
 		host.TaskRoot = filepath.Join(workspaceFolder, filepath.Base(p.place.Root))
 	}
 	return host
