@@ -44,6 +44,7 @@ type plan struct {
 	installs []step
 }
 
+// A step is one execution of a plan, with the terms that policy gives it.
 type step struct {
 	*events.Requested
 	terms policy.Terms
@@ -60,10 +61,12 @@ func (svc *Service) submit(ctx context.Context, c access.Caller, cmd command) (w
 	}
 	cmd.Client = display.Clip(cmd.Client, maxClientBytes)
 	id, err := svc.once("id "+c.Actor+" "+cmd.ID, func() (string, error) {
-		if x, err := svc.Store.History.Get(ctx, cmd.ID); x.Status != "" && x.Actor != c.Actor {
+		known, err := svc.Store.History.Get(ctx, cmd.ID)
+		if known.Status != "" && known.Actor != c.Actor {
 			return "", wire.Errorf(wire.Conflict, "that id is taken: a command needs a new ULID")
-		} else if err != nil || x.Status != "" {
-			return x.ID, err
+		}
+		if err != nil || known.Status != "" {
+			return known.ID, err
 		}
 		v, err := svc.Projects.Open(ctx, c, cmd.Source, true)
 		id := cmd.ID
@@ -90,6 +93,7 @@ func (svc *Service) once(key string, admit func() (string, error)) (string, erro
 	return id.(string), err
 }
 
+// admitByKey returns the execution that an idempotency key stands for, and admits the command if there is none yet.
 func (svc *Service) admitByKey(ctx context.Context, c access.Caller, v projects.Visit, cmd command) (string, error) {
 	id, err := svc.once("key "+c.Actor+"\x00"+v.Project+"\x00"+cmd.Key, func() (string, error) {
 		if x, err := svc.Store.History.ByKey(ctx, c.Actor, v.Project, cmd.Key); err != nil || x.Status != "" {
@@ -111,6 +115,7 @@ func (svc *Service) admitByKey(ctx context.Context, c access.Caller, v projects.
 	return id, nil
 }
 
+// admit plans a command, and returns once its request is durable.
 func (svc *Service) admit(ctx context.Context, c access.Caller, v projects.Visit, cmd command) error {
 	if cmd.Source.Safe {
 		return wire.Errorf(wire.SafeMode, "safe mode is on (MISE_SAFE or --safe), so nothing can be run or installed: restart the server without it")
@@ -179,17 +184,9 @@ func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command,
 		}
 	}
 	if s.terms.Approval != "" {
-		prepare := wire.Prepare{Source: v.Source, Include: s.Include, Secrets: s.Grants.Secrets, Store: s.Kind == events.KindTask}
-		s.Approval.Tree = s.Snapshot
-		if s.Snapshot == "" {
-			prepared, err := svc.Workers.Prepare(ctx, prepare)
-			if err != nil {
-				return inputs, err
-			}
-			s.Approval.Tree, inputs.Unstored = prepared.Tree, prepared.Unstored
-			if prepared.Snapshot != (wire.Digest{}) {
-				s.Approval.Snapshot = prepared.Snapshot.String()
-			}
+		inputs.Unstored, err = svc.fixApprovedTree(ctx, v, s)
+		if err != nil {
+			return inputs, err
 		}
 	}
 	encoded, err := events.Encode(s.Requested)
@@ -204,6 +201,23 @@ func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command,
 	}
 	s.Inputs, err = svc.Store.Private.SaveInputs(ctx, inputs)
 	return inputs, err
+}
+
+// fixApprovedTree records the tree that an approval would be for. It returns what of a folder was not stored.
+func (svc *Service) fixApprovedTree(ctx context.Context, v projects.Visit, s step) (wire.Unstored, error) {
+	if s.Snapshot != "" {
+		s.Approval.Tree = s.Snapshot
+		return wire.Unstored{}, nil
+	}
+	prepared, err := svc.Workers.Prepare(ctx, wire.Prepare{Source: v.Source, Include: s.Include, Secrets: s.Grants.Secrets, Store: s.Kind == events.KindTask})
+	if err != nil {
+		return wire.Unstored{}, err
+	}
+	s.Approval.Tree = prepared.Tree
+	if prepared.Snapshot != (wire.Digest{}) {
+		s.Approval.Snapshot = prepared.Snapshot.String()
+	}
+	return prepared.Unstored, nil
 }
 
 // passed returns the granted variables that the caller has. A front end knows no policy and sends
