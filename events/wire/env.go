@@ -16,7 +16,6 @@ type Env map[string]string
 var travelling = []string{
 	"PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ",
 	"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME",
-	"MISE_ENV", "MISE_DATA_DIR", "MISE_CONFIG_DIR",
 	"TASK_MCP_MODE", "TASK_MCP_JUSTFILE", "TASK_MCP_ALLOWED_DIRS",
 	"GOROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "CARGO_HOME", "PYENV_ROOT", "NVM_DIR", "JAVA_HOME",
 	"RUSTUP_AUTO_INSTALL", "PYENV_VERSION", "VIRTUAL_ENV", "VOLTA_HOME", "UV_PYTHON_INSTALL_DIR",
@@ -36,7 +35,7 @@ var travelling = []string{
 // Travelling returns the variables that go with every local command, and the extra ones named.
 func Travelling(lookup func(string) (string, bool), extra ...string) Env {
 	env := Env{}
-	for _, name := range slices.Concat(travelling, extra) {
+	for _, name := range slices.Concat(travelling, runnerVariables, extra) {
 		if value, ok := lookup(name); ok {
 			env[name] = value
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/runclerk/runclerk/ops/setup"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/workers/runner/builtin"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
@@ -129,8 +130,8 @@ func (c *checkup) checkRunners(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(trial)
-	for _, name := range []string{"justfile", "mise.toml"} {
-		if err := os.WriteFile(filepath.Join(trial, name), nil, 0o644); err != nil {
+	for _, spec := range builtin.Runners() {
+		if err := os.WriteFile(filepath.Join(trial, spec.Files.Main), nil, 0o644); err != nil {
 			return err
 		}
 	}

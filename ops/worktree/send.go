@@ -26,7 +26,7 @@ import (
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/files/snapshot"
 	"github.com/runclerk/runclerk/workers/gitconfig"
-	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/builtin"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
 
@@ -54,7 +54,7 @@ type project struct {
 
 func (t *Trees) locate(source wire.Source) (p project, err error) {
 	watch := new(files.Watch)
-	if p.Place, err = workspace.Locate(watch, source, files.Real(string(t.Dir)), runner.IsRoot); err != nil {
+	if p.Place, err = workspace.Locate(watch, source, files.Real(string(t.Dir)), builtin.Runners().IsRoot); err != nil {
 		return p, err
 	}
 	content, _, err := watch.Read(filepath.Join(p.Root, wire.PolicyFile))
@@ -98,7 +98,7 @@ func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (
 	}
 	background.Wait()
 	known.roots = remote.Naming.Origin.Roots
-	remote.Snapshot, remote.Unsent = files.Root.String(), unsent(files)
+	remote.Snapshot, remote.Unsent = files.Root.String(), unsent(files, builtin.Runners())
 	if err == nil {
 		remote.Modes = files.Modes()
 	}

@@ -8,14 +8,24 @@ import (
 	"slices"
 
 	"github.com/runclerk/runclerk/workers/files/snapshot"
+	"github.com/runclerk/runclerk/workers/runner"
 )
 
-// settings matches the names of the files that runners and dotenv loaders read.
-var settings = regexp.MustCompile(`^(\.env(\..+)?|.+\.env|\.?mise(rc)?(\..+)?\.toml|config(\..+)?\.toml|\.tool-versions|(?i:\.?justfile)|.+\.just)$`)
+var dotenvName = regexp.MustCompile(`^(\.env(\..+)?|.+\.env)$`)
 
 // unsent returns the config and dotenv files that a local run would have, and the snapshot lacks.
 // Listing every folder would cost as much as the scan, so most are asked only for the usual names.
-func unsent(files *snapshot.Tree) (names []string) {
+func unsent(files *snapshot.Tree, runners runner.Registry) (names []string) {
+	folders, local := []string{"."}, []string{".env", ".env.local"}
+	var inherited []string
+	for _, spec := range runners {
+		folders = append(folders, spec.Files.Folders...)
+		local = append(local, spec.Files.Local...)
+		inherited = append(inherited, spec.Files.Inherited...)
+	}
+	isConfig := func(name string) bool {
+		return dotenvName.MatchString(name) || slices.ContainsFunc(runners, func(spec runner.Spec) bool { return spec.Files.IsConfig(name) })
+	}
 	look := func(dir string, candidates ...string) {
 		for _, candidate := range candidates {
 			if name := path.Join(dir, candidate); !files.Has(name) {
@@ -25,19 +35,19 @@ func unsent(files *snapshot.Tree) (names []string) {
 			}
 		}
 	}
-	for _, dir := range []string{".", ".config", ".config/mise", ".mise", "mise"} {
+	for _, dir := range folders {
 		entries, _ := os.ReadDir(filepath.Join(files.Path, dir)) // Most of these folders do not exist.
 		for _, entry := range entries {
-			if settings.MatchString(entry.Name()) {
+			if isConfig(entry.Name()) {
 				look(dir, entry.Name())
 			}
 		}
 	}
 	for dir := range files.Folders() {
-		look(dir, ".env", ".env.local", "mise.local.toml")
+		look(dir, local...)
 	}
 	for dir, up := files.Path, ".."; dir != filepath.Dir(dir); dir, up = filepath.Dir(dir), up+"/.." {
-		look(up, "mise.toml", ".mise.toml", "mise.local.toml", ".config/mise.toml", ".tool-versions")
+		look(up, inherited...)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

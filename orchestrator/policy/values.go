@@ -67,7 +67,7 @@ func (v *variable) UnmarshalText(value []byte) error {
 	switch name := v.value; {
 	case !variableName.MatchString(name):
 		return invalidValue(value, "%q is not the name of a variable: give names only, such as \"RUST_LOG\"", name)
-	case name == "CI", strings.HasPrefix(name, "JUST_"), strings.HasPrefix(name, "MISE_") && !strings.HasSuffix(name, "_TOKEN"):
+	case wire.SteersRunner(name):
 		return invalidValue(value, "%s changes what just or mise trusts and runs, so it cannot be passed in: set it inside the task", name)
 	}
 	return nil

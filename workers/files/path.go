@@ -3,6 +3,7 @@
 package files
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 )
@@ -22,4 +23,16 @@ func Real(path string) string {
 		return filepath.Join(Real(dir), filepath.Base(path))
 	}
 	return path
+}
+
+// IsDir reports whether a path leads to a folder.
+func IsDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// IsExecutable reports whether a path leads to a regular file that someone may execute.
+func IsExecutable(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }

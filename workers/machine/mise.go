@@ -10,8 +10,9 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
-	"github.com/runclerk/runclerk/workers/mise"
 	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/builtin"
+	"github.com/runclerk/runclerk/workers/runner/mise"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
 
@@ -113,7 +114,7 @@ func (m *Machine) miseCommands(ctx context.Context, env wire.Env, hidden bool) (
 	if err != nil {
 		return wire.MiseCommands{}, err
 	}
-	config, err := runner.Load(ctx, p.host(), runner.Options{})
+	config, err := builtin.Runners().Load(ctx, p.host(), runner.Options{})
 	if err != nil {
 		return wire.MiseCommands{}, err
 	}

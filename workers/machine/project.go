@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -24,6 +23,8 @@ import (
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/gitconfig"
 	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/builtin"
+	"github.com/runclerk/runclerk/workers/runner/just"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/toolchain"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -105,11 +106,17 @@ func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error
 	if err != nil {
 		return nil, err
 	}
-	justfile, err := p.readOwnFiles(source)
+	settings, err := p.readOwnFiles()
 	if err != nil {
 		return nil, err
 	}
-	if p.safe, err = runner.Load(ctx, p.host(), runner.Options{Justfile: justfile, Watch: watch}); err != nil {
+	p.mode = settings["TASK_MCP_MODE"]
+	justfile, err := just.Choose(watch, place.Root, source, settings)
+	if err != nil {
+		return nil, err
+	}
+	p.safe, err = builtin.Runners().Load(ctx, p.host(), runner.Options{Chosen: map[string]string{just.Name: justfile}, Watch: watch})
+	if err != nil {
 		return nil, err
 	}
 	for _, f := range p.allFiles() {
@@ -135,39 +142,26 @@ func (m *Machine) newProject(place workspace.Place, source wire.Source, watch *f
 	return p, nil
 }
 
-// readOwnFiles reads runclerk's files in the project, and returns the justfile that is asked for, if any.
-func (p *project) readOwnFiles(source wire.Source) (justfile string, err error) {
-	settings := map[string]string{}
+// readOwnFiles reads runclerk's files in the project, and returns the variables of the settings file.
+func (p *project) readOwnFiles() (settings wire.Env, err error) {
 	for _, name := range []string{wire.PolicyFile, wire.SettingsFile} {
 		content, err := p.readOwn(name)
 		if err == nil && name == wire.SettingsFile {
-			if content, err = textfile.Decode(content); err == nil {
-				settings, err = godotenv.Unmarshal(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content)))
-			}
+			settings, err = parseSettings(content)
 		}
 		if err != nil {
-			return "", wire.Errorf(wire.InvalidConfig, "%s cannot be read: %v", name, err)
+			return nil, wire.Errorf(wire.InvalidConfig, "%s cannot be read: %v", name, err)
 		}
 	}
-	p.mode = settings["TASK_MCP_MODE"]
-	given := cmp.Or(source.Justfile, p.env["TASK_MCP_JUSTFILE"])
-	if justfile = p.env.Expand(cmp.Or(given, settings["TASK_MCP_JUSTFILE"])); justfile == "" {
-		return "", nil
+	return settings, nil
+}
+
+func parseSettings(content []byte) (wire.Env, error) {
+	text, err := textfile.Decode(content)
+	if err != nil {
+		return nil, err
 	}
-	if !filepath.IsAbs(justfile) {
-		justfile = filepath.Join(p.place.Root, justfile)
-	}
-	// just quotes a file that it cannot parse, so an agent must not be able to name any file at all.
-	name := strings.ToLower(filepath.Base(files.Real(justfile)))
-	switch exists, isDir := p.watch.Kind(justfile); {
-	case source.Justfile != "" && !strings.Contains(name, "justfile") && !strings.HasSuffix(name, ".just"):
-		return "", wire.Errorf(wire.InvalidRequest, "%s is not a justfile: its name must hold \"justfile\" or end in .just", justfile)
-	case given == "" && !files.Within(p.place.Root, files.Real(justfile)):
-		return "", wire.Errorf(wire.InvalidConfig, "TASK_MCP_JUSTFILE in %s must name a file inside the project", wire.SettingsFile)
-	case !exists || isDir:
-		return "", wire.Errorf(wire.NoProject, "there is no justfile at %s", justfile)
-	}
-	return filepath.Clean(justfile), files.CheckAllowed(p.env, justfile)
+	return godotenv.Unmarshal(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
 }
 
 func (p *project) readOwn(name string) ([]byte, error) {
@@ -256,6 +250,7 @@ func (p *project) describe(config *runner.Config, evaluated bool) *wire.ProjectC
 	out := &wire.ProjectConfig{
 		Project: p.place.Project, Root: p.place.Root, Digest: p.digest, Mode: p.mode,
 		Catalog: config.Catalog, Evaluated: evaluated, Missing: map[string][]string{},
+		Justfile: just.MainFile(p.place.Root, config.Catalog),
 	}
 	if p.place.Repo.Top != p.place.Root {
 		out.RepoAbove = p.place.Repo.Top
@@ -269,13 +264,6 @@ func (p *project) describe(config *runner.Config, evaluated bool) *wire.ProjectC
 	for _, t := range config.Catalog.Tasks {
 		if missing := config.Missing(t.Runner, t.Name); len(missing) > 0 {
 			out.Missing[t.Runner+":"+t.Name] = missing
-		}
-	}
-	for _, r := range config.Catalog.Runners {
-		if r.Name == "just" && r.File != "" {
-			if out.Justfile = r.File; !filepath.IsAbs(r.File) {
-				out.Justfile = filepath.Join(p.place.Root, r.File)
-			}
 		}
 	}
 	return out

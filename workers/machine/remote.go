@@ -18,7 +18,7 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/files/snapshot"
-	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/builtin"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
@@ -86,15 +86,15 @@ func reading[T any](ctx context.Context, m *Machine, source *wire.Source, answer
 // machine but the checkout looks empty. The tool store stays, since tasks see that too.
 func (m *Machine) locate(watch *files.Watch, source wire.Source) (workspace.Place, error) {
 	if source.Project == "" {
-		return workspace.Locate(watch, source, m.Config.DataDir, runner.IsRoot)
+		return workspace.Locate(watch, source, m.Config.DataDir, builtin.Runners().IsRoot)
 	}
 	if !files.Within(m.checkouts.Dir, source.Dir) {
 		return workspace.Place{}, wire.Errorf(wire.Forbidden, "a project of a team server needs a snapshot")
 	}
-	store := runner.MiseStore(m.Config.Env)
+	visible := append(builtin.Runners().Stores(m.Config.Env), source.Dir)
 	watch.Confine = func(path string) bool {
 		path = files.Real(path)
-		return files.Within(source.Dir, path) || files.Within(store, path)
+		return slices.ContainsFunc(visible, func(dir string) bool { return files.Within(dir, path) })
 	}
 	return workspace.Place{Root: source.Dir, Project: source.Project}, nil
 }

@@ -29,11 +29,15 @@ type DryRunError struct{ error }
 
 func (e DryRunError) Unwrap() error { return e.error }
 
-// A trial is the check of one execution's inputs.
-type trial struct {
-	task            wire.Task
-	values          []quoting.Value
-	standIns, given Inputs
+// A Trial is the check of one execution's inputs. A runner has its program print the task's scripts
+// for the given inputs and for harmless stand-ins, and compares the two.
+type Trial struct {
+	Task wire.Task
+	// Values holds the arguments and content that are not plain text. There is at least one.
+	Values []quoting.Value
+	// StandIns is Given with a harmless text in place of each of the Values.
+	StandIns, Given Inputs
+
 	// spellings turns each stand-in that had to keep its spaces into a plain one.
 	spellings []string
 	config    *Config
@@ -46,32 +50,32 @@ type trial struct {
 // runner for the scripts. That evaluates templates, so the config must be trusted.
 func (c *Config) CheckArguments(ctx context.Context, runner, task string, in Inputs, dryRunner DryRunner) error {
 	for _, r := range c.reports {
-		i := slices.IndexFunc(r.tasks, func(t wire.Task) bool { return t.Name == task })
+		i := slices.IndexFunc(r.listing.Tasks, func(t wire.Task) bool { return t.Name == task })
 		if r.Name != runner || i < 0 {
 			continue
 		}
-		t := newTrial(r.tasks[i], in)
-		if len(t.values) == 0 {
+		t := newTrial(r.listing.Tasks[i], in)
+		if len(t.Values) == 0 {
 			return nil
 		}
 		t.config, t.dryRunner = c, dryRunner
-		err := r.check(ctx, t)
+		err := r.listing.Check(ctx, t)
 		refusal, refused := errors.AsType[*quoting.Refusal](err)
 		switch {
 		case !refused:
 			return err
 		case refusal == t.failure:
-			return DryRunError{t.explain(refusal, r.advice)}
+			return DryRunError{t.explain(refusal, r.listing.Advice)}
 		}
-		return t.explain(refusal, r.advice)
+		return t.explain(refusal, r.listing.Advice)
 	}
 	return wire.Errorf(wire.UnknownTask, "%s no longer lists the task %s: ask again", runner, task)
 }
 
-func newTrial(task wire.Task, in Inputs) *trial {
-	t := &trial{task: task, standIns: Inputs{Env: wire.Env{}}, given: Inputs{Env: wire.Env{}}}
-	maps.Copy(t.standIns.Env, in.Env)
-	maps.Copy(t.given.Env, in.Env)
+func newTrial(task wire.Task, in Inputs) *Trial {
+	t := &Trial{Task: task, StandIns: Inputs{Env: wire.Env{}}, Given: Inputs{Env: wire.Env{}}}
+	maps.Copy(t.StandIns.Env, in.Env)
+	maps.Copy(t.Given.Env, in.Env)
 	// add returns a value's stand-in, and the value with another control character in place of
 	// the one that begins a colour. Otherwise it could pass for the end of a printed script.
 	add := func(v quoting.Value, p wire.Parameter) (standIn, given string) {
@@ -80,22 +84,22 @@ func newTrial(task wire.Task, in Inputs) *trial {
 			return v.Text, v.Text
 		}
 		v.Text = strings.ReplaceAll(v.Text, "\x1b", "\x1a")
-		t.values = append(t.values, v)
+		t.Values = append(t.Values, v)
 		return t.standIn(v.Text, p.Pattern), v.Text
 	}
 	for _, a := range bind(task, in.Args) {
 		standIn, given := add(quoting.Value{Name: a.Name, Text: a.value}, a.Parameter)
-		t.standIns.Args, t.given.Args = append(t.standIns.Args, a.prefix+standIn), append(t.given.Args, a.prefix+given)
+		t.StandIns.Args, t.Given.Args = append(t.StandIns.Args, a.prefix+standIn), append(t.Given.Args, a.prefix+given)
 	}
 	for _, key := range slices.Sorted(maps.Keys(in.Content)) {
 		name := wire.ContentPrefix + strings.ToUpper(key)
-		t.standIns.Env[name], t.given.Env[name] = add(quoting.Value{Name: name, Content: true, Text: in.Content[key]}, wire.Parameter{})
+		t.StandIns.Env[name], t.Given.Env[name] = add(quoting.Value{Name: name, Content: true, Text: in.Content[key]}, wire.Parameter{})
 	}
 	return t
 }
 
 // standIn returns a harmless text that the parameter's pattern accepts, if there is one.
-func (t *trial) standIn(value, pattern string) string {
+func (t *Trial) standIn(value, pattern string) string {
 	plain := quoting.StandIn(value)
 	accepted, err := regexp.Compile(`^(?:` + cmp.Or(pattern, ".*") + `)$`)
 	if err != nil || accepted.MatchString(plain) {
@@ -149,10 +153,10 @@ func bind(task wire.Task, words []string) (arguments []argument) {
 	return arguments
 }
 
-// call returns the task's own call with the inputs, and with more flags before the one at the index.
-func (t *trial) call(in Inputs, index int, flags ...string) (Call, error) {
-	call, err := t.config.Command(slices.Concat(t.task.Argv[:index], flags, t.task.Argv[index:], in.Args))
-	return call.with(call.Argv, in.Env), err
+// Call returns the task's own call with the inputs, and with more flags before the one at the index.
+func (t *Trial) Call(in Inputs, index int, flags ...string) (Call, error) {
+	call, err := t.config.Command(slices.Concat(t.Task.Argv[:index], flags, t.Task.Argv[index:], in.Args))
+	return call.WithEnv(in.Env), err
 }
 
 var (
@@ -160,37 +164,42 @@ var (
 	errorLine = regexp.MustCompile(`(?m)^(?:error:|.*\bERROR\b).*`)
 )
 
-// dryRun returns what the call printed. If the runner fails, the values are refused.
-func (t *trial) dryRun(ctx context.Context, call Call) (string, error) {
+// DryRun returns what the call printed. If the runner fails, the values are refused.
+func (t *Trial) DryRun(ctx context.Context, call Call) (string, error) {
 	printed, err := t.dryRunner(ctx, call)
 	if exit, failed := errors.AsType[*ExitError](err); failed {
 		// The rest of the output is scripts, which may hold the values of variables.
 		lines := errorLine.FindAllString(colour.ReplaceAllString(exit.Stderr, ""), 2)
-		cause := fmt.Sprintf("%s cannot show the task's commands beforehand (%.300s)", t.task.Argv[0], cmp.Or(strings.Join(lines, "; "), fmt.Sprint("exit code ", exit.Code)))
+		cause := fmt.Sprintf("%s cannot show the task's commands beforehand (%.300s)", t.Task.Argv[0], cmp.Or(strings.Join(lines, "; "), fmt.Sprint("exit code ", exit.Code)))
 		t.failure = &quoting.Refusal{Cause: cause}
 		return "", t.failure
 	}
 	return printed, err
 }
 
-// plainly returns what a dry run printed for the stand-ins, as if each had been plain.
-func (t *trial) plainly(printed string) string {
+// Probe runs another program with the task's files in sight, and returns what it printed on stderr.
+func (t *Trial) Probe(ctx context.Context, argv []string, env wire.Env) (string, error) {
+	return t.dryRunner(ctx, t.config.whole.With(argv, env))
+}
+
+// Plainly returns what a dry run printed for the stand-ins, as if each had been plain.
+func (t *Trial) Plainly(printed string) string {
 	return strings.NewReplacer(t.spellings...).Replace(printed)
 }
 
 // explain words a refusal for the caller. Advice gives the runner's change that admits any argument.
-func (t *trial) explain(refusal *quoting.Refusal, advice func(wire.Parameter) string) error {
+func (t *Trial) explain(refusal *quoting.Refusal, advice func(wire.Parameter) string) error {
 	atFault := func(r rune) bool {
 		return strings.ContainsRune(refusal.Characters, r) || refusal.Characters == "" && wire.IsSpecial(r)
 	}
-	value := t.values[max(0, slices.IndexFunc(t.values, func(v quoting.Value) bool { return v.Name == refusal.Name && strings.ContainsFunc(v.Text, atFault) }))]
+	value := t.Values[max(0, slices.IndexFunc(t.Values, func(v quoting.Value) bool { return v.Name == refusal.Name && strings.ContainsFunc(v.Text, atFault) }))]
 	at := strings.IndexFunc(value.Text, atFault)
 	if at < 0 {
 		at = strings.IndexFunc(value.Text, wire.IsSpecial)
 	}
 	parameter := wire.Parameter{Name: value.Name}
-	if i := slices.IndexFunc(t.task.Parameters, func(p wire.Parameter) bool { return p.Name == value.Name }); i >= 0 {
-		parameter = t.task.Parameters[i]
+	if i := slices.IndexFunc(t.Task.Parameters, func(p wire.Parameter) bool { return p.Name == value.Name }); i >= 0 {
+		parameter = t.Task.Parameters[i]
 	}
 	subject, next := value.Name, "To admit any text, "+advice(parameter)
 	if value.Content {
@@ -204,5 +213,5 @@ func (t *trial) explain(refusal *quoting.Refusal, advice func(wire.Parameter) st
 		next = "No quoting helps there, so it takes only letters, digits and _ . / : = @ + , -"
 	}
 	return wire.Errorf(wire.UnsafeArgument, "task %s: %s holds %q, which the task could run as code: %s.\n%s",
-		t.task.Name, subject, []rune(value.Text[at:])[0], refusal.Cause, next)
+		t.Task.Name, subject, []rune(value.Text[at:])[0], refusal.Cause, next)
 }

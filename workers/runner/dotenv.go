@@ -14,16 +14,15 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/workers/runner/justfile"
 )
 
 // markSteeringDotenv makes a definition of each dotenv file that can change what a runner executes:
 // by a variable that a runner or a shell obeys, or by shell syntax in a value that a template may
 // paste into a script. Any other dotenv file stays data.
-func (p *project) markSteeringDotenv() (marked []wire.Steering) {
-	var dotenvs []*file
-	for _, path := range slices.Sorted(maps.Keys(p.files)) {
-		if f := p.files[path]; f.dotenv {
+func (p *Project) markSteeringDotenv() (marked []wire.Steering) {
+	var dotenvs []*FoundFile
+	for _, path := range slices.Sorted(maps.Keys(p.Files)) {
+		if f := p.Files[path]; f.Dotenv {
 			dotenvs = append(dotenvs, f)
 		}
 	}
@@ -36,10 +35,10 @@ func (p *project) markSteeringDotenv() (marked []wire.Steering) {
 		if f.Role != events.RoleData {
 			continue
 		}
-		variables := variablesIn(f.path, f.Content)
+		variables := variablesIn(f.FoundAt, f.Content)
 		var obeyedNames, pastedNames []string
 		for _, v := range variables {
-			if obeyed.MatchString(v.name) {
+			if p.obeys(v.name) {
 				obeyedNames = append(obeyedNames, v.name)
 			} else if !v.plain && (read[v.name] || read[anyVariable]) {
 				pastedNames = append(pastedNames, v.name)
@@ -82,8 +81,13 @@ func linesFor(names []string, variables []variable) (lines []int) {
 	return slices.Compact(lines)
 }
 
-// obeyed matches the variables that choose what a runner or a shell executes.
-var obeyed = regexp.MustCompile(`^(?:_*MISE_\w|JUST_\w|LD_\w|BASH_\w|(?:SHELLOPTS|PATH|CI)$)`)
+// commonlyObeyed matches the variables that choose what any program or shell executes.
+var commonlyObeyed = regexp.MustCompile(`^(?:LD_\w|BASH_\w|(?:SHELLOPTS|PATH|CI)$)`)
+
+// obeys reports whether a variable chooses what a runner or a shell executes.
+func (p *Project) obeys(variable string) bool {
+	return commonlyObeyed.MatchString(variable) || slices.ContainsFunc(p.runners, func(r loaded) bool { return r.spec.Obeys(variable) })
+}
 
 // A variable is one assignment in a dotenv file.
 type variable struct {
@@ -119,7 +123,7 @@ func variablesIn(path string, content []byte) []variable {
 			}
 			return variables
 		}
-		// mise may well read what we cannot, so the file counts as setting anything.
+		// A runner may well read what we cannot, so the file counts as setting anything.
 		return []variable{{name: "PATH"}}
 	}
 	for i, line := range strings.SplitAfter(text, "\n") {
@@ -138,77 +142,16 @@ func variablesIn(path string, content []byte) []variable {
 	return variables
 }
 
-// anyVariable stands for a name that a template computes.
-const anyVariable = ""
-
-var (
-	// justRead and miseRead match a template's reading of a variable. The name is missing from the
-	// match if it is computed, or if the template takes all of env.
-	justRead = regexp.MustCompile(`\b(?:env|env_var|env_var_or_default)\s*\(\s*(?:x?["']+(\w+)["']+\s*[,)])?`)
-	miseRead = regexp.MustCompile(`\bget_env\s*\((?:[^()]*?name\s*=\s*["'](\w+)["']\s*[,)])?|\b(?:env|vars)(?:\.(\w+)|\[(?:["'](\w+)["']\])?)|[\s={]env\s*(?:\||-?[%}]\})`)
-	// templateCommand matches a command whose output a template takes in.
-	templateCommand = regexp.MustCompile("(?s:```.*?```)|`[^`\n]*`|\\b(?:shell|exec)\\s*\\(.*")
-	miseArgument    = regexp.MustCompile(`\b(?:usage\b|(?:arg|option|flag)\s*\()`)
-	expansion       = regexp.MustCompile(`\$\{?(\w+)`)
-	word            = regexp.MustCompile(`\w+`)
-	miseTemplate    = regexp.MustCompile(`(?s)\{[{%].*?[}%]\}`)
-	commentLine     = regexp.MustCompile(`(?m)^#.*`)
-)
-
-// templateVariables returns the variables that the config's templates may paste into a script.
-//
-// It does not follow one variable into another. Once a template takes anything from the environment,
-// every word counts that the config has where a variable can be read. A script's own "$NAME" is
-// not among them: the shell keeps that text.
-func (p *project) templateVariables() map[string]bool {
-	var reads, others []string // the templates that take from the environment, and what may lead into them
-	pastesArguments, setsArguments := false, false
-	for _, f := range p.files {
-		if f.Role == events.RoleData && !f.supplied {
-			continue
-		}
-		templates, read := commentLine.ReplaceAllString(string(f.Content), ""), justRead
-		if f.sourced {
-			others = append(others, templates)
-		}
-		if f.runner == "mise" {
-			tags := strings.Join(miseTemplate.FindAllString(string(f.Content), -1), "\n")
-			// A template's quotes may be escaped, as it lies in a TOML string.
-			templates, read = strings.ReplaceAll(tags, `\"`, `"`), miseRead
-			others = append(append(others, templates), f.environment.Texts...)
-			pastesArguments = pastesArguments || miseArgument.MatchString(templates)
-			setsArguments = setsArguments || f.environment.SetsArguments
-		} else {
-			others = append(others, justfile.Scan(f.Content).Texts...)
-		}
-		for _, match := range read.FindAllStringSubmatch(templates, -1) {
-			name := strings.Join(match[1:], "")
-			if name == anyVariable {
-				return map[string]bool{anyVariable: true}
-			}
-			reads = append(reads, name)
-		}
-		reads = append(reads, templateCommand.FindAllString(templates, -1)...)
-	}
-	names := map[string]bool{}
-	if len(reads) > 0 || pastesArguments && setsArguments {
-		for _, name := range word.FindAllString(strings.Join(slices.Concat(reads, others), "\n"), -1) {
-			names[name] = true
-		}
-	}
-	return names
-}
-
 // addExpanded adds the variables that dotenv files make the named ones from, as with B=${A}.
 // Where a value may go on past its line, that is any variable that its file expands.
-func addExpanded(names map[string]bool, dotenvs []*file) {
+func addExpanded(names map[string]bool, dotenvs []*FoundFile) {
 	madeFrom := map[string][]string{} // by a variable's name, or by a file's path
 	for _, f := range dotenvs {
-		madeFrom[f.path] = expandedIn(string(f.Content))
-		for _, v := range variablesIn(f.path, f.Content) {
+		madeFrom[f.FoundAt] = expandedIn(string(f.Content))
+		for _, v := range variablesIn(f.FoundAt, f.Content) {
 			madeFrom[v.name] = append(madeFrom[v.name], expandedIn(v.text)...)
 			if v.text == "" && !v.plain {
-				madeFrom[v.name] = append(madeFrom[v.name], f.path)
+				madeFrom[v.name] = append(madeFrom[v.name], f.FoundAt)
 			}
 		}
 	}
@@ -220,6 +163,8 @@ func addExpanded(names map[string]bool, dotenvs []*file) {
 		}
 	}
 }
+
+var expansion = regexp.MustCompile(`\$\{?(\w+)`)
 
 func expandedIn(text string) (names []string) {
 	for _, match := range expansion.FindAllStringSubmatch(text, -1) {

@@ -15,6 +15,8 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/builtin"
+	"github.com/runclerk/runclerk/workers/runner/mise"
 )
 
 const script = "#!/bin/sh\n"
@@ -246,7 +248,7 @@ func TestPrivateFilesAreNotEchoed(t *testing.T) {
 				t.Errorf("before trust: %+v, %v, files %q", config.Catalog, problemOf(config), w.paths(config))
 			}
 			var stdout, stderr string
-			call, err := config.Mise(true, "tasks", "ls", "--json")
+			call, err := mise.Call(config, true, "tasks", "ls", "--json")
 			if err == nil {
 				stdout, stderr, _, err = w.start(t.Context(), call, false)
 			}
@@ -322,7 +324,7 @@ func TestIsRoot(t *testing.T) {
 		if strings.HasPrefix(path, "home/") {
 			dir = filepath.Join(dir, "home")
 		}
-		if got := runner.IsRoot(new(files.Watch), dir); got != want {
+		if got := builtin.Runners().IsRoot(new(files.Watch), dir); got != want {
 			t.Errorf("with %s: got %t", path, got)
 		}
 	}

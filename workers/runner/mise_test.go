@@ -12,6 +12,7 @@ import (
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/runner/mise"
 )
 
 func TestMiseCatalog(t *testing.T) {
@@ -208,8 +209,8 @@ c = { run = "true", tools = { zig = "0.1" } }
 				t.Errorf("%s misses %q, want %q", task, got, want)
 			}
 		}
-		if got := config.Missing("just", "j"); len(got) > 0 || config.MiseStore() != filepath.Join(w.home, ".local/share/mise") {
-			t.Errorf("just misses %q; the store is %s", got, config.MiseStore())
+		if got := config.Missing("just", "j"); len(got) > 0 || mise.Store(config) != filepath.Join(w.home, ".local/share/mise") {
+			t.Errorf("just misses %q; the store is %s", got, mise.Store(config))
 		}
 	}
 	check(map[string][]string{"//:a": {"node@22", "zig@0.13"}, "//web:w": {"node@22", "bun@1"}})

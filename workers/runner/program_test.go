@@ -11,6 +11,8 @@ import (
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/builtin"
+	"github.com/runclerk/runclerk/workers/runner/mise"
 )
 
 func TestProgramsThatTasksCanWriteArePassedOver(t *testing.T) {
@@ -19,9 +21,9 @@ func TestProgramsThatTasksCanWriteArePassedOver(t *testing.T) {
 	t.Chdir(w.Root)
 	w.Env["PATH"] = strings.Join([]string{"bin", w.Root + "/bin", w.home + "/work/linked", fixture.Tools(t)}, ":")
 	config := w.mustLoad()
-	just, _ := config.Command([]string{"just"})
-	mise, _ := config.Mise(false)
-	for _, call := range []runner.Call{just, mise} {
+	justCall, _ := config.Command([]string{"just"})
+	miseCall, _ := mise.Call(config, false)
+	for _, call := range []runner.Call{justCall, miseCall} {
 		if len(call.Argv) != 1 || strings.HasPrefix(call.Argv[0], w.home) {
 			t.Errorf("got %q", call.Argv)
 		}
@@ -42,7 +44,7 @@ func TestOldPrograms(t *testing.T) {
 			t.Errorf("%s: %+v", r.Name, r.Problem)
 		}
 	}
-	if _, err := config.Mise(true, "ls"); !wire.Is(err, wire.RunnerTooOld) {
+	if _, err := mise.Call(config, true, "ls"); !wire.Is(err, wire.RunnerTooOld) {
 		t.Errorf("a mise without safe mode would have run: %v", err)
 	}
 }
@@ -79,7 +81,7 @@ func TestAFailingHostIsAnError(t *testing.T) {
 	w := newWorld(t, fixture.Files{"justfile": ""})
 	broken := wire.Errorf(wire.NoSandbox, "no sandbox")
 	w.Exec = func(context.Context, runner.Call) ([]byte, error) { return nil, broken }
-	if _, err := runner.Load(t.Context(), w.Host, runner.Options{}); !errors.Is(err, broken) {
+	if _, err := builtin.Runners().Load(t.Context(), w.Host, runner.Options{}); !errors.Is(err, broken) {
 		t.Errorf("got %v", err)
 	}
 }

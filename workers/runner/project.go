@@ -2,12 +2,9 @@ package runner
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,109 +13,145 @@ import (
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
-	"github.com/runclerk/runclerk/workers/runner/misefile"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
 // The limits on a project's config.
 const (
-	maxFiles      = 10_000
+	MaxFiles      = 10_000
 	maxTotalBytes = 128 << 20
 )
 
-// A project is what the runners share. Only [Load] changes it.
-type project struct {
+// A Project is what the runners share while they read it. Nothing changes it after [Registry.Load].
+type Project struct {
 	Host
-	watch   *files.Watch
-	home    string // free of symlinks; empty if the caller has none
-	runners []runner
+	// Watch must see every look at the disk, so that a change makes for a new reading.
+	Watch *files.Watch
+	Home  string // free of symlinks; empty if the caller has none
+	// Files holds what [Project.Add] has recorded, by FoundAt.
+	Files map[string]*FoundFile
+	// Base is what every call has: the programs, and what they need.
+	Base Call
 
-	files    map[string]*file // by the path at which a runner finds each
-	size     int
-	programs map[string]string // by runner; free of symlinks
-	// base is what every call has: the programs, and what they need.
-	base Call
+	runners []loaded          // so far, in the registry's order
+	chosen  map[string]string // see [Options]
+	offline wire.Env          // of all the runners
+	size    int               // of the files, in bytes
 }
 
-// A file is a [File] as a runner meets it.
-type file struct {
-	File
-	path   string // may go through symlinks
-	runner string
-	// supplied is set if the runner shows the file by its own means, or leaves it hidden.
-	supplied bool
-	dotenv   bool // a runner loads variables from it
-	sourced  bool // mise runs it for its variables
-	// environment is what mise may fill from variables, if the file is its config.
-	environment misefile.Environment
+// loaded is a runner that has found its files.
+type loaded struct {
+	spec    Spec
+	runner  Runner
+	program string // free of symlinks; empty if it is not installed
 }
 
-// A claim is a runner's reason to read a file.
-type claim struct {
-	runner string
-	role   events.Role
-	// referred is set if config named the file; otherwise it lies in one of the runner's usual places.
-	referred bool
-	supplied bool
-	dotenv   bool // the runner loads variables from it
-	sourced  bool // mise runs it for its variables
-}
-
-// add records a file. It returns nil for one that does not exist, and watches for it.
-func (p *project) add(path string, c claim) (*file, error) {
-	if f := p.files[path]; f != nil {
-		f.dotenv, f.sourced = f.dotenv || c.dotenv, f.sourced || c.sourced
-		if c.role == events.RoleDefinition || f.Role == events.RoleData {
-			f.Role = c.role
+func (p *Project) loaded(name string) loaded {
+	for i := range p.runners {
+		if p.runners[i].spec.Name == name {
+			return p.runners[i]
 		}
-		f.Foreign = f.Foreign || c.referred && !c.supplied && !files.Within(p.Root, f.Abs)
+	}
+	return loaded{spec: Spec{Name: name}}
+}
+
+// Program returns the path of a runner's program, free of symlinks, or "" if there is none.
+func (p *Project) Program(runner string) string { return p.loaded(runner).program }
+
+// Chosen returns the main file that the caller chose for a runner, or "".
+func (p *Project) Chosen(runner string) string {
+	path := p.chosen[runner]
+	if path == "" {
+		return ""
+	}
+	return filepath.Join(files.Real(filepath.Dir(path)), filepath.Base(path))
+}
+
+// A File is a config file with the bytes that its digest is of.
+type File struct {
+	events.File
+	Abs     string // free of symlinks
+	Content []byte
+	// Foreign marks a file outside the project that the project's config or a symlink chose. It may
+	// be any file of the user's, so until the config is trusted only a person may see its content.
+	Foreign bool
+}
+
+// A FoundFile is a [File] with how a runner came to it.
+type FoundFile struct {
+	File
+	FoundAt  string // may go through symlinks
+	Runner   string // the first that added it
+	Supplied bool   // see [Use]
+	Dotenv   bool
+}
+
+// A Use is a runner's reason to read a file.
+type Use struct {
+	Runner string
+	Role   events.Role
+	// Referred is set if config named the file; otherwise it lies in one of the runner's usual places.
+	Referred bool
+	// Supplied marks the user's own config, which the runner shows by its own means or leaves hidden.
+	Supplied bool
+	Dotenv   bool // the runner loads variables from it
+}
+
+// Add records a file. It returns nil for one that does not exist, and watches for it.
+func (p *Project) Add(path string, use Use) (*FoundFile, error) {
+	if f := p.Files[path]; f != nil {
+		f.Dotenv = f.Dotenv || use.Dotenv
+		if use.Role == events.RoleDefinition || f.Role == events.RoleData {
+			f.Role = use.Role
+		}
+		f.Foreign = f.Foreign || use.Referred && !use.Supplied && !files.Within(p.Root, f.Abs)
 		return f, nil
 	}
 	target := files.Real(path)
 	outside := !files.Within(p.Root, target)
 	switch {
-	case c.role == events.RoleData && !c.supplied && !p.mayShow(path, target):
-		p.watch.Kind(path)
+	case use.Role == events.RoleData && !use.Supplied && !p.MayShow(path, target):
+		p.Watch.Kind(path)
 		return nil, nil
 	case outside && (files.Within("/proc", target) || files.Within("/sys", target) || files.Within("/dev", target) && !files.Within("/dev/shm", target)):
-		return nil, fmt.Errorf("%s is not a config file", p.name(path))
-	case len(p.files) >= maxFiles || p.size > maxTotalBytes:
-		return nil, fmt.Errorf("the config is over the limit of %d files or %d MiB", maxFiles, maxTotalBytes>>20)
+		return nil, fmt.Errorf("%s is not a config file", p.Name(path))
+	case len(p.Files) >= MaxFiles || p.size > maxTotalBytes:
+		return nil, fmt.Errorf("the config is over the limit of %d files or %d MiB", MaxFiles, maxTotalBytes>>20)
 	}
-	content, executable, err := p.watch.Read(path)
+	content, executable, err := p.Watch.Read(path)
 	// A runner cannot read what we cannot, unless only our limit is in the way.
-	if errors.Is(err, fs.ErrNotExist) || err != nil && c.role == events.RoleData && !errors.Is(err, files.ErrTooLarge) {
+	if errors.Is(err, fs.ErrNotExist) || err != nil && use.Role == events.RoleData && !errors.Is(err, files.ErrTooLarge) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
 	if files.Real(path) != target {
-		return nil, fmt.Errorf("%s was replaced while it was read: try again", p.name(path))
+		return nil, fmt.Errorf("%s was replaced while it was read: try again", p.Name(path))
 	}
-	f := &file{path: path, runner: c.runner, supplied: c.supplied, dotenv: c.dotenv, sourced: c.sourced, File: File{
-		File:    events.File{Path: p.name(path), Digest: tree.Sum(content), Executable: executable, Role: c.role},
+	f := &FoundFile{FoundAt: path, Runner: use.Runner, Supplied: use.Supplied, Dotenv: use.Dotenv, File: File{
+		File:    events.File{Path: p.Name(path), Digest: tree.Sum(content), Executable: executable, Role: use.Role},
 		Abs:     target,
 		Content: content,
-		Foreign: outside && !c.supplied && (c.referred || target != path),
+		Foreign: outside && !use.Supplied && (use.Referred || target != path),
 	}}
-	if c.supplied && !outside {
+	if use.Supplied && !outside {
 		f.Role = events.RoleDefinition // the user's own config, but where tasks can write
 	}
-	p.files[path] = f
+	p.Files[path] = f
 	p.size += len(content)
 	return f, nil
 }
 
-// mayShow reports whether a data file may be read and shown to tasks. Data needs no trust, so it
+// MayShow reports whether a data file may be read and shown to tasks. Data needs no trust, so it
 // must not be a way to the user's files: it lies in the project's repository, which tasks see
 // anyway, or plainly in a folder above the project that is not the home.
-func (p *project) mayShow(path, target string) bool {
+func (p *Project) MayShow(path, target string) bool {
 	dir := filepath.Dir(path)
-	return files.Within(p.repository(), target) || target == path && files.Within(dir, p.Root) && !files.Within(dir, cmp.Or(p.home, "/"))
+	return files.Within(p.Repository(), target) || target == path && files.Within(dir, p.Root) && !files.Within(dir, cmp.Or(p.Home, "/"))
 }
 
-// name returns a path as a [events.File] has it.
-func (p *project) name(path string) string {
+// Name returns a path as a [events.File] has it.
+func (p *Project) Name(path string) string {
 	if rel, err := filepath.Rel(p.Root, path); err == nil && files.Within(p.Root, path) {
 		return filepath.ToSlash(rel)
 	}
@@ -127,11 +160,11 @@ func (p *project) name(path string) string {
 
 // listFiles returns the files by path. A symlink that leaves the project is listed at both ends,
 // so that a person sees where it leads and a new target needs new trust.
-func (p *project) listFiles() []File {
+func (p *Project) listFiles() []File {
 	var files []File
-	for _, f := range p.files {
+	for _, f := range p.Files {
 		files = append(files, f.File)
-		if f.Foreign && f.Abs != f.path && p.files[f.Abs] == nil {
+		if f.Foreign && f.Abs != f.FoundAt && p.Files[f.Abs] == nil {
 			target := f.File
 			target.Path = f.Abs
 			files = append(files, target)
@@ -141,62 +174,43 @@ func (p *project) listFiles() []File {
 	return slices.CompactFunc(files, func(a, b File) bool { return a.Path == b.Path })
 }
 
-// call returns a call that shows the files that keep accepts, as they were read.
-func (p *project) call(keep func(*file) bool, argv ...string) Call {
-	call := p.base.with(argv, nil)
-	for _, f := range p.files {
+// Call returns a call that shows the files that keep accepts, as they were read.
+func (p *Project) Call(keep func(*FoundFile) bool, argv ...string) Call {
+	call := p.Base.With(argv, nil)
+	for _, f := range p.Files {
 		inside := files.Within(p.Root, f.Abs)
-		if !keep(f) || f.supplied && !inside || f.Role == events.RoleData && inside {
+		if !keep(f) || f.Supplied && !inside || f.Role == events.RoleData && inside {
 			continue // tasks may write the project's data files
 		}
-		call.Pins = append(call.Pins, f.pin(f.Abs))
+		call.Pins = append(call.Pins, f.Pin(f.Abs))
 		if !inside {
 			call.Mounts = append(call.Mounts, sandbox.Mount{Path: f.Abs}) // for the levels that cannot pin
 		}
-		if f.Abs != f.path && !f.supplied && !files.Within(p.repository(), f.path) {
-			call.Pins = append(call.Pins, f.pin(f.path)) // the symlink itself is out of sight
+		if f.Abs != f.FoundAt && !f.Supplied && !files.Within(p.Repository(), f.FoundAt) {
+			call.Pins = append(call.Pins, f.Pin(f.FoundAt)) // the symlink itself is out of sight
 		}
 	}
-	call.Pins = sortPins(call.Pins)
+	call.Pins = SortPins(call.Pins)
 	slices.SortStableFunc(call.Mounts, func(a, b sandbox.Mount) int { return strings.Compare(a.Path, b.Path) })
 	call.Mounts = slices.Compact(call.Mounts)
 	return call
 }
 
-func (f *file) pin(path string) sandbox.Pin {
+// Pin returns a pin that shows the file, as it was read, at a path.
+func (f *FoundFile) Pin(path string) sandbox.Pin {
 	return sandbox.Pin{Path: path, Content: f.Content, Executable: f.Executable}
 }
 
-// sortPins puts pins in one order, since the sandbox prepares ahead for equal views.
-func sortPins(pins []sandbox.Pin) []sandbox.Pin {
+// SortPins puts pins in one order, since the sandbox prepares ahead for equal views.
+func SortPins(pins []sandbox.Pin) []sandbox.Pin {
 	slices.SortFunc(pins, func(a, b sandbox.Pin) int { return strings.Compare(a.Path, b.Path) })
 	return slices.CompactFunc(pins, func(a, b sandbox.Pin) bool { return a.Path == b.Path })
 }
 
-// with returns the call with another command line and more variables. Appending to the result's
-// lists, or changing its variables, leaves the original as it is.
-func (c Call) with(argv []string, env wire.Env) Call {
-	merged := make(wire.Env, len(c.Env)+len(env))
-	maps.Copy(merged, c.Env)
-	maps.Copy(merged, env)
-	return Call{Argv: argv, Env: merged, Mounts: slices.Clip(c.Mounts), Pins: slices.Clip(c.Pins), ConfigOnly: c.ConfigOnly}
-}
-
-// A hostError is a failure to run a program at all, which is no fault of the project's.
-type hostError struct{ error }
-
-func (h Host) exec(ctx context.Context, call Call) ([]byte, error) {
-	out, err := h.Exec(ctx, call)
-	if _, exited := errors.AsType[*ExitError](err); err != nil && (!exited || ctx.Err() != nil) {
-		return nil, hostError{cmp.Or(ctx.Err(), err)}
-	}
-	return out, err
-}
-
-// resolve returns the path that config in dir means.
-func (p *project) resolve(dir, path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok && p.home != "" {
-		return filepath.Join(p.home, rest)
+// Resolve returns the path that config in dir means.
+func (p *Project) Resolve(dir, path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok && p.Home != "" {
+		return filepath.Join(p.Home, rest)
 	}
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
@@ -204,23 +218,13 @@ func (p *project) resolve(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// repository returns the top of the git repository that holds the project, which the host shows
+// Repository returns the top of the git repository that holds the project, which the host shows
 // read-only, or else the root.
-func (p *project) repository() string {
-	for dir := p.Root; dir != "/" && dir != p.home; dir = filepath.Dir(dir) {
-		if files.HasRepository(p.watch, dir) {
+func (p *Project) Repository() string {
+	for dir := p.Root; dir != "/" && dir != p.Home; dir = filepath.Dir(dir) {
+		if files.HasRepository(p.Watch, dir) {
 			return dir
 		}
 	}
 	return p.Root
-}
-
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
-func isExecutable(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/builtin"
+	"github.com/runclerk/runclerk/workers/runner/just"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
@@ -107,7 +109,7 @@ func (w *world) start(ctx context.Context, call runner.Call, writable bool) (std
 func (w *world) load() *runner.Config {
 	w.Helper()
 	w.watch = new(files.Watch)
-	config, err := runner.Load(w.Context(), w.Host, runner.Options{Justfile: w.justfile, Watch: w.watch})
+	config, err := builtin.Runners().Load(w.Context(), w.Host, runner.Options{Chosen: map[string]string{just.Name: w.justfile}, Watch: w.watch})
 	if err != nil {
 		w.Fatal(err)
 	}

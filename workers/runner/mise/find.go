@@ -1,4 +1,4 @@
-package runner
+package mise
 
 import (
 	"cmp"
@@ -14,7 +14,8 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/workers/files"
-	"github.com/runclerk/runclerk/workers/runner/misefile"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/mise/misefile"
 )
 
 const systemConfigDir = "/etc/mise"
@@ -42,14 +43,15 @@ var (
 
 const toolVersions = ".tool-versions"
 
-func hasMiseConfig(w *files.Watch, dir string) bool {
+// hasConfig reports whether dir holds mise config or a task folder. The user's global config does not count.
+func hasConfig(w *files.Watch, dir string) bool {
 	home, _ := os.UserHomeDir()
-	p := &project{Host: Host{Root: dir}, watch: w, home: files.Real(cmp.Or(home, "/"))}
+	p := &runner.Project{Host: runner.Host{Root: dir}, Watch: w, Home: files.Real(cmp.Or(home, "/"))}
 	m := newMise(p)
 	f := m.folder(dir)
 	return len(m.configsIn(f)) > 0 || slices.ContainsFunc(taskFolders, func(name string) bool {
 		path := filepath.Join(dir, name)
-		return !m.isGlobal(path) && f.has(name) && isDir(path)
+		return !m.isGlobal(path) && f.has(name) && files.IsDir(path)
 	})
 }
 
@@ -63,8 +65,8 @@ type folder struct {
 }
 
 func (m *mise) folder(dir string) folder {
-	f := folder{watch: m.watch, dir: dir}
-	if !files.Within(dir, filepath.Dir(m.Root)) || m.rc.AnyEnv {
+	f := folder{watch: m.project.Watch, dir: dir}
+	if !files.Within(dir, filepath.Dir(m.project.Root)) || m.rc.AnyEnv {
 		f.entries = map[string][]string{}
 	}
 	return f
@@ -95,7 +97,7 @@ func (m *mise) configsIn(f folder) []string {
 	names := slices.Concat([]string{toolVersions}, m.rc.Names, m.candidates(f, configPlaces))
 	var paths []string
 	for _, name := range names {
-		if path := filepath.Join(f.dir, name); !m.isGlobal(path) && f.has(name) && !isDir(path) {
+		if path := filepath.Join(f.dir, name); !m.isGlobal(path) && f.has(name) && !files.IsDir(path) {
 			paths = append(paths, path)
 		}
 	}
@@ -107,11 +109,11 @@ func (m *mise) candidates(f folder, places []configPlace) []string {
 	var bundles []configPlace
 	for _, place := range places {
 		if dir := path.Join(place.dir, "conf.d"); place.fragments && f.has(dir) {
-			fragments, _ := m.watch.List(filepath.Join(f.dir, dir), nil)
+			fragments, _ := m.project.Watch.List(filepath.Join(f.dir, dir), nil)
 			for _, name := range fragments {
 				switch {
 				case name[0] == '.':
-				case strings.HasSuffix(name, ".toml") && !isDir(filepath.Join(f.dir, dir, name)):
+				case strings.HasSuffix(name, ".toml") && !files.IsDir(filepath.Join(f.dir, dir, name)):
 					names = append(names, path.Join(dir, name))
 				default:
 					bundles = append(bundles, configPlace{dir: path.Join(dir, name), stems: []string{"mise"}})
@@ -155,8 +157,8 @@ func rootOf(config, dir string) string {
 
 // isGlobal reports whether a path belongs to the user's or the system's own config.
 func (m *mise) isGlobal(path string) bool {
-	usual := filepath.Join(m.home, ".config/mise")
-	return files.Within(m.configDir, path) || files.Within(usual, path) || files.Within(systemConfigDir, path) || path == filepath.Join(m.home, toolVersions)
+	usual := filepath.Join(m.project.Home, ".config/mise")
+	return files.Within(m.configDir, path) || files.Within(usual, path) || files.Within(systemConfigDir, path) || path == filepath.Join(m.project.Home, toolVersions)
 }
 
 // foldersDownTo returns a folder and its parents, outermost first.
@@ -168,8 +170,8 @@ func foldersDownTo(dir string) []string {
 	return folders
 }
 
-func (m *mise) find() (string, error) {
-	above := foldersDownTo(m.Root)
+func (m *mise) Find() (string, error) {
+	above := foldersDownTo(m.project.Root)
 	folders := make([]folder, len(above))
 	for i, dir := range above {
 		folders[i] = m.folder(dir)
@@ -181,7 +183,9 @@ func (m *mise) find() (string, error) {
 			f = m.folder(f.dir) // .miserc may have made a listing necessary
 			folders[i] = f
 		}
-		if slices.ContainsFunc(m.rc.Ceilings, func(ceiling string) bool { return files.Within(f.dir, ceiling) && files.Within(ceiling, m.Root) }) {
+		if slices.ContainsFunc(m.rc.Ceilings, func(ceiling string) bool {
+			return files.Within(f.dir, ceiling) && files.Within(ceiling, m.project.Root)
+		}) {
 			continue
 		}
 		err = cmp.Or(err, m.findIn(f))
@@ -189,7 +193,7 @@ func (m *mise) find() (string, error) {
 	}
 	for _, dir := range slices.Backward(above) {
 		if i := slices.IndexFunc(m.scopes[dir], func(path string) bool { return m.parsed[path].Monorepo }); i >= 0 {
-			rel, _ := filepath.Rel(dir, m.Root)
+			rel, _ := filepath.Rel(dir, m.project.Root)
 			m.prefix = "/" + path.Join("/", filepath.ToSlash(rel)) + ":"
 			err = cmp.Or(err, m.findSubprojects(dir))
 			break
@@ -199,27 +203,28 @@ func (m *mise) find() (string, error) {
 	if m.anyConfig(func(c *misefile.Config) bool { return c.VersionFiles }) {
 		err = cmp.Or(err, m.findVersionFiles())
 	}
-	m.fence(folders)
+	m.ignoreAbsentConfig(folders)
 	if m.main != "" {
 		err = cmp.Or(err, globalErr)
 	}
 	return m.main, err
 }
 
-// fence keeps mise from config above the project that the host does not have. In the sandbox those
+// ignoreAbsentConfig keeps mise from config above the project that the host lacks. In the sandbox those
 // folders may lie in the private home, where tasks write and old mount points stay as empty files.
-func (m *mise) fence(folders []folder) {
-	fenced := false
+func (m *mise) ignoreAbsentConfig(folders []folder) {
+	belowCeiling := false
 	for _, f := range folders {
 		names := slices.Concat([]string{toolVersions}, m.candidates(f, configPlaces))
 		exists := func(name string) bool { path := filepath.Join(f.dir, name); return !m.isGlobal(path) && f.has(name) }
-		if !fenced && (f.dir == m.Root || slices.ContainsFunc(slices.Concat(names, m.rc.Names, rcFiles, taskFolders), exists)) {
-			if fenced = true; f.dir != "/" {
+		if !belowCeiling && (f.dir == m.project.Root || slices.ContainsFunc(slices.Concat(names, m.rc.Names, rcFiles, taskFolders), exists)) {
+			belowCeiling = true
+			if f.dir != "/" {
 				m.rc.Ceilings = append(m.rc.Ceilings, filepath.Dir(f.dir))
 			}
 		}
 		for _, name := range names {
-			if path := filepath.Join(f.dir, name); fenced && f.dir != m.Root && !m.isGlobal(path) && m.files[path] == nil {
+			if path := filepath.Join(f.dir, name); belowCeiling && f.dir != m.project.Root && !m.isGlobal(path) && m.project.Files[path] == nil {
 				m.rc.Ignored = append(m.rc.Ignored, path)
 			}
 		}
@@ -233,8 +238,8 @@ func (m *mise) anyConfig(test func(*misefile.Config) bool) bool {
 
 // findRC reads the files that choose which other files are config.
 func (m *mise) findRC(folders []folder) error {
-	read := func(path string, c claim) error {
-		f, err := m.add(path, c)
+	read := func(path string, use runner.Use) error {
+		f, err := m.project.Add(path, use)
 		if f != nil {
 			rc := misefile.ParseRC(f.Content)
 			m.envs, m.rc.Names = append(m.envs, rc.Env...), append(m.rc.Names, rc.Names...)
@@ -252,42 +257,42 @@ func (m *mise) findRC(folders []folder) error {
 			}
 		}
 	}
-	if env := m.Env["MISE_ENV"]; env != "" {
+	if env := m.project.Env["MISE_ENV"]; env != "" {
 		m.envs = strings.Split(env, ",")
 	}
 	return err
 }
 
-// global is the claim on the user's own config, which needs no trust.
-var global = claim{runner: "mise", role: events.RoleData, supplied: true}
+// global is the use of the user's own config, which needs no trust.
+var global = runner.Use{Runner: Name, Role: events.RoleData, Supplied: true}
 
-// usual returns the claim on a file in one of mise's usual places.
-func usual(name string) claim {
+// usual returns the use of a file in one of mise's usual places.
+func usual(name string) runner.Use {
 	if strings.HasSuffix(name, ".local.toml") {
-		return claim{runner: "mise", role: events.RoleOverride}
+		return runner.Use{Runner: Name, Role: events.RoleOverride}
 	}
-	return claim{runner: "mise"}
+	return runner.Use{Runner: Name}
 }
 
 // findGlobal reads the user's and the system's config. What is wrong with that, mise says itself.
 func (m *mise) findGlobal() error {
 	var paths []string
 	for _, dir := range []string{systemConfigDir, m.configDir} {
-		f := folder{m.watch, dir, map[string][]string{}}
+		f := folder{m.project.Watch, dir, map[string][]string{}}
 		for _, name := range m.candidates(f, []configPlace{{".", []string{"config", "mise"}, true}}) {
 			if f.has(name) {
 				paths = append(paths, filepath.Join(dir, name))
 			}
 		}
 		if f.has("tasks") {
-			_ = m.include(filepath.Join(dir, "tasks"), m.home, global)
+			_ = m.include(filepath.Join(dir, "tasks"), m.project.Home, global)
 		}
 	}
-	if m.home != "" {
-		paths = append(paths, filepath.Join(m.home, toolVersions))
+	if m.project.Home != "" {
+		paths = append(paths, filepath.Join(m.project.Home, toolVersions))
 	}
 	for _, path := range paths {
-		base := m.home
+		base := m.project.Home
 		if filepath.Base(filepath.Dir(filepath.Dir(path))) == "conf.d" {
 			base = filepath.Dir(path)
 			for _, name := range taskFolders {
@@ -314,17 +319,17 @@ func (m *mise) findIn(f folder) error {
 	main := ""
 	roots := []folder{f}
 	for _, path := range m.configsIn(f) {
-		c := usual(path)
-		c.referred = slices.ContainsFunc(m.rc.Names, func(name string) bool { return filepath.Join(f.dir, name) == path })
+		use := usual(path)
+		use.Referred = slices.ContainsFunc(m.rc.Names, func(name string) bool { return filepath.Join(f.dir, name) == path })
 		root := rootOf(path, f.dir)
 		if root != f.dir {
 			roots = append(roots, m.folder(root))
 		}
-		err = cmp.Or(err, m.readConfig(path, root, c))
+		err = cmp.Or(err, m.readConfig(path, root, use))
 		if m.parsed[path] != nil && !slices.Contains(m.scopes[f.dir], path) {
 			m.scopes[f.dir] = append(m.scopes[f.dir], path)
 		}
-		if main == "" || c.role == events.RoleDefinition && filepath.Base(main) != "mise.toml" {
+		if main == "" || use.Role == events.RoleDefinition && filepath.Base(main) != "mise.toml" {
 			main = path
 		}
 	}
@@ -334,7 +339,7 @@ func (m *mise) findIn(f folder) error {
 		if variant, ok := strings.CutSuffix(variant, "toml"); ok {
 			lock := filepath.Join(filepath.Dir(config), "mise."+variant+"lock")
 			if name, _ := filepath.Rel(f.dir, lock); f.has(name) {
-				_, lockErr := m.add(lock, claim{runner: "mise", role: events.RoleData})
+				_, lockErr := m.project.Add(lock, runner.Use{Runner: Name, Role: events.RoleData})
 				err = cmp.Or(err, lockErr)
 			}
 		}
@@ -342,15 +347,15 @@ func (m *mise) findIn(f folder) error {
 	for _, root := range roots {
 		for _, name := range taskFolders {
 			if path := filepath.Join(root.dir, name); !m.isGlobal(path) && root.has(name) {
-				before := len(m.files)
+				before := len(m.project.Files)
 				err = cmp.Or(err, m.include(path, root.dir, usual(name)))
-				if len(m.files) > before {
+				if len(m.project.Files) > before {
 					main = cmp.Or(main, path)
 				}
 			}
 		}
 	}
-	if main != "" && files.Within(f.dir, m.Root) {
+	if main != "" && files.Within(f.dir, m.project.Root) {
 		m.main = main
 	}
 	return err
@@ -375,16 +380,17 @@ func (m *mise) findSubprojects(root string) error {
 }
 
 // readConfig reads a config file of the folder base, and all that it refers to.
-func (m *mise) readConfig(path, base string, c claim) error {
-	f, err := m.add(path, c)
+func (m *mise) readConfig(path, base string, use runner.Use) error {
+	f, err := m.project.Add(path, use)
 	if f == nil || m.parsed[path] != nil {
 		return err
 	}
 	config := &misefile.Config{Templated: misefile.HasTemplate(f.Content)}
 	if strings.HasSuffix(path, ".toml") {
-		if config, err = misefile.ParseConfig(f.Content); err != nil {
-			err = fmt.Errorf("%w in %s: %w", errSyntax, m.name(path), err)
+		config, err = misefile.ParseConfig(f.Content)
+		if err != nil {
+			err = fmt.Errorf("%w in %s: %w", runner.ErrSyntax, m.project.Name(path), err)
 		}
 	}
-	return cmp.Or(err, m.follow(f, config, base, c))
+	return cmp.Or(err, m.follow(f, config, base, use))
 }

@@ -149,7 +149,8 @@ func (p *Project) task(e *Entry, specs map[string]spec) (t wire.Task, b body) {
 		b.shell = strings.Fields(e.Shell)
 	}
 	scripts, references := e.steps()
-	if b.scripts, b.file = scripts, e.File != ""; b.file {
+	b.scripts, b.file = scripts, e.File != ""
+	if b.file {
 		b.scripts = []string{string(p.Files[e.File].Content)}
 	}
 	t.Question, t.Text = d.question, strings.Join(b.scripts, "\n")

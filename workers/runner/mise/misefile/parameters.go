@@ -1,6 +1,7 @@
 package misefile
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"unicode"
@@ -74,11 +75,7 @@ func (s *spec) addFlag(n node) {
 			p.Name = name
 		}
 	}
-	if p.Name == "" {
-		if p.Name = p.Long; p.Long == "" {
-			p.Name = p.Short
-		}
-	}
+	p.Name = cmp.Or(p.Name, p.Long, p.Short)
 	for _, child := range n.children {
 		if child.name == "arg" {
 			value := describe(child)

@@ -99,7 +99,8 @@ func inRegistry(ctx context.Context, host runner.Host, cfg *runner.Config, name 
 		return false, err
 	}
 	a.call.Env["MISE_NO_CONFIG"] = "1"
-	if _, err = a.exec(ctx, withArgs(a.call, "registry", name)); wire.Is(err, wire.InvalidConfig) {
+	_, err = a.exec(ctx, a.call.WithArgs("registry", name))
+	if wire.Is(err, wire.InvalidConfig) {
 		return false, nil
 	}
 	return err == nil, err

@@ -19,7 +19,7 @@ import (
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/workers/mise"
+	"github.com/runclerk/runclerk/workers/runner/mise"
 )
 
 // configure gives the project http:other, and http:hello with a script that runs as its installer.

@@ -1,4 +1,4 @@
-package runner
+package mise
 
 import (
 	"context"
@@ -9,30 +9,31 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/workers/runner/misefile"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/mise/misefile"
 	"github.com/runclerk/runclerk/workers/runner/quoting"
 )
 
-// checkMiseTask returns a [*quoting.Refusal] unless the trial's values stay text in its mise task.
-func checkMiseTask(ctx context.Context, t *trial, listed *misefile.Project) error {
-	route := listed.Route(t.task.Name, t.values)
+// checkTask returns a [*quoting.Refusal] unless the trial's values stay text in its mise task.
+func checkTask(ctx context.Context, t *runner.Trial, listed *misefile.Project) error {
+	route := listed.Route(t.Task.Name, t.Values)
 	if !route.Templated && !route.Appends {
-		return quoting.Follow(t.values, route.Outline()...)
+		return quoting.Follow(t.Values, route.Outline()...)
 	}
-	standIns, err := dryRunMise(ctx, t, t.standIns, listed.ExecShell(nil))
+	standIns, err := dryRunTask(ctx, t, t.StandIns, listed.ExecShell(nil))
 	if _, failed := errors.AsType[*quoting.Refusal](err); failed && route.Quoted() {
 		return nil // The config may need the network, or to write.
 	} else if err != nil {
 		return err
 	}
 	commands := route.Commands(standIns)
-	if err := quoting.Follow(t.values, commands...); err != nil {
+	if err := quoting.Follow(t.Values, commands...); err != nil {
 		return err
 	}
 	if err := checkTemplates(ctx, t, listed.ExecShell(commands)); err != nil {
 		return err
 	}
-	actual, err := dryRunMise(ctx, t, t.given, listed.ExecShell(commands))
+	actual, err := dryRunTask(ctx, t, t.Given, listed.ExecShell(commands))
 	if err != nil {
 		return err
 	}
@@ -42,8 +43,8 @@ func checkMiseTask(ctx context.Context, t *trial, listed *misefile.Project) erro
 // checkTemplates refuses a value with a template in it, if mise would fill that in: it does so in
 // a dependency's env. Such a template could behave in a dry run and not in the task, so mise is
 // given a broken one in its place, on which it then fails.
-func checkTemplates(ctx context.Context, t *trial, execShell string) error {
-	i := slices.IndexFunc(t.values, func(v quoting.Value) bool { return misefile.HasTemplate([]byte(v.Text)) })
+func checkTemplates(ctx context.Context, t *runner.Trial, execShell string) error {
+	i := slices.IndexFunc(t.Values, func(v quoting.Value) bool { return misefile.HasTemplate([]byte(v.Text)) })
 	if i < 0 {
 		return nil
 	}
@@ -53,26 +54,26 @@ func checkTemplates(ctx context.Context, t *trial, execShell string) error {
 		}
 		return standIn
 	}
-	broken := Inputs{Env: wire.Env{}}
-	for at, word := range t.standIns.Args {
-		broken.Args = append(broken.Args, spoil(word, t.given.Args[at]))
+	broken := runner.Inputs{Env: wire.Env{}}
+	for at, word := range t.StandIns.Args {
+		broken.Args = append(broken.Args, spoil(word, t.Given.Args[at]))
 	}
-	for name, value := range t.standIns.Env {
-		broken.Env[name] = spoil(value, t.given.Env[name])
+	for name, value := range t.StandIns.Env {
+		broken.Env[name] = spoil(value, t.Given.Env[name])
 	}
-	_, err := dryRunMise(ctx, t, broken, execShell)
+	_, err := dryRunTask(ctx, t, broken, execShell)
 	if _, failed := errors.AsType[*quoting.Refusal](err); failed {
-		return &quoting.Refusal{Name: t.values[i].Name, Cause: "mise would read it as a template", Characters: "{"}
+		return &quoting.Refusal{Name: t.Values[i].Name, Cause: "mise would read it as a template", Characters: "{"}
 	}
 	return err
 }
 
-func dryRunMise(ctx context.Context, t *trial, in Inputs, execShell string) (string, error) {
-	call, err := t.call(in, 2, misefile.DryRunFlags...)
+func dryRunTask(ctx context.Context, t *runner.Trial, in runner.Inputs, execShell string) (string, error) {
+	call, err := t.Call(in, 2, misefile.DryRunFlags...)
 	if err != nil {
 		return "", err
 	}
-	call = call.with(call.Argv, misefile.DryRunSettings).with(call.Argv, wire.Env{
+	call = call.WithEnv(misefile.DryRunSettings).WithEnv(wire.Env{
 		"MISE_UNIX_DEFAULT_INLINE_SHELL_ARGS": execShell,
 		// The task must find nothing of this: neither a cached exec(), nor its sources noted as built.
 		"MISE_CACHE_DIR": "/dev/null/cache",
@@ -84,10 +85,10 @@ func dryRunMise(ctx context.Context, t *trial, in Inputs, execShell string) (str
 			call.Pins[i].Content = misefile.Reveal(pin.Content)
 		}
 	}
-	return t.dryRun(ctx, call)
+	return t.DryRun(ctx, call)
 }
 
-func miseAdvice(p wire.Parameter) string {
+func advice(p wire.Parameter) string {
 	if p.Name == wire.ExtraName {
 		return `start the task's script with #!/bin/sh and use "$@" in it.`
 	}

@@ -1,4 +1,4 @@
-package runner
+package just
 
 import (
 	"bytes"
@@ -11,19 +11,20 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/workers/runner/justfile"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/just/justfile"
 	"github.com/runclerk/runclerk/workers/runner/quoting"
 )
 
 // check returns a [*quoting.Refusal] unless the trial's values stay text in its recipe.
-func (j *just) check(ctx context.Context, t *trial, listed *justfile.Listing) error {
-	route := listed.Route(t.task.Name, t.values, nil)
+func (j *just) check(ctx context.Context, t *runner.Trial, listed *justfile.Listing) error {
+	route := listed.Route(t.Task.Name, t.Values, nil)
 	if err := route.Check(); err != nil {
 		return err
 	}
 	echoes, err := j.findEchoes(ctx, t, route.Unseen)
 	if len(echoes) > 0 {
-		route = listed.Route(t.task.Name, t.values, echoes)
+		route = listed.Route(t.Task.Name, t.Values, echoes)
 		err = route.Check()
 	}
 	commanded := dotenvCommandWords(listed)
@@ -32,9 +33,9 @@ func (j *just) check(ctx context.Context, t *trial, listed *justfile.Listing) er
 	case err != nil || !route.Pastes && !expands:
 		return err
 	case expands && commanded != "":
-		return &quoting.Refusal{Name: t.values[len(t.values)-1].Name, Cause: "it may reach a template through dotenv-command, which a dry run leaves out"}
+		return &quoting.Refusal{Name: t.Values[len(t.Values)-1].Name, Cause: "it may reach a template through dotenv-command, which a dry run leaves out"}
 	}
-	standIns, actual, err := dryRunJust(ctx, t, route)
+	standIns, actual, err := dryRunTask(ctx, t, route)
 	settled := err == nil && !route.Varies()
 	if err == nil {
 		err = route.Compare(standIns, actual)
@@ -45,36 +46,36 @@ func (j *just) check(ctx context.Context, t *trial, listed *justfile.Listing) er
 	return err
 }
 
-func dryRunJust(ctx context.Context, t *trial, route *justfile.Route) (standIns, actual string, err error) {
+func dryRunTask(ctx context.Context, t *runner.Trial, route *justfile.Route) (standIns, actual string, err error) {
 	flags := justfile.DryRunFlags
-	dryRun := func(in Inputs) (string, error) {
-		call, err := t.call(in, 1, flags...)
+	dryRun := func(in runner.Inputs) (string, error) {
+		call, err := t.Call(in, 1, flags...)
 		if err != nil {
 			return "", err
 		}
-		return t.dryRun(ctx, call)
+		return t.DryRun(ctx, call)
 	}
-	standIns, err = dryRun(t.standIns)
+	standIns, err = dryRun(t.StandIns)
 	if _, failed := errors.AsType[*quoting.Refusal](err); failed {
 		flags = slices.Concat(flags, route.CommandOverrides())
-		standIns, err = dryRun(t.standIns)
+		standIns, err = dryRun(t.StandIns)
 	}
 	if err == nil {
-		actual, err = dryRun(t.given)
+		actual, err = dryRun(t.Given)
 	}
-	return t.plainly(standIns), actual, err
+	return t.Plainly(standIns), actual, err
 }
 
 var expandedString = regexp.MustCompile(`\bx["']`)
 
 // expandsContent reports whether content could reach a template in a way that the dump does not
 // show: through an x'...' string, a dotenv file or the words of a dotenv-command.
-func (j *just) expandsContent(t *trial, commanded string) bool {
-	if len(quoting.ContentVariables(t.values)) == 0 {
+func (j *just) expandsContent(t *runner.Trial, commanded string) bool {
+	if len(quoting.ContentVariables(t.Values)) == 0 {
 		return false
 	}
-	for _, f := range j.files {
-		if bytes.Contains(f.Content, []byte(wire.ContentPrefix)) && (f.dotenv || j.isSource(f) && expandedString.Match(f.Content)) {
+	for _, f := range j.project.Files {
+		if bytes.Contains(f.Content, []byte(wire.ContentPrefix)) && (f.Dotenv || j.isSource(f) && expandedString.Match(f.Content)) {
 			return true
 		}
 	}
@@ -90,21 +91,21 @@ func dotenvCommandWords(listed *justfile.Listing) (words string) {
 
 // findEchoes runs commands that a dry run leaves out. It returns those whose output has other special
 // characters for the values than for their stand-ins, each with the name of a value.
-func (j *just) findEchoes(ctx context.Context, t *trial, commands map[string]justfile.Command) (map[string]string, error) {
+func (j *just) findEchoes(ctx context.Context, t *runner.Trial, commands map[string]justfile.Command) (map[string]string, error) {
 	// A command that needs the network, or to write, fails here and may well work in the task.
 	const script = `cd "./$0" && "$@" 3>&2 2>/dev/null >&3; exit 0`
 	echoes := map[string]string{}
 	for text, command := range commands {
-		values := slices.DeleteFunc(slices.Clone(t.values), func(v quoting.Value) bool {
+		values := slices.DeleteFunc(slices.Clone(t.Values), func(v quoting.Value) bool {
 			return !slices.Contains(slices.Collect(maps.Values(command.Variables)), v.Name)
 		})
 		specials := func(spell func(string) string) (string, error) {
-			call := t.config.whole.with(slices.Concat([]string{"/bin/sh", "-c", script, j.name(command.Dir)}, command.Argv), t.given.Env)
+			env := maps.Clone(t.Given.Env)
 			for variable, name := range command.Variables {
 				i := slices.IndexFunc(values, func(v quoting.Value) bool { return v.Name == name })
-				call.Env[variable] = spell(values[i].Text)
+				env[variable] = spell(values[i].Text)
 			}
-			printed, err := t.dryRunner(ctx, call)
+			printed, err := t.Probe(ctx, slices.Concat([]string{"/bin/sh", "-c", script, j.project.Name(command.Dir)}, command.Argv), env)
 			return strings.Join(strings.FieldsFunc(strings.TrimSuffix(printed, "\n"), func(r rune) bool { return !wire.IsSpecial(r) }), ""), err
 		}
 		actual, err := specials(func(text string) string { return text })
@@ -122,7 +123,7 @@ func (j *just) findEchoes(ctx context.Context, t *trial, commands map[string]jus
 	return echoes, nil
 }
 
-func justAdvice(p wire.Parameter) string {
+func advice(p wire.Parameter) string {
 	if p.Variadic {
 		return fmt.Sprintf(`give the recipe [positional-arguments] and use "$@" in place of {{%s}}.`, p.Name)
 	}

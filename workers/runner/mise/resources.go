@@ -103,7 +103,9 @@ func (a asker) maskedEnv(ctx context.Context, secrets []string) (env wire.Env, v
 		values = append(values, env[name])
 	}
 	for name, value := range env {
-		if env[name] = redact.Mask; !slices.Contains(secrets, name) {
+		if slices.Contains(secrets, name) {
+			env[name] = redact.Mask
+		} else {
 			env[name] = redact.String(value, values)
 		}
 	}

@@ -40,17 +40,17 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 	if err != nil {
 		return Installed{}, 0, err
 	}
-	base, err := cfg.Mise(false)
+	base, err := Call(cfg, false)
 	if err != nil {
 		return Installed{}, 0, err
 	}
-	s, err := newStaging(host, cfg.MiseStore(), level)
+	s, err := newStaging(host, Store(cfg), level)
 	if err != nil {
 		return Installed{}, 0, err
 	}
 	defer s.remove()
 	// What is asked from here on decides what reaches the store, so tasks must have no say in it.
-	a.call = s.withHome(withEnv(a.call.WithMiseStore(s.store), noLockfile), "asker")
+	a.call = s.withHome(inStore(a.call, s.store).WithEnv(noLockfile), "asker")
 	request := tool.Name + "@" + version
 	if version != "latest" {
 		if installed, err := a.where(ctx, request); !wire.Is(err, wire.InvalidConfig) {
@@ -61,8 +61,9 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 	if err != nil {
 		return Installed{}, 0, err
 	}
-	call := withArgs(s.withHome(withEnv(base.WithMiseStore(s.store), noLockfile), "installer"), "install", request)
-	if call, err = s.withStore(call); err != nil {
+	call := s.withHome(inStore(base, s.store).WithEnv(noLockfile), "installer").WithArgs("install", request)
+	call, err = s.withStore(call)
+	if err != nil {
 		return Installed{}, 0, err
 	}
 	if id.hasPlugin() {
@@ -74,10 +75,12 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 	if err != nil {
 		return Installed{}, 0, err
 	}
-	if call, err = locked.enforce(call, s, host.Root, cfg); err != nil {
+	call, err = locked.enforce(call, s, host.Root, cfg)
+	if err != nil {
 		return Installed{}, 0, err
 	}
-	if exitCode, err = run(ctx, call); err != nil || exitCode != 0 {
+	exitCode, err = run(ctx, call)
+	if err != nil || exitCode != 0 {
 		return Installed{}, exitCode, err
 	}
 	if err := locked.confirm(); err != nil {
@@ -89,7 +92,8 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 			return Install(ctx, host, cfg, level, wire.Tool{Name: tool.Name, Version: found}, run)
 		}
 	}
-	if installed, err = s.publish(ctx, id, version); err == nil && installed == (Installed{}) {
+	installed, err = s.publish(ctx, id, version)
+	if err == nil && installed == (Installed{}) {
 		installed, err = a.where(ctx, request)
 	}
 	return installed, 0, err
@@ -109,7 +113,7 @@ func (a asker) pinned(ctx context.Context, tool wire.Tool) (string, error) {
 }
 
 func (a asker) where(ctx context.Context, request string) (Installed, error) {
-	out, err := a.exec(ctx, withArgs(a.call, "where", request))
+	out, err := a.exec(ctx, a.call.WithArgs("where", request))
 	if err != nil {
 		return Installed{}, err
 	}
@@ -157,7 +161,7 @@ func (a asker) identify(ctx context.Context, s *staging, name string) (identity,
 	}); err != nil {
 		return identity{}, err
 	}
-	a.call = withEnv(a.call, wire.Env{"MISE_GLOBAL_CONFIG_FILE": path, "MISE_SAFE": "1"})
+	a.call = a.call.WithEnv(wire.Env{"MISE_GLOBAL_CONFIG_FILE": path, "MISE_SAFE": "1"})
 	a.call.Mounts = append(a.call.Mounts, sandbox.Mount{Path: path})
 	var tools wire.MiseTools
 	if err := a.json(ctx, &tools, "--cd", "/", "ls", "--current", "--json"); err != nil {

@@ -64,7 +64,7 @@ func (c *checksums) enforce(call runner.Call, s *staging, root string, cfg *runn
 	if s.backend.RemapsPaths {
 		seenAt = configCopyFolder
 	}
-	call = withEnv(call, wire.Env{"MISE_TRUSTED_CONFIG_PATHS": seenAt, "MISE_LOCKFILE_PLATFORMS": thisPlatform})
+	call = call.WithEnv(wire.Env{"MISE_TRUSTED_CONFIG_PATHS": seenAt, "MISE_LOCKFILE_PLATFORMS": thisPlatform})
 	delete(call.Env, "MISE_LOCKFILE")
 	// The copy has only config that mise is to read, so mise need only be kept from looking above it.
 	call.Env["MISE_CEILING_PATHS"] = filepath.Dir(seenAt)

@@ -37,19 +37,22 @@ func parseNodes(text string, depth int) (nodes []node, rest string, err error) {
 		n := node{props: map[string]string{}}
 		n.name, rest, err = parseValue(rest)
 		for err == nil {
-			if rest = strings.TrimLeft(rest, " "); rest == "" || rest[0] == '\n' {
+			rest = strings.TrimLeft(rest, " ")
+			if rest == "" || rest[0] == '\n' {
 				break
 			}
 			if rest[0] == '{' && depth < maxDepth {
 				var closed bool
 				n.children, rest, err = parseNodes(rest[1:], depth+1)
-				if rest, closed = strings.CutPrefix(rest, "}"); !closed {
+				rest, closed = strings.CutPrefix(rest, "}")
+				if !closed {
 					err = errKDL
 				}
 				break
 			}
 			var value string
-			if value, rest, err = parseValue(rest); strings.HasPrefix(rest, "=") {
+			value, rest, err = parseValue(rest)
+			if strings.HasPrefix(rest, "=") {
 				n.props[value], rest, err = parseValue(rest[1:])
 			} else {
 				n.args = append(n.args, value)

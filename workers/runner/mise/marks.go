@@ -1,4 +1,4 @@
-package runner
+package mise
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
+	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
@@ -31,25 +32,25 @@ var storeFolders = map[string]string{"MISE_INSTALLS_DIR": "installs", "MISE_PLUG
 
 // showMigrationMark deals with a store that mise has never run in, which only an install may change.
 // mise gets a data folder of ours that holds just the marker, and is pointed at the store's parts.
-func (m *mise) showMigrationMark(call *Call) error {
+func (m *mise) showMigrationMark(call *runner.Call) error {
 	if _, err := os.Lstat(filepath.Join(m.store, migrationMark)); err == nil || m.main == "" {
 		return nil
 	}
-	standIn := filepath.Join(m.Scratch, "mise-data")
+	standIn := filepath.Join(m.project.Scratch, "mise-data")
 	call.Env["MISE_DATA_DIR"] = standIn
 	call.Mounts = append(call.Mounts, sandbox.Mount{Path: standIn})
 	// A missing store is not mounted, so its path would lead into the home that tasks write.
-	if exists, _ := m.watch.Kind(m.store); exists {
+	if exists, _ := m.project.Watch.Kind(m.store); exists {
 		for variable, folder := range storeFolders {
 			call.Env[variable] = filepath.Join(m.store, folder)
 		}
 	}
-	return MarkNewMiseStore(standIn)
+	return markNewStore(standIn)
 }
 
-// MarkNewMiseStore does what mise does when it first runs, for a store that has no tools yet.
+// markNewStore does what mise does when it first runs, for a store that has no tools yet.
 // One that has some may need mise's upgrade, and is left for mise to mark.
-func MarkNewMiseStore(store string) error {
+func markNewStore(store string) error {
 	if _, err := os.Lstat(filepath.Join(store, "installs")); !errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -57,9 +58,9 @@ func MarkNewMiseStore(store string) error {
 	return errors.Join(os.MkdirAll(filepath.Dir(mark), 0o755), os.WriteFile(mark, []byte("ok\n"), 0o644))
 }
 
-// WithMiseStore returns a call in which all of mise's data lies in one folder.
-func (c Call) WithMiseStore(store string) Call {
-	call := c.with(c.Argv, wire.Env{"MISE_DATA_DIR": store})
+// inStore returns a call in which all of mise's data lies in one folder.
+func inStore(call runner.Call, store string) runner.Call {
+	call = call.WithEnv(wire.Env{"MISE_DATA_DIR": store})
 	for variable := range storeFolders {
 		delete(call.Env, variable)
 	}
@@ -73,10 +74,10 @@ func (m *mise) monorepoRoots() []sandbox.Pin {
 		if !m.parsed[path].Monorepo {
 			continue
 		}
-		f := m.files[path]
-		roots = append(roots, f.pin(f.Abs))
-		if m.TaskRoot != "" && files.Within(m.Root, f.Abs) {
-			roots = append(roots, f.pin(m.TaskRoot+strings.TrimPrefix(f.Abs, m.Root)))
+		f := m.project.Files[path]
+		roots = append(roots, f.Pin(f.Abs))
+		if m.project.TaskRoot != "" && files.Within(m.project.Root, f.Abs) {
+			roots = append(roots, f.Pin(m.project.TaskRoot+strings.TrimPrefix(f.Abs, m.project.Root)))
 		}
 	}
 	return roots
@@ -90,8 +91,8 @@ func (m *mise) trustMount() sandbox.Mount {
 		paths = append(paths, root.Path)
 	}
 	return sandbox.Mount{
-		Path:   filepath.Join(m.Scratch, miseState, "trusted-configs"),
-		Source: filepath.Join(m.Scratch, "mise-marks-"+tree.Sum([]byte(strings.Join(paths, "\x00")))[:16]),
+		Path:   filepath.Join(m.project.Scratch, miseState, "trusted-configs"),
+		Source: filepath.Join(m.project.Scratch, "mise-marks-"+tree.Sum([]byte(strings.Join(paths, "\x00")))[:16]),
 	}
 }
 
@@ -101,10 +102,10 @@ func (m *mise) markMonorepos(ctx context.Context, program string) {
 	for _, root := range m.monorepoRoots() {
 		trust := m.trustMount()
 		trust.Writable = true
-		call := m.call(func(f *file) bool { return f.runner == "mise" })
-		call = call.with([]string{program, "--cd", filepath.Dir(root.Path), "config", "ls"}, safeMode)
+		call := m.project.Call(func(f *runner.FoundFile) bool { return f.Runner == Name })
+		call = call.With([]string{program, "--cd", filepath.Dir(root.Path), "config", "ls"}, safeMode)
 		call.Env["MISE_OVERRIDE_CONFIG_FILENAMES"] = filepath.Base(root.Path)
-		call.Mounts, call.Pins = append(call.Mounts, trust), sortPins(append(call.Pins, root))
-		_, _ = m.exec(ctx, call) // The listing reports whatever is wrong with the config.
+		call.Mounts, call.Pins = append(call.Mounts, trust), runner.SortPins(append(call.Pins, root))
+		_, _ = m.project.Ask(ctx, call) // The listing reports whatever is wrong with the config.
 	}
 }

@@ -1,4 +1,4 @@
-package runner
+package mise
 
 import (
 	"cmp"
@@ -10,7 +10,9 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/workers/runner/misefile"
+	"github.com/runclerk/runclerk/workers/files"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/mise/misefile"
 )
 
 // A toolVersion is a row of `mise ls --json`.
@@ -23,15 +25,15 @@ type toolVersion struct {
 
 // addUnresolved adds the configured tools that `mise ls` leaves out when it is offline: those with
 // a version, such as "latest", that nothing installed satisfies and only the network can resolve.
-func (m *mise) addUnresolved(ctx context.Context, host Host, call Call, s *survey) error {
+func (m *mise) addUnresolved(ctx context.Context, host runner.Host, call runner.Call, s *overview) error {
 	requested := func(v toolVersion) bool { return v.Requested != "" }
 	for _, config := range s.configs {
 		for _, name := range config.Tools {
 			if s.tools == nil || slices.ContainsFunc(s.tools[name], requested) {
 				continue
 			}
-			out, err := host.exec(ctx, call.with(slices.Concat(call.Argv, []string{"tool", "--json", "--", name}), offline))
-			if _, failed := errors.AsType[hostError](err); failed {
+			out, err := host.Ask(ctx, call.With(slices.Concat(call.Argv, []string{"tool", "--json", "--", name}), offline))
+			if _, failed := errors.AsType[runner.HostError](err); failed {
 				return err
 			}
 			var about struct {
@@ -54,7 +56,7 @@ func (m *mise) addUnresolved(ctx context.Context, host Host, call Call, s *surve
 
 // missing returns, by task, the tools that it lacks: the project's, and those that it or one of
 // its dependencies needs.
-func (s *survey) missing(tasks []wire.Task, needs map[string][]misefile.Tool) map[string][]string {
+func (s *overview) missing(tasks []wire.Task, needs map[string][]misefile.Tool) map[string][]string {
 	var common []string
 	for name, versions := range s.tools {
 		for _, v := range versions {
@@ -116,7 +118,7 @@ func (m *mise) subprojectTools(task string) []misefile.Tool {
 	}
 	rel, _ := filepath.Rel(strings.TrimSuffix(m.prefix, ":"), folder)
 	var tools []misefile.Tool
-	for _, path := range m.scopes[filepath.Join(m.Root, rel)] {
+	for _, path := range m.scopes[filepath.Join(m.project.Root, rel)] {
 		tools = append(tools, m.parsed[path].Tools...)
 	}
 	return tools
@@ -126,11 +128,11 @@ func installable(version string) bool {
 	return version != "" && version != "system" && !strings.HasPrefix(version, "path:") && !misefile.HasTemplate([]byte(version))
 }
 
-func (s *survey) installed(tool misefile.Tool) bool {
+func (s *overview) installed(tool misefile.Tool) bool {
 	wanted := strings.TrimPrefix(tool.Version, "prefix:")
 	return slices.ContainsFunc(s.tools[tool.Name], func(v toolVersion) bool {
 		// mise links names such as "lts" to the version that they stand for.
-		return v.Installed && (wanted == "latest" || strings.HasPrefix(v.Version+".", wanted+".") || isDir(filepath.Join(filepath.Dir(v.InstallPath), wanted)))
+		return v.Installed && (wanted == "latest" || strings.HasPrefix(v.Version+".", wanted+".") || files.IsDir(filepath.Join(filepath.Dir(v.InstallPath), wanted)))
 	})
 }
 
@@ -138,8 +140,8 @@ func (s *survey) installed(tool misefile.Tool) bool {
 func (m *mise) watchStore() {
 	installs := filepath.Join(m.store, "installs")
 	visible := func(name string) bool { return name[0] != '.' }
-	tools, _ := m.watch.List(installs, visible)
+	tools, _ := m.project.Watch.List(installs, visible)
 	for _, tool := range tools {
-		_, _ = m.watch.List(filepath.Join(installs, tool), visible)
+		_, _ = m.project.Watch.List(filepath.Join(installs, tool), visible)
 	}
 }

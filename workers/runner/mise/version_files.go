@@ -1,4 +1,4 @@
-package runner
+package mise
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/workers/files"
+	"github.com/runclerk/runclerk/workers/runner"
 )
 
 var (
@@ -20,23 +21,23 @@ var (
 // findVersionFiles watches the version files in the folders that mise looks in. One that picks a
 // tool by its path defines tasks, as that line would in mise.toml.
 func (m *mise) findVersionFiles() error {
-	repository := m.repository()
+	repository := m.project.Repository()
 	for dir := range m.scopes {
 		if !files.Within(repository, dir) {
 			continue
 		}
-		names, _ := m.watch.List(dir, versionFile.MatchString)
+		names, _ := m.project.Watch.List(dir, versionFile.MatchString)
 		for _, name := range names {
 			path := filepath.Join(dir, name)
-			if !m.mayShow(path, files.Real(path)) {
+			if !m.project.MayShow(path, files.Real(path)) {
 				continue
 			}
-			content, _, err := m.watch.Read(path)
+			content, _, err := m.project.Watch.Read(path)
 			if errors.Is(err, files.ErrTooLarge) {
 				return err
 			}
 			if versionByPath.Match(content) {
-				if _, err := m.add(path, claim{runner: "mise", role: events.RoleOverride}); err != nil {
+				if _, err := m.project.Add(path, runner.Use{Runner: Name, Role: events.RoleOverride}); err != nil {
 					return err
 				}
 			}

@@ -1,4 +1,4 @@
-package runner
+package mise
 
 import (
 	"cmp"
@@ -11,27 +11,28 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/workers/files"
-	"github.com/runclerk/runclerk/workers/runner/misefile"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/mise/misefile"
 )
 
 // maxWalk bounds the entries of task folders and patterns that are looked at.
-const maxWalk = 5 * maxFiles
+const maxWalk = 5 * runner.MaxFiles
 
 var errLongWalk = fmt.Errorf("the task folders and the config's patterns cover over %d files: narrow task_config.includes or the pattern", maxWalk)
 
 // An origin is where a file's references start from.
 type origin struct {
-	file  *file
-	base  string // the folder of the config that led to the file
-	claim claim
+	file *runner.FoundFile
+	base string // the folder of the config that led to the file
+	use  runner.Use
 }
 
 // follow records a parsed file, and reads the files that it refers to from the folder base.
-func (m *mise) follow(from *file, config *misefile.Config, base string, c claim) error {
-	m.parsed[from.path], from.environment = config, config.Environment
-	m.partial = m.partial || config.HasSettings && !c.supplied || config.Templated
-	c.referred = true
-	o := origin{from, base, c}
+func (m *mise) follow(from *runner.FoundFile, config *misefile.Config, base string, use runner.Use) error {
+	m.parsed[from.FoundAt] = config
+	m.partial = m.partial || config.HasSettings && !use.Supplied || config.Templated
+	use.Referred = true
+	o := origin{from, base, use}
 	m.origins = append(m.origins, o)
 	return m.followAll(o, config.References)
 }
@@ -40,7 +41,7 @@ func (m *mise) follow(from *file, config *misefile.Config, base string, c claim)
 func (m *mise) followAgain() error {
 	var err error
 	for _, o := range m.origins {
-		if config := m.parsed[o.file.path]; config.Templated {
+		if config := m.parsed[o.file.FoundAt]; config.Templated {
 			err = cmp.Or(err, m.followAll(o, config.References))
 		}
 	}
@@ -54,7 +55,7 @@ func (m *mise) followAll(o origin, references []misefile.Reference) error {
 	for _, r := range references {
 		for _, dir := range m.foldersFor(r.Kind, o) {
 			paths, problem := m.targets(r, o, dir)
-			if problem != "" && !o.claim.supplied && !r.CloseTask(problem) {
+			if problem != "" && !o.use.Supplied && !r.CloseTask(problem) {
 				err = cmp.Or(err, errors.New(problem))
 			}
 			for _, path := range paths {
@@ -73,11 +74,11 @@ func (m *mise) foldersFor(kind misefile.Kind, o origin) []string {
 	switch kind {
 	case misefile.Source, misefile.Dotenv:
 		// mise goes by the declaring file alone. A project was trusted with what base leads to, too.
-		return slices.Compact([]string{o.base, configRoot(o.file.path)})
+		return slices.Compact([]string{o.base, configRoot(o.file.FoundAt)})
 	case misefile.UsageSpec:
-		return []string{filepath.Dir(o.file.path)}
+		return []string{filepath.Dir(o.file.FoundAt)}
 	case misefile.EnvFile:
-		return foldersDownTo(m.Root)
+		return foldersDownTo(m.project.Root)
 	}
 	return []string{o.base}
 }
@@ -104,14 +105,14 @@ func (m *mise) targets(r misefile.Reference, o origin, dir string) (paths []stri
 	if r.Kind == misefile.UsageSpec {
 		root = o.base
 	}
-	path, literal := misefile.Expand(r.Path, m.templateValues(m.parsed[o.file.path], o.base, root))
+	path, literal := misefile.Expand(r.Path, m.templateValues(m.parsed[o.file.FoundAt], o.base, root))
 	if !literal && r.Kind == misefile.Dotenv {
 		path, literal = misefile.AsPattern(path)
 	}
 	switch {
 	case r.Kind == misefile.EnvPlugin:
 		// What a plugin sets is a program's output. Any other name may be a directive that is new to us.
-		if installed, _ := m.watch.Kind(filepath.Join(m.store, "plugins", filepath.Base(path))); !installed {
+		if installed, _ := m.project.Watch.Kind(filepath.Join(m.store, "plugins", filepath.Base(path))); !installed {
 			return nil, fmt.Sprintf("%s has the directive _.%.60s, which is neither one that runclerk knows nor an installed plugin", o.file.Path, path)
 		}
 		return nil, ""
@@ -120,34 +121,35 @@ func (m *mise) targets(r misefile.Reference, o origin, dir string) (paths []stri
 	case !literal:
 		return nil, fmt.Sprintf("%s names a file by a template (%s), so runclerk cannot tell what to trust: write the path out", o.file.Path, r.Path)
 	case strings.HasPrefix(path, "~/") || filepath.IsAbs(path):
-		path = m.resolve(dir, path)
+		path = m.project.Resolve(dir, path)
 	}
 	return m.glob(dir, path), ""
 }
 
 func (m *mise) readTarget(kind misefile.Kind, path string, o origin) error {
-	c := o.claim
+	use := o.use
 	switch kind {
 	case misefile.Include:
-		return m.include(path, o.base, c)
+		return m.include(path, o.base, use)
 	case misefile.Script:
-		return m.readTask(path, o.base, c)
+		return m.readTask(path, o.base, use)
 	case misefile.UsageSpec:
-		return m.readUsageSpec(path, o.base, c)
-	case misefile.Source:
-		c.sourced = true
+		return m.readUsageSpec(path, o.base, use)
 	case misefile.Dotenv, misefile.EnvFile:
-		c = claim{runner: "mise", role: events.RoleData, dotenv: true}
+		use = runner.Use{Runner: Name, Role: events.RoleData, Dotenv: true}
 	}
-	if o.claim.supplied && !files.Within(m.repository(), path) {
+	if o.use.Supplied && !files.Within(m.project.Repository(), path) {
 		return nil // the user's own variables stay out of tasks, unless a grant shows their files
 	}
-	_, err := m.add(path, c)
+	f, err := m.project.Add(path, use)
+	if f != nil && kind == misefile.Source {
+		m.sourced[path] = true
+	}
 	return err
 }
 
-func (m *mise) readUsageSpec(path, base string, c claim) error {
-	f, err := m.add(path, c)
+func (m *mise) readUsageSpec(path, base string, use runner.Use) error {
+	f, err := m.project.Add(path, use)
 	if f == nil || m.parsed[path] != nil {
 		return err
 	}
@@ -155,17 +157,17 @@ func (m *mise) readUsageSpec(path, base string, c claim) error {
 	if !ok {
 		return fmt.Errorf("%s includes a file by a path that runclerk cannot work out: write the path out", f.Path)
 	}
-	return m.follow(f, config, base, c)
+	return m.follow(f, config, base, use)
 }
 
 // templateValues returns what a template in a path can be filled with, without running anything.
 // The config belongs to the folder base, and root is its config_root.
 func (m *mise) templateValues(config *misefile.Config, base, root string) map[string]string {
-	values := map[string]string{"config_root": root, "cwd": m.Root, "env.HOME": m.home}
+	values := map[string]string{"config_root": root, "cwd": m.project.Root, "env.HOME": m.project.Home}
 	for name, usual := range map[string]string{"config": ".config", "data": ".local/share", "cache": ".cache", "state": ".local/state"} {
-		values["xdg_"+name+"_home"] = filepath.Join(m.home, usual)
+		values["xdg_"+name+"_home"] = filepath.Join(m.project.Home, usual)
 	}
-	if env := m.Env["MISE_ENV"]; env != "" {
+	if env := m.project.Env["MISE_ENV"]; env != "" {
 		values["env.MISE_ENV"] = env
 	}
 	var configs []*misefile.Config // weakest first
@@ -190,27 +192,29 @@ func (m *mise) literalPaths(dir string, written []string) []string {
 	var paths []string
 	for _, text := range written {
 		if path, ok := misefile.Expand(text, m.templateValues(&misefile.Config{}, dir, dir)); ok {
-			paths = append(paths, m.resolve(dir, path))
+			paths = append(paths, m.project.Resolve(dir, path))
 		}
 	}
 	return paths
 }
 
 // include reads a TOML file of tasks, or a folder of those and of executable scripts.
-func (m *mise) include(path, base string, c claim) error {
+func (m *mise) include(path, base string, use runner.Use) error {
 	return m.walk(path, nil, func(path string) error {
-		if !strings.HasSuffix(path, ".toml") && !isExecutable(path) {
+		if !strings.HasSuffix(path, ".toml") && !files.IsExecutable(path) {
 			// Watched first and asked again, so that no chmod falls between the two.
-			if m.watch.Kind(path); !isExecutable(path) {
+			m.project.Watch.Kind(path)
+			if !files.IsExecutable(path) {
 				return nil
 			}
 		}
-		return m.readTask(path, base, c)
+		return m.readTask(path, base, use)
 	})
 }
 
 func (m *mise) walk(path string, parents []os.FileInfo, visit func(path string) error) error {
-	if m.walked++; m.walked > maxWalk {
+	m.walked++
+	if m.walked > maxWalk {
 		return errLongWalk
 	}
 	info, _ := os.Stat(path)
@@ -218,9 +222,9 @@ func (m *mise) walk(path string, parents []os.FileInfo, visit func(path string) 
 		return visit(path)
 	}
 	if slices.ContainsFunc(parents, func(parent os.FileInfo) bool { return os.SameFile(parent, info) }) {
-		return fmt.Errorf("%s is a loop of symlinks", m.name(path))
+		return fmt.Errorf("%s is a loop of symlinks", m.project.Name(path))
 	}
-	names, err := m.watch.List(path, func(name string) bool { return name[0] != '.' })
+	names, err := m.project.Watch.List(path, func(name string) bool { return name[0] != '.' })
 	for _, name := range names {
 		if err == nil {
 			err = m.walk(filepath.Join(path, name), append(slices.Clip(parents), info), visit)
@@ -229,19 +233,19 @@ func (m *mise) walk(path string, parents []os.FileInfo, visit func(path string) 
 	return err
 }
 
-func (m *mise) readTask(path, base string, c claim) error {
-	f, err := m.add(path, c)
+func (m *mise) readTask(path, base string, use runner.Use) error {
+	f, err := m.project.Add(path, use)
 	if f == nil || m.parsed[path] != nil {
 		return err
 	}
 	if !strings.HasSuffix(path, ".toml") {
-		return m.follow(f, misefile.ParseScript(f.Content), base, c)
+		return m.follow(f, misefile.ParseScript(f.Content), base, use)
 	}
 	config, err := misefile.ParseTasks(f.Content)
 	if err != nil {
-		err = fmt.Errorf("%w in %s: %w", errSyntax, m.name(path), err)
+		err = fmt.Errorf("%w in %s: %w", runner.ErrSyntax, m.project.Name(path), err)
 	}
-	return cmp.Or(err, m.follow(f, config, base, c))
+	return cmp.Or(err, m.follow(f, config, base, use))
 }
 
 // glob returns the paths that a pattern may mean from dir, watching only the folders that decide
@@ -260,10 +264,11 @@ func (m *mise) glob(dir, pattern string) []string {
 	if !strings.ContainsAny(part, "*?[") {
 		return m.glob(filepath.Join(dir, part), rest)
 	}
-	if m.walked++; m.walked > maxWalk {
+	m.walked++
+	if m.walked > maxWalk {
 		return nil
 	}
-	names, _ := m.watch.List(dir, func(name string) bool {
+	names, _ := m.project.Watch.List(dir, func(name string) bool {
 		matches, _ := filepath.Match(strings.ReplaceAll(part, "[!", "[^"), name)
 		return matches
 	})
@@ -272,7 +277,7 @@ func (m *mise) glob(dir, pattern string) []string {
 		paths, rest = m.glob(dir, rest), pattern
 	}
 	for _, name := range names {
-		if path := filepath.Join(dir, name); part != "**" || isDir(path) && files.Real(path) == filepath.Join(files.Real(dir), name) {
+		if path := filepath.Join(dir, name); part != "**" || files.IsDir(path) && files.Real(path) == filepath.Join(files.Real(dir), name) {
 			paths = append(paths, m.glob(path, rest)...)
 		}
 	}

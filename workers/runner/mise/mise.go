@@ -1,4 +1,4 @@
-package runner
+package mise
 
 import (
 	"cmp"
@@ -14,7 +14,8 @@ import (
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
-	"github.com/runclerk/runclerk/workers/runner/misefile"
+	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/mise/misefile"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
@@ -38,7 +39,7 @@ var (
 
 // mise runs the tasks of mise's config.
 type mise struct {
-	*project
+	project          *runner.Project
 	store, configDir string
 
 	envs    []string // the environments in force, as in MISE_ENV
@@ -48,39 +49,34 @@ type mise struct {
 	parsed  map[string]*misefile.Config // by path
 	scopes  map[string][]string         // by folder: the paths of its configs, weakest first
 	active  []string                    // the paths of the configs in force in the root, weakest first
+	sourced map[string]bool             // the paths of the scripts that mise runs for their variables
 	origins []origin                    // of the parsed files, in the order of reading
 	walked  int                         // the entries of task folders seen so far
 	// partial is set if the project's config has something that safe mode leaves out.
 	partial bool
 }
 
-func newMise(p *project) *mise {
+func newMise(p *runner.Project) *mise {
 	folder := func(variable, xdg, usual string) string {
-		base := filepath.Join(cmp.Or(p.home, p.Scratch), usual)
+		base := filepath.Join(cmp.Or(p.Home, p.Scratch), usual)
 		if filepath.IsAbs(p.Env[xdg]) {
 			base = p.Env[xdg]
 		}
-		return p.resolve(p.Root, cmp.Or(p.Env[variable], filepath.Join(base, "mise")))
+		return p.Resolve(p.Root, cmp.Or(p.Env[variable], filepath.Join(base, "mise")))
 	}
 	return &mise{
 		project:   p,
 		store:     files.Real(folder("MISE_DATA_DIR", "XDG_DATA_HOME", ".local/share")),
 		configDir: folder("MISE_CONFIG_DIR", "XDG_CONFIG_HOME", ".config"),
 		parsed:    map[string]*misefile.Config{},
+		sourced:   map[string]bool{},
 		scopes:    map[string][]string{},
 	}
 }
 
-// Safe mode is ignored by a mise that lacks it, and was incomplete before this version.
-func (*mise) about() about { return about{"mise", "2026.8.9", "https://mise.jdx.dev"} }
-
-func (m *mise) locate(context.Context) string {
-	return m.search("mise", func(program string) string { return program })
-}
-
-// equip leaves mise's cache in the sandbox's home, so that it is shared exactly as far as that is.
-func (m *mise) equip(call *Call) error {
-	state := filepath.Join(m.Scratch, miseState)
+// Prepare leaves mise's cache in the sandbox's home, so that it is shared exactly as far as that is.
+func (m *mise) Prepare(call *runner.Call) error {
+	state := filepath.Join(m.project.Scratch, miseState)
 	trust := m.trustMount()
 	if err := errors.Join(os.MkdirAll(trust.Path, 0o700), os.MkdirAll(trust.Source, 0o700)); err != nil {
 		return err
@@ -90,7 +86,7 @@ func (m *mise) equip(call *Call) error {
 	maps.Copy(call.Env, miseSettings)
 	maps.Copy(call.Env, wire.Env{"MISE_DATA_DIR": m.store, "MISE_CONFIG_DIR": m.configDir, "MISE_STATE_DIR": state})
 	for name, value := range (wire.Env{
-		"MISE_ENV": m.Env["MISE_ENV"], "MISE_CEILING_PATHS": pathList(m.rc.Ceilings), "MISE_IGNORED_CONFIG_PATHS": pathList(m.rc.Ignored),
+		"MISE_ENV": m.project.Env["MISE_ENV"], "MISE_CEILING_PATHS": pathList(m.rc.Ceilings), "MISE_IGNORED_CONFIG_PATHS": pathList(m.rc.Ignored),
 	}) {
 		if value != "" {
 			call.Env[name] = value
@@ -101,26 +97,27 @@ func (m *mise) equip(call *Call) error {
 }
 
 // trustFiles tells mise to trust the known files. Their content is ours to check: mise goes by path.
-func (m *mise) trustFiles(call *Call) {
+func (m *mise) trustFiles(call *runner.Call) {
 	const maxBytes = 100 << 10 // Linux takes 128 KiB for a variable
 	var exact, coarse []string
-	for _, f := range m.files {
-		if f.runner != "mise" || f.Role == events.RoleData {
+	for _, f := range m.project.Files {
+		if f.Runner != Name || f.Role == events.RoleData {
 			continue
 		}
 		paths := []string{f.Abs}
-		if !files.Within(m.Root, f.path) {
-			paths = append(paths, f.path)
+		if !files.Within(m.project.Root, f.FoundAt) {
+			paths = append(paths, f.FoundAt)
 		}
 		exact = append(exact, paths...)
-		if dir := filepath.Dir(f.Abs); f.Executable && !files.Within(dir, m.Root) {
+		if dir := filepath.Dir(f.Abs); f.Executable && !files.Within(dir, m.project.Root) {
 			paths = []string{dir}
 		}
 		coarse = append(coarse, paths...)
 	}
 	for _, paths := range [][]string{exact, coarse} {
 		list := pathList(paths)
-		if call.Env["MISE_TRUSTED_CONFIG_PATHS"] = list; len(list) <= maxBytes {
+		call.Env["MISE_TRUSTED_CONFIG_PATHS"] = list
+		if len(list) <= maxBytes {
 			return
 		}
 	}
@@ -135,37 +132,37 @@ func pathList(paths []string) string {
 
 // showGlobalConfig mounts a read-only copy of the user's global config. The folder itself also
 // holds keys and tokens, and a task that could write there could make mise trust anything.
-func (m *mise) showGlobalConfig(call *Call) error {
-	if files.Within(m.Root, m.configDir) {
+func (m *mise) showGlobalConfig(call *runner.Call) error {
+	if files.Within(m.project.Root, m.configDir) {
 		return nil
 	}
-	var configs []*file
+	var configs []*runner.FoundFile
 	var digests []events.File
-	for _, path := range slices.Sorted(maps.Keys(m.files)) {
-		f := m.files[path]
-		if f.supplied && files.Within(m.configDir, path) {
+	for _, path := range slices.Sorted(maps.Keys(m.project.Files)) {
+		f := m.project.Files[path]
+		if f.Supplied && files.Within(m.configDir, path) {
 			configs = append(configs, f)
 			digests = append(digests, events.File{Path: path, Digest: f.Digest, Executable: f.Executable})
 		}
-		if f.supplied && !files.Within(m.Root, f.Abs) && !files.Within(systemConfigDir, path) {
+		if f.Supplied && !files.Within(m.project.Root, f.Abs) && !files.Within(systemConfigDir, path) {
 			call.Mounts = append(call.Mounts, sandbox.Mount{Path: f.Abs}) // for the levels that cannot move a path
 			if f.Abs != path && !files.Within(m.configDir, path) {
-				call.Pins = append(call.Pins, f.pin(path))
+				call.Pins = append(call.Pins, f.Pin(path))
 			}
 		}
 	}
-	dir := filepath.Join(m.Scratch, "mise-config-"+tree.Digest(digests)[:16])
+	dir := filepath.Join(m.project.Scratch, "mise-config-"+tree.Digest(digests)[:16])
 	call.Mounts = append(call.Mounts, sandbox.Mount{Path: m.configDir, Source: dir})
-	if isDir(dir) {
+	if files.IsDir(dir) {
 		return nil
 	}
-	staging, err := os.MkdirTemp(m.Scratch, "staging")
+	staging, err := os.MkdirTemp(m.project.Scratch, "staging")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(staging)
 	for _, f := range configs {
-		path, mode := filepath.Join(staging, strings.TrimPrefix(f.path, m.configDir)), os.FileMode(0o600)
+		path, mode := filepath.Join(staging, strings.TrimPrefix(f.FoundAt, m.configDir)), os.FileMode(0o600)
 		if f.Executable {
 			mode = 0o700
 		}
@@ -173,33 +170,33 @@ func (m *mise) showGlobalConfig(call *Call) error {
 			return err
 		}
 	}
-	if err := os.Rename(staging, dir); err != nil && !isDir(dir) { // another load may have been first
+	if err := os.Rename(staging, dir); err != nil && !files.IsDir(dir) { // another load may have been first
 		return err
 	}
 	return nil
 }
 
-// which returns the program of a tool that mise installed, or "".
-func (m *mise) which(ctx context.Context, name string) string {
-	program := m.programs["mise"]
+// Which returns the program of a tool that mise installed, or "".
+func (m *mise) Which(ctx context.Context, name string) string {
+	program := m.project.Program(Name)
 	if program == "" || len(m.active) == 0 {
 		return ""
 	}
 	m.watchStore()
-	if _, err := m.version(ctx, m.about(), program); err != nil {
+	if _, err := m.project.Version(ctx, Spec(), program); err != nil {
 		return ""
 	}
-	call := m.call(func(f *file) bool { return f.runner == "mise" && !f.Foreign })
-	call = call.with([]string{program, "which", name}, offline)
-	out, err := m.exec(ctx, call.with(call.Argv, safeMode))
+	call := m.project.Call(func(f *runner.FoundFile) bool { return f.Runner == Name && !f.Foreign })
+	call = call.With([]string{program, "which", name}, offline)
+	out, err := m.project.Ask(ctx, call.WithEnv(safeMode))
 	// Config that is not trusted yet can point a tool anywhere.
-	if found := m.usable(strings.TrimSpace(string(out))); err == nil && files.Within(m.store, found) {
+	if found := m.project.Usable(strings.TrimSpace(string(out))); err == nil && files.Within(m.store, found) {
 		return found
 	}
 	return ""
 }
 
-// MiseStore returns the mise data folder of a user with these variables, free of symlinks.
-func MiseStore(env wire.Env) string {
-	return newMise(&project{Host: Host{Root: "/", Env: env}, home: files.Real(env["HOME"])}).store
+// IsShim knows mise's shims, which are symlinks to mise itself.
+func (m *mise) IsShim(program string) bool {
+	return filepath.Base(program) == Name || program == m.project.Program(Name)
 }

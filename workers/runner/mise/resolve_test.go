@@ -7,7 +7,7 @@ import (
 
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/workers/mise"
+	"github.com/runclerk/runclerk/workers/runner/mise"
 )
 
 func TestResolve(t *testing.T) {

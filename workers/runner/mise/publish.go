@@ -19,7 +19,6 @@ import (
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
-	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
 
@@ -44,7 +43,7 @@ func (s *staging) publish(ctx context.Context, id identity, request string) (Ins
 			return Installed{}, err
 		}
 	}
-	if err := errors.Join(runner.MarkNewMiseStore(s.store), os.MkdirAll(dir, 0o755)); err != nil {
+	if err := errors.Join(markNewStore(s.store), os.MkdirAll(dir, 0o755)); err != nil {
 		return Installed{}, err
 	}
 	// One lock for the store is enough: publishing is mostly a rename.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/workers/mise"
 	"github.com/runclerk/runclerk/workers/redact"
+	"github.com/runclerk/runclerk/workers/runner/mise"
 )
 
 // must turns a result with an error into a test's failure: must(f())(t).

@@ -25,6 +25,7 @@ import (
 	"github.com/runclerk/runclerk/workers/egress"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
+	"github.com/runclerk/runclerk/workers/runner/builtin"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/toolchain"
 )
@@ -133,7 +134,7 @@ func (w *world) runTo(output io.Writer) func(context.Context, runner.Call) (int,
 
 func (w *world) load() *runner.Config {
 	w.Helper()
-	config, err := runner.Load(w.Context(), w.Host, runner.Options{})
+	config, err := builtin.Runners().Load(w.Context(), w.Host, runner.Options{})
 	if err != nil {
 		w.Fatal(err)
 	}

@@ -50,10 +50,12 @@ func newStaging(host runner.Host, store string, level events.Level) (*staging, e
 	if home := host.Env["HOME"]; filepath.IsAbs(home) {
 		s.realHome = files.Real(home)
 	}
-	if s.dir, err = os.MkdirTemp(parent, ""); err != nil {
+	s.dir, err = os.MkdirTemp(parent, "")
+	if err != nil {
 		return nil, err
 	}
-	if s.lock, err = lockDir(s.dir, 0); err != nil {
+	s.lock, err = lockDir(s.dir, 0)
+	if err != nil {
 		return nil, err
 	}
 	for _, name := range []string{"store", "asker", "installer"} {
@@ -92,13 +94,13 @@ func (s *staging) staged(elements ...string) string {
 // written and that no task will read.
 func (s *staging) withHome(call runner.Call, name string) runner.Call {
 	if !s.backend.Confines {
-		return withEnv(call, nil)
+		return call.WithEnv(nil)
 	}
 	home := sandbox.Mount{Path: filepath.Join(s.dir, name), Writable: true}
 	if s.backend.RemapsPaths && s.realHome != "" {
 		home.Path, home.Source = s.realHome, home.Path
 	}
-	call = withEnv(call, wire.Env{"HOME": home.Path, "MISE_STATE_DIR": filepath.Join(home.Path, ".mise-state")})
+	call = call.WithEnv(wire.Env{"HOME": home.Path, "MISE_STATE_DIR": filepath.Join(home.Path, ".mise-state")})
 	call.Mounts = append(slices.DeleteFunc(slices.Clone(call.Mounts), func(m sandbox.Mount) bool { return m.Writable }), home)
 	call.ConfigOnly = true
 	return call
@@ -137,12 +139,14 @@ func (s *staging) mirror(call *runner.Call, dir string, depth int) error {
 		switch {
 		case entry.Type().IsRegular():
 			var content []byte
-			if content, err = os.ReadFile(from); err == nil {
+			content, err = os.ReadFile(from)
+			if err == nil {
 				err = os.WriteFile(to, content, 0o644)
 			}
 		case !entry.IsDir():
 			var target string
-			if target, err = os.Readlink(from); err == nil {
+			target, err = os.Readlink(from)
+			if err == nil {
 				err = os.Symlink(target, to)
 			}
 		case depth > 1:

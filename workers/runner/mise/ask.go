@@ -1,7 +1,3 @@
-// Package mise offers what mise knows of a project besides running its tasks, and installs tools.
-//
-// It runs mise only through a [runner.Host] or its caller, so always in the sandbox. It checks no
-// trust: a caller passes safe for a config that nobody has trusted.
 package mise
 
 import (
@@ -9,13 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner"
-	"github.com/runclerk/runclerk/workers/runner/misefile"
+	"github.com/runclerk/runclerk/workers/runner/mise/misefile"
 )
 
 // An asker puts questions to mise, with no network.
@@ -26,35 +20,19 @@ type asker struct {
 }
 
 func newAsker(host runner.Host, cfg *runner.Config, safe bool) (asker, error) {
-	call, err := cfg.Mise(safe)
+	call, err := Call(cfg, safe)
 	if err != nil {
 		return asker{}, err
 	}
-	return asker{host, withEnv(call, wire.Env{"MISE_OFFLINE": "1"}), safe}, nil
+	return asker{host, call.WithEnv(offline), safe}, nil
 }
 
-func withEnv(call runner.Call, env wire.Env) runner.Call {
-	call.Env = maps.Clone(call.Env)
-	maps.Copy(call.Env, env)
-	return call
-}
-
-func withArgs(call runner.Call, args ...string) runner.Call {
-	call.Argv = slices.Concat(call.Argv, args)
-	return call
-}
-
-// try returns what ask does for a call. In safe mode one template that would run code fails a
-// whole listing, so a second try has mise take templates for text.
+// try decodes what ask returns for a call. If mise fails in safe mode, it asks again with the templates defused.
 func (a asker) try(call runner.Call, into any, ask func(runner.Call) ([]byte, error)) error {
 	out, err := ask(call)
 	if a.safe && wire.Is(err, wire.InvalidConfig) {
-		call.Pins = slices.Clone(call.Pins)
-		for i := range call.Pins {
-			call.Pins[i].Content = misefile.Defuse(call.Pins[i].Content)
-		}
-		if defused, defusedErr := ask(call); defusedErr == nil {
-			out, err = misefile.Restore(defused), nil
+		if again, againErr := ask(defused(call)); againErr == nil {
+			out, err = misefile.Restore(again), nil
 		}
 	}
 	if err != nil {
@@ -81,7 +59,7 @@ func failure(message string) error {
 
 // json decodes what a mise command prints.
 func (a asker) json(ctx context.Context, into any, args ...string) error {
-	return a.try(withArgs(a.call, args...), into, func(call runner.Call) ([]byte, error) { return a.exec(ctx, call) })
+	return a.try(a.call.WithArgs(args...), into, func(call runner.Call) ([]byte, error) { return a.exec(ctx, call) })
 }
 
 func decode(text []byte, into any) error {
