@@ -223,7 +223,7 @@ func (w *Worker) start(life context.Context, jobs *sync.WaitGroup, a wire.Assign
 
 // execute returns an error for an assignment that it cannot begin.
 func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt context.CancelCauseFunc) (events.Finished, error) {
-	if kind := a.Requested.Kind; kind != events.KindTask && kind != events.KindInstall {
+	if kind := a.Requested.Kind; !machine.CanRun(kind) {
 		return events.Finished{}, fmt.Errorf("its worker, runclerk %s, does not know executions of the kind %.40q, so nothing was run: upgrade the worker", w.Build.Version, kind)
 	}
 	slog.Debug("starting", "execution", a.ID, "task", a.Requested.Task, "project", a.Requested.Project)

@@ -26,16 +26,25 @@ const MaxDenials = 8
 
 // A Scene is what an execution had.
 type Scene struct {
-	Requested *events.Requested
-	Policy    []byte // runclerk.toml
-	View      sandbox.View
-	Root      string
-	Home      string
-	DataDir   string
-	GitDirs   []string
-	Refusals  []Refusal
+	Requested   *events.Requested
+	Policy      []byte // runclerk.toml
+	GrantSource GrantSource
+	View        sandbox.View
+	Root        string
+	Home        string
+	DataDir     string
+	GitDirs     []string
+	Refusals    []Refusal
 	// IsRegistry reports whether a destination is a package registry of the caller's tools.
 	IsRegistry func(wire.Destination) bool
+}
+
+// A GrantSource says where a kind of execution gets its grants. The zero value is a task's.
+type GrantSource struct {
+	// Table is the one table of runclerk.toml for the whole kind, in place of one for each task.
+	Table string
+	// DefaultHosts says that "*" and the registries come with the kind, and are not written there.
+	DefaultHosts bool
 }
 
 // A finding is a denial whose grant is still to be written. With neither value nor entry it has none.
@@ -110,7 +119,7 @@ func (s Scene) write(findings []finding) (denials []events.Denial) {
 func (s Scene) list(key string) []string {
 	g := s.Requested.Grants
 	have := slices.Clone(map[string][]string{"network": g.Network, "read": g.Read, "write": g.Write, "sockets": g.Sockets}[key])
-	if s.Requested.Kind == events.KindInstall && key == "network" {
+	if s.GrantSource.DefaultHosts && key == "network" {
 		return slices.DeleteFunc(have, func(entry string) bool { return entry == "*" || entry == wire.Registries })
 	}
 	return have
@@ -120,8 +129,8 @@ var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 // table names the table whose keys outrank all others for the execution.
 func (s Scene) table() string {
-	if s.Requested.Kind == events.KindInstall {
-		return "install"
+	if s.GrantSource.Table != "" {
+		return s.GrantSource.Table
 	}
 	var file struct{ Tasks map[string]struct{} }
 	text, _ := textfile.Decode(s.Policy)

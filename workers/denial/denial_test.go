@@ -83,16 +83,16 @@ func TestRefusedHostsShareOneLine(t *testing.T) {
 
 func TestGrantNamesTheTableThatWins(t *testing.T) {
 	for _, c := range []struct {
-		kind                events.Kind
+		source              GrantSource
 		task, policy, table string
 	}{
-		{events.KindTask, "test", "[tasks.'mise:test']\nread = []", "[tasks.test]"},
-		{events.KindTask, "test", "\ufeff[tasks.'just:test']\nread = []", `[tasks."just:test"]`},
-		{events.KindTask, "lint.go", "", `[tasks."lint.go"]`},
-		{events.KindInstall, "node", "", "[install]"},
+		{GrantSource{}, "test", "[tasks.'mise:test']\nread = []", "[tasks.test]"},
+		{GrantSource{}, "test", "\ufeff[tasks.'just:test']\nread = []", `[tasks."just:test"]`},
+		{GrantSource{}, "lint.go", "", `[tasks."lint.go"]`},
+		{GrantSource{Table: "install"}, "node", "", "[install]"},
 	} {
 		s := scene()
-		s.Requested.Kind, s.Requested.Task, s.Policy, s.Requested.Grants.Limits.MemoryBytes = c.kind, c.task, []byte(c.policy), 768<<20
+		s.GrantSource, s.Requested.Task, s.Policy, s.Requested.Grants.Limits.MemoryBytes = c.source, c.task, []byte(c.policy), 768<<20
 		if got := s.Explain(&events.Finished{Limit: events.LimitMemory}, "")[0]; got.Target != "768MiB" || got.Grant != c.table+"\nmemory = \"1.5GiB\"" {
 			t.Errorf("got %+v, want %s", got, c.table)
 		}

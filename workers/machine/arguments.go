@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/runclerk/runclerk/events"
@@ -22,23 +21,23 @@ const (
 
 // CheckArguments returns an [wire.UnsafeArgument] error unless a task's arguments and content would stay text.
 func (m *Machine) CheckArguments(ctx context.Context, ask wire.CheckArguments) (wire.None, error) {
-	return reading(ctx, m, &ask.Inputs.Source, func() (wire.None, error) {
-		p, config, err := m.trustedConfig(ctx, ask.Inputs.Source, ask.Requested.Config)
+	return withWorkspace(ctx, m, &ask.Inputs.Source, func(ws Workspace) (wire.None, error) {
+		p, config, err := m.trustedConfig(ctx, ws, ask.Inputs.Source, ask.Requested.Config)
 		if err != nil {
 			return wire.None{}, err
 		}
 		if ask.Requested.Approval != nil {
-			return wire.None{}, p.checkUnapproved(ctx, config, *ask.Requested, ask.Inputs)
+			return wire.None{}, p.checkUnapproved(ctx, ws, config, *ask.Requested, ask.Inputs)
 		}
-		return wire.None{}, p.checkArguments(ctx, config, ask.Requested, ask.Inputs)
+		return wire.None{}, p.checkArguments(ctx, ws, config, ask.Requested, ask.Inputs)
 	})
 }
 
 // checkUnapproved withholds the grants and the variables that a person has yet to approve, since a
 // dry run can start the project's code. If it fails without them, the check as the task starts decides.
-func (p *project) checkUnapproved(ctx context.Context, config *runner.Config, req events.Requested, inputs wire.Inputs) error {
+func (p *project) checkUnapproved(ctx context.Context, ws Workspace, config *runner.Config, req events.Requested, inputs wire.Inputs) error {
 	req.Grants, inputs.Passed = events.Grants{Secrets: req.Grants.Secrets}, nil
-	err := p.checkArguments(ctx, config, &req, inputs)
+	err := p.checkArguments(ctx, ws, config, &req, inputs)
 	if _, failed := errors.AsType[runner.DryRunError](err); failed {
 		return nil
 	}
@@ -47,22 +46,20 @@ func (p *project) checkUnapproved(ctx context.Context, config *runner.Config, re
 
 // checkArguments gives the runner what the task would get, but for the values of its secrets, its
 // network and its right to write. It starts no process if every value is plain.
-func (p *project) checkArguments(ctx context.Context, config *runner.Config, req *events.Requested, inputs wire.Inputs) error {
-	if req.Kind != events.KindTask || wire.AllPlain(req.Args, inputs.Content) {
+func (p *project) checkArguments(ctx context.Context, ws Workspace, config *runner.Config, req *events.Requested, inputs wire.Inputs) error {
+	if !kindOf(req.Kind).usesRunner || wire.AllPlain(req.Args, inputs.Content) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, dryRunTimeout)
 	defer cancel()
 	env := wire.Env{"RUNCLERK_EXECUTION_ID": "none"}
-	if req.Snapshot != "" {
-		env["RUNCLERK_GIT_COMMIT"], env["RUNCLERK_GIT_DIRTY"] = req.Git.Commit, strconv.FormatBool(req.Git.Dirty)
-	}
+	ws.addVariables(env, req)
 	maps.Copy(env, inputs.Passed)
 	for _, name := range req.Grants.Secrets {
 		env[name] = "secret"
 	}
 	grants := events.Grants{Limits: askLimits}
-	if req.Snapshot == "" || p.machine.Config.Ceiling.Exceeded(req.Grants) == "" {
+	if ws.allows(req.Grants) {
 		grants.Read = slices.Concat(req.Grants.Read, req.Grants.Write)
 	}
 	in := runner.Inputs{Args: req.Args, Content: inputs.Content, Env: env}

@@ -7,11 +7,23 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
 // The orchestrator holds grants to a worker's ceiling, but it sees only their text. Only the worker
 // knows what a name resolves to, and which addresses are its own.
+
+// checkCeiling fails if an execution of a snapshot would get more than the worker's owner allows.
+func (m *Machine) checkCeiling(grants events.Grants, level events.Level) error {
+	if need := m.Config.Ceiling.Exceeded(grants); need != "" || level != m.Config.Level && !grants.Unconfined {
+		return fmt.Errorf("this worker does not allow what it is granted (--allow %s)", need)
+	}
+	if m.Config.Ceiling.Ports {
+		return nil
+	}
+	return checkGrantedAddresses(grants.Network, net.InterfaceAddrs)
+}
 
 // outward resolves the hosts that a project's grants name, and keeps them from this machine's own
 // and link-local addresses.

@@ -36,7 +36,8 @@ func (x *execution) watchHosts(proxy *egress.Proxy) func() []events.Host {
 		}
 	})
 	return func() []events.Host {
-		if close(stop); !timer.Stop() {
+		close(stop)
+		if !timer.Stop() {
 			<-stopped
 		}
 		return x.hosts(proxy)
@@ -58,7 +59,8 @@ func (x *execution) hosts(proxy *egress.Proxy) []events.Host {
 
 func (x *execution) scene() denial.Scene {
 	scene := denial.Scene{
-		Requested: x.request, View: x.view, Root: cmp.Or(x.seenRoot, x.project.place.Root), DataDir: x.machine.Config.DataDir, Home: x.project.toolchains().Env["HOME"], IsRegistry: x.project.isRegistry,
+		Requested: x.request, GrantSource: x.kind.grantSource, View: x.view, Root: cmp.Or(x.seenRoot, x.project.place.Root),
+		DataDir: x.machine.Config.DataDir, Home: x.project.toolchains().Env["HOME"], IsRegistry: x.project.isRegistry,
 		GitDirs: []string{filepath.Join(cmp.Or(x.project.place.Repo.Top, x.project.place.Root), ".git"), cmp.Or(x.project.place.Repo.Common, filepath.Join(x.project.place.Root, ".git"))},
 	}
 	if len(x.project.own) > 0 && x.project.own[0].Path == wire.PolicyFile {

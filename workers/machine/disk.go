@@ -50,11 +50,8 @@ const (
 var errOutgrown = errors.New("its actor's checkouts and homes took more than their share of the disk, which was running out or needed by another actor's task, " +
 	"so it was stopped, and its own were deleted: write less, or run it on a worker with a larger disk")
 
-// withinDiskShare runs a task. It stops one whose actor is filling the disk, and deletes what that has written.
-func (x *execution) withinDiskShare(ctx context.Context, run func(context.Context) error) error {
-	if x.checkout == nil {
-		return run(ctx)
-	}
+// limitDisk stops a task whose actor is filling the disk, and deletes what the task has written.
+func (c *remoteCheckout) limitDisk(ctx context.Context, x *execution, run runFunc) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	actor := x.inputs.Source.Actor
@@ -78,14 +75,12 @@ func (x *execution) withinDiskShare(ctx context.Context, run func(context.Contex
 	err := func() error {
 		defer watching.Wait()
 		defer stop(nil)
-		return run(ctx)
+		return run(ctx, x)
 	}()
 	if state != outgrown {
 		return err
 	}
-	x.machine.checkouts.Discard(x.checkout)
-	x.machine.homes.Release(x.inputs.Source.Project, actor)
-	x.checkout = nil
+	c.close()
 	return errors.Join(errOutgrown, workspace.Remove(x.project.home))
 }
 

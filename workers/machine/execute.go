@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
@@ -39,15 +38,19 @@ type execution struct {
 	request *events.Requested
 	inputs  wire.Inputs
 	level   events.Level // of its sandbox
+	kind    kind
+	out     [2]io.Writer
+	denied  func([]events.Denial)
 
-	project  *project // nil until it has been read
-	config   *runner.Config
-	checkout *workspace.Checkout // of a remote execution
-	departed bool                // it has given the checkout back
-	setting  setting
-	secrets  wire.Env
-	out      [2]io.Writer
-	denied   func([]events.Denial)
+	// These are set by prepare, as far as it gets.
+	workspace Workspace
+	clean     bool // it gets nothing that others wrote: an empty home, and a new checkout if it has a snapshot
+	project   *project
+	config    *runner.Config
+	secrets   wire.Env
+	setting   setting
+
+	ran      bool         // one of its processes has started and ended
 	view     sandbox.View // of its last process
 	seenRoot string       // where that saw the project, if not at its own path
 	refusals refusalList
@@ -55,8 +58,9 @@ type execution struct {
 }
 
 // Execute runs an assignment to its end, and closes out. denied learns of refused hosts before that.
+// The caller must have checked its kind with [CanRun].
 func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, denied func([]events.Denial)) events.Finished {
-	x := &execution{machine: m, id: a.ID, request: a.Requested, inputs: a.Inputs, level: a.Sandbox, denied: denied}
+	x := &execution{machine: m, id: a.ID, request: a.Requested, inputs: a.Inputs, level: a.Sandbox, kind: kindOf(a.Requested.Kind), denied: denied}
 	defer x.release()
 	err := x.prepare(ctx)
 	if timeout := a.Requested.Grants.Limits.Timeout(); timeout > 0 {
@@ -69,15 +73,14 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, de
 	var tails [2]tail
 	var masks []*redact.Writer
 	for stream := range x.out {
-		if x.out[stream] = io.MultiWriter(out.Writer(stream), &tails[stream]); len(secrets) > 0 {
+		x.out[stream] = io.MultiWriter(out.Writer(stream), &tails[stream])
+		if len(secrets) > 0 {
 			masks = append(masks, redact.NewWriter(x.out[stream], secrets))
 			x.out[stream] = masks[stream]
 		}
 	}
-	if err == nil && a.Requested.Kind == events.KindInstall {
-		err = x.install(ctx)
-	} else if err == nil {
-		err = x.withinDiskShare(ctx, x.task)
+	if err == nil {
+		err = x.kind.run(ctx, x)
 	}
 	halted := context.Cause(ctx)
 	for _, mask := range masks {
@@ -86,8 +89,10 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, de
 	streams, storeErr := out.Close()
 	x.end.Stdout, x.end.Stderr = streams[frame.Stdout], streams[frame.Stderr]
 	x.conclude(err, halted, storeErr)
-	x.depart(ctx)
-	x.departed = true
+	if x.workspace != nil {
+		x.workspace.collectChanges(ctx, x)
+		x.workspace.close()
+	}
 
 	x.end.Reason = redact.String(x.end.Reason, secrets)
 	if x.project != nil {
@@ -98,10 +103,10 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, de
 	return x.end
 }
 
-// release deletes what the execution still has on the disk. It has a checkout only after a panic.
+// release deletes what the execution still has on the disk. Its workspace is still open only after a panic.
 func (x *execution) release() {
-	if x.checkout != nil && !x.departed {
-		x.machine.checkouts.Discard(x.checkout)
+	if x.workspace != nil {
+		x.workspace.close()
 	}
 	if x.setting.private != "" {
 		_ = workspace.Remove(x.setting.private) // The next start empties the scratch folder.
@@ -138,110 +143,44 @@ func (x *execution) conclude(err, halted, storeErr error) {
 	}
 }
 
-// startsClean reports whether an execution must get nothing that others wrote: an empty home, and
-// a new checkout if it has a snapshot.
-func startsClean(req *events.Requested) bool {
-	return len(req.Grants.Secrets) > 0 || req.Approval != nil && req.Snapshot != ""
-}
-
 // prepare checks, just before the start, that the files are still those that were trusted and approved.
 func (x *execution) prepare(ctx context.Context) (err error) {
 	m, req := x.machine, x.request
-	if err := x.arrive(ctx); err != nil {
+	x.workspace, err = x.openWorkspace(ctx)
+	if err != nil {
 		return err
 	}
-	if x.project, x.config, err = m.trustedConfig(ctx, x.inputs.Source, req.Config); err != nil {
+	x.project, x.config, err = m.trustedConfig(ctx, x.workspace, x.inputs.Source, req.Config)
+	if err != nil {
 		return err
 	}
 	if x.project.place.Project != req.Project {
 		return wire.Errorf(wire.Untrusted, "%s has become another project since it was asked for, so nothing was run: ask again", req.Dir)
 	}
-	if err := x.installMissing(ctx); err != nil {
-		return err
+	if x.kind.usesRunner {
+		if err := x.workspace.provideTools(ctx, x); err != nil {
+			return err
+		}
 	}
 	// A template can read files that have changed since the arguments were admitted.
-	if err := x.project.checkArguments(ctx, x.config, req, x.inputs); err != nil {
+	if err := x.project.checkArguments(ctx, x.workspace, x.config, req, x.inputs); err != nil {
 		return err
 	}
-	if x.secrets, err = m.Config.Secrets.Values(x.project.place.Project, req.Grants.Secrets); err != nil {
+	x.secrets, err = m.Config.Secrets.Values(x.project.place.Project, req.Grants.Secrets)
+	if err != nil {
 		return err
 	}
-	x.setting = setting{level: x.level, grants: req.Grants, writable: req.Kind == events.KindTask}
-	if startsClean(req) {
+	x.setting = setting{level: x.level, grants: req.Grants, writable: x.kind.writesProject}
+	if x.clean {
 		x.setting.private = filepath.Join(m.Config.Scratch, x.id)
 		if err := os.MkdirAll(x.setting.private, 0o700); err != nil {
 			return err
 		}
 	}
-	if req.Approval == nil || x.checkout != nil { // A snapshot cannot change.
+	if req.Approval == nil {
 		return nil
 	}
-	exact, objects := x.project.exact(ctx, req.Include), borrowedObjects
-	if !x.setting.backend().RemapsPaths {
-		objects = filepath.Join(x.project.place.Repo.Common, "objects")
-	}
-	var digest string
-	if len(x.secrets) > 0 && req.Kind == events.KindTask {
-		x.setting.copy, digest, err = exact.Copy(ctx, x.setting.private, objects)
-	} else {
-		digest, err = exact.Digest(ctx)
-	}
-	if err == nil && digest != req.Approval.Tree {
-		return wire.Errorf(wire.Untrusted, "the working tree changed after it was asked for, which voids the approval; nothing was run: ask again")
-	}
-	return err
-}
-
-func (p *project) exact(ctx context.Context, include []string) workspace.Exact {
-	exact := workspace.Exact{Place: p.place, Include: include, Commit: p.git.Get(ctx).Commit}
-	if p.place.Repo.Top != "" {
-		exact.Git = p.gitIn(p.place.Root)
-	}
-	for _, f := range p.allFiles() {
-		for _, path := range []string{f.Path, strings.TrimPrefix(f.Abs, p.place.Root+"/")} {
-			if filepath.IsLocal(path) && filepath.Dir(filepath.Join(p.place.Root, path)) == filepath.Dir(f.Abs) {
-				exact.Config = append(exact.Config, path)
-				if f.Role != events.RoleDefinition {
-					exact.Settings = append(exact.Settings, path)
-				}
-			}
-		}
-	}
-	return exact
-}
-
-// Prepare checks that an execution could start once approved, and may store the tree for its review.
-func (m *Machine) Prepare(ctx context.Context, ask wire.Prepare) (prepared wire.Prepared, err error) {
-	p, err := m.project(ctx, ask.Source)
-	if err != nil {
-		return prepared, err
-	}
-	if _, err := m.Config.Secrets.Values(p.place.Project, ask.Secrets); err != nil {
-		return prepared, err
-	}
-	exact := p.exact(ctx, ask.Include)
-	if ask.Store {
-		return exact.Store(ctx, m.Config.Server.Results(p.place.Project, "")) // No execution has begun.
-	}
-	prepared.Tree, err = exact.Digest(ctx)
-	return prepared, err
-}
-
-// ReadUnstored returns a file that [Machine.Prepare] did not store, for a person who asks to read it.
-func (m *Machine) ReadUnstored(ctx context.Context, ask wire.ReadUnstored) (wire.Bytes, error) {
-	p, err := m.project(ctx, ask.Source)
-	if err != nil {
-		return nil, err
-	}
-	return workspace.ReadUnstored(p.place.Root, ask.File)
-}
-
-func (x *execution) task(ctx context.Context) error {
-	call, err := x.config.Command(x.request.Argv)
-	if err == nil {
-		_, err = x.run(ctx, call)
-	}
-	return err
+	return x.workspace.checkApproval(ctx, x)
 }
 
 // run runs one process of the execution, with its grants and with its output recorded.
@@ -253,13 +192,11 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	if err := x.project.lendRegistries(&st, x.setting); err != nil {
 		return 0, err
 	}
-	backend := x.setting.backend()
-	if !backend.Confines {
+	if !x.setting.backend().Confines {
 		maps.Copy(st.env, egress.Direct(x.project.env))
 	}
-	if x.relocate(&st); x.checkout != nil {
-		st.env["RUNCLERK_GIT_COMMIT"], st.env["RUNCLERK_GIT_DIRTY"] = x.request.Git.Commit, strconv.FormatBool(x.request.Git.Dirty)
-	}
+	st = x.workspace.relocate(x, st)
+	x.workspace.addVariables(st.env, x.request)
 	maps.Copy(st.env, x.inputs.Passed)
 	maps.Copy(st.env, x.secrets)
 	for key, value := range x.inputs.Content {
@@ -268,14 +205,8 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	st.env["RUNCLERK_EXECUTION_ID"] = x.id
 	cmd := st.command(call.Argv)
 	cmd.Stdout, cmd.Stderr, cmd.Deadline = x.out[frame.Stdout], x.out[frame.Stderr], x.machine.Config.Lease
-	var proxy *egress.Proxy
-	// With no private loopback a port number is open on every host, so a task with no grant gets not even the proxy's.
-	if grants := x.request.Grants; backend.PrivateLoopback || backend.Confines && len(grants.Network) > 0 {
-		config := egress.Config{Allow: grants.Network, Listen: grants.Listen, Env: x.project.env, Project: x.project.place.Root, Registries: &x.machine.registries}
-		if x.checkout != nil && !x.machine.Config.Ceiling.Ports {
-			config.Resolver = outward{grants.Network}
-		}
-		proxy = egress.New(config)
+	proxy := x.newProxy()
+	if proxy != nil {
 		cmd.Network, cmd.HostPorts = proxy, proxy.HostPorts()
 	}
 	hosts := x.watchHosts(proxy)
@@ -287,6 +218,19 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	x.end.ExitCode, x.end.Signal, x.end.Limit = &result.ExitCode, result.Signal, result.Limit
 	x.end.Usage.CPUMS += result.Usage.CPUMS
 	x.end.Usage.PeakMemoryBytes = max(x.end.Usage.PeakMemoryBytes, result.Usage.PeakMemoryBytes)
-	x.view = st.view
+	x.ran, x.view = true, st.view
 	return result.ExitCode, nil
+}
+
+// newProxy returns the proxy through which a process reaches the network, or nil if it gets none.
+func (x *execution) newProxy() *egress.Proxy {
+	backend, grants := x.setting.backend(), x.request.Grants
+	// With no private loopback a port number is open on every host, so a task with no grant gets not even the proxy's.
+	if !backend.Confines || !backend.PrivateLoopback && len(grants.Network) == 0 {
+		return nil
+	}
+	return egress.New(egress.Config{
+		Allow: grants.Network, Listen: grants.Listen, Env: x.project.env, Project: x.project.place.Root,
+		Registries: &x.machine.registries, Resolver: x.workspace.resolver(grants.Network),
+	})
 }

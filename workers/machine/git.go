@@ -43,7 +43,7 @@ func (p *project) gitIn(base string, mounts ...sandbox.Mount) files.Git {
 		argv := append([]string{git, "-C", filepath.Join(base, dir), "-c", "core.fsmonitor=false", "-c", "safe.directory=*"}, args...)
 		call := runner.Call{Argv: argv, Mounts: mounts}
 		if p.place.Repo.Top == "" {
-			// This is a snapshot. A worker's own ignore rules have no say in what goes back to its sender.
+			// With no repository the machine's own ignore rules have no say, such as in what a checkout sends back.
 			call.Env = wire.Env{"GIT_CONFIG_GLOBAL": os.DevNull, "XDG_CONFIG_HOME": os.DevNull}
 		}
 		return p.ask(ctx, call)

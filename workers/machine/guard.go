@@ -44,7 +44,7 @@ type guard struct {
 
 // runGuarded runs a command in a stage, under a guard where it needs one.
 func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Command) (sandbox.Result, error) {
-	if x.setting.backend().ProtectsFiles && x.checkout == nil && x.setting.copy.Tree == "" {
+	if x.setting.backend().ProtectsFiles && x.workspace.needsGuard() && x.setting.copy.Tree == "" {
 		g := &guard{project: x.project, root: x.project.place.Root, grants: x.setting.grants, refusals: &x.refusals, pins: st.view.Pins}
 		leave, err := x.machine.overlaps.join(g)
 		if err != nil {

@@ -3,6 +3,9 @@
 //
 // Whatever a project has a say in runs in the sandbox, the runners' listings and git's work on
 // the repository included.
+//
+// An execution varies in three ways, and each has one home: its kind (kinds.go), where its files are
+// ([Workspace]), and what its sandbox can do ([sandbox.Backend]).
 package machine
 
 import (

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
@@ -24,14 +23,14 @@ func (m *Machine) AskMise(ctx context.Context, ask wire.AskMise) (wire.Bytes, er
 		}
 		return encoded(m.miseCommands(ctx, ask.Source.Env, ask.View == wire.ViewAllCommands))
 	}
-	return reading(ctx, m, &ask.Source, func() (wire.Bytes, error) {
-		view, err := m.askMise(ctx, ask)
-		return atWorkspace(view, ask.Source), err
+	return withWorkspace(ctx, m, &ask.Source, func(ws Workspace) (wire.Bytes, error) {
+		view, err := m.askMise(ctx, ws, ask)
+		return ws.rewritePaths(view), err
 	})
 }
 
-func (m *Machine) askMise(ctx context.Context, ask wire.AskMise) (wire.Bytes, error) {
-	p, config, err := m.trustedConfig(ctx, ask.Source, ask.Trusted)
+func (m *Machine) askMise(ctx context.Context, ws Workspace, ask wire.AskMise) (wire.Bytes, error) {
+	p, config, err := m.trustedConfig(ctx, ws, ask.Source, ask.Trusted)
 	if err != nil {
 		return nil, err
 	}
@@ -54,20 +53,6 @@ func encoded[T any](value T, err error) (wire.Bytes, error) {
 		return nil, err
 	}
 	return json.Marshal(value)
-}
-
-// trustedConfig returns a project's config, evaluated unless trusted is empty. It fails if the
-// files are no longer those that were found trusted.
-func (m *Machine) trustedConfig(ctx context.Context, source wire.Source, trusted string) (*project, *runner.Config, error) {
-	p, err := m.project(ctx, source)
-	if err != nil {
-		return nil, nil, err
-	}
-	if trusted != "" && trusted != p.digest {
-		return nil, nil, wire.Errorf(wire.Untrusted, "the project's config changed after this was asked for, so nothing was run: ask again")
-	}
-	config, _, err := p.config(ctx, trusted)
-	return p, config, err
 }
 
 // A taskView is mise://tasks as it was last made, for one choice of tasks.
@@ -110,7 +95,8 @@ func (m *Machine) miseCommands(ctx context.Context, env wire.Env, hidden bool) (
 	if err := os.MkdirAll(root, 0o700); err != nil {
 		return wire.MiseCommands{}, err
 	}
-	p, err := m.newProject(workspace.Place{Root: root, Project: root}, wire.Source{Env: env}, new(files.Watch))
+	empty := location{place: workspace.Place{Root: root, Project: root}, caches: m.Config.Caches.Dir(root)}
+	p, err := m.newProject(empty, env, new(files.Watch))
 	if err != nil {
 		return wire.MiseCommands{}, err
 	}
@@ -123,23 +109,11 @@ func (m *Machine) miseCommands(ctx context.Context, env wire.Env, hidden bool) (
 
 // Resolve says which tool and version an install would get.
 func (m *Machine) Resolve(ctx context.Context, ask wire.Resolve) (wire.Tool, error) {
-	return reading(ctx, m, &ask.Source, func() (wire.Tool, error) {
-		p, config, err := m.trustedConfig(ctx, ask.Source, ask.Trusted)
+	return withWorkspace(ctx, m, &ask.Source, func(ws Workspace) (wire.Tool, error) {
+		p, config, err := m.trustedConfig(ctx, ws, ask.Source, ask.Trusted)
 		if err != nil {
 			return wire.Tool{}, err
 		}
 		return mise.Resolve(ctx, p.host(), config, ask.Tool, ask.Version)
 	})
-}
-
-func (x *execution) install(ctx context.Context) error {
-	tool := wire.Tool{Name: x.request.Task, Version: x.request.Version}
-	installed, exitCode, err := mise.Install(ctx, x.project.host(), x.config, x.level, tool, x.run)
-	if err != nil {
-		return err
-	}
-	if x.end.ExitCode = &exitCode; exitCode == 0 {
-		x.end.Installed = &events.Installed{Version: installed.Version, Path: installed.Path}
-	}
-	return nil
 }

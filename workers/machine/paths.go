@@ -67,7 +67,8 @@ func (st *stage) showsHost(path string) bool {
 }
 
 func (p *project) absolute(path string) string {
-	if path = p.env.Expand(path); filepath.IsAbs(path) {
+	path = p.env.Expand(path)
+	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(p.place.Root, path)

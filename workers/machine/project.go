@@ -32,19 +32,20 @@ import (
 
 // A project is one reading of a source. It holds for as long as its watch sees no change.
 type project struct {
-	machine *Machine
-	place   workspace.Place
-	id      string
-	env     wire.Env
-	caches  string // holds the private home and the runners' state
-	home    string // the private one
-	watch   *files.Watch
-	git     *workspace.GitState
-	own     []runner.File // runclerk.toml and the settings file
-	files   []events.File // those and the runners'
-	digest  string
-	mode    string
-	safe    *runner.Config // made without running project code
+	machine  *Machine
+	place    workspace.Place
+	id       string
+	env      wire.Env
+	caches   string // holds the private home and the runners' state
+	taskRoot string // where tasks see the root, if not at its own path
+	home     string // the private one
+	watch    *files.Watch
+	git      *workspace.GitState
+	own      []runner.File // runclerk.toml and the settings file
+	files    []events.File // those and the runners'
+	digest   string
+	mode     string
+	safe     *runner.Config // made without running project code
 
 	gitSettings   *gitconfig.Reader
 	registrySetup *egress.SetupReader
@@ -62,11 +63,8 @@ type project struct {
 }
 
 // project returns the project that a source means, as its files are now.
-func (m *Machine) project(ctx context.Context, source wire.Source) (*project, error) {
+func (m *Machine) project(ctx context.Context, ws Workspace, source wire.Source) (*project, error) {
 	source.Safe = false // It changes what may be done with a project, not what the project is.
-	if m.Config.Remote && source.Project == "" {
-		return nil, wire.Errorf(wire.Forbidden, "a remote worker takes only snapshots")
-	}
 	key := source.Key()
 	for range 5 {
 		p, _ := m.projects.Get(key)
@@ -78,8 +76,9 @@ func (m *Machine) project(ctx context.Context, source wire.Source) (*project, er
 			if now, _ := m.projects.Peek(key); now != p && now != nil {
 				return nil, nil
 			}
-			loaded, err := panics.Call("reading a project", func() (*project, error) { return m.load(context.WithoutCancel(ctx), source) })
-			if m.projects.Remove(key); err == nil {
+			loaded, err := panics.Call("reading a project", func() (*project, error) { return m.load(context.WithoutCancel(ctx), ws, source) })
+			m.projects.Remove(key)
+			if err == nil {
 				m.projects.Add(key, loaded)
 			}
 			return nil, err
@@ -94,15 +93,15 @@ func (m *Machine) project(ctx context.Context, source wire.Source) (*project, er
 // loadTimeout bounds the listing of a project's tasks.
 const loadTimeout = 2 * time.Minute
 
-func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error) {
+func (m *Machine) load(ctx context.Context, ws Workspace, source wire.Source) (*project, error) {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	watch := new(files.Watch)
-	place, err := m.locate(watch, source)
+	found, err := ws.locate(watch, source)
 	if err != nil {
 		return nil, err
 	}
-	p, err := m.newProject(place, source, watch)
+	p, err := m.newProject(found, source.Env, watch)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +110,7 @@ func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error
 		return nil, err
 	}
 	p.mode = settings["TASK_MCP_MODE"]
-	justfile, err := just.Choose(watch, place.Root, source, settings)
+	justfile, err := just.Choose(watch, p.place.Root, source, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -126,14 +125,10 @@ func (m *Machine) load(ctx context.Context, source wire.Source) (*project, error
 	return p, nil
 }
 
-func (m *Machine) newProject(place workspace.Place, source wire.Source, watch *files.Watch) (*project, error) {
-	p := &project{machine: m, place: place, id: events.NewID(), env: source.Env, watch: watch}
-	p.caches = m.Config.Caches.Dir(place.Project)
-	if source.Project != "" { // What one actor's tasks write must not steer another's.
-		p.caches = m.Config.Caches.ActorDir(source.Project, source.Actor)
-	}
+func (m *Machine) newProject(at location, env wire.Env, watch *files.Watch) (*project, error) {
+	p := &project{machine: m, place: at.place, caches: at.caches, taskRoot: at.taskRoot, id: events.NewID(), env: env, watch: watch}
 	p.home = filepath.Join(p.caches, "home")
-	p.registrySetup = &egress.SetupReader{Env: source.Env, Project: place.Root}
+	p.registrySetup = &egress.SetupReader{Env: env, Project: at.place.Root}
 	p.watchGit()
 	if err := errors.Join(os.MkdirAll(p.home, 0o700), os.MkdirAll(p.host().Scratch, 0o700)); err != nil {
 		return nil, err
@@ -210,6 +205,20 @@ func (p *project) config(ctx context.Context, trusted string) (_ *runner.Config,
 	return p.evaluated, true, err
 }
 
+// trustedConfig returns a project's config, evaluated unless trusted is empty. It fails if the
+// files are no longer those that were found trusted.
+func (m *Machine) trustedConfig(ctx context.Context, ws Workspace, source wire.Source, trusted string) (*project, *runner.Config, error) {
+	p, err := m.project(ctx, ws, source)
+	if err != nil {
+		return nil, nil, err
+	}
+	if trusted != "" && trusted != p.digest {
+		return nil, nil, wire.Errorf(wire.Untrusted, "the project's config changed after this was asked for, so nothing was run: ask again")
+	}
+	config, _, err := p.config(ctx, trusted)
+	return p, config, err
+}
+
 // toolchains are looked for again every few seconds: they are too many to watch, and seldom change.
 func (p *project) toolchains() toolchain.Toolchains {
 	p.mu.Lock()
@@ -222,11 +231,11 @@ func (p *project) toolchains() toolchain.Toolchains {
 
 // Inspect says what a project's config is now.
 func (m *Machine) Inspect(ctx context.Context, ask wire.Inspect) (wire.Inspection, error) {
-	return reading(ctx, m, &ask.Source, func() (wire.Inspection, error) { return m.inspect(ctx, ask) })
+	return withWorkspace(ctx, m, &ask.Source, func(ws Workspace) (wire.Inspection, error) { return m.inspect(ctx, ws, ask) })
 }
 
-func (m *Machine) inspect(ctx context.Context, ask wire.Inspect) (found wire.Inspection, err error) {
-	p, err := m.project(ctx, ask.Source)
+func (m *Machine) inspect(ctx context.Context, ws Workspace, ask wire.Inspect) (found wire.Inspection, err error) {
+	p, err := m.project(ctx, ws, ask.Source)
 	if err != nil {
 		return found, err
 	}
@@ -234,7 +243,8 @@ func (m *Machine) inspect(ctx context.Context, ask wire.Inspect) (found wire.Ins
 	if err != nil {
 		return found, err
 	}
-	if found.ID = p.id; evaluated {
+	found.ID = p.id
+	if evaluated {
 		found.ID += " evaluated"
 	}
 	if ask.Git {

@@ -4,20 +4,17 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"log/slog"
 	"maps"
-	"net"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/egress"
 	"github.com/runclerk/runclerk/workers/files"
-	"github.com/runclerk/runclerk/workers/files/snapshot"
 	"github.com/runclerk/runclerk/workers/runner/builtin"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -36,109 +33,114 @@ type Server interface {
 // are keyed by path.
 const workspaceFolder = "/workspace"
 
-// checkout lends a folder that holds a source's snapshot, and returns the source as a local one
-// with this machine's own environment.
-func (m *Machine) checkout(ctx context.Context, source wire.Source, fresh bool) (wire.Source, *workspace.Checkout, error) {
+// A remoteCheckout is the [Workspace] that holds a snapshot. It is lent to one question or execution
+// at a time, with its actor's home.
+type remoteCheckout struct {
+	machine  *Machine
+	files    *workspace.Checkout
+	source   wire.Source // names the checkout's folder, and has this machine's own environment
+	reusable bool        // whether close keeps the files for the actor's next execution
+	closed   bool
+}
+
+// checkOut returns a workspace with a source's snapshot. With fresh, nothing has run in it.
+func (m *Machine) checkOut(ctx context.Context, source wire.Source, fresh bool) (*remoteCheckout, error) {
 	if err := wire.CheckProjectName(source.Project); err != nil {
-		return source, nil, err
+		return nil, err
 	}
 	m.MakeRoom()
 	if err := m.Trouble(); err != nil {
-		return source, nil, wire.Errorf(wire.StoreFull, "on the worker, %v", err)
+		return nil, wire.Errorf(wire.StoreFull, "on the worker, %v", err)
 	}
 	checkout, err := m.checkouts.Take(ctx, m.Config.Server.Blobs(source.Project), source, fresh)
 	if err != nil {
-		return source, nil, err
+		return nil, err
 	}
 	local := wire.Source{Dir: checkout.Path, Project: source.Project, Actor: source.Actor, Env: maps.Clone(m.Config.Env)}
-	if local.Env["MISE_ENV"] = source.Env["MISE_ENV"]; filepath.IsLocal(source.Justfile) {
+	local.Env["MISE_ENV"] = source.Env["MISE_ENV"]
+	if filepath.IsLocal(source.Justfile) {
 		local.Justfile = filepath.Join(checkout.Path, source.Justfile)
 	}
-	return local, checkout, nil
-}
-
-// maxReadings bounds the snapshots that are read at once. Each may start processes, and a whole
-// team's at one moment would starve the worker of the time to renew its lease.
-const maxReadings = 8
-
-// reading answers a question about a source, which may be a snapshot. It takes one question at a
-// time for each actor and project, so that a burst of them needs one checkout.
-func reading[T any](ctx context.Context, m *Machine, source *wire.Source, answer func() (T, error)) (none T, err error) {
-	if source.Snapshot == "" {
-		return answer()
-	}
-	defer m.readers.lock(source.Project + "\x00" + source.Actor)()
-	if err := m.readings.Acquire(ctx, 1); err != nil {
-		return none, err
-	}
-	defer m.readings.Release(1)
-	var checkout *workspace.Checkout
-	if *source, checkout, err = m.checkout(ctx, *source, false); err != nil {
-		return none, err
-	}
-	defer m.checkouts.Return(checkout)
 	m.homes.Use(source.Project, source.Actor)
-	defer m.homes.Release(source.Project, source.Actor)
-	return answer()
+	return &remoteCheckout{machine: m, files: checkout, source: local, reusable: true}, nil
 }
 
-// locate finds a source's project. To a snapshot's config, which its sender wrote, all of this
+func (c *remoteCheckout) close() {
+	if c.closed {
+		return
+	}
+	c.closed = true
+	defer c.machine.homes.Release(c.source.Project, c.source.Actor)
+	if c.reusable {
+		c.machine.checkouts.Return(c.files)
+	} else {
+		c.machine.checkouts.Discard(c.files)
+	}
+}
+
+// locate also confines the watch: to a snapshot's config, which its sender wrote, all of this
 // machine but the checkout looks empty. The tool store stays, since tasks see that too.
-func (m *Machine) locate(watch *files.Watch, source wire.Source) (workspace.Place, error) {
-	if source.Project == "" {
-		return workspace.Locate(watch, source, m.Config.DataDir, builtin.Runners().IsRoot)
-	}
-	if !files.Within(m.checkouts.Dir, source.Dir) {
-		return workspace.Place{}, wire.Errorf(wire.Forbidden, "a project of a team server needs a snapshot")
-	}
+func (c *remoteCheckout) locate(watch *files.Watch, source wire.Source) (location, error) {
+	m := c.machine
 	visible := append(builtin.Runners().Stores(m.Config.Env), source.Dir)
 	watch.Confine = func(path string) bool {
 		path = files.Real(path)
 		return slices.ContainsFunc(visible, func(dir string) bool { return files.Within(dir, path) })
 	}
-	return workspace.Place{Root: source.Dir, Project: source.Project}, nil
+	found := location{
+		place:  workspace.Place{Root: source.Dir, Project: source.Project},
+		caches: m.Config.Caches.ActorDir(source.Project, source.Actor), // What one actor's tasks write must not steer another's.
+	}
+	if sandbox.BackendOf(m.Config.Level).RemapsPaths {
+		found.taskRoot = filepath.Join(workspaceFolder, filepath.Base(source.Dir))
+	}
+	return found, nil
 }
 
-// arrive checks out an execution's snapshot, if it has one.
-func (x *execution) arrive(ctx context.Context) (err error) {
-	m, req := x.machine, x.request
-	if req.Snapshot == "" {
+func (c *remoteCheckout) rewritePaths(view wire.Bytes) wire.Bytes {
+	return bytes.ReplaceAll(view, []byte(filepath.Dir(c.source.Dir)), []byte(workspaceFolder))
+}
+
+// addVariables says what git would, since a checkout has no repository.
+func (*remoteCheckout) addVariables(env wire.Env, req *events.Requested) {
+	env["RUNCLERK_GIT_COMMIT"], env["RUNCLERK_GIT_DIRTY"] = req.Git.Commit, strconv.FormatBool(req.Git.Dirty)
+}
+
+func (c *remoteCheckout) allows(grants events.Grants) bool {
+	return c.machine.Config.Ceiling.Exceeded(grants) == ""
+}
+
+func (c *remoteCheckout) resolver(granted []string) egress.Resolver {
+	if c.machine.Config.Ceiling.Ports {
 		return nil
 	}
-	if need := m.Config.Ceiling.Exceeded(req.Grants); need != "" || x.level != m.Config.Level && !req.Grants.Unconfined {
-		return fmt.Errorf("this worker does not allow what it is granted (--allow %s)", need)
-	}
-	if !m.Config.Ceiling.Ports {
-		if err := checkGrantedAddresses(req.Grants.Network, net.InterfaceAddrs); err != nil {
-			return err
-		}
-	}
-	x.inputs.Source, x.checkout, err = m.checkout(ctx, x.inputs.Source, startsClean(req))
-	if err == nil {
-		m.homes.Use(x.inputs.Source.Project, x.inputs.Source.Actor)
-	}
-	return err
+	return outward{granted}
 }
 
-// installMissing has the tools installed that a remote task needs, and reads the config again.
-func (x *execution) installMissing(ctx context.Context) (err error) {
+func (*remoteCheckout) needsGuard() bool { return false }
+
+// checkApproval has nothing to do, since a snapshot cannot change.
+func (*remoteCheckout) checkApproval(context.Context, *execution) error { return nil }
+
+// provideTools has the server queue an install of each missing tool, and then reads the config again.
+func (c *remoteCheckout) provideTools(ctx context.Context, x *execution) (err error) {
 	missing := x.config.Missing(x.request.Runner, x.request.Task)
-	if x.checkout == nil || x.request.Kind != events.KindTask || len(missing) == 0 {
+	if len(missing) == 0 {
 		return nil
 	}
 	for _, tool := range missing {
-		if err := x.machine.Config.Server.Install(ctx, x.id, tool); err != nil {
+		if err := c.machine.Config.Server.Install(ctx, x.id, tool); err != nil {
 			return fmt.Errorf("it needs %s: %w", tool, err)
 		}
 	}
-	x.project, x.config, err = x.machine.trustedConfig(ctx, x.inputs.Source, x.request.Config)
+	x.project, x.config, err = c.machine.trustedConfig(ctx, c, c.source, x.request.Config)
 	return err
 }
 
 // relocate shows a task its checkout at [workspaceFolder].
-func (x *execution) relocate(st *stage) {
-	if x.checkout == nil || !x.setting.backend().RemapsPaths {
-		return
+func (*remoteCheckout) relocate(x *execution, st stage) stage {
+	if !x.setting.backend().RemapsPaths {
+		return st
 	}
 	from, to := filepath.Dir(x.project.place.Root), workspaceFolder
 	st.move(from, to)
@@ -152,109 +154,5 @@ func (x *execution) relocate(st *stage) {
 	for name, value := range st.env {
 		st.env[name] = strings.ReplaceAll(value, from+"/", to+"/")
 	}
-}
-
-// returnTimeout bounds sending back what a task changed.
-const returnTimeout = 10 * time.Minute
-
-// depart sends what a remote task changed, and gives the checkout back. What a task with secrets
-// wrote could hold them, and is never sent.
-func (x *execution) depart(ctx context.Context) {
-	m := x.machine
-	if x.checkout == nil {
-		return
-	}
-	defer m.homes.Release(x.inputs.Source.Project, x.inputs.Source.Actor)
-	switch {
-	case x.request.Kind != events.KindTask || len(x.secrets) > 0 || x.end.Status == events.Rejected:
-		m.checkouts.Return(x.checkout)
-		return
-	case x.view.Level == "": // Its sandbox failed, perhaps after the task had begun to write.
-		m.checkouts.Discard(x.checkout)
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), returnTimeout)
-	defer cancel()
-	reusable, err := x.sendChanges(ctx)
-	if err != nil {
-		slog.Warn("a task's changes were not sent", "execution", x.id, "error", err)
-		x.end.ChangesLost = true
-		x.end.Reason = strings.TrimPrefix(x.end.Reason+"; the worker could not send the files that it changed: "+err.Error(), "; ")
-	}
-	if reusable && x.checkout.Tidy() == nil {
-		m.checkouts.Return(x.checkout)
-	} else {
-		m.checkouts.Discard(x.checkout)
-	}
-}
-
-// sendChanges also reports whether the checkout can serve another execution. It cannot if the task
-// left config or a dotenv file that git ignores, which would be taken for part of the next snapshot.
-func (x *execution) sendChanges(ctx context.Context) (reusable bool, err error) {
-	// A task cannot change config, but it can add some: a local override, or a file task.
-	after, err := x.machine.project(ctx, x.inputs.Source)
-	if err != nil {
-		return false, err
-	}
-	given := x.checkout.Root
-	remarks, err := x.checkout.Rescan(ctx, x.project.listFiles)
-	if err != nil {
-		return false, err
-	}
-	reusable = true
-	for _, f := range after.files {
-		switch {
-		case after == x.project || slices.Contains(x.project.files, f):
-		case f.Role != events.RoleData:
-			x.end.Withheld, reusable = append(x.end.Withheld, f.Path), false
-		case filepath.IsLocal(f.Path) && !x.checkout.Has(f.Path):
-			reusable = false
-		}
-	}
-	for _, path := range remarks.LeftOut {
-		x.end.LeftOut = append(x.end.LeftOut, display.Clip(path, 200))
-	}
-	if x.checkout.Root == given && len(remarks.Modes) == 0 {
-		return reusable, nil
-	}
-	results := x.machine.Config.Server.Results(x.project.place.Project, x.id)
-	if err := x.checkout.Send(ctx, results); err != nil {
-		return false, err
-	}
-	if len(remarks.Modes) > 0 {
-		root, err := snapshot.SendModes(ctx, results, remarks.Modes)
-		if err != nil {
-			return false, err
-		}
-		x.end.Modes = root.String()
-	}
-	x.end.Result = x.checkout.Root.String()
-	return reusable, nil
-}
-
-// listFiles is the checkout's [snapshot.Lister]. git is lent an empty repository for that. Tasks are
-// not: they would take it for one with no files.
-func (p *project) listFiles(ctx context.Context) (unignored, ignored []string, err error) {
-	repo := filepath.Join(p.machine.Config.Scratch, "empty.git")
-	if err := workspace.EmptyRepo(repo); err != nil {
-		return nil, nil, err
-	}
-	out, err := p.gitIn(p.place.Root, sandbox.Mount{Path: repo})(ctx, ".", "--git-dir", repo, "--work-tree", ".", "--no-optional-locks",
-		"status", "--porcelain", "-z", "--untracked-files=all", "--ignored=matching")
-	for line := range strings.SplitSeq(string(out), "\x00") {
-		if path, ok := strings.CutPrefix(line, "!! "); ok {
-			ignored = append(ignored, path)
-		} else if path, ok := strings.CutPrefix(line, "?? "); ok && !strings.HasSuffix(path, "/") { // That is a repository of its own.
-			unignored = append(unignored, path)
-		}
-	}
-	return unignored, ignored, err
-}
-
-// atWorkspace returns JSON with a checkout's path as tasks see it.
-func atWorkspace(view wire.Bytes, source wire.Source) wire.Bytes {
-	if source.Project == "" {
-		return view
-	}
-	return bytes.ReplaceAll(view, []byte(filepath.Dir(source.Dir)), []byte(workspaceFolder))
+	return st
 }

@@ -179,11 +179,7 @@ func (st *stage) command(argv []string) sandbox.Command {
 }
 
 func (p *project) host() runner.Host {
-	host := runner.Host{Root: p.place.Root, Env: p.env, Scratch: filepath.Join(p.caches, "runner"), Exec: p.ask}
-	if files.Within(p.machine.checkouts.Dir, p.place.Root) && sandbox.BackendOf(p.machine.Config.Level).RemapsPaths {
-		host.TaskRoot = filepath.Join(workspaceFolder, filepath.Base(p.place.Root))
-	}
-	return host
+	return runner.Host{Root: p.place.Root, TaskRoot: p.taskRoot, Env: p.env, Scratch: filepath.Join(p.caches, "runner"), Exec: p.ask}
 }
 
 // askLimits bound a listing, which may run a trusted project's templates.

@@ -65,7 +65,8 @@ func (e Exact) Copy(ctx context.Context, dir, objects string) (c Copy, digest st
 		_, digest, err = e.read(ctx, into(c.Tree), nil)
 		return c, digest, err
 	}
-	if _, digest, err = e.read(ctx, into(c.Tree), into(c.Git)); err != nil {
+	_, digest, err = e.read(ctx, into(c.Tree), into(c.Git))
+	if err != nil {
 		return c, "", err
 	}
 	for _, folder := range []string{"refs", "objects/info"} {
