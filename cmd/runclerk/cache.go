@@ -10,6 +10,7 @@ import (
 	"github.com/runclerk/runclerk/ops/node"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
 
@@ -45,7 +46,7 @@ func (a *app) cache() *cobra.Command {
 				path = workspace.Caches(path).Dir(project.Project)
 			}
 			size := workspace.Size(path)
-			if err := workspace.Remove(path); err != nil {
+			if err := files.RemoveAll(path); err != nil {
 				return err
 			}
 			say("freed %s", narrate.Bytes(size))

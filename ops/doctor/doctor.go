@@ -19,6 +19,7 @@ import (
 	"github.com/runclerk/runclerk/ops/setup"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner/builtin"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -159,7 +160,7 @@ func (c *checkup) checkRunners(ctx context.Context) error {
 	if working == 0 {
 		c.report(Fail, "runners", "neither just nor mise works: install one")
 	}
-	return workspace.Remove(workspace.Caches(c.Dir.Path(datadir.Caches)).Dir(review.Project))
+	return files.RemoveAll(workspace.Caches(c.Dir.Path(datadir.Caches)).Dir(review.Project))
 }
 
 func (c *checkup) checkProject(ctx context.Context) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
 
@@ -47,7 +48,7 @@ func (t *Trees) pruneBackups(now time.Time) {
 		backup := filepath.Join(dir, entry.Name())
 		total += workspace.Size(backup)
 		if age := now.Sub(info.ModTime()); age > backupAge || age > backupLeastAge && total > backupBytes {
-			_ = workspace.Remove(backup)
+			_ = files.RemoveAll(backup)
 		}
 	}
 }

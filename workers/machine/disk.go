@@ -12,6 +12,7 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/disk"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
@@ -81,7 +82,7 @@ func (c *remoteCheckout) limitDisk(ctx context.Context, x *execution, run runFun
 		return err
 	}
 	c.close()
-	return errors.Join(errOutgrown, workspace.Remove(x.project.home))
+	return errors.Join(errOutgrown, files.RemoveAll(x.project.home))
 }
 
 // A standing is how an actor stands with its share of the disk, which is as much as it leaves free.

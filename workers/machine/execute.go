@@ -16,10 +16,10 @@ import (
 	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/egress"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/redact"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
-	"github.com/runclerk/runclerk/workers/workspace"
 )
 
 // Output takes what an execution prints.
@@ -109,7 +109,7 @@ func (x *execution) release() {
 		x.workspace.close()
 	}
 	if x.setting.private != "" {
-		_ = workspace.Remove(x.setting.private) // The next start empties the scratch folder.
+		_ = files.RemoveAll(x.setting.private) // The next start empties the scratch folder.
 	}
 }
 

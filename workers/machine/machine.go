@@ -73,7 +73,7 @@ type Machine struct {
 
 // New returns a machine. No other may be using the same scratch folder.
 func New(config Config) (*Machine, error) {
-	if err := workspace.Remove(config.Scratch); err != nil {
+	if err := files.RemoveAll(config.Scratch); err != nil {
 		return nil, err
 	}
 	projects, err := lru.NewWithEvict(maxProjects, func(_ string, p *project) { go p.git.Close() })

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 
 	"github.com/runclerk/runclerk/events/tree"
-	"github.com/runclerk/runclerk/workers/files"
 )
 
 // Caches is the folder that holds each project's private home.
@@ -29,6 +28,3 @@ func Size(dir string) (bytes int64) {
 	})
 	return bytes
 }
-
-// Remove deletes a cache, a home or a checkout, whatever modes a task has left in it.
-func Remove(dir string) error { return files.RemoveAll(dir) }

@@ -12,6 +12,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
 
@@ -110,7 +111,7 @@ func (c *Checkouts) Return(checkout *Checkout) {
 
 // Discard deletes a checkout.
 func (c *Checkouts) Discard(checkout *Checkout) {
-	_ = Remove(filepath.Dir(checkout.Path)) // The worker's next start empties the folder.
+	_ = files.RemoveAll(filepath.Dir(checkout.Path)) // The worker's next start empties the folder.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.footprints, checkout)

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/runclerk/runclerk/ops/plumbing/disk"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // A Holding is a checkout or a home that a worker keeps for an actor. Either can be made again.
@@ -52,7 +53,7 @@ func (h *Homes) Holdings(actor string) (holdings []Holding) {
 			aside, moved := h.setAside(dir)
 			h.mu.Unlock()
 			if moved {
-				_ = Remove(aside) // What stays is found again by its name.
+				_ = files.RemoveAll(aside) // What stays is found again by its name.
 			}
 		}})
 	}

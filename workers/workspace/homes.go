@@ -10,6 +10,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // ActorDir returns the folder of one actor in a project of a team server. It lies in the project's
@@ -97,7 +98,7 @@ func (h *Homes) removeStale(now time.Time) {
 		}
 		aside, moved := h.setAside(dir)
 		if moved {
-			panics.Go("deleting a stale home", func() { _ = Remove(aside) })
+			panics.Go("deleting a stale home", func() { _ = files.RemoveAll(aside) })
 		}
 	}
 }

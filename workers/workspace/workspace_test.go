@@ -105,7 +105,8 @@ func TestRemoveClearsReadOnlyCaches(t *testing.T) {
 	fixture.Write(t, caches.Dir("/b"), fixture.Files{"file": "123"})
 	must(t, errors.Join(os.Symlink(caches.Dir("/b"), caches.Dir("/a")+"/mod/link"), os.Chmod(caches.Dir("/a")+"/mod", 0o555)))
 	before := Size(string(caches))
-	if must(t, Remove(caches.Dir("/a"))); before != 8 || Size(string(caches)) != 3 {
+	must(t, files.RemoveAll(caches.Dir("/a")))
+	if before != 8 || Size(string(caches)) != 3 {
 		t.Errorf("the size went from %d to %d", before, Size(string(caches)))
 	}
 }

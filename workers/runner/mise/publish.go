@@ -19,7 +19,6 @@ import (
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
-	"github.com/runclerk/runclerk/workers/workspace"
 )
 
 // incoming is the name of a folder that is being copied in. mise passes over hidden names.
@@ -160,13 +159,13 @@ func moveIn(from, to string) error {
 	}
 	parent := filepath.Dir(to)
 	temp := filepath.Join(parent, incoming)
-	if err := errors.Join(os.MkdirAll(parent, 0o755), workspace.Remove(temp)); err != nil {
+	if err := errors.Join(os.MkdirAll(parent, 0o755), files.RemoveAll(temp)); err != nil {
 		return err
 	}
 	if err := os.Rename(from, to); !errors.Is(err, syscall.EXDEV) {
 		return err
 	}
-	defer workspace.Remove(temp) //nolint:errcheck // The next install tries again.
+	defer files.RemoveAll(temp) //nolint:errcheck // The next install tries again.
 	if err := os.CopyFS(temp, os.DirFS(from)); err != nil {
 		return err
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
-	"github.com/runclerk/runclerk/workers/workspace"
 )
 
 // A staging is the folder of one install: a stand-in for the store, and fresh homes.
@@ -81,7 +80,7 @@ func lockDir(dir string, flags int) (*os.File, error) {
 }
 
 func (s *staging) remove() {
-	_ = workspace.Remove(s.dir) // The next install tries again.
+	_ = files.RemoveAll(s.dir) // The next install tries again.
 	s.lock.Close()
 }
 
