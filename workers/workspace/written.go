@@ -35,7 +35,8 @@ func (w *Written) load() {
 func (w *Written) Add(folder string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.load(); w.folders[folder] {
+	w.load()
+	if w.folders[folder] {
 		return nil
 	}
 	if err := os.MkdirAll(w.Dir, 0o700); err != nil {
