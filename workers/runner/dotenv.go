@@ -101,8 +101,9 @@ type variable struct {
 const plainText = "[^;&|<>()$`\\\\'\"\r\n]*"
 
 var (
-	plainValue = regexp.MustCompile(`^` + plainText + `$`)
-	wholeLine  = regexp.MustCompile(`^[ \t]*(?:#|(?:export[ \t]+)?\w+[ \t]*=[ \t]*(?:"[^"\\]*"|'[^'\\]*'|[^"'\\` + "`" + `]*)(?:[ \t]+#.*)?\s*$)`)
+	plainValue     = regexp.MustCompile(`^` + plainText + `$`)
+	commentOrBlank = regexp.MustCompile(`^[ \t]*(?:#[^\r]*)?\s*$`)
+	wholeLine      = regexp.MustCompile(`^[ \t]*(?:#|(?:export[ \t]+)?\w+[ \t]*=[ \t]*(?:"[^"\\]*"|'[^'\\]*'|[^"'\\` + "`" + `]*)(?:[ \t]+#.*)?\s*$)`)
 	// assignment is not tied to the start of a line, so that it holds for every dialect of dotenv.
 	assignment     = regexp.MustCompile(`(?:^|[^\w$])(\w+)["']?\s*[=:]`)
 	plainLineValue = regexp.MustCompile(`^[ \t]*(?:"` + plainText + `"|'` + plainText + `'|` + plainText + `?)(?:[ \t]+#.*)?[ \t\r]*(?:\n|$)`)
@@ -126,11 +127,16 @@ func variablesIn(path string, content []byte) []variable {
 		// A runner may well read what we cannot, so the file counts as setting anything.
 		return []variable{{name: "PATH"}}
 	}
+	inValue := false // A value above may go on, and then a # starts no comment.
 	for i, line := range strings.SplitAfter(text, "\n") {
+		if !inValue && commentOrBlank.MatchString(line) {
+			continue
+		}
 		matches := assignment.FindAllStringSubmatchIndex(line, -1)
 		// The first value goes to the end of the line, so it speaks for any others.
 		plain := len(matches) > 0 && plainLineValue.MatchString(line[matches[0][1]:])
 		whole := len(matches) > 0 && wholeLine.MatchString(line)
+		inValue = inValue || !whole
 		for _, span := range matches {
 			v := variable{name: line[span[2]:span[3]], plain: plain, line: i}
 			if whole {

@@ -20,3 +20,17 @@ func FuzzVariablesIn(f *testing.F) {
 		}
 	})
 }
+
+func TestACommentSetsNothingUnlessItMayBePartOfAValue(t *testing.T) {
+	for content, want := range map[string]bool{
+		"A=1\r\n\n  # PATH=/opt/x\r\n": false,
+		"# PATH: set by the runner":    false,
+		"A=\"one\n#\" PATH=/opt/x\n":   true,
+		"# note\rPATH=/opt/x\n":        true,
+	} {
+		got := slices.ContainsFunc(variablesIn(".env", []byte(content)), func(v variable) bool { return v.name == "PATH" })
+		if got != want {
+			t.Errorf("%q sets PATH: %t", content, got)
+		}
+	}
+}
