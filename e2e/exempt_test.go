@@ -44,45 +44,30 @@ func TestATaskCannotExemptAFolder(t *testing.T) {
 	s.works(`mkdir new/.claude`)
 }
 
-func TestASymlinkBringsNothingOutOfAnExemptFolder(t *testing.T) {
+func TestNoSymlinkPutsAnExemptFolderInPlaceOfTheProjectsOwn(t *testing.T) {
 	w := newWorld(t, scriptedProject(""))
-	w.write(files{".gitignore": "out/\nlatest\n", "web/.vscode/tasks.json": "{}", "out/clone/.claude/settings.json": "{}"})
+	w.write(files{".gitignore": "out/\n", "web/app/main.js": "", "public/index.html": "", "out/clone/.claude/settings.json": "{}"})
+	check(t, os.Symlink("../out/clone", w.path("public/lib")))
 	w.commit()
 	s := w.scripter()
-	for _, c := range []struct{ before, script string }{
-		{`true`, `ln -s out/clone link`},
-		{`true`, `ln -s out link`},
-		{`ln -s clone out/moved; ln -s out/clone out/link`, `mv out/link .`},
-		{`ln -s node_modules/a link`, `mkdir -p node_modules/a/.github/hooks`},
-		{`ln -s vendor link`, `mkdir -p vendor/a/.zed`},
-		{`touch out/file; ln -s out/file link`, `rm out/file; mkdir out/file; ln -s ../clone out/file/inner`},
-		{`ln -s way/out/clone link`, `ln -s . way`},
-	} {
-		if r := s.works(c.before); len(r.Denials) > 0 {
-			t.Errorf("%s: got %s", c.before, r.text)
-		}
-		contains(t, s.works(c.script).text, w.path("link"), "symlink, which was removed")
-		if _, err := os.Lstat(w.path("link")); err == nil {
-			t.Fatalf("the link stays after %s; %s", c.before, c.script)
-		}
-	}
+	s.works(`mv web old; ln -s out/clone link; mkdir new; ln -s ../out/clone new/app`)
+	s.refuses(`ln -s out/clone web`, "web")
+	s.refuses(`mv link web`, "web")
+	s.refuses(`mv new web`, "web/app")
 
-	s.works(`ln -s out/none mine`)
-	check(t, os.Remove(w.path("mine")))
-	check(t, os.Symlink("out/clone", w.path("mine")))
-	r := s.works(`mkdir out/site; ln -s . out/site/self; ln -s out/site site; ln -s out/clone latest; ln -s web alias`)
-	if len(r.Denials) > 0 || !w.exists("mine/.claude") || !w.exists("latest/.claude") || !w.exists("alias/.vscode") || !w.exists("site") {
-		t.Errorf("a harmless link, or the user's own, is gone: %s", r.text)
+	r := s.works(`mv old web; ln -sfn ../out/clone public/lib; mv public www`)
+	if len(r.Denials) > 0 || !w.exists("www/lib/.claude") {
+		t.Errorf("the user's own link was not moved: %s", r.text)
 	}
 }
 
 func TestTeamExemptsWhatALaptopDoes(t *testing.T) {
-	c := returning(t, files{".gitignore": "out/\n", "app/vendor/portal/.vscode/tasks.json": "{}"})
-	said := c.alice.does(`mkdir -p vendor/x/y/.vscode out/.claude; : > .gitignore; ln -s vendor/x/y link
+	c := returning(t, files{".gitignore": "out/\n", "app/vendor/portal/.vscode/tasks.json": "{}", "link/main.js": ""})
+	said := c.alice.does(`mkdir -p vendor/x/y/.vscode out/.claude; : > .gitignore; rm -r link; ln -s vendor/x/y link
 		echo new | tee vendor/x/y/.vscode/s.json app/vendor/portal/.vscode/tasks.json out/.claude/settings.json`).stderr
 	_, held, _ := strings.Cut(said, "would run them: ")
 	contains(t, held, "app/vendor/portal/.vscode/tasks.json", "out/.claude/settings.json", "link")
-	if !c.exists("vendor/x/y/.vscode/s.json") || c.read("app/vendor/portal/.vscode/tasks.json") != "{}" || c.exists("link") || c.exists("out/.claude") {
+	if !c.exists("vendor/x/y/.vscode/s.json") || c.read("app/vendor/portal/.vscode/tasks.json") != "{}" || c.exists("link/.vscode") || c.exists("out/.claude") {
 		t.Errorf("the wrong files came back: %s", said)
 	}
 }

@@ -54,6 +54,14 @@ func TestTeamKeepsWhatATaskMovedOutOfSight(t *testing.T) {
 	}
 }
 
+func TestTeamSaysThatItDidNotWidenAFile(t *testing.T) {
+	c := returning(t, files{"key": "secret"})
+	check(t, os.Chmod(c.path("key"), 0o600))
+	said := c.alice.does(`chmod 644 key`).stderr
+	contains(t, said, "run chmod yourself: key")
+	lacks(t, said, "brought back")
+}
+
 func TestTeamBringsBackThePermissionsOfALocalRun(t *testing.T) {
 	c := newCrew(t, files{"justfile": recipes(shellRecipe)})
 	worker := c.member("one", "worker")

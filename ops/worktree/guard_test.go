@@ -20,7 +20,7 @@ func TestAGuardHoldsBackWhatToolsWouldRun(t *testing.T) {
 		{"a new dependency", ".", "", "vendor/.envrc vendor/x/HEAD", "vendor/x/y/.vscode/s.json vendor/x/.github/hooks/a"},
 		{"own code in vendor", "app", "mkdir -p app/vendor/own; touch app/vendor/own/a; git add .; touch app/vendor/modules.txt", "vendor/own/.envrc", "vendor/new/.envrc"},
 		{"a tracked dependency", ".", "mkdir -p vendor/x; touch vendor/x/.envrc vendor/modules.txt; git add .", ".envrc", "vendor/x/.envrc"},
-		{"a linked dependency", ".", "mkdir -p vendor/x; ln -s vendor/x web", "vendor/x/.envrc", "vendor/y/.envrc"},
+		{"a link for a folder", ".", "mkdir -p web/app; touch web/app/a; git add web", "web@ web/app@", "web/app/a@ other@ vendor/x/.envrc"},
 		{"a grant", ".", "", ".vscode/tasks.json", ".zed/tasks.json"},
 		{"config", ".", "mkdir ci; ln -s ci/main.just justfile", "JUSTFILE@ juſtfile ci/main.just ci@", "ci/other"},
 		{"hooks", ".", "git config core.hooksPath tools/hooks", "tools/hooks/pre-push tools@", "tools/other"},
@@ -48,7 +48,7 @@ func TestAGuardHoldsBackWhatToolsWouldRun(t *testing.T) {
 			if err := trees.scan(t.Context(), p, files); err != nil {
 				t.Fatal(err)
 			}
-			g, err := newGuard(t.Context(), p, files, string(trees.Dir), []string{"justfile"}, []string{".zed/", "~/elsewhere"})
+			g, err := newGuard(t.Context(), p, files, []string{"justfile"}, []string{".zed/", "~/elsewhere"})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -58,7 +58,7 @@ func TestAGuardHoldsBackWhatToolsWouldRun(t *testing.T) {
 					if name, link := strings.CutSuffix(change.To.Name, "@"); link {
 						change.To = tree.Entry{Name: name, Kind: tree.Symlink}
 					}
-					if g.forbids(change) != want {
+					if g.forbids(t.Context(), change) != want {
 						t.Errorf("%s is held back: %t", file, !want)
 					}
 				}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
@@ -101,17 +102,16 @@ func (t *Trees) merge(ctx context.Context, c *client.Client, x events.Execution,
 			return merged, err
 		}
 	}
-	guard, err := newGuard(ctx, p, files, string(t.Dir), config, x.Requested.Grants.Write)
+	guard, err := newGuard(ctx, p, files, config, x.Requested.Grants.Write)
 	if err != nil {
 		return merged, err
 	}
 	inGit := sync.OnceValue(func() map[string]bool { return p.unmodified(ctx) })
-	merged, err = snapshot.Merge(ctx, c.Blobs(x.Requested.Project), from, to, dir, snapshot.MergeOptions{
-		Backup: t.backup(x.ID), Protected: guard.forbids, Incomplete: len(x.Finished.LeftOut) > 0,
+	forbids := func(c tree.Change) bool { return guard.forbids(ctx, c) }
+	return snapshot.Merge(ctx, c.Blobs(x.Requested.Project), from, to, dir, snapshot.MergeOptions{
+		Backup: t.backup(x.ID), Protected: forbids, Incomplete: len(x.Finished.LeftOut) > 0,
 		Modes: modes, Recoverable: func(path string) bool { return inGit()[path] },
 	})
-	err = errors.Join(err, guard.finish(ctx, &merged))
-	return merged, err
 }
 
 // modesOf returns the permissions that an execution has set.
@@ -173,6 +173,7 @@ func describe(merged snapshot.Merged, end *events.Finished, backup string) (note
 	note("brought back what it changed", merged.Written)
 	note("removed, as it did", merged.Removed)
 	note("it changed these too, but they were edited here meanwhile, so they are left as they are", merged.Conflicts)
+	note("it gave these wider permissions, which a remote task cannot do here, so run chmod yourself", merged.NotWidened)
 	note("held back, since they are config or your own tools would run them",
 		slices.DeleteFunc(merged.Protected, func(path string) bool { return slices.Contains(end.Withheld, path) }))
 	note("it removed these, but may have moved their content to a file that did not come back, so they stay here", merged.Spared)

@@ -24,12 +24,9 @@ const (
 	Trusted                     // it defines tasks
 	Awaited                     // a runner loads it, and tasks overlap
 	HostPipe
-	RemovedLink // it showed exempt files where they are protected
-	StuckLink   // as RemovedLink, but it is still there
-	Unignored   // it is exempt for being ignored, and a .gitignore now says otherwise
+	LinkForFolder // a symlink in place of a folder that git tracks
+	Unignored     // it is exempt for being ignored, and a .gitignore now says otherwise
 )
-
-const exposes = "it led to files that git, an editor or an agent's client would run or obey outside the sandbox"
 
 func (s Scene) refusal(r Refusal) finding {
 	f := finding{Denial: events.Denial{Kind: "write", Target: filepath.Join(s.Root, r.Path)}}
@@ -47,10 +44,8 @@ func (s Scene) refusal(r Refusal) finding {
 		f.Why = "just or mise loads it, and another task of the project was running; run this one alone"
 	case HostPipe:
 		f.Why, f.entry = "it is a named pipe that a program outside the sandbox may be reading", r.Path
-	case RemovedLink:
-		f.Why, f.entry = "a task made this symlink, which was removed: "+exposes, r.Path
-	case StuckLink:
-		f.Why = "a task made this symlink, which could not be removed, so remove it yourself: " + exposes
+	case LinkForFolder:
+		f.Why, f.entry = "git tracks it as a folder, and a symlink in its place could bring in settings that your tools would obey", r.Path
 	case Unignored:
 		f.Why = "your tools would run or obey it, and an edit to a .gitignore has stopped git from ignoring it: undo that edit, or read it before you commit"
 	}

@@ -30,11 +30,10 @@ type guard struct {
 	pins        []sandbox.Pin
 	dataPins    []sandbox.Pin
 
-	// mu is for the next three: the end of a verdict can come after that of the process.
+	// mu is for the next two: the end of a verdict can come after that of the process.
 	mu          sync.Mutex
 	exemptions  workspace.Exemptions
-	newLinks    []string // that are yet to be checked
-	mayUnignore bool     // the task has used an exemption, or changed a .gitignore
+	mayUnignore bool // the task has used an exemption, or changed a .gitignore
 
 	// These are set by [overlaps.join].
 	openings    files.Openings
@@ -92,7 +91,7 @@ func (g *guard) protect(st *stage) error {
 		return err
 	}
 	g.exemptions = workspace.Exemptions{
-		Place: g.project.place, Git: g.project.gitIn(g.root, sandbox.Mount{Path: scratch}), Scratch: scratch, DataDir: config.DataDir, Extra: g.rules.Extra,
+		Place: g.project.place, Git: g.project.gitIn(g.root, sandbox.Mount{Path: scratch}), Scratch: scratch, Extra: g.rules.Extra,
 	}
 	for _, entry := range g.grants.Write {
 		if rel, err := filepath.Rel(g.root, g.project.absolute(entry)); err == nil && filepath.IsLocal(rel) && rel != "." {
@@ -118,7 +117,6 @@ func (g *guard) granted(path string) bool {
 func (g *guard) judge(ctx context.Context, changes []sandbox.Change) (verdict sandbox.Verdict, done func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	var links []string
 	for _, change := range changes {
 		entry, isProtected := g.rules.Find(change.Path)
 		if isProtected && g.exempt(ctx, entry) {
@@ -137,24 +135,14 @@ func (g *guard) judge(ctx context.Context, changes []sandbox.Change) (verdict sa
 		}
 		verdict.Follow = append(verdict.Follow, g.toFollow(change)...)
 		g.mayUnignore = g.mayUnignore || entry != "" || filepath.Base(change.Path) == sandbox.IgnoreFile
-		if change.Kind == sandbox.MakeSymlink {
-			links = append(links, change.Path)
-		}
 	}
 	awaited, release := g.project.machine.overlaps.admit(g, changes)
 	if awaited != "" {
 		g.refusals.add(denial.Refusal{Cause: denial.Awaited, Path: awaited})
 		return sandbox.Verdict{}, nil
 	}
-	verdict.Allowed, g.newLinks = true, append(g.newLinks, links...)
-	return verdict, func() {
-		if release != nil {
-			release()
-		}
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.checkNewLinks(ctx)
-	}
+	verdict.Allowed = true
+	return verdict, release
 }
 
 // otherRefusal judges a change to a path that is not protected by its name. The zero Refusal is none.
@@ -171,6 +159,8 @@ func (g *guard) otherRefusal(ctx context.Context, change sandbox.Change) denial.
 		return denial.Refusal{Cause: denial.HostPipe, Path: path}
 	case change.Kind == sandbox.MakeSymlink && g.rules.Leads(path) && !g.exempt(ctx, path):
 		return denial.Refusal{Cause: denial.Protected, Path: path, Entry: path}
+	case change.Kind == sandbox.MakeSymlink && !g.grants.GitWrite && !g.exemptions.AllowsLink(ctx, path):
+		return denial.Refusal{Cause: denial.LinkForFolder, Path: path}
 	case change.Kind == sandbox.WriteLinked:
 		if other, found := g.protections.OtherName(path); found && !g.granted(other) {
 			return denial.Refusal{Cause: denial.Protected, Path: path, Entry: path}
@@ -189,8 +179,6 @@ func (g *guard) finish(ctx context.Context) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	defer g.exemptions.Close()
-	g.checkNewLinks(ctx)
-	g.checkMarkedLinks(ctx)
 	if g.mayUnignore {
 		for _, entry := range g.exemptions.Unignored(ctx, g.rules) {
 			g.refusals.add(denial.Refusal{Cause: denial.Unignored, Path: entry})

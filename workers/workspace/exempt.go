@@ -24,10 +24,10 @@ type Exemptions struct {
 	Place
 	Git     files.Git       // runs in the root, and can read Scratch
 	Scratch string          // an existing folder that no task can write
-	DataDir string          // holds the homes of tasks, in which no name is protected
 	Extra   protected.Paths // see [Protections]; these are never exempt
 
 	tracked map[string]bool // the index's files and their folders, from the repository's top
+	folders map[string]bool // those of them that are folders
 	ignored map[string]bool // by folder, from the top
 	replica string          // a working tree with nothing but folders and the index's .gitignore files
 }
@@ -65,6 +65,12 @@ func (e *Exemptions) Ignores(ctx context.Context, folder string) bool {
 		e.ignored[name] = ignored
 	}
 	return ignored
+}
+
+// AllowsLink reports whether a task may put a symlink at a path. In place of one of the project's own
+// folders, a link could make an exempt folder the one that a person opens.
+func (e *Exemptions) AllowsLink(ctx context.Context, path string) bool {
+	return !e.readIndex(ctx) || !e.folders[e.fromTop(path)]
 }
 
 // Unignored returns the entries that are exempt as ignored, but that the .gitignore files on disk leave for git to add.
@@ -150,10 +156,10 @@ func (e *Exemptions) readIndex(ctx context.Context) bool {
 	if err != nil {
 		return false
 	}
-	e.tracked, e.ignored = map[string]bool{}, map[string]bool{}
+	e.tracked, e.folders, e.ignored = map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for file := range strings.SplitSeq(string(out), "\x00") {
 		for name := file; !e.tracked[name]; name = filepath.Dir(name) {
-			e.tracked[name] = true
+			e.tracked[name], e.folders[filepath.Dir(name)] = true, true
 		}
 	}
 	return true

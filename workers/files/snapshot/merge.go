@@ -37,6 +37,8 @@ type Merged struct {
 	Conflicts []string // left alone: it was edited meanwhile, or something else is in the way
 	Protected []string // left alone, as the options asked
 	Spared    []string // not removed: its content may have moved to a file that did not arrive
+	// NotWidened are the files whose only change is a permission that the one here lacks.
+	NotWidened []string
 }
 
 // Merge makes the changes from one snapshot to another in a folder where a person is at work. A
@@ -276,10 +278,13 @@ func (m *merge) narrowFolders() error {
 }
 
 func (m *merge) result() (merged Merged) {
+	const groupAndOthers = 0o077
 	for _, e := range m.edits {
 		switch {
 		case e.state == done && e.Removes():
 			merged.Removed = append(merged.Removed, e.Path())
+		case e.state == done && e.chmod && permissionsOf(m.Modes.Of(e.Path()), e.To.Kind)&groupAndOthers&^e.mode != 0:
+			merged.NotWidened = append(merged.NotWidened, e.Path())
 		case e.state == done:
 			merged.Written = append(merged.Written, e.Path())
 		case e.state == conflict:

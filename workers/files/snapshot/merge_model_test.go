@@ -225,7 +225,7 @@ func (s story) checkComplete(d disk, merged snapshot.Merged) {
 		want[file] = s.result[file]
 	}
 	s.equal(now, want)
-	reported := slices.Concat(merged.Written, merged.Removed, merged.Conflicts, merged.Protected, merged.Spared)
+	reported := slices.Concat(merged.Written, merged.Removed, merged.Conflicts, merged.Protected, merged.Spared, merged.NotWidened)
 	for _, file := range slices.Concat(s.base.paths(), s.result.paths()) {
 		changed, listed := s.base[file] != s.result[file], slices.Contains(reported, file)
 		if changed && !listed || listed && !changed && s.baseModes[file] == s.theirModes[file] {

@@ -17,6 +17,7 @@ type edit struct {
 	found    sighting // what the plan found at its path
 	mode     uint32   // the permissions that a written file gets
 	inTheWay []*edit  // the removals that must come before this write
+	chmod    bool     // the task changed nothing but its permissions
 	staged   string   // the name of its content in the staging folder
 }
 
@@ -88,7 +89,7 @@ func (m *merge) lookIn(f folder, c tree.Change) (sighting, error) {
 func (m *merge) plan(changes []tree.Change) (err error) {
 	removals := removalIndex{byPath: map[string]*edit{}, byInode: map[int64]*edit{}}
 	for _, c := range changes {
-		e := &edit{Change: c}
+		e := &edit{Change: c, chmod: c.From.Same(c.To)}
 		m.edits = append(m.edits, e)
 		if m.Protected != nil && m.Protected(c) || isStaging(c.Path()) {
 			e.state = protected
