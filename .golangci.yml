@@ -48,6 +48,16 @@ linters:
             - { pkg: github.com/runclerk/runclerk/workers, desc: the two meet only over NATS }
             - { pkg: github.com/runclerk/runclerk/mcpfront, desc: imports run one way }
             - { pkg: github.com/runclerk/runclerk/ops, desc: imports run one way }
+        orchestrator-parts:
+          files: ["**/orchestrator/*/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/runclerk/runclerk/orchestrator/admission, desc: parts meet through interfaces }
+            - { pkg: github.com/runclerk/runclerk/orchestrator/approvals, desc: parts meet through interfaces }
+            - { pkg: github.com/runclerk/runclerk/orchestrator/auditing, desc: parts meet through interfaces }
+            - { pkg: github.com/runclerk/runclerk/orchestrator/leases, desc: parts meet through interfaces }
+            - { pkg: github.com/runclerk/runclerk/orchestrator/queries, desc: parts meet through interfaces }
+            - { pkg: github.com/runclerk/runclerk/orchestrator/retention, desc: parts meet through interfaces }
+            - { pkg: github.com/runclerk/runclerk/orchestrator/snapshots, desc: parts meet through interfaces }
         workers:
           list-mode: lax
           files: ["**/workers/**"]

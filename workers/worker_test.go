@@ -11,11 +11,11 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
+	"github.com/runclerk/runclerk/e2e/fixture/streamtest"
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
-	"github.com/runclerk/runclerk/orchestrator/store/stream/streamtest"
 	"github.com/runclerk/runclerk/workers/machine"
 	"github.com/runclerk/runclerk/workers/workspace"
 )

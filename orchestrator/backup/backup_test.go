@@ -62,7 +62,7 @@ func serve(t *testing.T, dir datadir.Dir) *client.Client {
 	case err := <-ended:
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { <-ended })
+	t.Cleanup(func() { must(t, <-ended) })
 	c := client.New(dialer{b}, func(string) (string, bool) { return "", false })
 	t.Cleanup(c.Close)
 	return c
@@ -72,6 +72,8 @@ func TestBackup(t *testing.T) {
 	ctx := t.Context()
 	original := serve(t, datadir.Dir(t.TempDir()))
 	_, _, err := original.CreateToken(ctx, wire.Identity{Name: "ci", Role: events.Agent})
+	must(t, err)
+	sealed, err := client.Call(ctx, original, wire.OpSeal, wire.None{})
 	must(t, err)
 	path := filepath.Join(t.TempDir(), "backup")
 	count, err := backup.WriteFile(ctx, original, path, noProgress)
@@ -109,8 +111,6 @@ func TestBackup(t *testing.T) {
 		if _, err := backup.Restore(ctx, dir, bytes.NewReader(content)); err == nil || !strings.Contains(err.Error(), "has a log already") {
 			t.Errorf("a second restore: %v", err)
 		}
-		sealed, err := client.Call(ctx, original, wire.OpBounds, wire.None{})
-		must(t, err)
 		copied := serve(t, dir)
 		_, verifyErr := copied.Verify(ctx, []string{sealed.Checkpoint}, noProgress)
 		tokens, err := client.Call(ctx, copied, wire.OpTokens, wire.None{})

@@ -17,11 +17,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"pgregory.net/rapid"
 
+	"github.com/runclerk/runclerk/e2e/fixture/streamtest"
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/history"
 	"github.com/runclerk/runclerk/orchestrator/store/journal"
-	"github.com/runclerk/runclerk/orchestrator/store/stream/streamtest"
 )
 
 // The seed makes a run repeatable. Another can be given with -rapid.seed.

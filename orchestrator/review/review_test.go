@@ -13,7 +13,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/ops/narrate"
+	"github.com/runclerk/runclerk/ops/narrate" //nolint:depguard // The test reads a review as a person does.
 	"github.com/runclerk/runclerk/orchestrator/review"
 )
 

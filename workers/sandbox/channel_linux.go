@@ -52,8 +52,7 @@ func replyTo(result Result, err error) reply {
 	if err == nil {
 		return reply{Result: result}
 	}
-	var missing MissingPinError
-	if errors.As(err, &missing) {
+	if missing, ok := errors.AsType[MissingPinError](err); ok {
 		return reply{MissingPin: missing.Path}
 	}
 	return reply{Error: err.Error(), Unavailable: errors.As(err, new(unavailableError))}

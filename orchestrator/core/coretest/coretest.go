@@ -11,13 +11,13 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/runclerk/runclerk/e2e/fixture/streamtest"
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
-	"github.com/runclerk/runclerk/orchestrator/store/stream/streamtest"
 )
 
 // Project is the project that [Rig.Request] asks in.

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runclerk/runclerk/e2e/fixture/streamtest"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/orchestrator/store/stream/streamtest"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/runclerk/runclerk/e2e/fixture/streamtest"
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/orchestrator/store/journal"
-	"github.com/runclerk/runclerk/orchestrator/store/stream/streamtest"
 )
 
 func open(t *testing.T) *journal.Journal {

@@ -15,11 +15,11 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/runclerk/runclerk/e2e/fixture/streamtest"
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/store/output"
-	"github.com/runclerk/runclerk/orchestrator/store/stream/streamtest"
 )
 
 // The seed makes a run repeatable. Another can be given with -rapid.seed.

@@ -105,15 +105,15 @@ func (f folder) stat(name string) (e tree.Entry, s stamp, mode uint32, err error
 }
 
 // statPath is stat for a path below f. What cannot be looked at is not found.
-func (f folder) statPath(path string) (s stamp, mode uint32, found bool) {
+func (f folder) statPath(path string) (s stamp, found bool) {
 	dir, name := split(path)
 	parent, err := f.open(dir, false)
 	if err != nil {
-		return s, 0, false
+		return s, false
 	}
 	defer parent.close()
-	e, s, mode, _ := parent.stat(name)
-	return s, mode, e.Kind != 0
+	e, s, _, _ := parent.stat(name)
+	return s, e.Kind != 0
 }
 
 // read hands over an entry's blobs from an index on, for as long as yield wants more. Each is in

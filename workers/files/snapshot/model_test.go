@@ -17,10 +17,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"github.com/runclerk/runclerk/e2e/fixture/streamtest"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/orchestrator/store/blobs"
-	"github.com/runclerk/runclerk/orchestrator/store/stream/streamtest"
+	"github.com/runclerk/runclerk/orchestrator/store/blobs" //nolint:depguard // The model runs against the real store.
 	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
 

@@ -76,7 +76,7 @@ func (t *Tree) isOldProduct(top folder, path string) bool {
 	if !wasIgnored {
 		return false
 	}
-	stamp, _, found := top.statPath(path)
+	stamp, found := top.statPath(path)
 	return found && !t.touched(stamp)
 }
 
@@ -91,7 +91,7 @@ func newSurvey(top folder, unignored, ignored []string, now time.Time) survey {
 	for _, path := range slices.Concat(unignored, ignored) {
 		if dir, name := split(path); name == ignoreFile {
 			s.rules[dir] = stamp{-1} // No file has this one, so the next rescan lists again.
-			if current, _, found := top.statPath(path); found && current.settled(now) {
+			if current, found := top.statPath(path); found && current.settled(now) {
 				s.rules[dir] = current
 			}
 		}
