@@ -5,15 +5,6 @@ import (
 	"time"
 )
 
-// A Kind is the sort of work that an execution does.
-type Kind string
-
-// The kinds of execution.
-const (
-	KindTask    Kind = "task"
-	KindInstall Kind = "install"
-)
-
 // Requested is an admitted command. It is the durable queue entry, and it holds every input of
 // the decision to admit it. The subject of this and the next four events is the execution's id.
 type Requested struct {

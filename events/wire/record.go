@@ -64,13 +64,10 @@ type Record struct {
 func Summarize(x events.Execution) Record {
 	req := x.Requested
 	r := Record{
-		ID: x.ID, Kind: req.Kind, TaskName: req.Task, Args: append([]string{}, req.Args...), Status: x.Status,
+		ID: x.ID, Kind: req.Kind, TaskName: req.Task, Tool: req.Tool(), Args: append([]string{}, req.Args...), Status: x.Status,
 		RequestedAt: x.RequestedAt.Unix(), Actor: x.Actor, Project: req.Project, RerunOf: req.RerunOf,
 	}
 	r.Snapshot, r.Notes = req.Snapshot, unsentNotes(req.Unsent)
-	if req.Kind == events.KindInstall {
-		r.Tool = req.Task + "@" + req.Version
-	}
 	if x.Status == events.AwaitingApproval {
 		r.Reason = req.Approval.Reason
 	}
@@ -145,7 +142,7 @@ func (v View) Record() Record {
 	r := Summarize(v.Execution)
 	stdout, stderr := v.Output[0].String(), v.Output[1].String()
 	r.Stdout, r.Stderr, r.Content = &stdout, &stderr, v.Content
-	if r.Kind == events.KindInstall {
+	if r.Tool != "" {
 		r.Stdout, r.Stderr, r.Output = nil, nil, new(stdout+stderr)
 	}
 	r.Truncated = new(v.Output[0].Skipped+v.Output[1].Skipped+r.DroppedBytes > 0 || v.OutputError != nil)

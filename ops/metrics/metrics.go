@@ -87,7 +87,7 @@ var denialKinds = []string{"network", "read", "write", "git", "sockets", "listen
 // its first increase is seen as one.
 func (m *Metrics) Orchestrator(status StatusFunc) {
 	m.registry.MustRegister(m.executions, m.refusals, m.denials, m.calls, m.outputBytes, m.queueWait, m.appendTime, m.runTime, statusCollector{status})
-	for _, kind := range []events.Kind{events.KindTask, events.KindInstall} {
+	for _, kind := range events.Kinds() {
 		m.runTime.WithLabelValues(string(kind))
 		for _, status := range finalStatuses() {
 			m.executions.WithLabelValues(string(kind), string(status))

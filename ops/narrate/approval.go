@@ -116,7 +116,7 @@ func questions(r wire.RunReview) (asked []string) {
 
 func code(r wire.RunReview) Section {
 	req := r.Execution.Requested
-	if req.Kind == events.KindInstall || r.NoCode != "" {
+	if !req.Kind.RunsProjectCode() || r.NoCode != "" {
 		return Section{}
 	}
 	// Of a great many files that are not stored, the changed ones matter most.
@@ -146,7 +146,7 @@ func code(r wire.RunReview) Section {
 
 // runsInPlace reports whether a task will run in the user's own folder, and not on a copy of what was approved.
 func runsInPlace(req *events.Requested) bool {
-	return req.Kind != events.KindInstall && req.Snapshot == "" && len(req.Grants.Secrets) == 0
+	return req.Kind.RunsProjectCode() && req.Snapshot == "" && len(req.Grants.Secrets) == 0
 }
 
 // unstored divides the files that are not stored by whether they differ from the base's.

@@ -76,8 +76,8 @@ func Detail(e events.Event) string {
 
 // Command returns what was asked, as a person would type it.
 func Command(req *events.Requested) string {
-	if req.Kind == events.KindInstall {
-		return "install " + req.Task + "@" + req.Version
+	if tool := req.Tool(); tool != "" {
+		return "install " + tool
 	}
 	return Words(append([]string{req.Task}, req.Args...))
 }

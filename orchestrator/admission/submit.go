@@ -209,7 +209,7 @@ func (svc *Service) fixApprovedTree(ctx context.Context, v projects.Visit, s ste
 		s.Approval.Tree = s.Snapshot
 		return wire.Unstored{}, nil
 	}
-	prepared, err := svc.Workers.Prepare(ctx, wire.Prepare{Source: v.Source, Include: s.Include, Secrets: s.Grants.Secrets, Store: s.Kind == events.KindTask})
+	prepared, err := svc.Workers.Prepare(ctx, wire.Prepare{Source: v.Source, Include: s.Include, Secrets: s.Grants.Secrets, Store: s.Kind.RunsProjectCode()})
 	if err != nil {
 		return wire.Unstored{}, err
 	}

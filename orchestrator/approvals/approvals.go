@@ -69,7 +69,7 @@ func (svc *Service) Review(ctx context.Context, c access.Caller, look wire.Look)
 	if value := r.inputs.Source.Env["MISE_ENV"]; value != "" {
 		reply.Variables = append(reply.Variables, wire.Variable{Name: "MISE_ENV", Value: value})
 	}
-	if r.Requested.Kind == events.KindTask && r.tree == (wire.Digest{}) {
+	if r.Requested.Kind.RunsProjectCode() && r.tree == (wire.Digest{}) {
 		reply.NoCode = cmp.Or(r.inputs.Unstored.All, "an earlier runclerk took this request and did not store its files: reject it, and ask again")
 	}
 	return reply, err

@@ -41,7 +41,7 @@ func (svc *Service) findRequest(ctx context.Context, c access.Caller, id string)
 		return r, wire.Errorf(wire.NotFound, "the inputs of %s are no longer stored, so they cannot be shown: reject it, and ask again", x.ID)
 	}
 	// An installer runs none of the project's code, so whoever approves one has no reason to read that.
-	if err != nil || x.Requested.Kind == events.KindInstall || x.Requested.ApprovedSnapshot() == "" {
+	if err != nil || !x.Requested.Kind.RunsProjectCode() || x.Requested.ApprovedSnapshot() == "" {
 		return r, err
 	}
 	r.tree, err = wire.ParseDigest(x.Requested.ApprovedSnapshot())
