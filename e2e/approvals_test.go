@@ -128,7 +128,8 @@ func TestApprovalIsForOneExactRun(t *testing.T) {
 	ask := func(task string, words ...string) string {
 		t.Helper()
 		r := a.must("run_task", args{"task": task, "args": append([]string{}, words...)})
-		if contains(t, r.text, "runclerk approve "+r.ID); r.Status != events.AwaitingApproval {
+		contains(t, r.text, "runclerk approve "+r.ID)
+		if r.Status != events.AwaitingApproval {
 			t.Fatalf("%s did not wait: %s", task, r.text)
 		}
 		return r.ID
@@ -172,7 +173,8 @@ func TestApprovalIsForOneExactRun(t *testing.T) {
 		t.Errorf("it shipped to %q", got)
 	}
 	for tool, err := range a.Tools(t.Context(), nil) {
-		if check(t, err); strings.Contains(tool.Name, "trust") || strings.Contains(tool.Name, "approv") {
+		check(t, err)
+		if strings.Contains(tool.Name, "trust") || strings.Contains(tool.Name, "approv") {
 			t.Errorf("agents have the tool %s", tool.Name)
 		}
 	}

@@ -34,7 +34,8 @@ func (a agent) wantListed(arguments args, want string) {
 	for _, r := range a.taskList(arguments).Recipes {
 		names = append(names, r.Name)
 	}
-	if slices.Sort(names); strings.Join(names, " ") != want {
+	slices.Sort(names)
+	if strings.Join(names, " ") != want {
 		a.t.Errorf("list %v shows %q, and should show %s", arguments, names, want)
 	}
 }
@@ -143,7 +144,8 @@ tasks.variable = { usage = 'arg "<a>"', run = 'printf [%s] "$usage_a"' }
 	for _, name := range []string{"--help", "oth*", "./justfile", "other none", "tool=touch"} {
 		a.refused(wire.UnknownTask, "run_task", args{"task": name})
 	}
-	if a.must("run_task", args{"task": "other"}); !w.exists("x") {
+	a.must("run_task", args{"task": "other"})
+	if !w.exists("x") {
 		t.Error("the test could not have seen an execution")
 	}
 }

@@ -167,7 +167,8 @@ func TestAClusterOutlivesEachFaultUnderLoad(t *testing.T) {
 	history := admin.history()
 	var ids []string
 	for _, record := range history {
-		if ids = append(ids, record.ID); record.Status != events.Succeeded {
+		ids = append(ids, record.ID)
+		if record.Status != events.Succeeded {
 			t.Errorf("its worker lived, and yet:\n%s", admin.must("show", record.ID))
 		}
 	}
@@ -179,7 +180,8 @@ func TestAClusterOutlivesEachFaultUnderLoad(t *testing.T) {
 			t.Errorf("the output of %s does not count from 0 in ones: %v", id, lines)
 		}
 	}
-	if contains(t, admin.must(verify...), "0 missing, 0 altered"); len(signers) < 2 {
+	contains(t, admin.must(verify...), "0 missing, 0 altered")
+	if len(signers) < 2 {
 		t.Errorf("only %v signed checkpoints", signers)
 	}
 	for _, n := range c.nodes {
@@ -213,7 +215,8 @@ func summaries(records []wire.Record) (lines []string) {
 func sameSet(t *testing.T, what string, got, want []string) {
 	t.Helper()
 	slices.Sort(got)
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
 		t.Errorf("%s are\n%v\nand should be\n%v", what, got, want)
 	}
 }

@@ -50,11 +50,13 @@ func TestConformance(t *testing.T) {
 					if strings.HasPrefix(result.ErrorMessage, "Not testable: server does not list the diagnostic tool") {
 						result.Status = "NEEDS THE SUITE'S TOOLS"
 					}
-					if counts[result.Status]++; result.Status == "FAILURE" || result.Status == "WARNING" {
+					counts[result.Status]++
+					if result.Status == "FAILURE" || result.Status == "WARNING" {
 						t.Errorf("%s: %s: %s", result.ID, result.Status, result.ErrorMessage)
 					}
 				}
-				if t.Log(counts); counts["SUCCESS"] == 0 {
+				t.Log(counts)
+				if counts["SUCCESS"] == 0 {
 					t.Error("it passed no check")
 				}
 			})

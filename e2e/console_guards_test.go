@@ -37,7 +37,8 @@ func (v visitor) expect(status int, method, path string, form url.Values, header
 	resp := v.begin(method, path, form, headers...)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	if check(v.t, err); resp.StatusCode != status {
+	check(v.t, err)
+	if resp.StatusCode != status {
 		v.t.Errorf("%s %s %q gave %s, and should give %d:\n%.3000s", method, path, headers, resp.Status, status, body)
 	}
 	return resp.Header, string(body)
@@ -115,7 +116,8 @@ func TestConsoleGivesEachTokenItsOwnRights(t *testing.T) {
 	for next, want := range map[string]string{"/?task=a": "/?task=a", "//elsewhere.example": "/", `/\elsewhere.example`: "/", "https://elsewhere.example": "/"} {
 		form := url.Values{"token": {c.bob.token}, "next": {next}}
 		header, _ := stranger.expect(http.StatusSeeOther, http.MethodPost, "/sign-in", form, "Origin", strings.Replace(c.url, "http", "https", 1))
-		if contains(t, header.Get("Set-Cookie"), "Secure"); header.Get("Location") != want {
+		contains(t, header.Get("Set-Cookie"), "Secure")
+		if header.Get("Location") != want {
 			t.Errorf("signing in for %q leads to %q", next, header.Get("Location"))
 		}
 	}

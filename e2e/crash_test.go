@@ -111,7 +111,8 @@ func TestKillingTheDaemonLosesNothingAndRepeatsNothing(t *testing.T) {
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(50 * time.Millisecond))))
 		check(t, daemon.Process.Kill())
-		if _ = daemon.Wait(); daemon.ProcessState.Exited() {
+		_ = daemon.Wait()
+		if daemon.ProcessState.Exited() {
 			t.Fatalf("the daemon ended by itself: %v", daemon.ProcessState)
 		}
 	}

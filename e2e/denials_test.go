@@ -31,7 +31,8 @@ func (s scripter) grantFrom(r reply, kind string) {
 	s.t.Helper()
 	policy := s.read("runclerk.toml")
 	for _, d := range r.Denials {
-		if policy = pasteGrant(policy, d.Grant); d.Kind != kind || d.Grant == "" {
+		policy = pasteGrant(policy, d.Grant)
+		if d.Kind != kind || d.Grant == "" {
 			s.t.Fatalf("wanted denials of %s:\n%s", kind, r.text)
 		}
 		contains(s.t, r.text, d.Grant, "if the table is there already", "runclerk trust")
@@ -64,7 +65,8 @@ func TestDenialsSayWhatMakesTheTaskPass(t *testing.T) {
 			s.works(c.script)
 			all = append(all, c.script)
 		}
-		if s.works(strings.Join(all, "\n")); w.read("../report.txt") != "x\n" || !w.exists("../build.d/deep") {
+		s.works(strings.Join(all, "\n"))
+		if w.read("../report.txt") != "x\n" || !w.exists("../build.d/deep") {
 			t.Error("granted writes did not reach the host")
 		}
 
@@ -124,7 +126,8 @@ func TestLimitsNameThemselves(t *testing.T) {
 			if !strings.HasPrefix(kept, "head\n") || !strings.HasSuffix(kept, "tail\n") || len(kept) > 8<<10 || int64(len(kept))+r.DroppedBytes != total {
 				t.Errorf("%d bytes were kept and %d dropped", len(kept), r.DroppedBytes)
 			}
-			if s.grantFrom(r, "output"); s.works(flood).DroppedBytes > 0 {
+			s.grantFrom(r, "output")
+			if s.works(flood).DroppedBytes > 0 {
 				t.Error("the proposed limit is too low")
 			}
 		}
@@ -159,7 +162,8 @@ func TestRefusedHostShowsWhileTheTaskRuns(t *testing.T) {
 		t.Errorf("wanted a running task that was refused %s:\n%s", host, r.text)
 	}
 	contains(t, r.text, r.Denials[0].Grant)
-	if r = s.client.call("cancel", args{"task_id": id}); len(r.Denials) != 1 {
+	r = s.client.call("cancel", args{"task_id": id})
+	if len(r.Denials) != 1 {
 		t.Errorf("wanted the one denial at the end:\n%s", r.text)
 	}
 }

@@ -32,7 +32,8 @@ func (w *world) onSmallDisk() smallDisk {
 	w.write(files{"../enter": fmt.Sprintf("#!/bin/sh\nexec nsenter -t %d -U -m --preserve-credentials %s -C \"$PWD\" \"$@\"\n", holder.Process.Pid, outside)})
 	w.binary = filepath.Join(w.root, "enter")
 	t.Cleanup(func() {
-		if w.cli("stop"); t.Failed() {
+		w.cli("stop")
+		if t.Failed() {
 			t.Log(w.read(inside + "/daemon.log"))
 		}
 		w.binary = outside

@@ -77,7 +77,8 @@ func (s scripter) checkPrivateCopy() {
 	s.policy("[defaults]\nsecrets = ['TOKEN']\n")
 	s.storeSecret("TOKEN", "a-value-to-mask")
 	r := s.approved(`test ! -e ~/planted; touch copied; git log --format=%s; echo $TOKEN`, events.Succeeded)
-	if contains(s.t, *r.Stdout, "a commit"); strings.Contains(*r.Stdout, "a-value") || s.exists("copied") {
+	contains(s.t, *r.Stdout, "a commit")
+	if strings.Contains(*r.Stdout, "a-value") || s.exists("copied") {
 		s.t.Errorf("it printed %q, or wrote the project", *r.Stdout)
 	}
 }
@@ -108,18 +109,22 @@ func TestTrustWhereUserNamespacesAreBlocked(t *testing.T) {
 	fixes := []string{"max_user_namespaces", `profile runclerk "` + w.binary, `sandbox = "landlock" in ` + w.data + "/config.toml"}
 	for _, command := range []string{"runclerk trust --yes", "runclerk doctor"} {
 		got := w.finish(blocked(command))
-		if contains(t, got.stdout+got.stderr, fixes...); got.code == 0 {
+		contains(t, got.stdout+got.stderr, fixes...)
+		if got.code == 0 {
 			t.Errorf("%s succeeded", command)
 		}
 	}
 	screen, ok := w.typeInto(blocked("runclerk trust"), "n\n")
-	if contains(t, screen, fixes...); ok || w.exists("../data/config.toml") {
+	contains(t, screen, fixes...)
+	if ok || w.exists("../data/config.toml") {
 		t.Fatalf("the sandbox weakened without a yes:\n%s", screen)
 	}
-	if screen, ok = w.typeInto(blocked("runclerk trust"), "y\ny\n"); !ok {
+	screen, ok = w.typeInto(blocked("runclerk trust"), "y\ny\n")
+	if !ok {
 		t.Fatal(screen)
 	}
-	if w.must("run", "step"); w.show("last").Sandbox != events.SandboxLandlock {
+	w.must("run", "step")
+	if w.show("last").Sandbox != events.SandboxLandlock {
 		t.Errorf("got %+v", w.show("last"))
 	}
 }
@@ -144,7 +149,8 @@ func TestTrustOffersRegistries(t *testing.T) {
 	if screen, ok := w.atTerminal("y\ny\n", "trust"); ok || w.read("runclerk.toml") != dotted {
 		t.Errorf("the file was spoilt:\n%s", screen)
 	}
-	if contains(t, w.cli("trust", "--yes").stderr, line); w.read("runclerk.toml") != dotted {
+	contains(t, w.cli("trust", "--yes").stderr, line)
+	if w.read("runclerk.toml") != dotted {
 		t.Error("--yes granted the network")
 	}
 }

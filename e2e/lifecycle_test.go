@@ -94,7 +94,8 @@ func TestLifecycleProgressCarriesTheNewestOutput(t *testing.T) {
 	var mu sync.Mutex
 	var seen []string
 	a := w.agentWith(onProgress(func(message string) {
-		if mu.Lock(); message == "one" || message == "two" {
+		mu.Lock()
+		if message == "one" || message == "two" {
 			seen = append(seen, message)
 			_ = os.WriteFile(w.path(message), nil, 0o644) // If that fails, the task does not end.
 		}
@@ -157,7 +158,8 @@ func TestLifecycleEndsTheWholeTree(t *testing.T) {
 	check(t, run.Start())
 	sleep.await(t, 1)
 	check(t, run.Process.Signal(os.Interrupt))
-	if _ = run.Wait(); run.ProcessState.ExitCode() != 130 || w.show("last").Status != events.Cancelled || sleep.count() > 0 {
+	_ = run.Wait()
+	if run.ProcessState.ExitCode() != 130 || w.show("last").Status != events.Cancelled || sleep.count() > 0 {
 		t.Errorf("after Ctrl-C: %s\n%s", run.ProcessState, &stderr)
 	}
 }

@@ -67,7 +67,8 @@ func TestResultsAreSearchedAndPaged(t *testing.T) {
 	}
 	readOn := func(page reply) (stdout string) {
 		for stdout = *page.Stdout; page.Next != ""; stdout += *page.Stdout {
-			if page = a.followNext(page); page.isError || page.size > 8000 {
+			page = a.followNext(page)
+			if page.isError || page.size > 8000 {
 				t.Fatalf("in %d bytes: %s", page.size, page.text)
 			}
 		}

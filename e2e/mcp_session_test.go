@@ -26,7 +26,8 @@ func TestSessionStartsByItselfOnce(t *testing.T) {
 	type note struct{ Workdir, Justfile, Mode string }
 	var notes []note
 	for i, result := range results {
-		if check(t, errs[i]); result.IsError {
+		check(t, errs[i])
+		if result.IsError {
 			t.Fatal(newReply(t, result).text)
 		}
 		if got := decode[struct {

@@ -144,7 +144,8 @@ func TestTaskAddsNoDefinitionWhileAnotherRuns(t *testing.T) {
 		s.refuses(script, path)
 	}
 	r := s.try(`touch unrelated; mkdir -p .mise/tasks/deep; touch .mise/tasks/deep/new`)
-	if contains(t, r.text, "another task of the project was running"); !w.exists("unrelated") || w.exists(".mise/tasks/deep/new") {
+	contains(t, r.text, "another task of the project was running")
+	if !w.exists("unrelated") || w.exists(".mise/tasks/deep/new") {
 		t.Errorf("got %s", r.text)
 	}
 	s.refuses(`echo BASH_ENV=x >> .env`, ".env")

@@ -24,7 +24,8 @@ func TestReplayPlaysBackAndRerunRunsAgain(t *testing.T) {
 	rest := played.stderr
 	for _, part := range []string{"requested", "started", "two\n", "finished", "succeeded"} {
 		var found bool
-		if _, rest, found = strings.Cut(rest, part); !found {
+		_, rest, found = strings.Cut(rest, part)
+		if !found {
 			t.Fatalf("%q is out of order in:\n%s", part, played.stderr)
 		}
 	}
@@ -38,7 +39,8 @@ func TestReplayPlaysBackAndRerunRunsAgain(t *testing.T) {
 			if entry[0].(float64) < length {
 				t.Errorf("time steps back at %s", line)
 			}
-			if length = entry[0].(float64); entry[1] == "o" {
+			length = entry[0].(float64)
+			if entry[1] == "o" {
 				screen += entry[2].(string)
 			}
 		}

@@ -69,7 +69,8 @@ func TestSandboxHomesAndWorktrees(t *testing.T) {
 		}
 		before := cached()
 		s.works(`mkdir -p ~/locked/in; chmod -R a-w ~/locked`)
-		if w.must("cache", "clear"); before-cached() < 100000 {
+		w.must("cache", "clear")
+		if before-cached() < 100000 {
 			t.Errorf("the caches went from %d bytes to %d", before, cached())
 		}
 		s.works(`test ! -e ~/cache`)

@@ -59,7 +59,8 @@ func TestTeamSendsTheWorkingTree(t *testing.T) {
 	c.alice.sees("cat build/product", "warm\n")
 	c.bob.sees("ls build/product 2>/dev/null || echo apart", "apart\n")
 	// This folder is in no snapshot, and yet is not ignored.
-	if c.alice.does("echo found > objects/list.txt"); c.read("objects/list.txt") != "found\n" || c.exists("build/product") || c.exists("objects/a.o") {
+	c.alice.does("echo found > objects/list.txt")
+	if c.read("objects/list.txt") != "found\n" || c.exists("build/product") || c.exists("objects/a.o") {
 		t.Error("what came back is not what git would track")
 	}
 
@@ -121,7 +122,8 @@ func TestTeamBringsBackWhatATaskChanged(t *testing.T) {
 	id = c.alice.detach("do")
 	check(t, os.RemoveAll(c.path("gen")))
 	check(t, os.Symlink(".git", c.path("gen")))
-	if contains(t, c.alice.cli("logs", "-f", id).stderr, "left as they are: gen/config"); c.read(".git/config") != gitConfig {
+	contains(t, c.alice.cli("logs", "-f", id).stderr, "left as they are: gen/config")
+	if c.read(".git/config") != gitConfig {
 		t.Error("a change went through a symlink")
 	}
 }

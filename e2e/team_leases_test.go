@@ -148,7 +148,8 @@ func TestTeamTasksOutliveARestartAndADrain(t *testing.T) {
 		return status == http.StatusServiceUnavailable
 	})
 	gates.write(files{"y": ""})
-	if <-c.server.exited; c.server.cmd.ProcessState.ExitCode() != 0 {
+	<-c.server.exited
+	if c.server.cmd.ProcessState.ExitCode() != 0 {
 		t.Errorf("the server ended as %v", c.server.cmd.ProcessState)
 	}
 	c.start()
@@ -179,7 +180,8 @@ func TestTeamCutsOffARevokedOrExpiredToken(t *testing.T) {
 	eventually(t, "the expired token's connection is cut", brief.raw().Conn.IsClosed)
 	brief.fails("unknown, expired or revoked", "history")
 	c.must("token", "revoke", "one")
-	if <-worker.exited; worker.cmd.ProcessState.ExitCode() == 0 {
+	<-worker.exited
+	if worker.cmd.ProcessState.ExitCode() == 0 {
 		t.Error("a revoked worker ended as if all were well")
 	}
 	contains(t, worker.log(), "revoked")

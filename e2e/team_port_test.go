@@ -135,7 +135,8 @@ func TestTeamKeepsTokensOffThePlainNetwork(t *testing.T) {
 		t.Errorf("it printed %q, as %+v", out, r)
 	}
 	carol.with("RUNCLERK_SERVER=https://127.0.0.1:1").fails("there is no token", "history")
-	if carol.must("logout"); carol.exists("../carol/" + saved[0].Name()) {
+	carol.must("logout")
+	if carol.exists("../carol/" + saved[0].Name()) {
 		t.Error("the login is still saved")
 	}
 }

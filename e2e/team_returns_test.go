@@ -182,7 +182,8 @@ func TestTeamKeepsNothingInACheckoutButIgnoredProducts(t *testing.T) {
 	c.alice.does("chmod a-w gen.txt; mkdir dist; echo old > dist/app.js")
 	c.alice.sees("stat -c %A gen.txt | cut -c 1-3; cat dist/app.js", "-rw\nold\n")
 	c.write(files{".gitignore": ".env\n"})
-	if c.alice.does("true"); c.exists("dist") {
+	c.alice.does("true")
+	if c.exists("dist") {
 		t.Error("an earlier run's product came back")
 	}
 	c.alice.does("echo PLANTED=yes > .env")

@@ -60,7 +60,8 @@ func verifyByTheDocs(export string, checkpoints ...string) (int, error) {
 		var log string
 		var seq int
 		text, err := openNoteByTheDocs(checkpoint, key)
-		if _, _ = fmt.Sscan(text, &log, &seq); err != nil || seq < 1 || seq > len(heads) || heads[seq-1] != text {
+		_, _ = fmt.Sscan(text, &log, &seq)
+		if err != nil || seq < 1 || seq > len(heads) || heads[seq-1] != text {
 			return len(heads), errors.Join(errors.New("the log does not agree with a checkpoint"), err)
 		}
 	}

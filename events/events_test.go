@@ -31,7 +31,8 @@ func TestEveryTypeSurvivesTheChain(t *testing.T) {
 		}
 		env, _ := events.ParseEnvelope(line)
 		got, err := events.Parse(line)
-		if err = errors.Join(err, read.Follow(env, events.Hash(line))); err != nil || read != written || !cmp.Equal(want, got) {
+		err = errors.Join(err, read.Follow(env, events.Hash(line)))
+		if err != nil || read != written || !cmp.Equal(want, got) {
 			t.Fatalf("%s: %v\n%s", line, err, cmp.Diff(want, got))
 		}
 	}
@@ -71,8 +72,11 @@ func TestTheFoldAcceptsOnlyALifeThatCanHappen(t *testing.T) {
 				if next != x {
 					t.Errorf("%q was refused, yet it changed the execution", life+string(letter))
 				}
-			} else if accepted = append(accepted, life+string(letter)); len(life) < 5 {
-				explore(next, life+string(letter))
+			} else {
+				accepted = append(accepted, life+string(letter))
+				if len(life) < 5 {
+					explore(next, life+string(letter))
+				}
 			}
 		}
 	}

@@ -29,7 +29,8 @@ func (s shape) record(view wire.View, terse bool) wire.Record {
 	if more := view.Next.Offset != view.Size; more && (s.look.Page || s.look.Grep != "") {
 		r.Truncated = new(true)
 	}
-	if r.Next = s.next(view, *r.Truncated); r.Next != "" {
+	r.Next = s.next(view, *r.Truncated)
+	if r.Next != "" {
 		r.Cursor = view.Next.String()
 	}
 	return r

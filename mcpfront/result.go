@@ -92,7 +92,8 @@ func (c *call) present(ctx context.Context, view wire.View, s shape) (*mcp.CallT
 		if view, err = c.client.Look(ctx, s.look); err != nil {
 			return nil, err
 		}
-		if view.Notes = notes; !status.Status.Final() {
+		view.Notes = notes
+		if !status.Status.Final() {
 			view.Execution = status // The caller has decided on that; the next call shows the end.
 		}
 	}

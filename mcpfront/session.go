@@ -54,7 +54,8 @@ func (c *call) at(dir string) wire.Source {
 }
 
 func (c *call) absolute(path string) string {
-	if path = c.client.Source("").Env.Expand(path); filepath.IsAbs(path) {
+	path = c.client.Source("").Env.Expand(path)
+	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}
 	c.session.mu.Lock()

@@ -91,7 +91,8 @@ func (c *call) run(ctx context.Context, args runArgs) (*mcp.CallToolResult, erro
 	}
 	if args.TimeoutSecs != nil {
 		const year = 365 * 24 * 60 * 60
-		if run.TimeoutMS = int64(min(*args.TimeoutSecs, year) * 1000); run.TimeoutMS <= 0 {
+		run.TimeoutMS = int64(min(*args.TimeoutSecs, year) * 1000)
+		if run.TimeoutMS <= 0 {
 			return nil, wire.Errorf(wire.InvalidRequest, "timeout_secs must be more than 0: leave it out for the default")
 		}
 	}

@@ -69,7 +69,8 @@ func (w streamWriter) Write(p []byte) (int, error) {
 	w.mu.Unlock()
 	w.store(w.stream, head)
 	s := &w.streams[w.stream]
-	if s.held = append(s.held, p[len(head):]...); len(s.held) > 2*w.tail {
+	s.held = append(s.held, p[len(head):]...)
+	if len(s.held) > 2*w.tail {
 		s.keep(w.tail)
 	}
 	return len(p), nil
@@ -130,7 +131,8 @@ func (r *recorder) Close() (streams [2]events.Stream, err error) {
 		r.drained.Wait()
 	}
 	for i, s := range r.streams {
-		if streams[i] = s.Stream; s.Bytes > 0 {
+		streams[i] = s.Stream
+		if s.Bytes > 0 {
 			streams[i].SHA256 = hex.EncodeToString(s.hash.Sum(nil))
 		}
 	}

@@ -34,7 +34,8 @@ func (l *lab) console() tab {
 
 func (t tab) open(path string) *http.Response {
 	resp, err := t.client.Get(t.url + path)
-	if must(err); resp.StatusCode != http.StatusOK {
+	must(err)
+	if resp.StatusCode != http.StatusOK {
 		must(fmt.Errorf("the console answers %s to %s", resp.Status, path))
 	}
 	return resp

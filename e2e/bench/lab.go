@@ -136,7 +136,8 @@ func medians(rounds int, functions ...func()) []time.Duration {
 	for round := range rounds + 1 {
 		for i, f := range functions {
 			began := time.Now()
-			if f(); round > 0 {
+			f()
+			if round > 0 {
 				samples[i] = append(samples[i], time.Since(began))
 			}
 		}
@@ -178,7 +179,8 @@ func concurrently(callers, calls int, f func()) {
 			}
 		})
 	}
-	if group.Wait(); failed.Load() != nil {
+	group.Wait()
+	if failed.Load() != nil {
 		panic(*failed.Load())
 	}
 }

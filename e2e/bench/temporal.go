@@ -38,7 +38,8 @@ func temporal(l *lab) {
 		_ = dev.Wait() // It was just killed.
 	})
 	for began := time.Now(); l.command(program, "operator", "namespace", "describe", "-n", "default", "--address", address.String()).Run() != nil; {
-		if time.Sleep(100 * time.Millisecond); time.Since(began) > time.Minute {
+		time.Sleep(100 * time.Millisecond)
+		if time.Since(began) > time.Minute {
 			must(fmt.Errorf("%s does not start", program))
 		}
 	}

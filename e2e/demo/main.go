@@ -91,7 +91,8 @@ func (d *demo) agent(ctx context.Context, caption, arguments, expected string) f
 			return err
 		}
 		text := result.Content[0].(*mcp.TextContent).Text
-		if fmt.Println(strings.TrimSpace(text)); !strings.Contains(text, expected) {
+		fmt.Println(strings.TrimSpace(text))
+		if !strings.Contains(text, expected) {
 			return fmt.Errorf("the demo expected %q; `bin/runclerk doctor` may say what is wrong", expected)
 		}
 		return nil

@@ -94,7 +94,8 @@ func (c *OutputCheck) sum(id string) *sum {
 func (c *OutputCheck) readTo(last uint64) error {
 	for c.seq < last && !c.ended {
 		seq, data, ok, err := c.Next()
-		if c.seq, c.ended = seq, !ok; err != nil {
+		c.seq, c.ended = seq, !ok
+		if err != nil {
 			return err
 		}
 		frame, err := frame.Parse(data)

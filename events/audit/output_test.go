@@ -27,7 +27,8 @@ func TestOutputIsJudged(t *testing.T) {
 		next := 0
 		check := audit.OutputCheck{Next: func() (uint64, []byte, bool, error) {
 			for next < len(c.stored) {
-				if next++; c.stored[next-1] != '-' {
+				next++
+				if c.stored[next-1] != '-' {
 					return uint64(next), frame.New(nil, id, [2]int64{int64(next - 1)}).Append(0, time.Now(), []byte{c.stored[next-1]}), true, nil
 				}
 			}

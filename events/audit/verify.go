@@ -65,7 +65,8 @@ func (v *Verifier) Add(line []byte) (events.Envelope, error) {
 }
 
 func (v *Verifier) checkSignatures(line []byte, env events.Envelope, before events.Head) error {
-	if v.sealed = env.Type == events.TypeSealed; v.sealed || env.Seq == 1 {
+	v.sealed = env.Type == events.TypeSealed
+	if v.sealed || env.Seq == 1 {
 		e, err := env.Event()
 		if err != nil {
 			return &events.Break{Seq: env.Seq, Reason: err.Error()}
@@ -124,7 +125,8 @@ func (v *Verifier) End(least uint64) error {
 	for _, pinned := range v.pinned {
 		least = max(least, pinned.Seq)
 	}
-	if least = max(least, 1); v.head.Seq < least {
+	least = max(least, 1)
+	if v.head.Seq < least {
 		return &events.Break{Seq: v.head.Seq + 1, Reason: fmt.Sprintf("it is missing: the log is cut short, and should reach event %d", least)}
 	}
 	return nil

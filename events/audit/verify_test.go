@@ -78,7 +78,8 @@ func TestNoFlippedBitPasses(t *testing.T) {
 	export := []byte(strings.Join(newLog(t, "a").lines, ""))
 	for i := range export {
 		flipped := bytes.Clone(export)
-		if flipped[i] ^= 1 << (i % 8); verify([]string{string(flipped)}) == nil {
+		flipped[i] ^= 1 << (i % 8)
+		if verify([]string{string(flipped)}) == nil {
 			t.Errorf("passed with %q", flipped[max(0, i-10):min(len(flipped), i+10)])
 		}
 	}

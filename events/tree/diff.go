@@ -75,7 +75,8 @@ func readFolders(ctx context.Context, source Source, digests []wire.Digest) (map
 		if err == nil {
 			folders[digests[i]], err = ParseFolder(blob)
 		}
-		if i++; err != nil {
+		i++
+		if err != nil {
 			return nil, err
 		}
 	}

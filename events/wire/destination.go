@@ -52,7 +52,8 @@ func ParseDestination(entry string) (Destination, error) {
 		host, d.Port = entry[:i], uint16(port)
 	}
 	var ok bool
-	if d.Host, ok = canonicalHost(host); !ok {
+	d.Host, ok = canonicalHost(host)
+	if !ok {
 		return invalid(`is not valid: write "registries", "*", "*.example.com", "example.com", "example.com:8080" or an IP address`)
 	}
 	if d == (Destination{Host: Registries}) {

@@ -60,7 +60,8 @@ func template(dir string, opts Options) ([]byte, error) {
 		if !filepath.IsAbs(name) {
 			name = filepath.Join(dir, name)
 		}
-		if name = files.Real(filepath.Clean(name)); i == 0 && !files.Within(dir, name) {
+		name = files.Real(filepath.Clean(name))
+		if i == 0 && !files.Within(dir, name) {
 			return nil, wire.Errorf(wire.InvalidRequest, "the template %s lies outside the project %s, once symlinks are resolved: copy it in", opts.TemplateFile, dir)
 		}
 		content, _, err := new(files.Watch).Read(name)

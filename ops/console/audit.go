@@ -58,7 +58,9 @@ func (v *visit) audit() error {
 		verified, err := v.client.Verify(v.r.Context(), nil, func(uint64, uint64) {})
 		if wire.Is(err, wire.Forbidden) {
 			return err
-		} else if p.Verified = &verified; err != nil {
+		}
+		p.Verified = &verified
+		if err != nil {
 			p.VerifyProblem = err.Error()
 		}
 	}

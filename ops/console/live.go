@@ -53,7 +53,8 @@ func (v *visit) stream(step func() (pause time.Duration, err error)) error {
 	v.w.Header().Set("X-Accel-Buffering", "no")
 	for going := true; going; {
 		pause, err := step()
-		if going = err == nil && pause > 0; going {
+		going = err == nil && pause > 0
+		if going {
 			time.Sleep(pause)
 		}
 	}
@@ -90,13 +91,15 @@ func (v *visit) followOutput() error {
 		}
 		s := paint.paint(passage)
 		s.More = more
-		if err = v.event("output", s); err == nil && (passage.Status != read.Status || passage.End == 0) {
+		err = v.event("output", s)
+		if err == nil && (passage.Status != read.Status || passage.End == 0) {
 			err = v.event("changed", passage.Status)
 		}
 		if passage.Status.Final() && err == nil {
 			return 0, v.event("done", nil)
 		}
-		if read.From, read.Status = passage.End, passage.Status; read.From-began > followedBytes {
+		read.From, read.Status = passage.End, passage.Status
+		if read.From-began > followedBytes {
 			read.From = 0
 		}
 		return outputPause + screenPause*time.Duration(passage.End-passage.Start)/screenBytes, err

@@ -138,7 +138,8 @@ func (v *visit) fail(err error) {
 	status, title := http.StatusConflict, "That could not be done"
 	switch failure.Code {
 	case wire.Unauthorized:
-		if status, title = http.StatusUnauthorized, "Not signed in"; v.tokens {
+		status, title = http.StatusUnauthorized, "Not signed in"
+		if v.tokens {
 			v.client = nil
 			v.write(status, "sign-in", "Sign in", signInPage{failure.Message, v.destination(), fromElsewhere(v.r)})
 			return

@@ -81,7 +81,8 @@ func (p *pen) draw(out *strings.Builder, stream int, line []byte) {
 	done := 0
 	for _, at := range styling.FindAllSubmatchIndex(line, -1) {
 		p.write(out, line[done:at[0]])
-		if done = at[1]; line[at[4]] == 'm' {
+		done = at[1]
+		if line[at[4]] == 'm' {
 			p.set(strings.Split(string(line[at[2]:at[3]]), ";"))
 		}
 	}

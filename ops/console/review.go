@@ -132,12 +132,14 @@ func (v *visit) untrusted(list []proposal) ([]proposal, error) {
 	for i := range list {
 		p, known := &list[i], false
 		question := trustQuestion{p.Subject, p.source.Snapshot, latest[0].Seq}
-		if p.trusted, known = v.trusted.Get(question); known {
+		p.trusted, known = v.trusted.Get(question)
+		if known {
 			continue
 		}
 		checks.Go(func() {
 			info, err := client.Call(ctx, v.client, wire.OpProject, p.source)
-			if p.trusted = info.Trusted; err == nil && p.source.Snapshot != "" {
+			p.trusted = info.Trusted
+			if err == nil && p.source.Snapshot != "" {
 				v.trusted.Add(question, info.Trusted)
 			} else if err != nil && ctx.Err() == nil {
 				p.Problem = err.Error()

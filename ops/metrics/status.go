@@ -25,10 +25,12 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
 	s, leading, err := c.status(ctx)
-	if gauge("leader", "1 on the node that runs the orchestrator.", one(leading), nil); !leading {
+	gauge("leader", "1 on the node that runs the orchestrator.", one(leading), nil)
+	if !leading {
 		return
 	}
-	if gauge("accepting", "1 while the leader's store can take commands.", one(err == nil && s.Fault == nil), nil); err != nil {
+	gauge("accepting", "1 while the leader's store can take commands.", one(err == nil && s.Fault == nil), nil)
+	if err != nil {
 		return
 	}
 	problems := map[wire.Part]float64{}

@@ -142,7 +142,8 @@ func splitURL(remote string) (host, repo string) {
 		return "", remote
 	}
 	remote = remote[strings.LastIndexByte(remote, '@')+1:]
-	if host, repo, found = strings.Cut(remote, ":"); !found {
+	host, repo, found = strings.Cut(remote, ":")
+	if !found {
 		return "", remote
 	}
 	return host, repo

@@ -63,7 +63,8 @@ func (c *Client) lines(ctx context.Context, bounds wire.Bounds, progress Progres
 			}
 			for _, batch := range page.List {
 				for line := range bytes.Lines(batch.Data) {
-					if n++; !yield(line, nil) || n == bounds.Events && bounds.Fault == nil {
+					n++
+					if !yield(line, nil) || n == bounds.Events && bounds.Fault == nil {
 						return
 					}
 				}
@@ -168,7 +169,8 @@ func (c *Client) verify(ctx context.Context, checkpoints []string, progress Prog
 	var page wire.Messages
 	check := audit.OutputCheck{Next: func() (seq uint64, frame []byte, ok bool, err error) {
 		for len(page.List) == 0 {
-			if page, err, ok = pages(); err != nil || !ok {
+			page, err, ok = pages()
+			if err != nil || !ok {
 				return 0, nil, false, err
 			}
 		}

@@ -51,7 +51,8 @@ func (l Local) Dial(ctx context.Context) (rpc.Peer, error) {
 	if err == nil && newer(l.Build, hello.Build) {
 		// An idle daemon leaves at once. A busy one serves on, and leaves when it is done.
 		var leaving bool
-		if leaving, err = rpc.Call(ctx, peer, wire.OpStop, wire.Stop{WhenIdle: true}); leaving || err != nil {
+		leaving, err = rpc.Call(ctx, peer, wire.OpStop, wire.Stop{WhenIdle: true})
+		if leaving || err != nil {
 			peer.Conn.Close()
 			err = errors.Join(ErrNotRunning, l.AwaitExit(ctx, hello.PID))
 		}
@@ -144,13 +145,15 @@ func (l Local) start(ctx context.Context) (peer rpc.Peer, hello wire.Hello, err 
 		return peer, hello, err
 	}
 	defer lock.Close()
-	if peer, hello, err = l.connect(ctx); !errors.Is(err, ErrNotRunning) {
+	peer, hello, err = l.connect(ctx)
+	if !errors.Is(err, ErrNotRunning) {
 		return peer, hello, err
 	}
 	if err := l.spawn(ctx); err != nil {
 		return peer, hello, err
 	}
-	if peer, hello, err = l.connect(ctx); errors.Is(err, ErrNotRunning) {
+	peer, hello, err = l.connect(ctx)
+	if errors.Is(err, ErrNotRunning) {
 		err = wire.Errorf(wire.Unavailable, "the daemon stopped as soon as it started: see %s", l.Dir.Path(datadir.Log))
 	}
 	return peer, hello, err
@@ -168,7 +171,8 @@ func (l Local) spawn(ctx context.Context) error {
 	cmd.Env, cmd.Dir, cmd.ExtraFiles = []string{"RUNCLERK_HOME=" + string(l.Dir)}, "/", []*os.File{reporter}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	err = cmd.Start()
-	if reporter.Close(); err != nil {
+	reporter.Close()
+	if err != nil {
 		return fmt.Errorf("starting the daemon: %w", err)
 	}
 	go cmd.Wait() //nolint:errcheck // This only reaps it.

@@ -91,11 +91,13 @@ func pages(filter wire.Filter, fetch func(wire.Filter) ([]json.RawMessage, uint6
 				return
 			}
 			for _, row := range rows {
-				if left--; !yield(row, nil) || left == 0 {
+				left--
+				if !yield(row, nil) || left == 0 {
 					return
 				}
 			}
-			if filter.Before = next; next == 0 {
+			filter.Before = next
+			if next == 0 {
 				return
 			}
 		}

@@ -98,7 +98,8 @@ func (r *Remote) DialForGood(ctx context.Context, refused func(error)) (conn *na
 	if err != nil {
 		return nil, "", err
 	}
-	if link.refused.Store(&refused); len(r.URLs) > 1 {
+	link.refused.Store(&refused)
+	if len(r.URLs) > 1 {
 		go link.watch(peer)
 	}
 	return peer.Conn, link.principal, nil
@@ -114,7 +115,8 @@ type link struct {
 }
 
 func (l *link) InProcessConn() (conn net.Conn, err error) {
-	if conn, l.first = l.first, nil; conn == nil {
+	conn, l.first = l.first, nil
+	if conn == nil {
 		conn, _, err = l.remote.socket(context.Background())
 	}
 	if err == nil {
@@ -131,7 +133,8 @@ func (l *link) watch(peer rpc.Peer) {
 		transport := *l.current.Load()
 		ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 		spare := context.AfterFunc(ctx, func() { transport.Close() }) // A stalled write holds up the call itself.
-		if _, err = rpc.Call(ctx, peer, wire.OpHello, wire.Greet()); ctx.Err() == nil && !errors.Is(err, nats.ErrNoResponders) {
+		_, err = rpc.Call(ctx, peer, wire.OpHello, wire.Greet())
+		if ctx.Err() == nil && !errors.Is(err, nats.ErrNoResponders) {
 			spare()
 		}
 		cancel()
@@ -157,7 +160,8 @@ func (r *Remote) socket(ctx context.Context) (conn net.Conn, principal string, e
 	var failures []string
 	for range r.URLs {
 		u := r.URLs[int(r.next.Add(1)-1)%len(r.URLs)]
-		if conn, principal, err = r.socketTo(ctx, u); !wire.Is(err, wire.Unavailable) {
+		conn, principal, err = r.socketTo(ctx, u)
+		if !wire.Is(err, wire.Unavailable) {
 			return conn, principal, err
 		}
 		failures = append(failures, err.Error())

@@ -71,7 +71,8 @@ func TestWhatIsStaleChangesNothing(t *testing.T) {
 		t.Error("the cluster was founded again")
 	}
 	state, err := s.Journal.State(ctx)
-	if check(t, err); state.Last != 2 {
+	check(t, err)
+	if state.Last != 2 {
 		t.Errorf("the log has %d batches, and should have its first and one more", state.Last)
 	}
 }

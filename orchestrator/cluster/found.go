@@ -77,7 +77,8 @@ func (m *Member) nodes(ctx context.Context) (all, withLog []string, err error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		if all = append(all, name); string(entry.Value()) == "true" {
+		all = append(all, name)
+		if string(entry.Value()) == "true" {
 			withLog = append(withLog, name)
 		}
 	}

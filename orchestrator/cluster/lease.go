@@ -59,7 +59,8 @@ func (m *Member) Run(ctx context.Context, term Term) {
 		}
 		slog.Info("leading")
 		err := held.serve(ctx, m.whileFit(m.gathering(term)))
-		if slog.Info("no longer leading"); err != nil && ctx.Err() == nil {
+		slog.Info("no longer leading")
+		if err != nil && ctx.Err() == nil {
 			slog.Warn("the term ended", "cause", err)
 			pause(ctx, renewInterval) // Another node gets the first try.
 		}
@@ -161,7 +162,8 @@ func (l *lease) serve(ctx context.Context, term Term) error {
 			return err
 		case <-time.After(wait):
 		}
-		if wait = renewInterval; !l.held() { // Requests have gone unanswered, so their senders must see a new term.
+		wait = renewInterval
+		if !l.held() { // Requests have gone unanswered, so their senders must see a new term.
 			end()
 		} else if l.renew(life) != nil {
 			wait = pollInterval

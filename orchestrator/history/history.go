@@ -54,7 +54,8 @@ type Progress func(done, total uint64)
 func Open(ctx context.Context, path string, j *journal.Journal, last uint64, progress Progress) (*History, error) {
 	h := &History{path: path, journal: j, progress: progress, wake: make(chan struct{}, 1)}
 	var err error
-	if h.db, h.fold, err = h.resume(ctx, last); damaged(err) {
+	h.db, h.fold, err = h.resume(ctx, last)
+	if damaged(err) {
 		slog.Warn("rebuilding the read model", "cause", err)
 		if err = checkedfs.Remove(path); err == nil {
 			h.db, h.fold, err = h.resume(ctx, last)

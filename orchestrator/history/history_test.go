@@ -86,13 +86,15 @@ func newPast(t *testing.T, batches int) *past {
 					events.AwaitingApproval: &events.Approved{}, events.Queued: &events.Started{},
 					events.Running: &events.Finished{Status: []events.Status{events.Succeeded, events.Failed}[n%2]},
 				}[x.Status]
-				if p.timelines[open[i]] = append(p.timelines[open[i]], e); x.Status == events.Running {
+				p.timelines[open[i]] = append(p.timelines[open[i]], e)
+				if x.Status == events.Running {
 					open = slices.Delete(open, i, i+1)
 				}
 			}
 			list = append(list, e)
 		}
-		if p.commit(list...); random.IntN(8) == 0 {
+		p.commit(list...)
+		if random.IntN(8) == 0 {
 			_, err := p.Resolve(t.Context(), "last", nil) // A query writes what is pending.
 			must(t, err)
 		}

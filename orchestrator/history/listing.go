@@ -86,7 +86,8 @@ func (h *History) Executions(ctx context.Context, f wire.Filter, projects []stri
 			if len(f.Statuses) == 0 || slices.Contains(f.Statuses, m.status) {
 				page.Records = append(page.Records, m.record)
 			}
-			if size += len(m.record); size > pageBytes {
+			size += len(m.record)
+			if size > pageBytes {
 				page.Next = m.seq
 				break
 			}
@@ -198,7 +199,8 @@ func (h *History) Notices(ctx context.Context, f wire.Filter, projects []string)
 		size := 0
 		for i, n := range found {
 			page.Lines = append(page.Lines, n.line)
-			if size += len(n.line); size > pageBytes || i+1 == pageSize(f) {
+			size += len(n.line)
+			if size > pageBytes || i+1 == pageSize(f) {
 				page.Next = n.seq
 				break
 			}

@@ -103,7 +103,8 @@ func (r *logReader) timeline(ctx context.Context, l location) (t Timeline, err e
 			t.Events, t.Lines = append(t.Events, e), append(t.Lines, stored.line)
 		}
 	}
-	if t.Execution, err = events.Fold(t.Events); err != nil || t.Status != l.status {
+	t.Execution, err = events.Fold(t.Events)
+	if err != nil || t.Status != l.status {
 		return t, fmt.Errorf("%w, about execution %s", errStale, l.id)
 	}
 	return t, nil

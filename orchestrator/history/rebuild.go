@@ -155,7 +155,8 @@ func (h *History) catchUp(ctx context.Context, db *database, f *fold, last uint6
 		if err == nil && f.pending() >= rebuildRows {
 			err = hand()
 		}
-		if readErr = err; err != nil {
+		readErr = err
+		if err != nil {
 			break
 		}
 	}

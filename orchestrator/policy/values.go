@@ -76,7 +76,8 @@ func (v *variable) UnmarshalText(value []byte) error {
 type gitAccess struct{ write bool }
 
 func (g *gitAccess) UnmarshalText(value []byte) error {
-	if g.write = string(value) == "write"; !g.write && string(value) != "read" {
+	g.write = string(value) == "write"
+	if !g.write && string(value) != "read" {
 		return invalidValue(value, `git must be "read" or "write"`)
 	}
 	return nil
@@ -85,7 +86,8 @@ func (g *gitAccess) UnmarshalText(value []byte) error {
 type sandboxSwitch struct{ off bool }
 
 func (s *sandboxSwitch) UnmarshalText(value []byte) error {
-	if s.off = string(value) == "off"; !s.off && string(value) != "on" {
+	s.off = string(value) == "off"
+	if !s.off && string(value) != "on" {
 		return invalidValue(value, `sandbox must be "on" or "off"; a weaker level for the whole machine is set in runclerk's own config.toml`)
 	}
 	return nil
@@ -96,7 +98,8 @@ type Duration struct{ time.Duration }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (d *Duration) UnmarshalText(value []byte) (err error) {
-	if d.Duration, err = time.ParseDuration(string(value)); err != nil || d.Duration < time.Millisecond {
+	d.Duration, err = time.ParseDuration(string(value))
+	if err != nil || d.Duration < time.Millisecond {
 		return invalidValue(value, `%q is not a length of time: write one such as "90s", "10m" or "2h"`, value)
 	}
 	return nil

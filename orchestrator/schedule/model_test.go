@@ -294,7 +294,8 @@ func TestALeaseLastsItsTimeAndALateReportChangesNothing(t *testing.T) {
 	s.Claim(epoch, "w.1", claim)
 	s.Answered(epoch, "w.1")
 	s.Dispatch(epoch, 0)
-	if s.Lapse(epoch.Add(wire.LeaseTime)); len(s.Take()) != 3 || s.Count()[events.Running] != 1 {
+	s.Lapse(epoch.Add(wire.LeaseTime))
+	if len(s.Take()) != 3 || s.Count()[events.Running] != 1 {
 		t.Fatalf("within the lease: %v", s.Count())
 	}
 	late := epoch.Add(wire.LeaseTime + time.Millisecond)
@@ -304,7 +305,8 @@ func TestALeaseLastsItsTimeAndALateReportChangesNothing(t *testing.T) {
 	}
 	lease, _ := s.Claim(late, "w.1", claim)
 	err := s.Finish(late, "w.1", "X", &events.Finished{Status: events.Succeeded})
-	if s.Dispatch(late, 0); !slices.Equal(lease.Halt, claim.Running) || !wire.Is(err, wire.Conflict) || len(s.Take()) > 0 {
+	s.Dispatch(late, 0)
+	if !slices.Equal(lease.Halt, claim.Running) || !wire.Is(err, wire.Conflict) || len(s.Take()) > 0 {
 		t.Errorf("a worker that came back got %v and %v", lease, err)
 	}
 }

@@ -70,7 +70,8 @@ func (w *world) decided() {
 // commit makes the first n decisions durable. Unless the orchestrator dies first, it then acts on them.
 func (w *world) commit(n int, act bool) {
 	batch := journal.Batch{Position: w.history.Position(), Events: slices.Concat(w.pending[:n]...)}
-	if w.pending = w.pending[n:]; n == 0 {
+	w.pending = w.pending[n:]
+	if n == 0 {
 		return
 	}
 	var text []byte
@@ -80,7 +81,8 @@ func (w *world) commit(n int, act bool) {
 		batch.Lines, text = append(batch.Lines, line), append(append(text, line...), '\n')
 	}
 	w.must(w.journal.Write(w.ctx, batch.Batch, text))
-	if w.log = append(w.log, batch.Events...); !act {
+	w.log = append(w.log, batch.Events...)
+	if !act {
 		return
 	}
 	batch.Batch++

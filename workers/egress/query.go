@@ -48,7 +48,8 @@ func (q *query) run(ctx context.Context, env []string, args ...string) ([]byte, 
 // dependsOn notes config files, in which $NAME is one of the caller's variables.
 func (q *query) dependsOn(files ...string) {
 	for _, file := range files {
-		if file = os.Expand(file, func(name string) string { return q.env[name] }); filepath.IsAbs(file) {
+		file = os.Expand(file, func(name string) string { return q.env[name] })
+		if filepath.IsAbs(file) {
 			q.watch.Kind(file)
 		}
 	}

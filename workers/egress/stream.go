@@ -68,7 +68,8 @@ func (f *inFlight) add(n int) {
 	if f.streams == 0 {
 		f.drained = make(chan struct{})
 	}
-	if f.streams += n; f.streams == 0 {
+	f.streams += n
+	if f.streams == 0 {
 		close(f.drained)
 	}
 }

@@ -14,7 +14,8 @@ func CheckAllowed(env wire.Env, path string) error {
 		return nil
 	}
 	for dir := range strings.SplitSeq(list, ",") {
-		if dir = env.Expand(strings.TrimSpace(dir)); filepath.IsAbs(dir) && Within(Real(filepath.Clean(dir)), Real(path)) {
+		dir = env.Expand(strings.TrimSpace(dir))
+		if filepath.IsAbs(dir) && Within(Real(filepath.Clean(dir)), Real(path)) {
 			return nil
 		}
 	}

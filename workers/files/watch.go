@@ -61,12 +61,14 @@ func (a *absences) hold(dir string) bool {
 	reliable := !now.racy()
 	for _, path := range a.paths {
 		if stampAt(path, true) != (stamp{}) {
-			if reliable = false; stampOf(path) != (stamp{}) {
+			reliable = false
+			if stampOf(path) != (stamp{}) {
 				return false
 			}
 		}
 	}
-	if a.stamp = (stamp{}); reliable {
+	a.stamp = (stamp{})
+	if reliable {
 		a.stamp = now
 	}
 	return true

@@ -57,10 +57,12 @@ func TestWatchNoticesWhatItsAnswersRestOn(t *testing.T) {
 			t.Chdir(t.TempDir())
 			must(t, errors.Join(put("dir/file", "one")(), os.Symlink("nowhere", "link")))
 			var w Watch
-			if c.ask(&w); !w.Unchanged() {
+			c.ask(&w)
+			if !w.Unchanged() {
 				t.Fatal("it changed by itself")
 			}
-			if must(t, c.change()); w.Unchanged() == c.noticed {
+			must(t, c.change())
+			if w.Unchanged() == c.noticed {
 				t.Errorf("noticed should be %t", c.noticed)
 			}
 		})

@@ -26,7 +26,8 @@ func patterns(secrets []string) []string {
 		lf := strings.ReplaceAll(secret, "\r\n", "\n")
 		forms = append(forms, secret, lf, strings.ReplaceAll(lf, "\n", "\r\n"))
 		for line := range strings.Lines(lf) {
-			if line = strings.TrimSpace(line); len(line) >= minLineBytes {
+			line = strings.TrimSpace(line)
+			if len(line) >= minLineBytes {
 				forms = append(forms, line)
 			}
 		}

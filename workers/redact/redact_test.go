@@ -73,7 +73,8 @@ func TestHoldsBackOnlyWhatMayBecomeASecret(t *testing.T) {
 	w := NewWriter(&out, []string{"hunter2"})
 	for _, step := range [][2]string{{"name? ", "name? "}, {"a hunt", "a "}, {"ing h", "hunting "}, {"unter2", Mask}} {
 		out.Reset()
-		if fmt.Fprint(w, step[0]); out.String() != step[1] {
+		fmt.Fprint(w, step[0])
+		if out.String() != step[1] {
 			t.Errorf("after %q: got %q, want %q", step[0], out.String(), step[1])
 		}
 	}

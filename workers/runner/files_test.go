@@ -113,16 +113,19 @@ func TestFiles(t *testing.T) {
 			if diff := cmp.Diff(tc.want, w.paths(config)); diff != "" {
 				t.Error(diff)
 			}
-			if w.write(tc.ignores); !w.watch.Unchanged() {
+			w.write(tc.ignores)
+			if !w.watch.Unchanged() {
 				t.Error("files that define nothing changed the watch")
 			}
 			for untrusts, files := range map[bool]fixture.Files{true: tc.untrusts, false: tc.notices} {
 				for path, content := range files {
-					if w.write(fixture.Files{path: content}); w.watch.Unchanged() {
+					w.write(fixture.Files{path: content})
+					if w.watch.Unchanged() {
 						t.Errorf("writing %s went unnoticed", path)
 					}
 					before := digest(config)
-					if config = w.mustLoad(); (digest(config) != before) != untrusts {
+					config = w.mustLoad()
+					if (digest(config) != before) != untrusts {
 						t.Errorf("writing %s: the digest changed is %t", path, !untrusts)
 					}
 				}
@@ -186,7 +189,8 @@ func TestGlobalConfig(t *testing.T) {
 	w.link("../../dotfiles/conf.d/b.toml", filepath.Join(w.Root, "global.toml"))
 	before := w.mustLoad()
 	w.wantOutput(before, "ac\n", "m")
-	if w.write(fixture.Files{"global.toml": "env.B = 'd'"}); digest(w.mustLoad()) == digest(before) {
+	w.write(fixture.Files{"global.toml": "env.B = 'd'"})
+	if digest(w.mustLoad()) == digest(before) {
 		t.Error("an edit to global config inside the project needs no trust")
 	}
 }

@@ -305,7 +305,8 @@ func TestRulesOfJust(t *testing.T) {
 	b := newRulebook(newWorld(t, nil), justRules, nil, "")
 	b.verify()
 	// The control: with no check in the way, such a value does run.
-	if b.run(b.config, "bare", "a; touch ran"); os.Remove(filepath.Join(b.Root, "ran")) != nil {
+	b.run(b.config, "bare", "a; touch ran")
+	if os.Remove(filepath.Join(b.Root, "ran")) != nil {
 		t.Error("the hostile value did nothing")
 	}
 }

@@ -345,7 +345,8 @@ func (b *builder) mountPoint(path string, folder bool) (int, error) {
 			}
 			return b.mountPoint(path, folder)
 		}
-		if base = filepath.Join(base, names[i]); err == nil && !last && l.writable && !b.anchored[base] {
+		base = filepath.Join(base, names[i])
+		if err == nil && !last && l.writable && !b.anchored[base] {
 			b.anchored[base] = true
 			if err = b.stackAnchor(fd); err != nil {
 				closeAll(fd)

@@ -250,8 +250,11 @@ func (c *caller) findFrom(folder int, name string, follow bool) (*file, place, e
 	var f *file
 	if number, own := strings.CutPrefix(where.path, c.proc("fd/")); own && follow {
 		f, err = c.ownFile(number)
-	} else if f, err = c.fileAt(where); f != nil && f.kind() == unix.S_IFLNK && follow {
-		f, where, err = c.follow(f, where)
+	} else {
+		f, err = c.fileAt(where)
+		if f != nil && f.kind() == unix.S_IFLNK && follow {
+			f, where, err = c.follow(f, where)
+		}
 	}
 	switch {
 	case wantsFolder && f == nil:

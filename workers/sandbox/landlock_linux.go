@@ -80,7 +80,8 @@ func (r *ruleset) allow(path string, access uint64) {
 		return
 	}
 	defer closeAll(fd)
-	if access &= r.handled; fileType(fd) != unix.S_IFDIR {
+	access &= r.handled
+	if fileType(fd) != unix.S_IFDIR {
 		access &= fileAccess
 	}
 	if access != 0 {

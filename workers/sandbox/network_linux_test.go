@@ -105,7 +105,8 @@ func TestLoopbackListen(t *testing.T) {
 		}
 		for range 3 {
 			received = nil
-			if w.inside(`probe send tcp $PROXY`); string(received) != "hello" {
+			w.inside(`probe send tcp $PROXY`)
+			if string(received) != "hello" {
 				w.Errorf("received %q", received)
 			}
 		}

@@ -117,7 +117,8 @@ func TestConcurrentCommands(t *testing.T) {
 		t.Errorf("%d helpers are idle", len(w.pool.idle))
 	}
 	w.pool.idle[0].idleSince = w.pool.idle[0].idleSince.Add(-idleLifetime)
-	if w.pool.expire(); len(w.pool.idle) != 0 {
+	w.pool.expire()
+	if len(w.pool.idle) != 0 {
 		t.Error("an old helper stayed")
 	}
 	w.pool.Close()

@@ -65,7 +65,8 @@ func TestHelperResistsItsTask(t *testing.T) {
 	const state = `readlink /proc/self/ns/net; nice; nproc; ulimit -n`
 	before, helper := w.inside(state), w.helperPID()
 	w.inside(`exec "$SELF" probe tamper`)
-	if w.prints(state, before); w.helperPID() != helper {
+	w.prints(state, before)
+	if w.helperPID() != helper {
 		t.Error("the helper was replaced")
 	}
 }

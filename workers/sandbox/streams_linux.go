@@ -166,7 +166,8 @@ func (o *output) copyThroughBuffer() {
 func (o *output) Read(p []byte) (int, error) {
 	if !o.draining {
 		n, err := o.pipe.Read(p)
-		if o.total += int64(n); o.total >= floodBytes && !o.large {
+		o.total += int64(n)
+		if o.total >= floodBytes && !o.large {
 			o.enlarge()
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {

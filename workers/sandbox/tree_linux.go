@@ -140,7 +140,10 @@ func (t *processTree) kill(alive bool) {
 		t.signal(unix.SIGKILL)
 		if t.isolated {
 			alive = t.reap(0)
-		} else if alive = t.reap(unix.WNOHANG); alive {
+			continue
+		}
+		alive = t.reap(unix.WNOHANG)
+		if alive {
 			time.Sleep(time.Millisecond) // a process may have forked since we listed the tree
 		}
 	}

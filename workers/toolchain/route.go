@@ -70,7 +70,8 @@ func (r *route) step(next, project string, budget *int) error {
 	if err != nil {
 		return err
 	}
-	if *budget--; *budget < 0 {
+	*budget--
+	if *budget < 0 {
 		return syscall.ELOOP
 	}
 	err = r.walk(target, project, budget)

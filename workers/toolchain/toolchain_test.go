@@ -166,7 +166,8 @@ func TestFind(t *testing.T) {
 			want := wire.Env{"HOME": home}
 			for _, env := range []wire.Env{tt.env, tt.want} {
 				for name, value := range env {
-					if want[name] = strings.ReplaceAll(value, "~", home); value == "" {
+					want[name] = strings.ReplaceAll(value, "~", home)
+					if value == "" {
 						delete(want, name)
 					}
 				}

@@ -44,7 +44,8 @@ func Table(w io.Writer, width int, rows [][]string) error {
 	var widths []int
 	for _, row := range rows {
 		for i := range row {
-			if row[i] = Line(row[i]); i == len(widths) {
+			row[i] = Line(row[i])
+			if i == len(widths) {
 				widths = append(widths, 0)
 			}
 			widths[i] = max(widths[i], ansi.StringWidth(row[i]))

@@ -83,7 +83,8 @@ func (w *writer) pick(choices ...string) string {
 // record adds an event to the last batch, or to a new one.
 func (w *writer) record(sameBatch bool, actor, subject string, data events.Data) {
 	line, err := w.head.Extend(events.Event{Seq: w.head.Seq + 1, Time: w.now, Actor: actor, Subject: subject, Data: data})
-	if w.err = errors.Join(w.err, err); !sameBatch || len(w.batches) == 0 {
+	w.err = errors.Join(w.err, err)
+	if !sameBatch || len(w.batches) == 0 {
 		w.batches = append(w.batches, &nats.Msg{Subject: journal.Subject})
 	}
 	last := w.batches[len(w.batches)-1]

@@ -70,7 +70,8 @@ func (b *bench) run(stdout io.Writer, args ...string) time.Duration {
 
 func ask[T any](b *bench, args ...string) (value T) {
 	var out bytes.Buffer
-	if b.run(&out, args...); b.err == nil {
+	b.run(&out, args...)
+	if b.err == nil {
 		b.err = json.Unmarshal(out.Bytes(), &value)
 	}
 	return value

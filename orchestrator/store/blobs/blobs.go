@@ -205,7 +205,8 @@ func (p *Project) Fetch(ctx context.Context, digests []wire.Digest) (blobs [][]b
 		if err != nil {
 			return nil, err
 		}
-		if blobs, size = append(blobs, blob), size+len(blob); size >= 2*tree.PackBytes {
+		blobs, size = append(blobs, blob), size+len(blob)
+		if size >= 2*tree.PackBytes {
 			break
 		}
 	}

@@ -115,7 +115,8 @@ var errTooLarge = wire.Errorf(wire.LimitExceeded, "a snapshot takes at most %d f
 	tree.MaxFiles, tree.MaxBytes>>30, tree.MaxDepth)
 
 func (w *walk) folder(ctx context.Context, d wire.Digest, depth int) (sum total, whole bool, err error) {
-	if sum, whole = w.whole[d]; whole || w.partial[d] || !w.has(d) {
+	sum, whole = w.whole[d]
+	if whole || w.partial[d] || !w.has(d) {
 		return sum, whole, nil
 	}
 	if depth > tree.MaxDepth {
@@ -142,11 +143,13 @@ func (w *walk) folder(ctx context.Context, d wire.Digest, depth int) (sum total,
 		if err == nil && (sum.entries > 2*tree.MaxFiles || sum.bytes > tree.MaxBytes || sum.depth > tree.MaxDepth) {
 			err = errTooLarge
 		}
-		if whole = whole && complete; err != nil {
+		whole = whole && complete
+		if err != nil {
 			return sum, false, err
 		}
 	}
-	if w.partial[d] = !whole; whole {
+	w.partial[d] = !whole
+	if whole {
 		w.whole[d] = sum
 	}
 	return sum, whole, nil

@@ -16,7 +16,8 @@ func (s *Store) Excerpt(ctx context.Context, e Extent, look wire.Look, final boo
 	next = look.From
 	var unread [2]int64
 	for stream := range unread {
-		if unread[stream] = e.Size[stream] - next.Offset[stream]; unread[stream] < 0 {
+		unread[stream] = e.Size[stream] - next.Offset[stream]
+		if unread[stream] < 0 {
 			return out, next, wire.Errorf(wire.InvalidRequest, "the cursor lies past the end of this execution's output: leave it out to start over")
 		}
 	}

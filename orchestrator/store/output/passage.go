@@ -14,7 +14,8 @@ func total(offsets [2]int64) int64 { return offsets[frame.Stdout] + offsets[fram
 // Where it has to cut, it starts with a whole line if it can.
 func (s *Store) Passage(ctx context.Context, e Extent, read wire.ReadPassage) (p wire.Passage, err error) {
 	r := &reader{ctx: ctx, store: s, extent: e}
-	if p.End = total(e.Size); read.Before > 0 {
+	p.End = total(e.Size)
+	if read.Before > 0 {
 		p.End = min(p.End, read.Before)
 	}
 	if !read.Until.IsZero() {
@@ -25,7 +26,8 @@ func (s *Store) Passage(ctx context.Context, e Extent, read wire.ReadPassage) (p
 			p.End = min(p.End, f.WrittenBy(read.Until))
 		}
 	}
-	if p.Start = min(p.End, max(0, read.From, p.End-min(max(read.Bytes, 0), wire.MaxLookBytes))); p.Start == p.End {
+	p.Start = min(p.End, max(0, read.From, p.End-min(max(read.Bytes, 0), wire.MaxLookBytes)))
+	if p.Start == p.End {
 		return p, nil
 	}
 	first, err := r.first(func(f frame.Frame) bool { return total(f.End()) > p.Start })

@@ -28,7 +28,8 @@ func TestAPassageIsTheEndOfItsStretch(t *testing.T) {
 		size := int64(len(all))
 		read := wire.ReadPassage{From: rapid.Int64Range(0, size).Draw(r, "from"), Bytes: rapid.Int64Range(1, 50).Draw(r, "bytes")}
 		end := rapid.Int64Range(1, size).Draw(r, "before")
-		if read.Before = end; rapid.Bool().Draw(r, "replaying") {
+		read.Before = end
+		if rapid.Bool().Draw(r, "replaying") {
 			i := rapid.IntRange(0, len(moments)-1).Draw(r, "moment")
 			read.Until, end = moments[i], min(end, sizes[i])
 		}

@@ -125,7 +125,8 @@ func TestEveryWayOfReadingAgreesWithTheBytes(outer *testing.T) {
 			for range 4 {
 				from := rapid.IntRange(0, len(text)).Draw(t, "from")
 				got, err := io.ReadAll(io.NewSectionReader(r, int64(from), 9))
-				if must(t, err); !bytes.Equal(got, text[from:min(from+9, len(text))]) {
+				must(t, err)
+				if !bytes.Equal(got, text[from:min(from+9, len(text))]) {
 					t.Fatalf("at %d: %q", from, got)
 				}
 			}
@@ -150,7 +151,8 @@ func TestGrepAgreesWithMatchingEachLine(outer *testing.T) {
 		var want [2]string
 		for stream, text := range w.text {
 			for i, line := range slices.Collect(strings.Lines(strings.ReplaceAll(string(text), "\x1b[1m", ""))) {
-				if line = strings.TrimRight(line, "\r\n"); regexp.MustCompile(expr).MatchString(line) {
+				line = strings.TrimRight(line, "\r\n")
+				if regexp.MustCompile(expr).MatchString(line) {
 					want[stream] += fmt.Sprintf("%d:%s\n", i+1, line)
 				}
 			}

@@ -37,7 +37,8 @@ func (s *Stream) patiently(ctx context.Context, request func(context.Context) er
 	for began := time.Now(); ; time.Sleep(retryInterval) {
 		attempt, cancel := context.WithTimeout(ctx, s.js.Options().DefaultTimeout)
 		err := request(attempt)
-		if cancel(); err == nil || !s.replicated || ctx.Err() != nil || time.Since(began) > electionPatience {
+		cancel()
+		if err == nil || !s.replicated || ctx.Err() != nil || time.Since(began) > electionPatience {
 			return s.explain(err)
 		}
 	}

@@ -30,7 +30,8 @@ func Open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamCo
 	config.Storage, config.AllowDirect = jetstream.FileStorage, true
 	s := &Stream{js: js, name: config.Name, replicated: config.Replicas > 1}
 	err := s.patiently(ctx, func(ctx context.Context) (err error) {
-		if s.Stream, err = js.Stream(ctx, s.name); errors.Is(err, jetstream.ErrStreamNotFound) {
+		s.Stream, err = js.Stream(ctx, s.name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			s.Stream, err = js.CreateStream(ctx, config)
 		}
 		return err
@@ -88,7 +89,8 @@ func (s *Stream) AppendAfter(ctx context.Context, after uint64, subject string, 
 	err := s.patiently(ctx, func(ctx context.Context) error {
 		_, err := s.Append(ctx, subject, data, jetstream.WithExpectLastSequence(after))
 		if _, refused := errors.AsType[*jetstream.APIError](err); refused && s.replicated {
-			if stored, _ = s.askLeader(ctx, leaderGet{Seq: after + 1}); stored != nil { // Otherwise the next attempt asks again.
+			stored, _ = s.askLeader(ctx, leaderGet{Seq: after + 1})
+			if stored != nil { // Otherwise the next attempt asks again.
 				return nil
 			}
 		}

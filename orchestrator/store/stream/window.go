@@ -35,7 +35,8 @@ func (s *Stream) Range(ctx context.Context, subject string, after, last uint64) 
 				return
 			}
 			for _, msg := range window {
-				if after = msg.Sequence; !yield(msg, nil) {
+				after = msg.Sequence
+				if !yield(msg, nil) {
 					return
 				}
 			}
@@ -55,7 +56,8 @@ func (s *Stream) Window(ctx context.Context, subject string, after, last uint64)
 		}
 		if len(window) == 0 && s.replicated {
 			var msg Message
-			if msg, err = s.fromLeader(ctx, leaderGet{Seq: after + 1, NextFor: subject}); msg != nil && msg.Sequence <= last {
+			msg, err = s.fromLeader(ctx, leaderGet{Seq: after + 1, NextFor: subject})
+			if msg != nil && msg.Sequence <= last {
 				window = []Message{msg}
 			}
 		}

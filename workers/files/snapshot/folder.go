@@ -56,14 +56,16 @@ func (f folder) openWith(path string, create func(dir string) uint32) (folder, e
 		rest -= len(name) + 1
 		fd, err := unix.Openat(int(at), name, unix.O_DIRECTORY|noFollow, 0)
 		if create != nil && errors.Is(err, unix.ENOENT) {
-			if err = unix.Mkdirat(int(at), name, create(path[:len(path)-rest])); err == nil || errors.Is(err, unix.EEXIST) {
+			err = unix.Mkdirat(int(at), name, create(path[:len(path)-rest]))
+			if err == nil || errors.Is(err, unix.EEXIST) {
 				fd, err = unix.Openat(int(at), name, unix.O_DIRECTORY|noFollow, 0)
 			}
 		}
 		if at != f {
 			at.close()
 		}
-		if at = folder(fd); err != nil {
+		at = folder(fd)
+		if err != nil {
 			return at, pathError("open", path, err)
 		}
 	}

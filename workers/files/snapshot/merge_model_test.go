@@ -352,7 +352,8 @@ func TestAMergeLosesNothingWhereverItIsInterrupted(t *testing.T) {
 			ctx, interrupt := context.WithCancel(l.Context())
 			d, step := l.clone(s.disk), 0
 			merged, err := s.mergeUntil(ctx, d, func(string) error {
-				if step++; step > last {
+				step++
+				if step > last {
 					interrupt()
 				}
 				return nil
@@ -375,7 +376,8 @@ func TestAMergeKeepsWhatThePersonSavesAtAnyStep(t *testing.T) {
 		for at := range steps {
 			d, step, saved := l.clone(s.disk), -1, model{}
 			must(s.merge(d, func(string) error {
-				if step++; step == at {
+				step++
+				if step == at {
 					before := read(d.tree())
 					s.hand.act(d.tree(), 2, "edit", "edit", "create")
 					saved = read(d.tree())

@@ -142,7 +142,8 @@ func TestACheckoutEqualsTheTreeThatWasSent(t *testing.T) {
 	inLabs(t, func(l lab) {
 		home, warm := l.tree(), l.tree()
 		for range 5 {
-			if edit(l.T, home.Path); rapid.Bool().Draw(l.T, "new process") {
+			edit(l.T, home.Path)
+			if rapid.Bool().Draw(l.T, "new process") {
 				cache := must(home.Cache())
 				home = &snapshot.Tree{Path: home.Path}
 				home.UseCache(cache)

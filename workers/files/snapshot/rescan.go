@@ -112,7 +112,8 @@ func (t *Tree) explains(f folder, dir string, now time.Time) bool {
 	}
 	was, ok := t.folders[dir]
 	if !ok || was.stamp != current {
-		if was.below, ok = t.explainNames(f, dir); !ok {
+		was.below, ok = t.explainNames(f, dir)
+		if !ok {
 			return false
 		}
 		if t.folders == nil {

@@ -286,7 +286,8 @@ func (s *scan) seal() (fresh []wire.Digest) {
 			delete(s.now, dir)
 			continue
 		}
-		if l.below = below[dir]; old.holds(l) {
+		l.below = below[dir]
+		if old.holds(l) {
 			l.blob, l.Digest = old.blob, old.Digest
 		} else {
 			entries := slices.Grow(slices.Clone(l.below), len(l.Files))

@@ -109,7 +109,8 @@ func (t *Tree) upload(ctx context.Context, to tree.Server, digests []wire.Digest
 		packer.Add(t.seen[dir].Digest, t.seen[dir].blob)
 	}
 	for _, dir := range dirs {
-		if err = packFiles(packer, top, dir, t.seen[dir].Files); err != nil || ctx.Err() != nil {
+		err = packFiles(packer, top, dir, t.seen[dir].Files)
+		if err != nil || ctx.Err() != nil {
 			break
 		}
 	}

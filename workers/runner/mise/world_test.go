@@ -108,7 +108,8 @@ func (w *world) publish(rw http.ResponseWriter, r *http.Request) {
 func (w *world) start(ctx context.Context, call runner.Call, stdout, stderr io.Writer, proxy *egress.Proxy) (int, error) {
 	tools := toolchain.Find(w.Env, w.Root)
 	env := tools.Env
-	if env["MISE_USE_VERSIONS_HOST"] = "0"; w.level == events.SandboxLandlock {
+	env["MISE_USE_VERSIONS_HOST"] = "0"
+	if w.level == events.SandboxLandlock {
 		env["HOME"] = w.privateHome
 	}
 	view := sandbox.View{Level: w.level, Pins: call.Pins}
