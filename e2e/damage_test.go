@@ -211,7 +211,8 @@ func TestAReadThatMeetsDamageInMidLogStopsAllStarts(t *testing.T) {
 		for range 2 { // now, and after a restart
 			eventually(t, "status says where", func() bool { return strings.Contains(w.cli("status").stderr, "damaged at event 6") })
 			w.fails("damaged at event 6", "run", "mark", "more")
-			contains(t, w.must("show", history[2].ID), "early")
+			// A rebuild that meets the damage leaves no read model, until the store is opened again.
+			eventually(t, "what lies before the damage is shown", func() bool { return strings.Contains(w.cli("show", history[2].ID).stdout, "early") })
 			w.must("stop")
 		}
 	}

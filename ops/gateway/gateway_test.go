@@ -36,7 +36,7 @@ func must(t *testing.T, err error) {
 }
 
 func answer[Req, Resp any](l *leader, op wire.Op[Req, Resp], handle func(Req) (Resp, error)) {
-	sub, err := l.conn.Subscribe(wire.API(wire.Node)+"."+string(op), func(msg *nats.Msg) {
+	sub, err := l.conn.Subscribe(wire.Subject(wire.API(wire.Node), string(op)), func(msg *nats.Msg) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		rpc.Answer(msg, op, handle)

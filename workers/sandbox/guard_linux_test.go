@@ -126,6 +126,7 @@ func TestBrokeredCallsBehaveAsTheKernels(t *testing.T) {
 		probe unnamed-file; cat named
 		find . -printf '%p %y %m %n %l\n' | sort; cat hard target; cd ..; rm -r run`
 	w := guarded(t)
+	w.judge = func([]Change) (Verdict, func()) { return Verdict{Allowed: true}, nil } // It is asked about each symlink.
 	w.prints(script, w.outside(script))
 }
 

@@ -114,6 +114,7 @@ type world struct {
 	self    string
 	view    View
 	network Network
+	judge   Judge
 }
 
 func newWorld(tb testing.TB, level events.Level) *world {
@@ -155,6 +156,7 @@ func (w *world) command(script string) Command {
 		Env:     []string{systemPath, "W=" + w.dir, "SELF=" + w.self},
 		Dir:     w.path("project"),
 		Network: w.network,
+		Judge:   w.judge,
 	}
 }
 
