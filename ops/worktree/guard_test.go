@@ -20,6 +20,7 @@ func TestAGuardHoldsBackWhatToolsWouldRun(t *testing.T) {
 		{"a new dependency", ".", "", "vendor/.envrc vendor/x/HEAD", "vendor/x/y/.vscode/s.json vendor/x/.github/hooks/a"},
 		{"own code in vendor", "app", "mkdir -p app/vendor/own; touch app/vendor/own/a; git add .; touch app/vendor/modules.txt", "vendor/own/.envrc", "vendor/new/.envrc"},
 		{"a tracked dependency", ".", "mkdir -p vendor/x; touch vendor/x/.envrc vendor/modules.txt; git add .", ".envrc", "vendor/x/.envrc"},
+		{"a link for a submodule", ".", "git update-index --add --cacheinfo 160000,$(printf %040d 1),sub; mkdir sub", "sub@", "other@"},
 		{"a link for a folder", ".", "mkdir -p web/app; touch web/app/a; git add web", "web@ web/app@", "web/app/a@ other@ vendor/x/.envrc"},
 		{"a grant", ".", "", ".vscode/tasks.json", ".zed/tasks.json"},
 		{"config", ".", "mkdir ci; ln -s ci/main.just justfile", "JUSTFILE@ juſtfile ci/main.just ci@", "ci/other"},

@@ -174,7 +174,7 @@ func describe(merged snapshot.Merged, end *events.Finished, backup string) (note
 	note("removed, as it did", merged.Removed)
 	note("it changed these too, but they were edited here meanwhile, so they are left as they are", merged.Conflicts)
 	note("it gave these wider permissions, which a remote task cannot do here, so run chmod yourself", merged.NotWidened)
-	note("held back, since they are config or your own tools would run them",
+	note("held back, since they are config, would replace a tracked folder, or your own tools would run them",
 		slices.DeleteFunc(merged.Protected, func(path string) bool { return slices.Contains(end.Withheld, path) }))
 	note("it removed these, but may have moved their content to a file that did not come back, so they stay here", merged.Spared)
 	// Even a plain edit may be a move, as in `mv log log.1; touch log` where git ignores log.1.

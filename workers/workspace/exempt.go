@@ -68,7 +68,8 @@ func (e *Exemptions) Ignores(ctx context.Context, folder string) bool {
 }
 
 // AllowsLink reports whether a task may put a symlink at a path. In place of one of the project's own
-// folders, a link could make an exempt folder the one that a person opens.
+// folders, a link could make an exempt folder the one that a person opens. If git cannot answer,
+// every link is allowed, since builds cannot do without them.
 func (e *Exemptions) AllowsLink(ctx context.Context, path string) bool {
 	return !e.readIndex(ctx) || !e.folders[e.fromTop(path)]
 }
@@ -94,7 +95,8 @@ func (e *Exemptions) Unignored(ctx context.Context, rules protected.Rules) (entr
 // checkIgnore returns nil if git ignores a folder of the replica.
 func (e *Exemptions) checkIgnore(ctx context.Context, folder string) (err error) {
 	if e.replica == "" {
-		if e.replica, err = os.MkdirTemp(e.Scratch, "runclerk-ignores"); err != nil {
+		e.replica, err = os.MkdirTemp(e.Scratch, "runclerk-ignores")
+		if err != nil {
 			return err
 		}
 	}
@@ -152,12 +154,17 @@ func (e *Exemptions) readIndex(ctx context.Context) bool {
 	if e.tracked != nil || e.Repo.Top == "" {
 		return true
 	}
-	out, err := e.Git(ctx, ".", "-C", e.Repo.Top, "ls-files", "-z")
+	out, err := e.Git(ctx, ".", "-C", e.Repo.Top, "ls-files", "-z", "--stage")
 	if err != nil {
 		return false
 	}
 	e.tracked, e.folders, e.ignored = map[string]bool{}, map[string]bool{}, map[string]bool{}
-	for file := range strings.SplitSeq(string(out), "\x00") {
+	const submoduleMode = "160000 "
+	for entry := range strings.SplitSeq(string(out), "\x00") {
+		_, file, _ := strings.Cut(entry, "\t")
+		if strings.HasPrefix(entry, submoduleMode) {
+			e.folders[file] = true
+		}
 		for name := file; !e.tracked[name]; name = filepath.Dir(name) {
 			e.tracked[name], e.folders[filepath.Dir(name)] = true, true
 		}
