@@ -34,6 +34,9 @@ func (m *Member) CatchUp(ctx context.Context) {
 	for ctx.Err() == nil {
 		err := errors.New("a stream has no leader, or this node's copy is behind")
 		if m.current() {
+			err = m.awaitCopies(ctx)
+		}
+		if err == nil {
 			err = store.Follow(ctx, m.store)
 		}
 		if _, damaged := errors.AsType[*events.Break](err); err == nil || damaged { // It takes a leader to report damage.

@@ -70,3 +70,31 @@ func alongside[T any](ctx context.Context, duty func(context.Context), work func
 	running.Go(func() { duty(ctx) })
 	return work()
 }
+
+// awaitCopies returns nil once this node's copy of each stream has all that its leader had just now.
+// [Member.current] cannot tell: JetStream calls a copy current while it fetches old messages, although
+// the stream could then not outlive its leader.
+func (m *Member) awaitCopies(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, lagTime)
+	defer cancel()
+	js, err := jetstream.New(m.conn)
+	if err != nil {
+		return err
+	}
+	for _, name := range streams() {
+		leaders, err := js.Stream(ctx, name)
+		if err != nil {
+			return err
+		}
+		own, err := m.broker.Copy(name)
+		if err != nil {
+			return err
+		}
+		for own.Last() < leaders.CachedInfo().State.LastSeq {
+			if !pause(ctx, pollInterval) {
+				return fmt.Errorf("this node's copy of %s is behind", name)
+			}
+		}
+	}
+	return nil
+}
