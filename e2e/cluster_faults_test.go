@@ -222,8 +222,13 @@ func sameSet(t *testing.T, what string, got, want []string) {
 }
 
 // blockOf returns the path of the first block of a node's copy of a stream.
+// That is not 1.blk on a node that has been replaced.
 func (n *clusterNode) blockOf(stream string) string {
-	return filepath.Join(n.data, "replica/jetstream/STORE/streams", stream, "msgs/1.blk")
+	blocks, _ := filepath.Glob(filepath.Join(n.data, "replica/jetstream/STORE/streams", stream, "msgs/*.blk"))
+	if len(blocks) == 0 {
+		n.t.Fatalf("%s has no block of %s", n.name, stream)
+	}
+	return blocks[0]
 }
 
 // flip damages the place where a node's copy of a stream has a text.
