@@ -61,9 +61,10 @@ func Parse(line []byte) (Event, error) {
 	return env.Event()
 }
 
-// Hash returns the hash of a stored line, without its newline.
-func Hash(line []byte) string {
-	sum := sha256.Sum256(line)
+// Hash returns the SHA-256 of some bytes, in hex. An event links to the one before it by the hash of
+// that stored line, without its newline.
+func Hash(data []byte) string {
+	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:])
 }
 

@@ -1,5 +1,13 @@
 package events
 
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+)
+
 // A File is a file known by its content.
 type File struct {
 	// Path is slash-separated and relative to the project's root, or absolute for a file outside it.
@@ -8,6 +16,31 @@ type File struct {
 	Executable bool   `json:"executable,omitempty"`
 	Symlink    bool   `json:"symlink,omitempty"` // its content is the link's target; never in config
 	Role       Role   `json:"role,omitempty"`
+}
+
+// ByPath orders files by path.
+func ByPath(a, b File) int { return strings.Compare(a.Path, b.Path) }
+
+// ConfigDigest returns the digest by which a project's config files are trusted, whatever their
+// order. It leaves out data files. The log holds these digests, so the form must not change.
+func ConfigDigest(files []File) string {
+	hash := sha256.New()
+	for _, f := range slices.SortedFunc(slices.Values(files), ByPath) {
+		if f.Role != RoleData {
+			fmt.Fprintf(hash, "%s %c %s\x00", f.Digest, f.kindLetter(), f.Path)
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+func (f File) kindLetter() byte {
+	switch {
+	case f.Symlink:
+		return 'l'
+	case f.Executable:
+		return 'x'
+	}
+	return 'f'
 }
 
 // A Role says how a config file bears on trust.
@@ -41,7 +74,7 @@ func (g Git) Describe() string {
 // The event's subject is the project.
 type Trusted struct {
 	Dir      string `json:"dir"`
-	Config   string `json:"config"` // the digest of Files
+	Config   string `json:"config"` // the ConfigDigest of Files
 	Files    []File `json:"files"`
 	Snapshot string `json:"snapshot,omitempty"` // that they were read from, on a team server
 	// Omitted lists the files whose content the review did not show.

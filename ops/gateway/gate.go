@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/client"
@@ -78,14 +78,14 @@ func (g *Gate) Admit(ctx context.Context, token string) (*Pass, error) {
 	if pass := g.known(token); pass != nil {
 		return pass, nil
 	}
-	return g.check(ctx, credential{identify: wire.OpIdentify, sha256: tree.Sum([]byte(token)), brokerToken: token})
+	return g.check(ctx, credential{identify: wire.OpIdentify, sha256: events.Hash([]byte(token)), brokerToken: token})
 }
 
 // known returns the pass that connects to the broker with a token, if that is still good.
 func (g *Gate) known(brokerToken string) *Pass {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if pass := g.passes[tree.Sum([]byte(brokerToken))]; pass != nil && pass.Life.Err() == nil {
+	if pass := g.passes[events.Hash([]byte(brokerToken))]; pass != nil && pass.Life.Err() == nil {
 		return pass
 	}
 	return nil
@@ -97,7 +97,7 @@ func (g *Gate) check(ctx context.Context, c credential) (*Pass, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := tree.Sum([]byte(c.brokerToken))
+	key := events.Hash([]byte(c.brokerToken))
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if pass := g.passes[key]; pass != nil && pass.Life.Err() == nil {

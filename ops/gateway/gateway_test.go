@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 )
@@ -56,13 +56,13 @@ func (l *leader) identify(hash string) (wire.Identity, error) {
 func (l *leader) add(token string, id wire.Identity) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.known[tree.Sum([]byte(token))] = id
+	l.known[events.Hash([]byte(token))] = id
 }
 
 func (l *leader) revoke(token string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.known, tree.Sum([]byte(token)))
+	delete(l.known, events.Hash([]byte(token)))
 }
 
 func (l *leader) leave() {

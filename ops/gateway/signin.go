@@ -4,7 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -12,14 +12,14 @@ import (
 // every node, but only for [Gate.AdmitSignIn], and until [Gate.SignOut] or [wire.SignInTime].
 func (g *Gate) SignIn(ctx context.Context, token string) (secret string, err error) {
 	secret = rand.Text()
-	_, err = ask(ctx, g, wire.OpSignIn, wire.SignIn{Token: tree.Sum([]byte(token)), Secret: tree.Sum([]byte(secret))})
+	_, err = ask(ctx, g, wire.OpSignIn, wire.SignIn{Token: events.Hash([]byte(token)), Secret: events.Hash([]byte(secret))})
 	return secret, err
 }
 
 // AdmitSignIn is [Gate.Admit] for a sign-in's secret. It asks each time, since word of a sign-out
 // on another node may still be on its way. What it remembers serves only while there is no leader.
 func (g *Gate) AdmitSignIn(ctx context.Context, secret string) (*Pass, error) {
-	c := credential{identify: wire.OpIdentifySignIn, sha256: tree.Sum([]byte(secret)), brokerToken: g.salt + secret}
+	c := credential{identify: wire.OpIdentifySignIn, sha256: events.Hash([]byte(secret)), brokerToken: g.salt + secret}
 	pass, err := g.check(ctx, c)
 	if known := g.known(c.brokerToken); known != nil && wire.Is(err, wire.Unavailable) {
 		return known, nil
@@ -29,6 +29,6 @@ func (g *Gate) AdmitSignIn(ctx context.Context, secret string) (*Pass, error) {
 
 // SignOut ends a sign-in on every node, with the streams that it has open.
 func (g *Gate) SignOut(ctx context.Context, secret string) error {
-	_, err := ask(ctx, g, wire.OpSignOut, tree.Sum([]byte(secret)))
+	_, err := ask(ctx, g, wire.OpSignOut, events.Hash([]byte(secret)))
 	return err
 }

@@ -117,7 +117,7 @@ func blobsOf(c *client.Client, project string, naming *wire.Naming) tree.Server 
 }
 
 func (t *Trees) cachePath(root string) string {
-	return filepath.Join(t.Dir.Path(datadir.Trees), tree.Sum([]byte(root))[:24])
+	return filepath.Join(t.Dir.Path(datadir.Trees), events.Hash([]byte(root))[:24])
 }
 
 // tree returns what is remembered of a working tree. Setting up a watch on git's state costs more than

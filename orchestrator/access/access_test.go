@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/core/coretest"
@@ -18,7 +17,7 @@ func newService(rig *coretest.Rig) *access.Service {
 }
 
 func token(name string, role events.Access, projects ...string) wire.NewToken {
-	return wire.NewToken{Identity: wire.Identity{Name: name, Role: role, Projects: projects}, SHA256: tree.Sum([]byte(name))}
+	return wire.NewToken{Identity: wire.Identity{Name: name, Role: role, Projects: projects}, SHA256: events.Hash([]byte(name))}
 }
 
 func enter(svc *access.Service, principal string, now time.Time) (access.Caller, error) {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/display"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/orchestrator/access"
@@ -109,7 +108,7 @@ func (svc *Service) admitByKey(ctx context.Context, c access.Caller, v projects.
 		return "", err
 	}
 	inputs, err := svc.Store.Private.Inputs(ctx, first.Requested.Inputs)
-	if first.Requested.Asked != tree.Sum([]byte(cmd.asked)) || first.Requested.Dir != v.Root || err == nil && !maps.Equal(inputs.Content, cmd.content) {
+	if first.Requested.Asked != events.Hash([]byte(cmd.asked)) || first.Requested.Dir != v.Root || err == nil && !maps.Equal(inputs.Content, cmd.content) {
 		return "", wire.Errorf(wire.Conflict, "the idempotency key %q was used for a different command, execution %s: use a new key", cmd.Key, id)
 	}
 	return id, nil
@@ -132,7 +131,7 @@ func (svc *Service) admit(ctx context.Context, c access.Caller, v projects.Visit
 	}
 	p.Key, p.RerunOf = cmd.Key, cmd.rerunOf
 	if cmd.Key != "" {
-		p.Asked = tree.Sum([]byte(cmd.asked))
+		p.Asked = events.Hash([]byte(cmd.asked))
 	}
 	inputs, err := svc.complete(ctx, v, cmd, p.step)
 	if err != nil {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/textfile"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
@@ -119,6 +119,6 @@ func GivenToken() (string, error) {
 // CreateToken makes a token, and has the server keep its hash. The secret is never sent.
 func (c *Client) CreateToken(ctx context.Context, id wire.Identity) (secret string, created wire.Identity, err error) {
 	secret = "rck_" + rand.Text() + rand.Text()
-	created, err = Call(ctx, c, wire.OpCreateToken, wire.NewToken{Identity: id, SHA256: tree.Sum([]byte(secret))})
+	created, err = Call(ctx, c, wire.OpCreateToken, wire.NewToken{Identity: id, SHA256: events.Hash([]byte(secret))})
 	return secret, created, err
 }

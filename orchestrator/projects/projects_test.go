@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/core/coretest"
@@ -29,9 +28,9 @@ type neighbour struct {
 }
 
 func (n *neighbour) Inspect(_ context.Context, question wire.Inspect) (wire.Inspection, error) {
-	file := events.File{Path: "justfile", Digest: tree.Sum([]byte(n.justfile))}
+	file := events.File{Path: "justfile", Digest: events.Hash([]byte(n.justfile))}
 	config := &wire.ProjectConfig{
-		Project: "/shop", Root: "/shop", Digest: tree.Digest([]events.File{file}), Files: []wire.ConfigFile{{File: file, Content: []byte(n.justfile)}},
+		Project: "/shop", Root: "/shop", Digest: events.ConfigDigest([]events.File{file}), Files: []wire.ConfigFile{{File: file, Content: []byte(n.justfile)}},
 	}
 	config.Evaluated = question.Trusted == config.Digest
 	if config.Evaluated {

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/policy"
@@ -142,11 +141,11 @@ func adopt(config *wire.ProjectConfig, source wire.Source) error {
 	var files []events.File
 	for _, f := range config.Files {
 		files = append(files, f.File)
-		if f.Role != events.RoleData && f.Digest != tree.Sum(f.Content) {
+		if f.Role != events.RoleData && f.Digest != events.Hash(f.Content) {
 			return errors.New("the worker sent config that does not match its digest")
 		}
 	}
-	config.Digest = tree.Digest(files)
+	config.Digest = events.ConfigDigest(files)
 	return nil
 }
 

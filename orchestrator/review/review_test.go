@@ -221,7 +221,7 @@ func TestNothingBecomesTheBaseUnseen(t *testing.T) {
 
 func TestConfigThatWasLeftOutStaysUnread(t *testing.T) {
 	config := func(path, content string) wire.ConfigFile {
-		return wire.ConfigFile{File: events.File{Path: path, Digest: tree.Sum([]byte(content))}, Content: []byte(content)}
+		return wire.ConfigFile{File: events.File{Path: path, Digest: events.Hash([]byte(content))}, Content: []byte(content)}
 	}
 	before := []wire.ConfigFile{config("same", "same\n"), config("unread", "unread\n"), config("unread, edited", "old\n"), config("gone", "deny\n")}
 	last := &events.Trusted{Omitted: []string{"unread", "unread, edited"}}

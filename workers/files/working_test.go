@@ -12,7 +12,6 @@ import (
 
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 )
 
 func openRoot(t *testing.T, dir string) *os.Root {
@@ -64,9 +63,9 @@ func TestScanCopiesWhatItDigests(t *testing.T) {
 	copied, copyErr := Scan(t.Context(), to, paths, nil)
 	must(t, errors.Join(err, copyErr))
 	want := []events.File{
-		{Path: "a/b/run", Digest: tree.Sum([]byte("#!/bin/sh")), Executable: true},
-		{Path: "c/link", Digest: tree.Sum([]byte("/outside")), Symlink: true},
-		{Path: "c/plain", Digest: tree.Sum([]byte("text"))},
+		{Path: "a/b/run", Digest: events.Hash([]byte("#!/bin/sh")), Executable: true},
+		{Path: "c/link", Digest: events.Hash([]byte("/outside")), Symlink: true},
+		{Path: "c/plain", Digest: events.Hash([]byte("text"))},
 	}
 	if !slices.Equal(files, want) || !slices.Equal(copied, want) {
 		t.Errorf("got %+v, and copied %+v", files, copied)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/toolchain"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -84,7 +84,7 @@ func (r *Reader) choose(entries []entry, watch *files.Watch) *Settings {
 		}
 		digest = fmt.Appendf(digest, "%q", content)
 	}
-	s.config, s.digest = format(s.entries), tree.Sum(digest)
+	s.config, s.digest = format(s.entries), events.Hash(digest)
 	return s
 }
 

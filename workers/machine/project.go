@@ -16,7 +16,6 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/textfile"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/workers/egress"
@@ -121,7 +120,7 @@ func (m *Machine) load(ctx context.Context, ws Workspace, source wire.Source) (*
 	for _, f := range p.allFiles() {
 		p.files = append(p.files, f.File)
 	}
-	p.digest = tree.Digest(p.files)
+	p.digest = events.ConfigDigest(p.files)
 	return p, nil
 }
 
@@ -173,14 +172,14 @@ func (p *project) readOwn(name string) ([]byte, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err == nil {
-		p.own = append(p.own, runner.File{File: events.File{Path: name, Digest: tree.Sum(content)}, Abs: files.Real(path), Content: content})
+		p.own = append(p.own, runner.File{File: events.File{Path: name, Digest: events.Hash(content)}, Abs: files.Real(path), Content: content})
 	}
 	return content, err
 }
 
 func (p *project) allFiles() []runner.File {
 	files := slices.Concat(p.own, p.safe.Files)
-	slices.SortStableFunc(files, func(a, b runner.File) int { return tree.ByPath(a.File, b.File) })
+	slices.SortStableFunc(files, func(a, b runner.File) int { return events.ByPath(a.File, b.File) })
 	// A runner may load the settings file as mere data. It still needs trust.
 	return slices.CompactFunc(files, func(a, b runner.File) bool { return a.Path == b.Path })
 }

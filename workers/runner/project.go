@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
@@ -129,7 +128,7 @@ func (p *Project) Add(path string, use Use) (*FoundFile, error) {
 		return nil, fmt.Errorf("%s was replaced while it was read: try again", p.Name(path))
 	}
 	f := &FoundFile{FoundAt: path, Runner: use.Runner, Supplied: use.Supplied, Dotenv: use.Dotenv, File: File{
-		File:    events.File{Path: p.Name(path), Digest: tree.Sum(content), Executable: executable, Role: use.Role},
+		File:    events.File{Path: p.Name(path), Digest: events.Hash(content), Executable: executable, Role: use.Role},
 		Abs:     target,
 		Content: content,
 		Foreign: outside && !use.Supplied && (use.Referred || target != path),
@@ -170,7 +169,7 @@ func (p *Project) listFiles() []File {
 			files = append(files, target)
 		}
 	}
-	slices.SortFunc(files, func(a, b File) int { return cmp.Or(tree.ByPath(a.File, b.File), cmp.Compare(a.Role, b.Role)) })
+	slices.SortFunc(files, func(a, b File) int { return cmp.Or(events.ByPath(a.File, b.File), cmp.Compare(a.Role, b.Role)) })
 	return slices.CompactFunc(files, func(a, b File) bool { return a.Path == b.Path })
 }
 

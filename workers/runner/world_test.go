@@ -13,7 +13,6 @@ import (
 
 	"github.com/runclerk/runclerk/e2e/fixture"
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
@@ -185,7 +184,7 @@ func digest(config *runner.Config) string {
 	for _, f := range config.Files {
 		files = append(files, f.File)
 	}
-	return tree.Digest(files)
+	return events.ConfigDigest(files)
 }
 
 // summary puts what a task offers on one line, for tables.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -28,7 +28,7 @@ type Store string
 var validName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 
 func (s Store) dir(project string) string {
-	return filepath.Join(string(s), tree.Sum([]byte(project))[:24])
+	return filepath.Join(string(s), events.Hash([]byte(project))[:24])
 }
 
 func (s Store) path(project, name string) (string, error) {

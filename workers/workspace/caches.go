@@ -4,7 +4,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events"
 )
 
 // Caches is the folder that holds each project's private home.
@@ -12,7 +12,7 @@ type Caches string
 
 // Dir returns the folder of one project, which no other shares.
 func (c Caches) Dir(project string) string {
-	return filepath.Join(string(c), tree.Sum([]byte(project))[:24])
+	return filepath.Join(string(c), events.Hash([]byte(project))[:24])
 }
 
 // Size returns how many bytes the files under a folder hold.

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/workers/files"
 )
 
@@ -84,7 +83,7 @@ func (e Exact) read(ctx context.Context, keepTree, keepGit func(events.File, io.
 		return nil, "", fmt.Errorf("reading the working tree of %s: %w", e.Root, err)
 	}
 	if e.Repo == (Repo{}) {
-		return files, tree.Digest(files), nil
+		return files, events.ConfigDigest(files), nil
 	}
 	noListing := func(context.Context, string, ...string) ([]byte, error) { return nil, nil }
 	shared, err := scan(ctx, e.Repo.Common, noListing, []string{"config", "packed-refs", "refs", "reftable", "shallow", "info/exclude"}, nil, keepGit)
@@ -99,7 +98,7 @@ func (e Exact) read(ctx context.Context, keepTree, keepGit func(events.File, io.
 	if i := slices.IndexFunc(shared, func(f events.File) bool { return f.Path == "config" }); i >= 0 {
 		repository = append(repository, events.File{Path: ".git/config", Digest: shared[i].Digest})
 	}
-	return files, tree.Digest(slices.Concat(files, repository)), nil
+	return files, events.ConfigDigest(slices.Concat(files, repository)), nil
 }
 
 func scan(ctx context.Context, dir string, git files.Git, include, also []string, keep func(events.File, io.Reader) error) ([]events.File, error) {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/workers/files"
 )
@@ -19,7 +19,7 @@ func (c Caches) ActorDir(project, actor string) string {
 	return filepath.Join(c.Dir(project), actorFolder(actor))
 }
 
-func actorFolder(actor string) string { return actorPrefix + tree.Sum([]byte(actor))[:24] }
+func actorFolder(actor string) string { return actorPrefix + events.Hash([]byte(actor))[:24] }
 
 const (
 	actorPrefix = "actor-"

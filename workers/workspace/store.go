@@ -132,7 +132,7 @@ func ReadUnstored(root string, f wire.UnstoredFile) ([]byte, error) {
 	}
 	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(file, f.Size+1))
-	if err == nil && tree.Sum(content) != f.Digest {
+	if err == nil && events.Hash(content) != f.Digest {
 		return nil, changed
 	}
 	return content, err

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/workers/files"
 )
 
@@ -42,7 +42,7 @@ func (w *Written) Add(folder string) error {
 	if err := os.MkdirAll(w.Dir, 0o700); err != nil {
 		return err
 	}
-	if err := os.Symlink(folder, filepath.Join(w.Dir, tree.Sum([]byte(folder))[:24])); err != nil && !os.IsExist(err) {
+	if err := os.Symlink(folder, filepath.Join(w.Dir, events.Hash([]byte(folder))[:24])); err != nil && !os.IsExist(err) {
 		return err
 	}
 	w.folders[folder] = true

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
@@ -92,7 +92,7 @@ func (m *mise) trustMount() sandbox.Mount {
 	}
 	return sandbox.Mount{
 		Path:   filepath.Join(m.project.Scratch, miseState, "trusted-configs"),
-		Source: filepath.Join(m.project.Scratch, "mise-marks-"+tree.Sum([]byte(strings.Join(paths, "\x00")))[:16]),
+		Source: filepath.Join(m.project.Scratch, "mise-marks-"+events.Hash([]byte(strings.Join(paths, "\x00")))[:16]),
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
@@ -151,7 +150,7 @@ func (m *mise) showGlobalConfig(call *runner.Call) error {
 			}
 		}
 	}
-	dir := filepath.Join(m.project.Scratch, "mise-config-"+tree.Digest(digests)[:16])
+	dir := filepath.Join(m.project.Scratch, "mise-config-"+events.ConfigDigest(digests)[:16])
 	call.Mounts = append(call.Mounts, sandbox.Mount{Path: m.configDir, Source: dir})
 	if files.IsDir(dir) {
 		return nil

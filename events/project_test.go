@@ -1,4 +1,4 @@
-package tree
+package events_test
 
 import (
 	"testing"
@@ -6,14 +6,14 @@ import (
 	"github.com/runclerk/runclerk/events"
 )
 
-func TestDigestIgnoresOnlyOrderAndData(t *testing.T) {
+func TestConfigDigestIgnoresOnlyOrderAndData(t *testing.T) {
 	a, b := events.File{Path: "a", Digest: "1"}, events.File{Path: "b", Digest: "2"}
-	digest := Digest([]events.File{a, b})
-	if Digest([]events.File{b, {Path: ".env", Role: events.RoleData}, a}) != digest {
+	digest := events.ConfigDigest([]events.File{a, b})
+	if events.ConfigDigest([]events.File{b, {Path: ".env", Role: events.RoleData}, a}) != digest {
 		t.Error("order or data counts")
 	}
 	for _, other := range []events.File{{Path: "c", Digest: "2"}, {Path: "b"}, {Path: "b", Digest: "2", Executable: true}, {Path: "b", Digest: "2", Symlink: true}} {
-		if Digest([]events.File{a, other}) == digest {
+		if events.ConfigDigest([]events.File{a, other}) == digest {
 			t.Errorf("%+v counts as %+v", other, b)
 		}
 	}
