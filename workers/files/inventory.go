@@ -15,8 +15,8 @@ import (
 // folder, a folder's ends in a slash. It is not safe for concurrent use.
 type Inventory struct {
 	root    string
-	files   map[string]stamp
-	folders map[string]stamp // zero if the folder has to be listed again
+	files   map[string]Stamp
+	folders map[string]Stamp // zero if the folder has to be listed again
 	ignored map[string]bool
 	pending []string // what appeared between the walk and the start of the sentry
 
@@ -35,7 +35,7 @@ const (
 // has a .git, for the paths that this repository ignores, from its own top. sentries may be nil.
 // An edit that is made before it returns may go unnoticed, so the caller has to ask git afterwards.
 func TakeInventory(root string, sentries *Sentries, ignoredIn func(dir string) ([]string, error)) (*Inventory, error) {
-	v := &Inventory{root: root, files: map[string]stamp{}, folders: map[string]stamp{}, ignored: map[string]bool{}, sentries: sentries}
+	v := &Inventory{root: root, files: map[string]Stamp{}, folders: map[string]Stamp{}, ignored: map[string]bool{}, sentries: sentries}
 	if err := v.walk(".", ignoredIn); err != nil {
 		return nil, err
 	}
@@ -80,13 +80,13 @@ func holdsRules(name string) bool {
 	return path.Base(name) == ".gitignore" || path.Base(name) == ".gitattributes"
 }
 
-func (v *Inventory) stampOf(name string) stamp { return stampAt(v.root+"/"+name, true) }
+func (v *Inventory) stampOf(name string) Stamp { return stampAt(v.root+"/"+name, true) }
 
 // list returns a folder's entries, and notes the stamp that stands for them.
 func (v *Inventory) list(dir string) []fs.DirEntry {
 	before := v.stampOf(dir)
 	if before.racy() {
-		v.folders[dir] = stamp{}
+		v.folders[dir] = Stamp{}
 	} else {
 		v.folders[dir] = before
 	}
@@ -131,7 +131,7 @@ func (v *Inventory) checkPaths(names []string) (added []string, unchanged bool) 
 		switch {
 		case listed && now != before:
 			return nil, false
-		case now != stamp{}:
+		case now != Stamp{}:
 			added = v.appendIfNew(added, name, now.isDir())
 		}
 	}

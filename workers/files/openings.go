@@ -50,7 +50,7 @@ func (o Openings) Folders() []string {
 	var folders []string
 	for _, path := range o.missing {
 		folder := filepath.Dir(path)
-		for folder != "/" && stampOf(folder) == (stamp{}) {
+		for folder != "/" && stampOf(folder) == (Stamp{}) {
 			folder = filepath.Dir(folder)
 		}
 		folders = append(folders, folder)
@@ -71,7 +71,7 @@ func Route(path string) []string {
 		path = filepath.Join(Real(filepath.Dir(path)), filepath.Base(path))
 		route = append(route, path)
 		link, rest := path, ""
-		for link != "/" && stampAt(link, true) == (stamp{}) {
+		for link != "/" && stampAt(link, true) == (Stamp{}) {
 			link, rest = filepath.Dir(link), filepath.Join(filepath.Base(link), rest)
 		}
 		target, err := os.Readlink(link)

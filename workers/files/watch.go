@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -39,7 +38,7 @@ type Watch struct {
 
 type probe struct {
 	path  string
-	stamp stamp
+	stamp Stamp
 	racy  bool
 	link  bool // a symlink at path is not followed
 	// same repeats the question, when the stamp cannot settle it. Nil means the stamp is the answer.
@@ -49,66 +48,30 @@ type probe struct {
 // absences are the names that a folder lacks. While the folder's stamp stands, none has appeared.
 type absences struct {
 	paths []string
-	stamp stamp // zero if it cannot be relied on
+	stamp Stamp // zero if it cannot be relied on
 }
 
 func (a *absences) hold(dir string) bool {
 	now := stampOf(dir)
-	if now == a.stamp && now != (stamp{}) {
+	if now == a.stamp && now != (Stamp{}) {
 		return true
 	}
 	// A symlink that leads nowhere can come to lead somewhere, with no change to its folder.
 	reliable := !now.racy()
 	for _, path := range a.paths {
-		if stampAt(path, true) != (stamp{}) {
+		if stampAt(path, true) != (Stamp{}) {
 			reliable = false
-			if stampOf(path) != (stamp{}) {
+			if stampOf(path) != (Stamp{}) {
 				return false
 			}
 		}
 	}
-	a.stamp = (stamp{})
+	a.stamp = Stamp{}
 	if reliable {
 		a.stamp = now
 	}
 	return true
 }
-
-// A stamp is a file's identity and version. The zero stamp is a missing file.
-type stamp struct {
-	inode        uint64
-	mode         uint32
-	size         int64
-	mtime, ctime int64
-}
-
-func stampOf(path string) stamp { return stampAt(path, false) }
-
-func stampAt(path string, link bool) stamp {
-	var st unix.Stat_t
-	flags := 0
-	if link {
-		flags = unix.AT_SYMLINK_NOFOLLOW
-	}
-	if unix.Fstatat(unix.AT_FDCWD, path, &st, flags) != nil {
-		return stamp{}
-	}
-	return stamp{st.Ino, uint32(st.Mode), st.Size, st.Mtim.Nano(), st.Ctim.Nano()} //nolint:unconvert // Mode is 16 bits on macOS.
-}
-
-func (s stamp) racy() bool { return Racy(s.ctime, time.Now()) }
-
-// Racy reports whether a file with this ctime, in Unix nanoseconds, could change again and keep it.
-// That lasts for a tick of the kernel's clock, or two seconds where times are whole seconds.
-func Racy(ctime int64, now time.Time) bool {
-	window := 20 * time.Millisecond
-	if ctime%int64(time.Second) == 0 {
-		window = 2 * time.Second
-	}
-	return now.Sub(time.Unix(0, ctime)) < window
-}
-
-func (s stamp) isDir() bool { return s.mode&unix.S_IFMT == unix.S_IFDIR }
 
 // Read returns a regular file's content and whether it is executable.
 // The error for a missing file is [fs.ErrNotExist].
@@ -118,7 +81,7 @@ func (w *Watch) Read(path string) (content []byte, executable bool, err error) {
 		return nil, false, &fs.PathError{Op: "read", Path: path, Err: fs.ErrNotExist}
 	}
 	before := stampOf(path)
-	if before == (stamp{}) {
+	if before == (Stamp{}) {
 		return nil, false, w.missing(path)
 	}
 	racy := before.racy()
@@ -128,7 +91,7 @@ func (w *Watch) Read(path string) (content []byte, executable bool, err error) {
 		now, err := readRegular(path)
 		return (err != nil) == failed && bytes.Equal(now, content)
 	}})
-	return content, before.mode&0o100 != 0, err
+	return content, before.Mode&0o100 != 0, err
 }
 
 func readRegular(path string) ([]byte, error) {
@@ -188,7 +151,7 @@ func list(dir string, keep func(string) bool) ([]string, error) {
 func (w *Watch) Kind(path string) (exists, isDir bool) {
 	s := stampOf(path)
 	switch {
-	case s == stamp{}:
+	case s == Stamp{}:
 		_ = w.missing(path)
 		return false, false
 	case s.isDir():
@@ -212,7 +175,7 @@ func (w *Watch) Entry(path string) (isDir bool) {
 // missing watches the topmost missing ancestor of path, which stands for everything below it.
 func (w *Watch) missing(path string) error {
 	top := path
-	for parent := filepath.Dir(top); parent != top && stampOf(parent) == (stamp{}); parent = filepath.Dir(top) {
+	for parent := filepath.Dir(top); parent != top && stampOf(parent) == (Stamp{}); parent = filepath.Dir(top) {
 		top = parent
 	}
 	w.mu.Lock()
@@ -253,7 +216,7 @@ func (w *Watch) Unchanged() bool {
 			continue
 		}
 		racy := now.racy()
-		if p.same == nil || now.inode != p.stamp.inode || now.mode != p.stamp.mode || !p.same() {
+		if p.same == nil || now.ID != p.stamp.ID || now.Mode != p.stamp.Mode || !p.same() {
 			return false
 		}
 		p.stamp, p.racy = now, racy

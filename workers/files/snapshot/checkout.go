@@ -10,6 +10,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // Checkout brings a tree that nobody else writes to a snapshot and its modes. Ignored files, such as build
@@ -85,8 +86,8 @@ func (t *Tree) apply(ctx context.Context, source tree.Source, top folder, change
 	now := time.Now()
 	for _, c := range writes {
 		if l := t.seen[c.Dir]; l != nil {
-			if i, ok := slices.BinarySearchFunc(l.Files, c.Name(), byName); ok && !l.Files[i].Stamp.settled(now) {
-				l.Files[i].Stamp = stamp{}
+			if i, ok := slices.BinarySearchFunc(l.Files, c.Name(), byName); ok && !l.Files[i].Stamp.Settled(now) {
+				l.Files[i].Stamp = files.Stamp{}
 			}
 		}
 	}

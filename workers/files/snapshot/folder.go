@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -77,17 +76,9 @@ func gone(err error) bool {
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }
 
-// A stamp changes whenever a file does. It is the file's ctime, mtime and inode.
-type stamp [3]int64
-
-func (s stamp) inode() int64 { return s[2] }
-
-// settled reports whether a later write is sure to change the stamp.
-func (s stamp) settled(now time.Time) bool { return !files.Racy(s[0], now) }
-
 // stat returns an entry with no blobs yet. Its kind is zero if nothing is there, and a folder's
 // for anything that is neither a file nor a symlink.
-func (f folder) stat(name string) (e tree.Entry, s stamp, mode uint32, err error) {
+func (f folder) stat(name string) (e tree.Entry, s files.Stamp, mode uint32, err error) {
 	var st unix.Stat_t
 	if err := unix.Fstatat(int(f), name, &st, unix.AT_SYMLINK_NOFOLLOW); gone(err) {
 		return e, s, 0, nil
@@ -103,11 +94,14 @@ func (f folder) stat(name string) (e tree.Entry, s stamp, mode uint32, err error
 	case kind == unix.S_IFREG:
 		e.Kind = tree.File
 	}
-	return e, stamp{st.Ctim.Nano(), st.Mtim.Nano(), int64(st.Ino)}, uint32(st.Mode & 0o777), nil //nolint:unconvert // Mode is 16 bits on macOS.
+	s = files.NewStamp(&st)
+	mode = s.Mode & 0o777
+	s.Mode, s.Size = 0, 0 // The cache file has no room for these, and neither changes without the ctime.
+	return e, s, mode, nil
 }
 
 // statPath is stat for a path below f. What cannot be looked at is not found.
-func (f folder) statPath(path string) (s stamp, found bool) {
+func (f folder) statPath(path string) (s files.Stamp, found bool) {
 	dir, name := split(path)
 	parent, err := f.open(dir, false)
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // Permissions follow one rule. A checkout gets those of the sender's tree, so a task meets and makes
@@ -212,7 +213,7 @@ func (t *Tree) setModes(top folder, modes events.Modes) error {
 		err = t.tidyFolderMode(f, dir)
 		for i := range l.Files {
 			if file := &l.Files[i]; err == nil && wrong(*file) {
-				file.mode, file.Stamp = want(file.Name), stamp{}
+				file.mode, file.Stamp = want(file.Name), files.Stamp{}
 				err = f.chmod(file.Name, permissionsOf(file.mode, file.Kind))
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // An edit is a change on its way through a merge.
@@ -49,7 +50,7 @@ func (e *edit) displaced() []*edit {
 // A sighting is what lies at a path.
 type sighting struct {
 	tree.Entry
-	inode int64
+	inode files.FileID
 	mode  uint32
 }
 
@@ -68,7 +69,7 @@ func (m *merge) look(c tree.Change) (sighting, error) {
 // being written, gets a blob that no content has.
 func (m *merge) lookIn(f folder, c tree.Change) (sighting, error) {
 	e, before, mode, err := f.stat(c.Name())
-	found := sighting{e, before.inode(), mode}
+	found := sighting{e, before.ID, mode}
 	if err != nil || e.Kind == 0 || e.Kind == tree.Folder {
 		return found, err
 	}
@@ -87,7 +88,7 @@ func (m *merge) lookIn(f folder, c tree.Change) (sighting, error) {
 
 // plan decides what to do with each change, and writes nothing.
 func (m *merge) plan(changes []tree.Change) (err error) {
-	removals := removalIndex{byPath: map[string]*edit{}, byInode: map[int64]*edit{}}
+	removals := removalIndex{byPath: map[string]*edit{}, byInode: map[files.FileID]*edit{}}
 	for _, c := range changes {
 		e := &edit{Change: c, chmod: c.From.Same(c.To)}
 		m.edits = append(m.edits, e)
@@ -125,7 +126,7 @@ func (m *merge) plan(changes []tree.Change) (err error) {
 // several paths for one file, so they are found by inode too.
 type removalIndex struct {
 	byPath  map[string]*edit
-	byInode map[int64]*edit
+	byInode map[files.FileID]*edit
 }
 
 func (m *merge) planWrite(e *edit, removals removalIndex) editState {
@@ -193,7 +194,7 @@ func (r removalIndex) at(f folder, dir, name string) ([]*edit, bool) {
 		return []*edit{e}, true
 	}
 	_, stamp, _, _ := f.stat(name) // After an error, no removal has this inode.
-	e := r.byInode[stamp.inode()]
+	e := r.byInode[stamp.ID]
 	return []*edit{e}, e != nil && strings.EqualFold(e.Path(), join(dir, name))
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // A Lister returns the files of a tree that its .gitignore files let through, and whatever they
@@ -20,12 +21,12 @@ const ignoreFile = ".gitignore"
 // A survey is what is known of a checkout beyond its snapshot.
 type survey struct {
 	ignored map[string]bool
-	rules   map[string]stamp    // by folder: the .gitignore that ignored rests on
-	folders map[string]surveyed // those found to hold no name that is new
+	rules   map[string]files.Stamp // by folder: the .gitignore that ignored rests on
+	folders map[string]surveyed    // those found to hold no name that is new
 }
 
 type surveyed struct {
-	stamp stamp
+	stamp files.Stamp
 	below []string // its folders that are not ignored
 }
 
@@ -81,17 +82,17 @@ func (t *Tree) isOldProduct(top folder, path string) bool {
 }
 
 // touched reports whether a file may have changed since the checkout was lent.
-func (t *Tree) touched(s stamp) bool { return !s.settled(t.lentAt) }
+func (t *Tree) touched(s files.Stamp) bool { return !s.Settled(t.lentAt) }
 
 func newSurvey(top folder, unignored, ignored []string, now time.Time) survey {
-	s := survey{ignored: map[string]bool{}, rules: map[string]stamp{}}
+	s := survey{ignored: map[string]bool{}, rules: map[string]files.Stamp{}}
 	for _, path := range ignored {
 		s.ignored[path] = true
 	}
 	for _, path := range slices.Concat(unignored, ignored) {
 		if dir, name := split(path); name == ignoreFile {
-			s.rules[dir] = stamp{-1} // No file has this one, so the next rescan lists again.
-			if current, found := top.statPath(path); found && current.settled(now) {
+			s.rules[dir] = files.Stamp{Changed: -1} // No file has this one, so the next rescan lists again.
+			if current, found := top.statPath(path); found && current.Settled(now) {
 				s.rules[dir] = current
 			}
 		}
@@ -119,7 +120,7 @@ func (t *Tree) explains(f folder, dir string, now time.Time) bool {
 		if t.folders == nil {
 			t.folders = map[string]surveyed{}
 		}
-		if current.settled(now) {
+		if current.Settled(now) {
 			t.folders[dir] = surveyed{current, was.below}
 		}
 	}
@@ -166,7 +167,7 @@ func (t *Tree) verify(ctx context.Context, top folder, now time.Time) error {
 			if err := f.hash(&found, bufferFor(found.Size)); err != nil || !found.Same(was.Entry) || flawOf(f, *was) != flawless {
 				return errors.Join(err, tree.ErrChanged)
 			}
-			if current.settled(now) {
+			if current.Settled(now) {
 				was.Stamp = current
 			}
 		}

@@ -23,6 +23,7 @@ import (
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // A Tree is a folder on disk, and what was last seen in it. It is not safe for concurrent use.
@@ -57,7 +58,7 @@ func (l *listing) holds(other *listing) bool {
 
 type seenFile struct {
 	tree.Entry
-	Stamp stamp       // zero if the content must be read again
+	Stamp files.Stamp // zero if the content must be read again
 	mode  events.Mode // zero for a symlink
 }
 
@@ -217,7 +218,7 @@ func (s *scan) stat(f folder, dir string) error {
 			e.Blobs = old.Blobs
 		}
 		file = seenFile{Entry: e, mode: modeOf(permissions, e.Kind)}
-		if stamp.settled(s.began) {
+		if stamp.Settled(s.began) {
 			file.Stamp = stamp
 		}
 		l.Files = append(l.Files, file)

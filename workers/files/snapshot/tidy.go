@@ -140,7 +140,7 @@ func (t *Tree) leftOut(top folder, withIgnored bool) (paths []string) {
 				continue
 			}
 			// A rename sets a folder's ctime alone, and nothing of the files in it.
-			moved := t.seen[path] == nil && t.touched(stamp) && stamp[0] > stamp[1]
+			moved := t.seen[path] == nil && t.touched(stamp) && stamp.Changed > stamp.Modified
 			below, err := f.open(entry.Name(), false)
 			if err != nil || moved || entry.Name() == ".git" {
 				paths = append(paths, path+"/")
