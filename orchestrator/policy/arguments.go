@@ -140,8 +140,8 @@ func (b *binding) openPosition() int {
 	return -1
 }
 
-// words spells the binding in the one form that every runner reads as we do: options first, each
-// joined to its value where possible, then the positional words.
+// words returns the arguments in the one form that every runner parses as we do: options first, each joined to its
+// value where possible, then the positional words.
 func (b *binding) words() ([]string, error) {
 	var options, positional []string
 	var skipped []wire.Parameter

@@ -2,7 +2,7 @@ package policy
 
 import "github.com/runclerk/runclerk/events/wire"
 
-// Definitions returns a task in its author's words, and then each task that it may run.
+// Definitions returns the source of a task, and then that of each task that it may run.
 func (p *Project) Definitions(t *wire.Task) (definitions []wire.Definition) {
 	for _, task := range append([]*wire.Task{t}, p.dependencies(t)...) {
 		if task != t || len(definitions) == 0 {

@@ -118,7 +118,7 @@ func DecodeTOML[T any](name string, content []byte, into *T) error {
 			return wire.Errorf(wire.InvalidConfig, "%s: %s", name, hint)
 		}
 	}
-	return wire.Errorf(wire.InvalidConfig, "%s: %s", name, plainly(strings.TrimPrefix(err.Error(), "toml: ")))
+	return wire.Errorf(wire.InvalidConfig, "%s: %s", name, rewordError(strings.TrimPrefix(err.Error(), "toml: ")))
 }
 
 // lookalike names the character at a position if it only looks like TOML, as text pasted from a
@@ -137,8 +137,9 @@ func lookalike(text []byte, line, column int) string {
 
 var wrongType = regexp.MustCompile(`^cannot (?:decode|store) (?:TOML |an? )?([a-z ]+?) in(?:to)? .*?(\[\]|bool|string|uint|$)`)
 
-// plainly rewords what the decoder says of Go's types, and of a table or key that is there twice.
-func plainly(message string) string {
+// rewordError rewrites the decoder's messages about Go types, and about a duplicate table or key, for the file's
+// author.
+func rewordError(message string) string {
 	if strings.Contains(message, "already") {
 		return message + ": merge the two, since each table and each of its keys may appear only once"
 	}

@@ -176,8 +176,8 @@ func isModuleOf(t *wire.Task, name string) bool {
 	return slices.Contains(t.DefaultOf, name) || slices.Contains(t.DefaultOf, strings.TrimPrefix(name, t.Runner+":"))
 }
 
-// FindWithWords is [Project.Find] for a name that words follow. After a module's name just takes a
-// word for one of its recipes, so that must not become an argument of the default one.
+// FindWithWords is [Project.Find] for a name that is followed by arguments. just reads the word after a module's name
+// as one of its recipes, so that word must not become an argument of the module's default recipe.
 func (p *Project) FindWithWords(name string, words []string) (*wire.Task, error) {
 	t, err := p.Find(name)
 	if err == nil && len(words) > 0 && isModuleOf(t, name) {
@@ -232,7 +232,7 @@ func (p *Project) recipe(t *wire.Task) wire.Recipe {
 	return r
 }
 
-// Problems returns what keeps runners from listing their tasks, and allowed tasks from running.
+// Problems lists the reasons why a runner cannot list its tasks, or an allowed task cannot run.
 func (p *Project) Problems() (problems []string) {
 	for _, runner := range p.catalog.Runners {
 		if runner.Problem != nil {

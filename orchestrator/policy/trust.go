@@ -10,9 +10,9 @@ import (
 // Covers reports whether trust in one set of files extends to another. It does if every file that
 // now defines tasks was trusted, and every trusted one is still there.
 //
-// Two things need no new review. A local override may be missing, as it is in a fresh worktree.
-// And what lies outside the project may come and go if its content was trusted under that name,
-// since a worktree has other parents: often the main checkout itself.
+// Two differences need no new review. A local override may be missing, as it is in a fresh worktree. And a file outside
+// the project may appear or vanish if the same content was trusted under the same base name, since a worktree has other
+// parent folders: often the main checkout itself.
 func Covers(trusted, current []events.File) bool {
 	type content struct{ name, digest string }
 	exact, anywhere := map[events.File]bool{}, map[content]bool{}

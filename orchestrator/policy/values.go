@@ -13,8 +13,8 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// The types of runclerk.toml's values check themselves as they are read, so that an error has a
-// line. Each is a struct because the decoder would fill a string or a number without asking.
+// The types of runclerk.toml's values validate themselves as they are decoded, so that an error has a line number. Each
+// is a struct, because the decoder does not call UnmarshalText for a string or number type.
 
 // invalidValue returns an error that the decoder can find a line for. It does so by itself only for
 // a string, and `timeout = 10` is a common mistake.

@@ -11,15 +11,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A broker changes files for the tasks of a room with a [Guard]. Mounts can only protect what exists, and
-// Landlock cannot except a name from a folder. So Landlock gives tasks no right to change a folder
-// or to open a file for writing, seccomp holds up each call that would, and the broker makes the call
-// itself unless the guard refuses. It only ever adds to what the task may do: a call that it
-// passes back to the kernel is safe whatever the task has done to its arguments meanwhile.
+// A broker changes files on behalf of the tasks in a room with a [Guard]. Mounts can only protect files that exist, and
+// Landlock cannot exclude one name from a folder. So Landlock gives tasks no right to change a folder or to open a file
+// for writing. Seccomp suspends each call that would do so, and the broker makes the call itself unless the guard
+// refuses. The broker only adds to the task's rights, so it is safe to pass a call back to the kernel even if the task
+// has since changed the call's arguments.
 //
-// Its threads see the room's mounts and have a task's rights to files. The keeper's thread receives
-// every call, and serves it too while it keeps up, which saves waking another. Otherwise it only queues
-// calls for the other threads. It must not fall behind: until a call is received, a signal can interrupt it.
+// The broker's threads see the room's mounts and have a task's rights to files. The keeper's thread receives every
+// call. If no other call waits, it serves the call too, which saves waking another thread. Otherwise it queues the
+// call. It must not fall behind, since a signal can interrupt a call until the call is received.
 type broker struct {
 	listener    listener
 	calls       map[uint32]fileCall
@@ -28,14 +28,14 @@ type broker struct {
 
 	// The queue is a pipe of notices. Unlike a channel, it wakes a locked thread with no other in between.
 	queue   *os.File
-	queued  atomic.Int32 // counts the calls in it, and those taken from it that are being served
+	queued  atomic.Int32 // counts the calls that are queued or being served from the queue
 	threads sync.WaitGroup
-	buffer  [unix.PathMax]byte // the keeper's
+	buffer  [unix.PathMax]byte // for the calls that the keeper's thread serves
 
-	// Calls share mu, but one that could change the verdict on another holds it alone.
-	mu     sync.RWMutex
-	sentry sentry
-	pipes  map[inode]bool // the named pipes that tasks made
+	// Most calls hold mu for reading. A call that could change the verdict on another holds it for writing.
+	mu       sync.RWMutex
+	screener screener
+	pipes    map[inode]bool // the named pipes that tasks made
 }
 
 type inode struct{ device, number uint64 }
@@ -45,13 +45,14 @@ func inodeOf(st *unix.Stat_t) inode { return inode{st.Dev, st.Ino} }
 var (
 	// errBlocked postpones a call, since the broker must not wait for the task.
 	errBlocked = errors.New("the call would block")
-	// errAgain has a call served anew, alone and with leave to ask the judge.
+	// errAgain restarts a call, with the exclusive lock and with permission to ask the judge.
 	errAgain = errors.New("the call must start again")
 )
 
 const (
 	retryInterval = time.Millisecond // of a postponed call
-	// errRestart is the kernel's ERESTARTSYS. On the way to a signal's handler, it becomes EINTR or a new call.
+	// errRestart is the kernel's ERESTARTSYS. When the kernel delivers the signal, it restarts the call or returns
+	// EINTR.
 	errRestart = unix.Errno(512)
 )
 
@@ -95,7 +96,7 @@ func (b *broker) stop() {
 	closeAll(b.descriptors, int(b.listener))
 }
 
-// take is called on the keeper's thread, for each call that it receives.
+// take serves or queues a call that was just received. It runs on the keeper's thread.
 func (b *broker) take(n *notice) {
 	if b.queued.Load() > 0 || b.listener.hasMore() {
 		b.enqueue(n)
@@ -137,7 +138,7 @@ func (b *broker) serve(n *notice, buffer *[unix.PathMax]byte) {
 	c := &caller{broker: b, notice: n, buffer: buffer}
 	result, err := c.attempt()
 	for errors.Is(err, errAgain) {
-		c.asks = true
+		c.mayAsk = true
 		result, err = c.attempt()
 	}
 	c.finish(result, err)
@@ -157,21 +158,21 @@ func (c *caller) finish(result int, err error) {
 func (c *caller) attempt() (int, error) {
 	call := c.calls[c.notice.number]
 	lock := c.mu.RLocker()
-	if c.asks || call.alone {
+	if c.mayAsk || call.alone {
 		lock = &c.mu
 	}
 	lock.Lock()
 	defer lock.Unlock()
 	c.held, c.symlinks = c.held[:0], 0
 	result, err := call.serve(c, c.notice.args)
-	// The task must be the only one to have a new file open by the time it goes on, or it could not run it.
+	// Close our descriptors before the task resumes: it could not execute a new file that we have open for writing.
 	closeAll(c.held...)
 	return result, err
 }
 
-// guard replaces the sentry, once the calls that are being served are over.
-func (b *broker) guard(s sentry) {
+// guard replaces the guard's state. It waits for the calls that are being served.
+func (b *broker) guard(s screener) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.sentry = s
+	b.screener = s
 }

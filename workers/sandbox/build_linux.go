@@ -13,7 +13,7 @@ import (
 	"github.com/runclerk/runclerk/workers/files"
 )
 
-// A layer is a mount in a room. Its kind says what may be done to make a mount point in it.
+// A layer is a mount in a room. Its kind says whether a mount point may be created in it.
 type layer struct {
 	kind     layerKind
 	writable bool
@@ -24,7 +24,7 @@ type layerKind int
 
 const (
 	skeletonLayer layerKind = iota // ours, and read-only once built
-	scratchLayer                   // ours, and the task's to write
+	scratchLayer                   // ours, and writable by the task
 	hostLayer                      // the host's at its own path: nothing is ever created in it
 	movedLayer                     // a Source shown at another path
 )
@@ -42,7 +42,7 @@ type builder struct {
 
 	// The backstage is a folder that /proc covers. It holds mounts that no task should reach.
 	backstage int
-	files     int // the contents of pins
+	files     int // holds the copies that are mounted as pins
 	temp      int // the folders behind /tmp and /dev/shm
 	anchorTop int
 	anchored  map[string]bool
@@ -143,7 +143,7 @@ func (b *builder) newSkeleton() (int, error) {
 func (b *builder) finish() error {
 	b.linkIfFree("/var/tmp", "/tmp")
 	b.linkIfFree("/var/run", "/run")
-	if err := b.stackAnchor(b.files); err != nil { // so that the last anchor is a mount point too
+	if err := b.stackAnchor(b.files); err != nil { // The last anchor needs a mount on it too.
 		return err
 	}
 	for _, fd := range b.skeletons {
@@ -194,7 +194,7 @@ func (b *builder) addHost(it item) error {
 	if it.kind == systemItem {
 		source, sources = systemSource(source), &b.room.system
 	}
-	// Looking before opening makes a race with the host count as a change.
+	// Record the identity before opening, so that a race with the host counts as a change.
 	sources.add(source, stampAt(sources.root, source[1:]).identity)
 	fd, err := openPath(atWorkingDirectory, source)
 	switch {
@@ -244,12 +244,12 @@ func (b *builder) addPin(pin *Pin) error {
 	if err != nil || l.kind != hostLayer && l.kind != movedLayer {
 		return b.addFile(pin.Path, pin.Content, pin.mode())
 	}
-	mount, lasting, err := b.room.pins.mountOver(pin, held)
+	mount, reusable, err := b.room.pins.mountOver(pin, held)
 	if err != nil {
 		return err
 	}
 	defer closeAll(mount)
-	b.room.provisional = b.room.provisional || !lasting && l.kind == hostLayer
+	b.room.singleUse = b.room.singleUse || !reusable && l.kind == hostLayer
 	return b.place(mount, pin.Path, layer{})
 }
 
@@ -317,8 +317,8 @@ func (b *builder) place(mount int, path string, l layer) error {
 	return nil
 }
 
-// mountPoint opens path in the new root. It creates it where the layer allows, and sees to it that
-// a task cannot rename the folders that lead there.
+// mountPoint opens path in the new root, and creates it if the layer allows that. It also keeps tasks from renaming the
+// folders that lead there.
 func (b *builder) mountPoint(path string, folder bool) (int, error) {
 	base, l := b.layerAt(path)
 	names := strings.FieldsFunc(path[len(base):], func(r rune) bool { return r == '/' })
@@ -339,7 +339,7 @@ func (b *builder) mountPoint(path string, folder bool) (int, error) {
 		}
 		closeAll(parent)
 		if l.system && i > 0 && errors.Is(err, unix.EACCES) {
-			// The folder is closed to tasks, so it shows nothing but the way to this mount.
+			// Tasks may not read the folder, so replace it with one that holds only the path to this mount.
 			if err := b.addSkeleton(base); err != nil {
 				return -1, err
 			}
@@ -356,9 +356,9 @@ func (b *builder) mountPoint(path string, folder bool) (int, error) {
 	return fd, err
 }
 
-// stackAnchor makes a folder impossible to rename or remove. The kernel refuses both for what is a
-// mount point anywhere in the namespace, so we stack such folders backstage, each the mount point
-// of the next. Binding a folder onto itself would also do, but then files could not be moved into it.
+// stackAnchor makes a folder impossible to rename or remove. The kernel refuses both for a folder that is a mount point
+// anywhere in the namespace. So we stack bind mounts of such folders backstage, each as the mount point of the next.
+// Binding a folder onto itself would also work, but then files could not be moved into it.
 func (b *builder) stackAnchor(folder int) error {
 	fd, err := cloneMount(folder, readOnly|noDevices)
 	if err != nil {

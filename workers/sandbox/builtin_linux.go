@@ -70,8 +70,8 @@ func (b *builder) addDev() error {
 	return b.place(b.hold(queues), queuesFolder, layer{writable: true})
 }
 
-// addProc mounts /proc read-only, because root owns the machine's settings there even with no
-// capability. It does not show the helper.
+// addProc mounts a /proc that hides the helper. It is read-only, because root owns the machine's settings there and
+// needs no capability to change them.
 func (b *builder) addProc() error {
 	proc, err := newFilesystem("proc", noDevices|unix.MOUNT_ATTR_NOEXEC, "hidepid", "ptraceable")
 	if err != nil {

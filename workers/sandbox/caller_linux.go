@@ -14,18 +14,18 @@ import (
 	"github.com/runclerk/runclerk/workers/files"
 )
 
-// A caller is a task's thread that waits in a system call. Its methods in this file look up paths
-// as that thread would. Each path is read once and then held by descriptor, so the task cannot
-// change what it means between the verdict and the act.
+// A caller is a task's thread that waits in a system call. Its methods in this file look up paths as that thread would.
+// Each path is read once and then held by descriptor, so the task cannot redirect it between the verdict and the
+// change.
 //
-// A lookup's error goes to the task as it is. Were the call passed on, the kernel might find the
-// file there by then, and refuse it for want of a right. errPass is for what no other call can
-// change: a bad address or descriptor, and what is no ordinary file.
+// A lookup's error is returned to the task. If we passed the call to the kernel instead, the file might exist by then,
+// and Landlock would refuse access to it. So errPass is only for cases that no concurrent call can change: a bad
+// address, a bad descriptor, or a special file.
 type caller struct {
 	*broker
 	notice   *notice
 	buffer   *[unix.PathMax]byte // of the thread that serves it
-	asks     bool                // it may wait for the judge, and no other call is served meanwhile
+	mayAsk   bool                // it may wait for the judge, and no other call is served meanwhile
 	held     []int
 	symlinks int // followed so far
 }
@@ -81,7 +81,8 @@ func (c *caller) status(field string, base int) (uint64, error) {
 	return statusField(c.readStatus(), field, base)
 }
 
-// readStatus returns nothing for a caller that has gone. Package procfs lacks the umask and the signals.
+// readStatus reads /proc/PID/status, or returns nil if the caller has exited. We parse it ourselves because package
+// procfs omits the umask and the signals.
 func (c *caller) readStatus() []byte {
 	fd, err := unix.Open(c.proc("status"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -98,7 +99,7 @@ func statusField(status []byte, field string, base int) (uint64, error) {
 	return strconv.ParseUint(string(value), base, 64)
 }
 
-// signalled reports whether a signal waits for the caller's call to end.
+// signalled reports whether the caller has a pending signal that it does not block.
 func (c *caller) signalled() bool {
 	status := c.readStatus()
 	field := func(name string, base int) uint64 {
@@ -112,7 +113,7 @@ func (c *caller) signalled() bool {
 	return pending&^field("SigBlk", 16) != 0
 }
 
-// adoptUmask must come before anything is created.
+// adoptUmask gives this thread the caller's umask. Call it before creating a file.
 func (c *caller) adoptUmask() error {
 	mask, err := c.status("Umask", 8)
 	if err == nil {
@@ -193,7 +194,7 @@ func (c *caller) placeFrom(folder int, name string) (place, error) {
 	return place{folder, name[len(parent):], path.Join(folderPath, last)}, err
 }
 
-// folderAt leaves no symlink to the kernel, which would take /proc/self for the helper.
+// folderAt opens a folder. It follows symlinks itself, because the kernel would resolve /proc/self to the helper.
 func (c *caller) folderAt(from int, name string) (int, error) {
 	fd, err := c.hold(lookUp(from, name, unix.O_DIRECTORY, unix.RESOLVE_NO_SYMLINKS))
 	if !errors.Is(err, unix.ELOOP) {
@@ -209,8 +210,8 @@ func (c *caller) folderAt(from int, name string) (int, error) {
 	return f.fd, nil
 }
 
-// pathOf returns the path of an open file. For a folder too deep to have one, it gives that of the
-// nearest parent that does, with a stand-in for the rest. It passes on all that is no ordinary file.
+// pathOf returns the path of an open file. If the path is too long for the kernel to report, it returns that of the
+// nearest parent that fits, followed by "/...". For a file with no path, such as a socket, it returns errPass.
 func (c *caller) pathOf(fd int) (string, error) {
 	n, err := unix.Readlinkat(c.descriptors, strconv.Itoa(fd), c.buffer[:])
 	deep := ""
@@ -333,7 +334,7 @@ func (c *caller) fileAt(where place) (*file, error) {
 	return c.describe(fd, where.path)
 }
 
-// describe looks the path up if it is not known.
+// describe stats an open file, and looks up its path if knownPath is empty.
 func (c *caller) describe(fd int, knownPath string) (*file, error) {
 	f := &file{fd: fd, path: knownPath}
 	var err error

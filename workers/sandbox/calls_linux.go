@@ -11,19 +11,19 @@ type args = [6]uint64
 
 // A fileCall is a system call that may change files, and how the broker serves it.
 type fileCall struct {
-	when  []condition // which of its uses are held up; nil for all
+	when  []condition // suspend the call only if these hold; nil for always
 	serve func(c *caller, a args) (result int, err error)
 	alone bool // no other call is served meanwhile
 }
 
-// writingFlags make an open more than a read.
+// writingFlags are the flags of open that can change a file.
 const writingFlags = unix.O_WRONLY | unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC
 
-// unbrokered, as the unused last argument of openat2, keeps the helper's own lookups from waiting
-// for the broker. A task gains nothing by it, since Landlock then has the last word.
+// unbrokered marks the helper's own lookups, so that they do not wait for the broker. It goes in the unused last
+// argument of openat2. A task gains nothing by passing it, since Landlock still checks the call.
 const unbrokered = 0x72756e63
 
-// fileCalls returns every call that Landlock would refuse for want of a right to write.
+// fileCalls returns every call that Landlock would refuse because tasks have no right to write.
 func fileCalls() map[uint32]fileCall {
 	calls := map[uint32]fileCall{
 		unix.SYS_OPENAT: {when: []condition{isNot(2, 0).masked(writingFlags)}, serve: func(c *caller, a args) (int, error) {
@@ -45,12 +45,13 @@ func fileCalls() map[uint32]fileCall {
 	return calls
 }
 
-// plain describes a call that is always held up, and returns zero.
+// plain describes a call that is always suspended, and that returns zero on success.
 func plain(serve func(*caller, args) error) fileCall {
 	return fileCall{serve: func(c *caller, a args) (int, error) { return 0, serve(c, a) }}
 }
 
-// exclusive is plain, for a call that changes what the verdicts on others rest on: a folder's path, or whose a pipe is.
+// exclusive is like plain, but no other call is served meanwhile. It is for calls that can change the verdict on
+// others, by moving a folder or creating a named pipe.
 func exclusive(serve func(*caller, args) error) fileCall {
 	call := plain(serve)
 	call.alone = true

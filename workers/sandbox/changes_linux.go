@@ -17,7 +17,7 @@ func (c *caller) open(p pathArgument, flags int, mode uint32) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return c.listener.give(c.notice, fd, flags&unix.O_CLOEXEC != 0)
+	return c.listener.addDescriptor(c.notice, fd, flags&unix.O_CLOEXEC != 0)
 }
 
 // openHere opens a file for the caller, and keeps the descriptor.
@@ -54,7 +54,7 @@ func (c *caller) openHere(p pathArgument, flags int, mode uint32) (int, error) {
 	case f.kind() == unix.S_IFREG && flags&writingFlags == unix.O_CREAT: // It only reads, as flock does.
 		return c.reopen(f, flags, nil)
 	case f.kind() == unix.S_IFREG:
-		return c.reopen(f, flags, c.doubtfulWrite(f))
+		return c.reopen(f, flags, c.toJudgeInWrite(f))
 	case f.kind() == unix.S_IFSOCK:
 		return -1, unix.ENXIO
 	case f.kind() == unix.S_IFIFO:
@@ -71,14 +71,14 @@ func (c *caller) create(where place, flags int, mode uint32) (fd int, err error)
 	return fd, err
 }
 
-func (c *caller) doubtfulWrite(f *file) []Change {
+func (c *caller) toJudgeInWrite(f *file) []Change {
 	switch f.stat.Nlink {
 	case 0:
 		return nil
 	case 1:
-		return c.sentry.doubtful(Modify, f.path)
+		return c.screener.toJudge(Modify, f.path)
 	}
-	return c.sentry.doubtful(WriteLinked, f.path)
+	return c.screener.toJudge(WriteLinked, f.path)
 }
 
 func (c *caller) openPipe(f *file, flags int) (int, error) {
@@ -88,12 +88,13 @@ func (c *caller) openPipe(f *file, flags int) (int, error) {
 	}
 	var changes []Change
 	if !c.pipes[inodeOf(&f.stat)] {
-		changes = c.sentry.doubtful(WritePipe, f.path)
+		changes = c.screener.toJudge(WritePipe, f.path)
 	}
 	return c.reopen(f, flags, changes)
 }
 
-// reopen opens an existing file without waiting, as it might for a pipe's reader or a lease's holder.
+// reopen opens an existing file. Where open would block, for a pipe's reader or a lease's holder, it returns
+// errBlocked.
 func (c *caller) reopen(f *file, flags int, changes []Change) (fd int, err error) {
 	err = c.ifAllowed(changes, func() (err error) {
 		const lookup = unix.O_CREAT | unix.O_EXCL | unix.O_NOFOLLOW
@@ -118,7 +119,7 @@ func (c *caller) openHow(p pathArgument, address uint64) (int, error) {
 	case err != nil || how.Flags&writingFlags == 0:
 		return 0, errPass
 	case how.Resolve&unix.RESOLVE_IN_ROOT != 0:
-		return 0, unix.ENOSYS // Callers then do as on a kernel that lacks the call.
+		return 0, unix.ENOSYS // Programs then fall back, as on a kernel that lacks the call.
 	case how.Resolve != 0:
 		if err := c.checkRestrictions(p, how); err != nil {
 			return 0, err
@@ -156,7 +157,7 @@ func (c *caller) truncate(p pathArgument, size int64) error {
 	if f.kind() != unix.S_IFREG {
 		return errPass
 	}
-	fd, err := c.reopen(f, unix.O_WRONLY, c.doubtfulWrite(f))
+	fd, err := c.reopen(f, unix.O_WRONLY, c.toJudgeInWrite(f))
 	if err != nil {
 		return err
 	}
@@ -171,17 +172,19 @@ func (c *caller) existing(descriptor int, name string, follow bool) (*file, erro
 	return f, err
 }
 
-// ifAllowed is the sentry's, which asks and learns only while no other call is served.
+// ifAllowed calls act unless the judge refuses the changes. Asking the judge updates the guard's state, so it first
+// restarts the call with the exclusive lock.
 func (c *caller) ifAllowed(changes []Change, act func() error) error {
-	if len(changes) > 0 && !c.asks {
+	if len(changes) > 0 && !c.mayAsk {
 		return errAgain
 	}
-	return c.sentry.ifAllowed(changes, act)
+	return c.screener.ifAllowed(changes, act)
 }
 
-// make creates something at a place. A name that is taken is no reason to ask, as with mkdir -p.
+// make creates a file, folder or symlink. If the name is taken, as often with mkdir -p, it fails without asking the
+// judge.
 func (c *caller) make(kind ChangeKind, where place, act func() error, also ...Change) error {
-	changes := append(c.sentry.doubtful(kind, where.path), also...)
+	changes := append(c.screener.toJudge(kind, where.path), also...)
 	if len(changes) > 0 && stampAt(where.folder, where.name) != (stamp{}) {
 		return unix.EEXIST
 	}
@@ -225,7 +228,7 @@ func (c *caller) symlink(targetAddress uint64, p pathArgument) error {
 	return c.make(MakeSymlink, where, func() error { return unix.Symlinkat(target, where.folder, where.name) })
 }
 
-// link counts as a change to the old file too, which could be written by its new name.
+// link makes a hard link. That counts as a change to the old file too, which could be written through its new name.
 func (c *caller) link(from, to pathArgument, flags int) error {
 	name, err := c.text(from.address)
 	if err != nil || flags&^(unix.AT_EMPTY_PATH|unix.AT_SYMLINK_FOLLOW) != 0 {
@@ -245,11 +248,11 @@ func (c *caller) link(from, to pathArgument, flags int) error {
 		return err
 	}
 	if stampAt(old.fd, "").mount != stampAt(where.folder, "").mount {
-		return errPass // It is no refusal of ours, and programs copy the file instead.
+		return errPass // The kernel refuses a link across mounts, and programs then copy the file.
 	}
 	return c.make(kindOf(old.kind()), where, func() error {
 		return unix.Linkat(c.descriptors, strconv.Itoa(old.fd), where.folder, where.name, unix.AT_SYMLINK_FOLLOW)
-	}, c.sentry.doubtful(Modify, old.path)...)
+	}, c.screener.toJudge(Modify, old.path)...)
 }
 
 func (c *caller) unlink(p pathArgument, flags int) error {
@@ -257,7 +260,7 @@ func (c *caller) unlink(p pathArgument, flags int) error {
 	if err != nil {
 		return err
 	}
-	changes := c.sentry.doubtful(Modify, where.path)
+	changes := c.screener.toJudge(Modify, where.path)
 	if len(changes) > 0 && stampAt(where.folder, where.name) == (stamp{}) {
 		return unix.ENOENT
 	}
@@ -273,10 +276,10 @@ func (c *caller) rename(from, to pathArgument, flags uint) error {
 	if err != nil {
 		return err
 	}
-	changes, err := c.doubtfulMove(source, target)
+	changes, err := c.toJudgeInMove(source, target)
 	if err == nil && flags&unix.RENAME_EXCHANGE != 0 {
 		var back []Change
-		back, err = c.doubtfulMove(target, source)
+		back, err = c.toJudgeInMove(target, source)
 		changes = slices.Concat(changes, back)
 	}
 	if err != nil {
@@ -287,12 +290,12 @@ func (c *caller) rename(from, to pathArgument, flags uint) error {
 	})
 }
 
-func (c *caller) doubtfulMove(from, to place) (changes []Change, err error) {
+func (c *caller) toJudgeInMove(from, to place) (changes []Change, err error) {
 	f, err := c.fileAt(from)
 	if err != nil || f == nil {
 		return nil, cmp.Or(err, error(unix.ENOENT))
 	}
-	look := func() { changes, err = c.sentry.doubtfulMove(from.path, to.path, f.kind(), ownPath(f.fd)) }
+	look := func() { changes, err = c.screener.toJudgeInMove(from.path, to.path, f.kind(), ownPath(f.fd)) }
 	look()
 	if errors.Is(err, unix.EACCES) {
 		c.rights.privileged(look) // A folder that cannot be listed can still be moved.

@@ -39,7 +39,7 @@ const (
 type reply struct {
 	Result Result
 	Error  string
-	// Unavailable says that the error is the machine's, not the view's or the command's.
+	// Unavailable says that the machine caused the error, and not the view or the command.
 	Unavailable bool
 	Expired     bool   // the command was killed at its deadline
 	MissingPin  string // see [MissingPinError]

@@ -25,7 +25,7 @@ func NewDeadline() (*Deadline, error) {
 	return &Deadline{os.NewFile(uintptr(fd), "deadline")}, nil
 }
 
-// Set moves the deadline to so long from now.
+// Set moves the deadline to the given time from now.
 func (d *Deadline) Set(after time.Duration) error {
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(max(after.Nanoseconds(), 1))} // Zero would unset it.
 	return os.NewSyscallError("timerfd_settime", unix.TimerfdSettime(d.fd(), 0, &spec, nil))
@@ -33,7 +33,7 @@ func (d *Deadline) Set(after time.Duration) error {
 
 func (d *Deadline) fd() int { return int(d.timer.Fd()) }
 
-// deadlinePassed reports whether the command that is being served has a deadline, and that has passed.
+// deadlinePassed reports whether the current command's deadline, if it has one, has passed.
 func (s *server) deadlinePassed() bool {
 	if s.deadline < 0 {
 		return false

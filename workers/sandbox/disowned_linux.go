@@ -69,7 +69,7 @@ func ownedSoftware() (folders []string) {
 	return folders
 }
 
-// startFullHelper starts a helper for the full level, with the disowned folders that can be had.
+// startFullHelper starts a helper for the full level. For root, it first disowns as many software folders as it can.
 func startFullHelper() (h *helper, err error) {
 	if os.Geteuid() != 0 {
 		return startHelper(true)
@@ -81,8 +81,8 @@ func startFullHelper() (h *helper, err error) {
 	return h, err
 }
 
-// storeDisowned moves the calling thread to a mount namespace that has the store. What it cannot
-// put there, rooms show as it is, and Gaps lists.
+// storeDisowned moves the calling thread to a new mount namespace, and fills disownedStore there. If a folder cannot be
+// disowned, rooms show it unchanged and Gaps reports it.
 func storeDisowned() {
 	if unix.Unshare(unix.CLONE_NEWNS) != nil || unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "") != nil ||
 		unix.Mount("tmpfs", disownedStore, "tmpfs", 0, "mode=755") != nil {

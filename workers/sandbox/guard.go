@@ -6,9 +6,9 @@ import (
 	"github.com/runclerk/runclerk/workers/files/protected"
 )
 
-// A Guard says which changes in a writable folder must wait for a [Judge]: those to what its rules
-// protect, to pins, to the host's named pipes and to an [IgnoreFile], and new symlinks. Only the full
-// level guards. The zero Guard is none.
+// A Guard says which changes in a writable folder must wait for a [Judge]. They are new symlinks, and changes to
+// protected paths, pins, the host's named pipes and any [IgnoreFile]. Only the full level supports a guard. The zero
+// Guard guards nothing.
 type Guard struct {
 	Root  string
 	Rules protected.Rules
@@ -61,5 +61,5 @@ type Judge func(changes []Change) (verdict Verdict, done func())
 type Verdict struct {
 	Allowed bool
 	Open    []string // protected paths that need no more judging
-	Follow  []string // folders, at any depth of which every new entry is to be judged
+	Follow  []string // folders in which every new entry, at any depth, must be judged
 }

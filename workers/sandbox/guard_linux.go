@@ -14,23 +14,23 @@ import (
 	"github.com/runclerk/runclerk/workers/files/protected"
 )
 
-// A sentry is the helper's side of a [Guard], for one command. It lets most changes pass by itself,
-// since asking the worker takes longer than making the change.
-type sentry struct {
+// A screener is the helper's side of a [Guard], for one command. It picks out the changes that the judge must see and
+// allows the rest itself, since asking the worker takes longer than making the change.
+type screener struct {
 	Guard
 	pinned    map[string]bool // by absolute path
 	followed  []string
 	questions *channel
 }
 
-// relative returns a path of the room as a change has it, if it is guarded.
-func (s *sentry) relative(file string) (string, bool) {
+// relative returns a path in the room relative to the guard's root, and whether it lies below that root.
+func (s *screener) relative(file string) (string, bool) {
 	rest, inside := strings.CutPrefix(file, s.Root+"/")
 	return rest, inside && s.Root != ""
 }
 
-// doubtful returns the change, if the judge must see it.
-func (s *sentry) doubtful(kind ChangeKind, file string) []Change {
+// toJudge returns the change if the judge must see it, and otherwise nil.
+func (s *screener) toJudge(kind ChangeKind, file string) []Change {
 	name, guarded := s.relative(file)
 	if !guarded {
 		return nil
@@ -47,14 +47,14 @@ func (s *sentry) doubtful(kind ChangeKind, file string) []Change {
 	return []Change{{kind, name}}
 }
 
-func (s *sentry) follows(file string) bool {
+func (s *screener) follows(file string) bool {
 	return slices.ContainsFunc(s.followed, func(folder string) bool { return files.Within(path.Join(s.Root, folder), file) })
 }
 
-// doubtfulMove returns what the judge must see of a move from one path to another, including what a
-// folder takes along. folder leads to the one that moves.
-func (s *sentry) doubtfulMove(from, to string, mode uint32, folder string) ([]Change, error) {
-	changes := slices.Concat(s.doubtful(Modify, from), s.doubtful(kindOf(mode), to))
+// toJudgeInMove returns the changes that the judge must see for a move, including those to the contents of a moved
+// folder. The argument folder is a path by which the helper can read that folder.
+func (s *screener) toJudgeInMove(from, to string, mode uint32, folder string) ([]Change, error) {
+	changes := slices.Concat(s.toJudge(Modify, from), s.toJudge(kindOf(mode), to))
 	oldName, guarded := s.relative(from)
 	newName, _ := s.relative(to)
 	if mode != unix.S_IFDIR || !guarded || protected.InPackage(oldName) && protected.InPackage(newName) {
@@ -68,8 +68,8 @@ func (s *sentry) doubtfulMove(from, to string, mode uint32, folder string) ([]Ch
 		if entry.Type() == fs.ModeSymlink {
 			kind = MakeSymlink
 		}
-		changes = append(changes, s.doubtful(Modify, from+"/"+name)...)
-		changes = append(changes, s.doubtful(kind, to+"/"+name)...)
+		changes = append(changes, s.toJudge(Modify, from+"/"+name)...)
+		changes = append(changes, s.toJudge(kind, to+"/"+name)...)
 		// The verdict on a protected folder is the verdict on all that it holds.
 		_, isProtected := protected.Rules{}.Find(entry.Name())
 		if entry.IsDir() && (isProtected || protected.InPackage(entry.Name())) {
@@ -89,7 +89,7 @@ func kindOf(fileType uint32) ChangeKind {
 }
 
 // ifAllowed makes a call's changes, unless the judge refuses them. With no worker to ask, it refuses.
-func (s *sentry) ifAllowed(changes []Change, act func() error) error {
+func (s *screener) ifAllowed(changes []Change, act func() error) error {
 	if len(changes) == 0 {
 		return act()
 	}

@@ -46,7 +46,7 @@ func startHelper(isolated bool) (*helper, error) {
 		AmbientCaps: helperCapabilities(),
 	}
 	if os.Geteuid() == 0 {
-		// Root's project may belong to anyone, so every id keeps its meaning, if root may say so.
+		// Root's project may belong to anyone, so try to map every id to itself.
 		all := *attr
 		all.UidMappings, all.GidMappings = identityMap("/proc/self/uid_map"), identityMap("/proc/self/gid_map")
 		all.GidMappingsEnableSetgroups = true
@@ -102,7 +102,7 @@ func spawnHelper(name string, attr *syscall.SysProcAttr) (*helper, error) {
 	return h, nil
 }
 
-// stop relies on a helper killing its tree and exiting when its channel closes.
+// stop closes the channels and waits. The helper then kills its process tree and exits.
 func (h *helper) stop() {
 	_ = h.commands.file.Close()
 	_ = h.sockets.file.Close()
@@ -202,7 +202,7 @@ func (h *helper) await(ctx context.Context) (Result, error) {
 	var answer reply
 	_, err := h.commands.receive(&answer)
 	if !stop() {
-		<-sent // or it could cancel the next command
+		<-sent // A late opCancel could cancel the next command.
 	}
 	if err != nil || errors.Is(context.Cause(ctx), ErrKill) {
 		h.broken = true

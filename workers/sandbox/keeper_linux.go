@@ -14,9 +14,9 @@ import (
 type keeper struct {
 	rights
 	thread   int
-	signals  int // SIGIO, which comes for the pins' leases and folders, and from do
+	signals  int // receives SIGIO, from the pins' leases and folders, and from do
 	pins     *pinSet
-	errands  chan func()
+	jobs     chan func()
 	stopping bool
 	stopped  chan struct{}
 	broker   broker
@@ -29,7 +29,7 @@ func startKeeper(pins *pinSet, override, guarded bool) (*keeper, error) {
 		return nil, err
 	}
 	defer closeAll(namespace)
-	k := &keeper{signals: -1, rights: rights{override}, pins: pins, errands: make(chan func(), 1), stopped: make(chan struct{})}
+	k := &keeper{signals: -1, rights: rights{override}, pins: pins, jobs: make(chan func(), 1), stopped: make(chan struct{})}
 	k.broker = broker{listener: -1, descriptors: -1, rights: k.rights, calls: fileCalls(), pipes: map[inode]bool{}}
 	entered := make(chan error)
 	go onDisposableThread(func() {
@@ -91,8 +91,8 @@ func (k *keeper) serve() {
 		if fds[0].Revents&unix.POLLIN != 0 {
 			call = k.broker.listener.receive()
 		}
-		// Poll looks at signals last and they are served first, so that a task that may have read a
-		// replaced pin changes no file.
+		// Poll checks for signals last, and we serve them first. So a task that may have read a replaced pin is killed
+		// before it can change a file.
 		if fds[1].Revents != 0 {
 			k.serveSignal()
 		}
@@ -104,11 +104,11 @@ func (k *keeper) serve() {
 
 func (k *keeper) serveSignal() {
 	var signal [128]byte
-	_, _ = unix.Read(k.signals, signal[:]) // What it says is of no use, since signals merge.
+	_, _ = unix.Read(k.signals, signal[:]) // Signals merge, so the details are of no use.
 	k.pins.check()
 	select {
-	case errand := <-k.errands:
-		errand()
+	case job := <-k.jobs:
+		job()
 	default:
 	}
 }
@@ -116,7 +116,7 @@ func (k *keeper) serveSignal() {
 // do runs f on the keeper's thread, with all its rights and after a check of the pins, and waits.
 func (k *keeper) do(f func()) {
 	done := make(chan struct{})
-	k.errands <- func() {
+	k.jobs <- func() {
 		defer close(done)
 		k.privileged(f)
 	}
@@ -124,7 +124,7 @@ func (k *keeper) do(f func()) {
 	<-done
 }
 
-// listen has the calling thread's changes to files go to the broker, and reports whether it could.
+// listen sends the calling thread's changes to files to the broker, and reports whether it could.
 func (k *keeper) listen() bool {
 	l, err := installBrokerFilter()
 	if err != nil {

@@ -24,7 +24,7 @@ const (
 const (
 	listAccess = unix.LANDLOCK_ACCESS_FS_READ_DIR
 	readAccess = listAccess | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_EXECUTE
-	// A task's own sockets need no rule, so no folder has this: a host's socket in it stays closed.
+	// No folder gets this right, so a host's socket in one stays closed. A task's own sockets need no rule.
 	socketAccess = unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 	deviceAccess = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
 	fileAccess   = deviceAccess | socketAccess | unix.LANDLOCK_ACCESS_FS_EXECUTE // all that applies to a file
@@ -91,7 +91,8 @@ func (r *ruleset) allow(path string, access uint64) {
 	}
 }
 
-// allowExcept grants the entries around hidden paths one by one, since no rule can take away.
+// allowExcept grants access to path, except for the hidden paths below it. Landlock has no rule that denies, so it
+// grants the other entries one by one.
 func (r *ruleset) allowExcept(path string, access uint64, hidden []string) {
 	var inside []string
 	for _, h := range hidden {
@@ -145,8 +146,8 @@ func landlockRoom(writable, sockets []string, brokered bool, abi int) error {
 	return r.enforce()
 }
 
-// confineInPlace confines the calling thread at the landlock level. A grant that this kernel could
-// give only along with much more is refused.
+// confineInPlace confines the calling thread at the landlock level. It refuses a grant if this kernel could give it
+// only along with much more access.
 func confineInPlace(v *View, private []string, temp string, connect []uint16, abi int) error {
 	tcp := len(connect)+len(v.Ports) > 0
 	switch {

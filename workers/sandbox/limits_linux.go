@@ -20,8 +20,8 @@ func (t *processTree) measure() events.Limit {
 		memory += int64(p.stat.ResidentMemory())
 		threads += int64(p.stat.NumThreads)
 	}
-	// Resident sizes count a shared page once for each process. The true sum is dear, so it is
-	// taken only where the cheap one would kill the task or raise its peak by much.
+	// Resident sizes count a shared page once for each process. The exact sum is slow to get, so we take it only if the
+	// estimate would kill the task or raise its peak by much.
 	limit := t.limits.MemoryBytes
 	if limit > 0 && memory > limit || len(processes) > 1 && memory > t.peak+t.peak/4 {
 		memory = 0
@@ -36,7 +36,7 @@ func (t *processTree) measure() events.Limit {
 	case limit > 0 && memory > limit:
 		return events.LimitMemory
 	case t.tempFull != nil && t.tempFull():
-		t.strainedBy = events.LimitTemp
+		t.reachedLimit = events.LimitTemp
 		if t.stopWhenFull {
 			return events.LimitTemp
 		}
@@ -47,9 +47,9 @@ func (t *processTree) measure() events.Limit {
 // threadLimit is generous, because runtimes start a thread for each core.
 func threadLimit(processes int64) int64 { return 4*processes + 512 }
 
-// capProcesses has the kernel stop a fork bomb between two measurements. The cap lies above the
-// limit, so that it is a measurement that ends the task and can name the cause.
-// It applies to the helper, for good. proc is a writable /proc of the helper's.
+// capProcesses has the kernel stop a fork bomb between two measurements. The cap is above the limit, so that a
+// measurement ends the task and can name the cause. The cap applies to the helper and cannot be undone. proc is a
+// writable mount of the helper's /proc.
 func capProcesses(proc int, processes int64) {
 	if processes <= 0 {
 		return
@@ -68,7 +68,7 @@ func capProcesses(proc int, processes int64) {
 // resetSoftLimits keeps the ulimit of whichever shell started the daemon from deciding a result.
 // A lowered hard limit stays: raising one takes a privilege.
 func resetSoftLimits() {
-	// Some programs size a table by the first, or loop over it; the second sizes every thread's stack.
+	// Some programs size a table by RLIMIT_NOFILE, or loop up to it. RLIMIT_STACK sizes every thread's stack.
 	usual := map[int]uint64{unix.RLIMIT_NOFILE: 1 << 16, unix.RLIMIT_STACK: 8 << 20, unix.RLIMIT_CORE: 0}
 	for resource := range unix.RLIMIT_RTTIME + 1 {
 		var limit unix.Rlimit
@@ -83,7 +83,7 @@ func resetSoftLimits() {
 	}
 }
 
-// setSysctl is for settings of our own namespaces that we can do without.
+// setSysctl changes an optional setting of our own namespaces, and ignores errors.
 func setSysctl(proc int, name, value string) {
 	if fd, err := unix.Openat(proc, "sys/"+name, unix.O_WRONLY|unix.O_CLOEXEC, 0); err == nil {
 		_, _ = unix.Write(fd, []byte(value))

@@ -14,8 +14,8 @@ import (
 
 const dialTimeout = 10 * time.Second
 
-// A loopback is the [Loopback] of one command. A socket stays in the network namespace where it was
-// made, so that is all that open has to do there.
+// A loopback is the [Loopback] of one command. A socket stays in the network namespace where it was made, so only open
+// needs to run in that namespace.
 type loopback struct {
 	open    func(family int) (fd int, err error)
 	private bool

@@ -255,10 +255,10 @@ func (w *world) helperPID() int {
 	return w.pool.idle[0].process.Process.Pid
 }
 
-func (w *world) eventually(what string, holds func() bool) {
+func (w *world) eventually(what string, unchanged func() bool) {
 	w.Helper()
 	deadline := time.After(20 * time.Second)
-	for tick := time.Tick(2 * time.Millisecond); !holds(); {
+	for tick := time.Tick(2 * time.Millisecond); !unchanged(); {
 		select {
 		case <-tick:
 		case <-deadline:

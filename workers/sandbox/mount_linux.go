@@ -107,7 +107,7 @@ func openOrCreate(parent int, name string, folder, replace bool) (int, error) {
 	} else {
 		err = unix.Mknodat(parent, name, unix.S_IFREG|0o644, 0)
 	}
-	if err != nil && !errors.Is(err, unix.EEXIST) { // another helper may be at the same work
+	if err != nil && !errors.Is(err, unix.EEXIST) { // Another helper may have just made it.
 		return -1, err
 	}
 	return openPath(parent, name)

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A listener receives the system calls that a seccomp filter holds up. See seccomp_unotify(2).
+// A listener receives the system calls that a seccomp filter suspends. See seccomp_unotify(2).
 type listener int
 
 // A notice is a struct seccomp_notif: one call, whose thread waits for the answer.
@@ -39,7 +39,7 @@ func (l listener) handOverDirectly() {
 	_ = unix.IoctlSetInt(int(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 }
 
-// receive returns nil if a signal has taken the call back.
+// receive returns the next call, or nil if a signal has interrupted it.
 func (l listener) receive() *notice {
 	n := new(notice)
 	if _, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)); err != nil {
@@ -61,8 +61,8 @@ func (l listener) waiting(n *notice) bool {
 	return err == nil
 }
 
-// give copies a descriptor to the caller, and returns its number there.
-func (l listener) give(n *notice, fd int, closeOnExec bool) (int, error) {
+// addDescriptor copies a descriptor to the caller, and returns its number there.
+func (l listener) addDescriptor(n *notice, fd int, closeOnExec bool) (int, error) {
 	request := struct {
 		id                              uint64
 		flags, source, target, newFlags uint32

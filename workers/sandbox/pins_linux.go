@@ -16,10 +16,10 @@ import (
 
 // A pinSet keeps a room's pins showing their bytes, whatever the host does to their files.
 //
-// Where it can, a pin is the host's own file, read-only, so that git and make find it untouched.
-// While a command runs, a lease on that file holds up whoever would write it, until a copy covers it.
-// Nothing can hold up a rename, which takes the mount away. That is noticed and covered at once,
-// and a command that may have read the new file is killed.
+// Where possible, a pin is the host's own file, mounted read-only, so that git and make see it as unchanged. While a
+// command runs, we hold a lease on that file, which blocks any writer until we have mounted a copy over it. A lease
+// cannot block a rename, which removes the mount. We notice that and mount a copy at once, and kill a command that may
+// have read the new file.
 type pinSet struct {
 	keeper *keeper
 	copies copyStore
@@ -28,7 +28,7 @@ type pinSet struct {
 
 	mu      sync.Mutex
 	shown   watchlist
-	folders []int // that signal a change to their entries
+	folders []int // descriptors that signal a change to a folder's entries
 	missing bool  // some pin's file is gone for now
 	state   readingState
 	started time.Time
@@ -40,7 +40,7 @@ type hostPin struct {
 	*Pin
 	shown identity
 
-	// These are for as long as the pin is the host's own file.
+	// These apply only while the pin is the host's own file.
 	file     int // or -1
 	verified unix.StatxTimestamp
 	leased   bool
@@ -115,9 +115,9 @@ func setLease(fd, kind int) error {
 	return err
 }
 
-// mountOver returns the mount for a pin that lies over a host's file, which is held by an O_PATH
-// descriptor. lasting is false if a later room might do better than this one's copy.
-func (s *pinSet) mountOver(pin *Pin, held int) (mount int, lasting bool, err error) {
+// mountOver returns the mount for a pin that lies over a host's file, which is held by an O_PATH descriptor. reusable
+// is false if the mount is a copy and a later room might be able to use the host's file.
+func (s *pinSet) mountOver(pin *Pin, held int) (mount int, reusable bool, err error) {
 	p := &hostPin{Pin: pin, file: -1}
 	s.pins, s.paths[pin.Path] = append(s.pins, p), true
 	fd := openToRead(held)
@@ -126,7 +126,7 @@ func (s *pinSet) mountOver(pin *Pin, held int) (mount int, lasting bool, err err
 		mount, err = s.copies.mount(pin.Content, pin.mode(), nil)
 		return mount, false, err
 	}
-	// A lease takes a file of one's own on a local disk, that nobody has open for writing.
+	// We can only lease a file that we own, that is on a local disk, and that nobody has open for writing.
 	leaseErr := errors.Join(setLease(fd, unix.F_RDLCK), setLease(fd, unix.F_UNLCK))
 	var limit unix.Rlimit
 	if leaseErr == nil && unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && uint64(fd) < limit.Cur/2 {
@@ -143,7 +143,7 @@ func (s *pinSet) mountOver(pin *Pin, held int) (mount int, lasting bool, err err
 	return mount, errors.Is(leaseErr, unix.EACCES) || errors.Is(leaseErr, unix.EINVAL) || leaseErr == nil, err
 }
 
-// watch has every change to the pins signalled to the keeper, on whose thread it is called.
+// watch arranges for a signal to the keeper whenever a pin changes. It runs on the keeper's thread.
 func (s *pinSet) watch(k *keeper) {
 	s.keeper = k
 	s.watchFolders()
@@ -182,9 +182,9 @@ func (s *pinSet) watchMounts() {
 	}
 }
 
-// lease makes sure that the host's file is what the pin shows, and stays so.
+// lease blocks writers of the host's file, and reports whether it could and the file still matches the pin.
 func (s *pinSet) lease(p *hostPin) bool {
-	s.signalKeeper(p.file) // The end of a lease makes the kernel forget this.
+	s.signalKeeper(p.file) // The kernel forgets the signal's target when a lease ends.
 	p.leased = setLease(p.file, unix.F_RDLCK) == nil
 	now := stampAt(p.file, "")
 	if !p.leased || now.changed != p.verified && !p.matches(p.file) {
@@ -224,14 +224,14 @@ func (s *pinSet) start(start func() error) (err error) {
 	return start()
 }
 
-// reading reports whether the command may yet be reading its pins. Only the thread that supervises
+// reading reports whether the command may still be reading its pins. It needs no lock: only the thread that supervises
 // the command calls it, and the state changes only at that thread's request.
 func (s *pinSet) reading() bool { return s != nil && len(s.pins) > 0 && s.state == reading }
 
-// nextLook says when to call lookForProgress. The shortest tasks are over before the first time.
+// nextLook returns how long to wait before calling lookForProgress. The shortest tasks end before the first call.
 func (s *pinSet) nextLook() time.Duration { return max(5*time.Millisecond, time.Since(s.started)/4) }
 
-// lookForProgress notices that the command has started another process, and so has read what it goes by.
+// lookForProgress checks whether the command has started another process. If so, it has finished reading its pins.
 func (s *pinSet) lookForProgress() {
 	const helperAndCommand = 2
 	if pids, _ := numbersIn("/proc"); len(pids) <= helperAndCommand {
@@ -262,7 +262,7 @@ func (s *pinSet) end() (changed string) {
 func (s *pinSet) check() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.missing || !s.shown.holds() {
+	if s.missing || !s.shown.unchanged() {
 		s.keeper.privileged(s.coverReplaced)
 	}
 	for _, p := range s.pins {
@@ -292,7 +292,7 @@ func (s *pinSet) coverReplaced() {
 }
 
 func (s *pinSet) coverReplacement(p *hostPin) {
-	// Even a file that is the same now may have been another a moment ago.
+	// Even if the content matches now, it may have differed a moment ago.
 	if s.state == reading {
 		s.kill(p)
 	}
@@ -333,14 +333,14 @@ func (s *pinSet) cover(p *hostPin) error {
 		err = attach(mount, point)
 		p.shown = stampAt(mount, "").identity
 	}
-	if isMissing(err) { // The host has just taken it away, and what comes in its place is signalled.
+	if isMissing(err) { // The host has just removed the file. We get a signal when a new one appears.
 		s.missing = true
 		return nil
 	}
 	return err
 }
 
-// forgetFile also ends the lease.
+// forgetFile closes the host's file, which also ends the lease.
 func (p *hostPin) forgetFile() {
 	closeAll(p.file)
 	p.file, p.leased = -1, false

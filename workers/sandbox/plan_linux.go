@@ -14,7 +14,7 @@ type item struct {
 	pin   *Pin
 }
 
-// Of the items at one path, the last kind here lies on top.
+// An itemKind also orders the items at one path: a later kind is mounted on top.
 type itemKind int
 
 const (
@@ -27,7 +27,7 @@ const (
 	hiddenItem
 )
 
-// plan orders a view's items so that each follows those that hold it.
+// plan lists a view's items in the order to mount them, parents first.
 func plan(v *View, private []string) []item {
 	var items []item
 	for _, path := range SystemFolders() {

@@ -70,7 +70,8 @@ func (p *Pool) Run(ctx context.Context, v View, c Command) (Result, error) {
 	}
 }
 
-// runOn gives the helper back after the command. After a panic its state is unknown, so it is ended.
+// runOn runs the command and returns the helper to the pool. After a panic the helper's state is unknown, so it is
+// stopped.
 func (p *Pool) runOn(ctx context.Context, h *helper, v *View, private []string, c *Command) (Result, error) {
 	returned := false
 	defer func() {
@@ -124,7 +125,7 @@ func (p *Pool) take(v *View) (*helper, error) {
 			best = i
 			break
 		}
-		// While there is room, a new helper is better than undoing a view that may come again.
+		// While the pool has space, start a new helper and keep this one's view, which may be needed again.
 		spare := h.view == nil || len(p.idle) >= p.maxIdle
 		if spare && h.fits(v) && (best < 0 || p.idle[best].view != nil) {
 			best = i

@@ -11,8 +11,8 @@ import (
 const (
 	// What root needs in order to work in another user's project.
 	fileOverride = 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER
-	// What a room's thread keeps, to wipe, measure and kill. It passes none of it on. Holding more
-	// than its tasks also keeps them from changing its priority or affinity, which later ones inherit.
+	// What a room's thread keeps so that it can wipe, measure and kill. Tasks inherit none of it. Since it holds more
+	// than they do, they also cannot change its priority or affinity, which later tasks would inherit.
 	supervision = fileOverride | 1<<unix.CAP_KILL | 1<<unix.CAP_SYS_PTRACE
 
 	secureNoRoot = 1<<0 | 1<<1 // SECBIT_NOROOT and its lock: uid 0 gains nothing by exec
@@ -83,7 +83,7 @@ func dropPrivilegesInPlace(override bool) error {
 	return setCapabilities(0, 0)
 }
 
-// setCapabilities also forbids gaining any by exec.
+// setCapabilities sets the calling thread's capabilities, and forbids gaining any by exec.
 func setCapabilities(held, inheritable uint32) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err

@@ -35,7 +35,7 @@ func (p process) proportionalMemory() int64 {
 	if maps, err := p.ProcSMapsRollup(); err == nil && maps.Pss > 0 {
 		return int64(maps.Pss)
 	}
-	// It has exited, or it keeps its maps from us.
+	// It has exited, or we may not read its maps.
 	if now, err := p.Stat(); err == nil {
 		return int64(now.ResidentMemory())
 	}

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// gracePeriod lies between SIGTERM and SIGKILL.
+// gracePeriod is the time between SIGTERM and SIGKILL.
 const gracePeriod = 5 * time.Second
 
 func resultOf(status syscall.WaitStatus) Result {

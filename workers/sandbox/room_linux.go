@@ -7,17 +7,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A room is a view at the full level, made real for one thread and the processes that it starts.
+// A room is the set of namespaces and mounts that implements a view at the full level. It holds one thread and the
+// processes that the thread starts.
 type room struct {
 	host    watchlist // the sources, as the helper's own mount namespace shows them
 	inside  watchlist // the mounts, which vanish or move when the host replaces what they cover
 	scratch scratch
 	pins    pinSet
 	keeper  *keeper
-	// provisional is set if a pin is a copy for a reason that may pass, so the room is used only once.
-	provisional bool
+	// singleUse is set if a pin had to be a copy for a reason that may be temporary.
+	singleUse bool
 
-	// The system folders are half of all sources and hardly ever replaced, so they get fewer looks.
+	// The system folders are half of all sources and are hardly ever replaced, so they are checked less often.
 	system        watchlist
 	systemChecked time.Time
 }
@@ -36,7 +37,7 @@ func enterRoom(v *View, private []string, abi int) (*room, error) {
 	if err := unshareNamespaces(); err != nil {
 		return r, unavailableError{err}
 	}
-	override := needsFileOverride(v) // while the host is still in sight
+	override := needsFileOverride(v) // This must see the host's files, so it comes before build.
 	b := &builder{room: r, view: v}
 	defer b.close()
 	if err := b.build(private); err != nil {
@@ -54,12 +55,12 @@ func enterRoom(v *View, private []string, abi int) (*room, error) {
 // current reports whether the room still shows what a new one would.
 func (r *room) current() bool {
 	if time.Since(r.systemChecked) > systemRecheck {
-		if !r.system.holds() {
+		if !r.system.unchanged() {
 			return false
 		}
 		r.systemChecked = time.Now()
 	}
-	return !r.provisional && r.host.holds() && r.inside.holds()
+	return !r.singleUse && r.host.unchanged() && r.inside.unchanged()
 }
 
 func (r *room) close() {
@@ -101,12 +102,12 @@ func confineInRoom(b *builder, override bool, abi int) error {
 	if err := dropPrivilegesInRoom(override); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
-	// With no guard, tasks write for themselves. So they do where there can be no broker: Gaps says
-	// what that leaves open.
+	// Tasks write files directly if there is no guard, or if the broker cannot run here. Gaps reports what the second
+	// case leaves unprotected.
 	brokered := b.view.guarded() && b.room.keeper.listen()
-	// The mounts decide what is seen. Landlock adds that files change only through the broker, and
-	// that a read-only mount is no way to a pipe or socket.
-	// Its first version would also forbid every rename between folders, so we go without.
+	// The mounts decide what a task sees. Landlock adds two rules: files change only through the broker, and pipes and
+	// sockets on a read-only mount stay closed. Its first version would also forbid every rename between folders, so we
+	// do not use that version.
 	if abi >= abiRefer {
 		if err := landlockRoom(b.writable, b.sockets, brokered, abi); err != nil {
 			return fmt.Errorf("apply Landlock: %w", err)

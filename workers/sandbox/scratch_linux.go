@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// scratch is what a task can change in a room besides the host's files. Processes are the tree's
-// concern, keyrings are denied by seccomp, and closed connections leave no trace on our loopback.
+// scratch is the state that a task can leave in a room, besides the host's files. It need not cover processes, which
+// processTree kills; keyrings, which seccomp denies; or closed connections, which leave no trace on our loopback.
 type scratch struct {
 	folders []scratchFolder // all of one tmpfs, so that they share the limit
 	empty   unix.Statfs_t   // of that tmpfs, before any task
@@ -54,7 +54,7 @@ func (s *scratch) full() bool {
 		(now.Bfree <= now.Blocks/256 || now.Ffree == 0)
 }
 
-// wipe removes files that a task left, and reports whether the room is then as new.
+// wipe removes the files that a task left, and reports whether the room is then clean.
 func (s *scratch) wipe(k *keeper) bool {
 	if !s.unused() {
 		k.do(s.removeFiles)
@@ -74,7 +74,7 @@ func (s *scratch) wipe(k *keeper) bool {
 	return !systemVObjects()
 }
 
-// removeFiles leaves it to unused to notice what went wrong.
+// removeFiles ignores errors, since wipe checks the result.
 func (s *scratch) removeFiles() {
 	for _, folder := range s.folders {
 		names, _ := namesIn(folder.path)
@@ -92,7 +92,7 @@ func (s *scratch) unused() bool {
 		unix.Statfs(s.folders[0].path, &now) == nil && now.Ffree == s.empty.Ffree && now.Bfree == s.empty.Bfree
 }
 
-// plainFolder reports whether a folder has its first mode, and no attribute but a security label.
+// plainFolder reports whether a folder has its original mode, and no extended attribute but a security label.
 func plainFolder(path string, st *unix.Stat_t) bool {
 	var names [len("security.selinux\x00")]byte
 	n, err := unix.Listxattr(path, names[:])

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A rule fails a system call with errno if all its conditions hold. With no errno, it holds the
-// call up for the filter's listener.
+// A rule fails a system call with errno if all its conditions hold. With no errno, it suspends the call and notifies
+// the filter's listener.
 type rule struct {
 	call  uint32
 	errno unix.Errno
@@ -45,7 +45,7 @@ func deny(call uint32, when ...condition) rule { return rule{call, unix.EPERM, w
 
 func commonRules() []rule {
 	rules := []rule{
-		// The helper's limits are those of the next task.
+		// A task must not change the helper's limits, which the next task inherits.
 		deny(unix.SYS_PRLIMIT64, isNot(0, 0), isNot(2, 0)),
 		deny(unix.SYS_PRLIMIT64, isNot(0, 0), isNot(2, 0).highHalf()),
 		// Some families, such as vsock, know nothing of network namespaces.
@@ -62,7 +62,7 @@ func commonRules() []rule {
 	} {
 		rules = append(rules, rule{call: call, errno: unix.ENOSYS})
 	}
-	// With mounts of its own, in a nested namespace, a task could rename what ours hold in place.
+	// A task that could mount, in a nested namespace, could rename the files that our mounts protect.
 	for _, call := range []uint32{
 		unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR,
 		unix.SYS_MOVE_MOUNT, unix.SYS_FSOPEN, unix.SYS_FSPICK, unix.SYS_FSMOUNT, unix.SYS_MOUNT_SETATTR,
@@ -93,7 +93,7 @@ func inPlaceRules(tcp, listens bool, abi int) []rule {
 			deny(unix.SYS_SOCKET, familyIs(family), isNot(2, 0), isNot(2, unix.IPPROTO_TCP)))
 	}
 	if tcp && !listens {
-		rules = append(rules, deny(unix.SYS_LISTEN)) // with no bind, it takes a port unseen by Landlock
+		rules = append(rules, deny(unix.SYS_LISTEN)) // Without a bind, listen takes a port that Landlock never checks.
 	}
 	if abi < abiUnixSockets {
 		rules = append(rules, deny(unix.SYS_SOCKET, familyIs(unix.AF_UNIX)),
@@ -155,8 +155,8 @@ func installFilter(rules []rule) error {
 // listenerFlags need Linux 5.19. Without the second, a signal could make a call happen twice.
 const listenerFlags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 
-// installBrokerFilter holds up the calling thread's changes to files. It also fails under an outer
-// sandbox that has a listener of its own, since there can only be one.
+// installBrokerFilter suspends the calling thread's changes to files. It also fails under an outer sandbox that has a
+// listener of its own, since there can only be one.
 func installBrokerFilter() (listener, error) {
 	var rules []rule
 	for number, call := range fileCalls() {
@@ -166,7 +166,8 @@ func installBrokerFilter() (listener, error) {
 	return listener(fd), err
 }
 
-// listenerTaken reports whether an outer sandbox has one. It tries on a thread that does nothing else.
+// listenerTaken reports whether an outer sandbox already has a seccomp listener. It tries to install one on a
+// disposable thread.
 func listenerTaken() (taken bool) {
 	onDisposableThread(func() {
 		_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) // A failure shows below.

@@ -44,7 +44,7 @@ func Main() {
 		return
 	}
 	s := &server{commands: newChannel(commandsFD), sockets: newChannel(socketsFD), questions: newChannel(questionsFD), isolated: os.Args[0] == isolatedHelper, deadline: -1}
-	if err := s.shedInheritance(); err != nil {
+	if err := s.resetProcess(); err != nil {
 		fmt.Fprintln(os.Stderr, os.Args[0]+":", err)
 		syscall.Exit(1)
 	}
@@ -90,9 +90,9 @@ func onDisposableThread(f func()) {
 	<-done
 }
 
-// shedInheritance drops what the worker's own parent left it, and shields the helper from its tasks.
-func (s *server) shedInheritance() error {
-	// With one to spare beyond a room's threads, Go leaves alone those that wait in a system call.
+// resetProcess undoes the settings that the helper inherited from the worker, and shields the helper from its tasks.
+func (s *server) resetProcess() error {
+	// With one more than a room has threads, Go's scheduler does not take over from those that wait in a system call.
 	runtime.GOMAXPROCS(brokerThreads() + 3)
 	unix.Umask(0o022)
 	resetSoftLimits()
@@ -112,13 +112,13 @@ func (s *server) shedInheritance() error {
 	if !s.isolated {
 		// A caught signal cannot end the helper, and unlike an ignored one is not inherited.
 		signal.Notify(make(chan os.Signal, 1))
-		// Go leaves libc's own signals as it found them, and glibc's posix_spawn, as in make, has them ignored.
+		// Go does not reset libc's own signals, and glibc's posix_spawn, which make uses, leaves them ignored.
 		resetSignal(32)
 		resetSignal(34)
 		return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	}
 	if os.Getpid() != 1 {
-		return errors.New("not started by a worker") // and kill(-1) would reach the user's processes
+		return errors.New("not started by a worker") // kill(-1) would reach the user's processes.
 	}
 	// The kernel drops every signal that a task sends its PID 1, unless there is a handler.
 	// Go needs only SIGURG, which is harmless.
@@ -144,7 +144,7 @@ func (s *server) next() {
 			if !s.receive() {
 				syscall.Exit(0)
 			}
-			if s.request.Op != opCancel { // that one came too late
+			if s.request.Op != opCancel { // A cancel that arrives here is for a command that has ended.
 				break
 			}
 		}
@@ -183,13 +183,14 @@ func (s *server) wait(pidfd, timeoutMS int) bool {
 	return fds[0].Revents != 0
 }
 
-// serveSocket leaves errors of the channel alone: the other channel shows that the worker has gone.
+// serveSocket opens a socket for the worker. It ignores channel errors, since the commands channel also shows that the
+// worker has gone.
 func (s *server) serveSocket() {
 	var family int
 	if _, err := s.sockets.receive(&family); err != nil {
 		return
 	}
-	fd, err := hostSocket(family) // this thread's host is the sandbox
+	fd, err := hostSocket(family) // This thread is in the sandbox's network namespace.
 	if err != nil {
 		_ = s.sockets.send(replyTo(Result{}, err))
 		return
@@ -239,7 +240,7 @@ func (s *server) serveIsolated() {
 }
 
 func (s *server) runInRoom(r *room) (Result, error) {
-	r.keeper.broker.guard(sentry{Guard: s.view.Guard, pinned: r.pins.paths, questions: s.questions})
+	r.keeper.broker.guard(screener{Guard: s.view.Guard, pinned: r.pins.paths, questions: s.questions})
 	t := &processTree{isolated: true, limits: s.view.Limits, tempFull: r.scratch.full, pins: &r.pins}
 	err := r.pins.start(func() error { return t.start(s.request.Argv, s.request.Env, s.request.Dir, s.stdio) })
 	s.closeStdio()
@@ -247,7 +248,7 @@ func (s *server) runInRoom(r *room) (Result, error) {
 	if err == nil {
 		result = t.supervise(s)
 	}
-	r.keeper.broker.guard(sentry{})
+	r.keeper.broker.guard(screener{})
 	result.ChangedPin = r.pins.end()
 	return result, err
 }
@@ -278,8 +279,8 @@ func (s *server) runLandlocked() (Result, error) {
 	})
 }
 
-// run starts the requested command and sees its tree out. The command is started from a thread of
-// its own, after confine has run there.
+// run starts the requested command and waits for its process tree to end. The command is started from a thread of its
+// own, after confine has run there.
 func (s *server) run(env []string, t *processTree, confine func() error) (result Result, err error) {
 	onDisposableThread(func() {
 		if err = confine(); err == nil {

@@ -22,7 +22,7 @@ func setTimerSlack(slack time.Duration) {
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(slack.Nanoseconds()), 0, 0, 0)
 }
 
-// startWithLongSlack starts a helper. It gives its tasks the usual slack again.
+// startWithLongSlack starts a helper with helperSlack. The helper restores usualSlack for its tasks.
 func startWithLongSlack(helper *exec.Cmd) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

@@ -31,8 +31,8 @@ var ErrDeadline = errors.New("the sandbox killed it at its deadline")
 // ErrKill kills the command with no grace, if it is the cause of the context's end. Run then returns [ErrLost].
 var ErrKill = errors.New("killed it")
 
-// A View is the world as a process sees it. Besides what is listed, the process has the system
-// folders read-only, and its own /proc, /dev, /tmp and loopback.
+// A View lists what a process can reach. Besides what is listed, the process has the system folders read-only, and its
+// own /proc, /dev, /tmp and loopback.
 //
 // Paths are absolute and free of symlinks. Where two nest, the deeper one decides;
 // of two mounts at one path, the later.

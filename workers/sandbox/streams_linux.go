@@ -136,8 +136,8 @@ func (o *output) copy() {
 	}
 }
 
-// discardRest follows the copy however that ends. A writer knows of its own failure, and the task
-// must neither block nor die of it.
+// discardRest drains and closes the pipe once the copy has ended. If the writer failed, it has the error already, and
+// the task must not block or die because of that.
 func (o *output) discardRest() {
 	_, _ = io.Copy(io.Discard, o)
 	_ = o.pipe.Close()

@@ -16,7 +16,7 @@ import (
 const (
 	// A tree is first measured after one interval, so a short task never is.
 	measureInterval = 25 * time.Millisecond
-	// The interval stretches to keep measuring under one part in this many of a core.
+	// The interval grows so that measuring takes at most 1/measureShare of a core.
 	measureShare = 100
 	maxInterval  = time.Second
 	// How often to look whether a cancelled tree has ended, once its main process has.
@@ -26,19 +26,19 @@ const (
 // A processTree is a command's main process and all its descendants. Orphans become the helper's children,
 // so the tree has ended exactly when the helper has no child.
 type processTree struct {
-	isolated     bool // the helper is PID 1, and every other process is of the tree
+	isolated     bool // the helper is PID 1, and every other process belongs to the tree
 	limits       events.Limits
 	tempFull     func() bool // nil if there is no private temp folder
-	stopWhenFull bool        // nothing else makes writes fail
+	stopWhenFull bool        // kill the tree when the temp folder is full, since its writes would not fail
 	pins         *pinSet     // nil at the levels that have none
 
-	pid, pidfd int
-	exited     bool // the main process has, with this status
-	status     unix.WaitStatus
-	cpu        time.Duration
-	peak       int64
-	killedBy   events.Limit
-	strainedBy events.Limit // a limit that was reached, and explains a failure
+	pid, pidfd   int
+	exited       bool // the main process has exited, with the status below
+	status       unix.WaitStatus
+	cpu          time.Duration
+	peak         int64
+	killedBy     events.Limit
+	reachedLimit events.Limit // a limit that was reached, and explains a failure
 }
 
 func (t *processTree) start(argv, env []string, dir string, stdio []int) error {
@@ -126,9 +126,9 @@ func (t *processTree) supervise(s *server) Result {
 	}
 	if t.exited && t.status != 0 && t.killedBy == "" {
 		if alive {
-			t.strainedBy = cmp.Or(t.measure(), t.strainedBy)
+			t.reachedLimit = cmp.Or(t.measure(), t.reachedLimit)
 		} else if t.tempFull != nil && t.tempFull() {
-			t.strainedBy = events.LimitTemp
+			t.reachedLimit = events.LimitTemp
 		}
 	}
 	t.kill(alive)
@@ -184,7 +184,7 @@ func (t *processTree) result(cancelled bool) Result {
 	if result.ExitCode != 0 {
 		result.Limit = t.killedBy
 		if !cancelled {
-			result.Limit = cmp.Or(t.killedBy, t.strainedBy)
+			result.Limit = cmp.Or(t.killedBy, t.reachedLimit)
 		}
 	}
 	return result

@@ -11,7 +11,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 )
 
-// equal is cheap for pins that share their content, as those from a cache do.
+// equal compares two views. It is fast if their pins share content, as pins from a cache do.
 func (v *View) equal(other *View) bool {
 	return v.Level == other.Level && v.Owner == other.Owner && v.Limits == other.Limits && v.Guard.equal(other.Guard) &&
 		slices.Equal(v.Mounts, other.Mounts) && slices.Equal(v.Hide, other.Hide) &&

@@ -9,7 +9,7 @@ import (
 
 const (
 	atWorkingDirectory = unix.AT_FDCWD
-	// A folder with this many watched entries is asked first whether any entry changed.
+	// For a folder with this many watched entries, we first check the folder's own stamp.
 	crowdedFolder = 4
 	// Timestamps are coarse: a folder changed this recently could change again and keep its time.
 	fineClockTick   = 20 * time.Millisecond
@@ -55,10 +55,10 @@ type watchlist struct {
 }
 
 type watchedFolder struct {
-	path    string
-	stamp   stamp
-	trusted bool // while the folder has this stamp, its entries are as they should be
-	entries []watchedEntry
+	path     string
+	stamp    stamp
+	verified bool // the entries need no check while the folder has this stamp
+	entries  []watchedEntry
 }
 
 type watchedEntry struct {
@@ -87,19 +87,19 @@ func (w *watchlist) add(path string, want identity) {
 	folder.entries = append(folder.entries, watchedEntry{w.relative(path), want})
 }
 
-// holds reports whether every path still has its identity.
-func (w *watchlist) holds() bool {
+// unchanged reports whether every path still has its identity.
+func (w *watchlist) unchanged() bool {
 	for _, folder := range w.folders {
 		if len(folder.entries) >= crowdedFolder {
 			now := stampAt(w.root, folder.path)
-			if folder.trusted && now == folder.stamp {
+			if folder.verified && now == folder.stamp {
 				continue
 			}
-			folder.stamp, folder.trusted = now, now.settled()
+			folder.stamp, folder.verified = now, now.settled()
 		}
 		for _, entry := range folder.entries {
 			if stampAt(w.root, entry.path).identity != entry.want {
-				folder.trusted = false
+				folder.verified = false
 				return false
 			}
 		}
@@ -110,12 +110,12 @@ func (w *watchlist) holds() bool {
 // addFolder watches a folder for any change to its entries, as untouched reports.
 func (w *watchlist) addFolder(path string) {
 	now := stampAt(w.root, w.relative(path))
-	w.folders = append(w.folders, &watchedFolder{path: w.relative(path), stamp: now, trusted: now.settled()})
+	w.folders = append(w.folders, &watchedFolder{path: w.relative(path), stamp: now, verified: now.settled()})
 }
 
 func (w *watchlist) untouched() bool {
 	for _, folder := range w.folders {
-		if !folder.trusted || stampAt(w.root, folder.path) != folder.stamp {
+		if !folder.verified || stampAt(w.root, folder.path) != folder.stamp {
 			return false
 		}
 	}

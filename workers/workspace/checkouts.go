@@ -16,9 +16,9 @@ import (
 	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
 
-// Checkouts holds a worker's copies of snapshots. A copy is kept between executions, with whatever
-// they built in it, and is brought to the next snapshot by its differences. Each belongs to one
-// actor in one project, and is lent to one user at a time.
+// Checkouts holds a worker's copies of snapshots. A copy is kept between executions, with whatever they built in it,
+// and is updated to the next snapshot by writing only the differences. Each belongs to one actor in one project, and is
+// lent to one caller at a time.
 type Checkouts struct {
 	Dir string
 
@@ -35,8 +35,7 @@ type Checkout struct {
 	owner string // empty for one that is used once
 }
 
-// Take lends a checkout of a snapshot. With fresh, it is one that nothing has run in, and that
-// nothing else ever will.
+// Take lends a checkout of a snapshot. With fresh, the checkout is new and is used only once.
 func (c *Checkouts) Take(ctx context.Context, blobs tree.Source, source wire.Source, fresh bool) (*Checkout, error) {
 	root, err := wire.ParseDigest(source.Snapshot)
 	if err != nil {
@@ -60,7 +59,7 @@ func (c *Checkouts) Take(ctx context.Context, blobs tree.Source, source wire.Sou
 	return cold, nil
 }
 
-// fill brings a checkout to a snapshot, or else deletes it.
+// fill updates a checkout to a snapshot. If that fails, it deletes the checkout.
 func (c *Checkouts) fill(ctx context.Context, checkout *Checkout, blobs tree.Source, source wire.Source, root wire.Digest) error {
 	filled := false
 	defer func() {
@@ -94,7 +93,7 @@ func (c *Checkouts) warm(owner string) *Checkout {
 	return nil
 }
 
-// Return takes back a checkout whose folder is as its tree says.
+// Return takes back a checkout for reuse. Its files must match its Tree.
 func (c *Checkouts) Return(checkout *Checkout) {
 	if checkout.owner == "" {
 		c.Discard(checkout)

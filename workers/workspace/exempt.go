@@ -13,13 +13,13 @@ import (
 	"github.com/runclerk/runclerk/workers/files/protected"
 )
 
-// Exemptions say where a task may have protected names after all: in the folders into which builds
-// clone and unpack other people's projects, and which nobody opens as a project. They serve the
-// sandbox, and the files that come back from a worker.
+// Exemptions say where a task may create protected names after all: in the folders into which builds clone and unpack
+// other people's projects, and which nobody opens as a project. They apply both in the sandbox and to the files that
+// come back from a worker.
 //
-// They rest on git's index, which a task cannot write, and never on a .gitignore as it is on disk.
-// Answers are kept, so one value serves one task, on one goroutine at a time. Paths are relative to
-// the project's root. Where git cannot answer, nothing that depends on it is exempt.
+// They are based on git's index, which a task cannot write, and never on a .gitignore as it is on disk. Answers are
+// kept, so one value serves one task, on one goroutine at a time. Paths are relative to the project's root. Where git
+// cannot answer, nothing that depends on it is exempt.
 type Exemptions struct {
 	Place
 	Git     files.Git       // runs in the root, and can read Scratch
@@ -54,7 +54,7 @@ func (e *Exemptions) Ignores(ctx context.Context, folder string) bool {
 	if folder == "." || e.Repo.Top == "" || !e.readIndex(ctx) {
 		return false
 	}
-	// All that is below an ignored folder is ignored, so starting from above spares most questions.
+	// Everything below an ignored folder is ignored, so checking the parent first saves most calls to git.
 	if e.Ignores(ctx, filepath.Dir(folder)) {
 		return true
 	}

@@ -19,22 +19,22 @@ import (
 // A GitState answers which commit a working tree is on, and whether it is dirty: whether any file
 // in it or in a submodule differs from the commit, or is neither tracked nor ignored.
 //
-// Asking git costs more than a short task, so it asks only when something that the last answer
-// rested on has changed. A dirty tree rests on one file, and a clean one on all that is not ignored.
+// Asking git takes longer than a short task, so the answer is cached until a file that it depends on changes. A dirty
+// answer depends on one file, and a clean one on every file that is not ignored.
 type GitState struct {
 	Repo Repo
 	Git  files.Git // runs in the top of the working tree
 	// Settings returns a text that changes whenever the user's git settings or ignore rules do.
 	Settings func() string
-	Sentries *files.Sentries // spare a large clean tree its stats; may be nil
+	Sentries *files.Sentries // save a stat of each file in a large clean tree; may be nil
 
 	mu       sync.Mutex
 	state    events.Git
 	settings string
 	meta     *files.Watch // of refs, the index and rules; nil while there is no answer to keep
-	// holds reports whether the working tree still gives the answer.
-	holds     func(context.Context) bool
-	inventory *files.Inventory // nil unless the answer rests on every file
+	// stillValid reports whether the cached answer is still true of the working tree.
+	stillValid func(context.Context) bool
+	inventory  *files.Inventory // nil unless the answer depends on every file
 }
 
 // Get returns the state now. It is zero where there is no repository, no commit or no git.
@@ -45,7 +45,7 @@ func (g *GitState) Get(ctx context.Context) events.Git {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	settings := g.Settings()
-	if g.meta != nil && settings == g.settings && g.meta.Unchanged() && g.holds(ctx) {
+	if g.meta != nil && settings == g.settings && g.meta.Unchanged() && g.stillValid(ctx) {
 		return g.state
 	}
 	g.forget()
@@ -57,7 +57,7 @@ func (g *GitState) Get(ctx context.Context) events.Git {
 	return g.state
 }
 
-// Close releases what the state holds of the kernel's.
+// Close releases the state's kernel resources.
 func (g *GitState) Close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -68,48 +68,49 @@ func (g *GitState) forget() {
 	if g.inventory != nil {
 		g.inventory.Close()
 	}
-	g.meta, g.holds, g.inventory = nil, nil, nil
+	g.meta, g.stillValid, g.inventory = nil, nil, nil
 }
 
-// refresh asks git, and reports whether the watches cover its answer. Files are watched before
-// the status that rests on them, so that no edit falls in between: hence it asks twice.
+// refresh asks git, and reports whether the answer can be cached. It asks twice: once to learn which files to watch,
+// and again after watching them, so that no edit is missed in between.
 func (g *GitState) refresh(ctx context.Context) bool {
 	first, err := askStatus(ctx, g.Git, ".", everyPath...)
 	g.state = first.Git
 	switch {
 	case err != nil:
-		g.state = unvouched(ctx, g.Git)
+		g.state = assumeDirty(ctx, g.Git)
 		return false
 	case first.Commit == "" || first.staged:
-		g.holds = func(context.Context) bool { return true }
+		g.stillValid = func(context.Context) bool { return true }
 		return true
 	case first.untracked != "":
-		return g.restOnUntracked(ctx, first.untracked)
+		return g.watchUntracked(ctx, first.untracked)
 	case first.modified != "":
-		return g.restOnModified(ctx, first.modified)
+		return g.watchModified(ctx, first.modified)
 	}
-	return g.restOnEveryFile(ctx, first.ignored)
+	return g.watchEveryFile(ctx, first.ignored)
 }
 
-// restOnUntracked keeps the tree dirty for as long as a file exists, whatever is written to it.
-func (g *GitState) restOnUntracked(ctx context.Context, name string) bool {
+// watchUntracked caches a dirty answer for as long as an untracked file exists, whatever is written to it.
+func (g *GitState) watchUntracked(ctx context.Context, name string) bool {
 	g.watchAbove(name, ".gitignore")
 	file, isRepo := filepath.Join(g.Repo.Top, name), strings.HasSuffix(name, "/")
 	if isRepo {
 		file = filepath.Join(file, ".git")
 	}
-	g.holds = func(context.Context) bool {
+	g.stillValid = func(context.Context) bool {
 		info, err := os.Lstat(file)
 		return err == nil && (isRepo || !info.IsDir())
 	}
 	return g.isDirtyAt(ctx, name)
 }
 
-// restOnModified asks git about the one modified file alone, which is the usual one to be edited again.
-func (g *GitState) restOnModified(ctx context.Context, name string) bool {
+// watchModified caches a dirty answer that one modified file causes. That file is likely to be edited again, and then
+// git is asked only about it.
+func (g *GitState) watchModified(ctx context.Context, name string) bool {
 	g.watchAbove(name, ".gitattributes")
 	var file *files.Watch
-	g.holds = func(ctx context.Context) bool {
+	g.stillValid = func(ctx context.Context) bool {
 		if file != nil && file.Unchanged() {
 			return true
 		}
@@ -117,7 +118,7 @@ func (g *GitState) restOnModified(ctx context.Context, name string) bool {
 		isDir := file.Entry(filepath.Join(g.Repo.Top, name))
 		return !isDir && g.isDirtyAt(ctx, name)
 	}
-	return g.holds(ctx)
+	return g.stillValid(ctx)
 }
 
 // watchAbove watches the rules of one kind that apply to a path.
@@ -133,8 +134,8 @@ func (g *GitState) isDirtyAt(ctx context.Context, name string) bool {
 	return err == nil && now.Git == g.state
 }
 
-// restOnEveryFile is for a clean tree, and for one that only a submodule makes dirty.
-func (g *GitState) restOnEveryFile(ctx context.Context, ignored []string) bool {
+// watchEveryFile caches the answer for a clean tree, or for one that only a submodule makes dirty.
+func (g *GitState) watchEveryFile(ctx context.Context, ignored []string) bool {
 	var submodules []string
 	inventory, err := files.TakeInventory(g.Repo.Top, g.Sentries, func(dir string) ([]string, error) {
 		if dir == "." {
@@ -153,7 +154,7 @@ func (g *GitState) restOnEveryFile(ctx context.Context, ignored []string) bool {
 		return false
 	}
 	g.inventory = inventory
-	g.holds = func(ctx context.Context) bool {
+	g.stillValid = func(ctx context.Context) bool {
 		added, unchanged := inventory.Check()
 		if !unchanged || !g.allIgnored(ctx, added, submodules) {
 			return false
@@ -169,8 +170,8 @@ func (g *GitState) restOnEveryFile(ctx context.Context, ignored []string) bool {
 // maxNewPaths bounds the paths that git is asked about by name. For more, the whole tree is quicker.
 const maxNewPaths = 200
 
-// allIgnored asks git whether it ignores paths that have appeared, as the products of a build do.
-// submodules lists each after those that hold it.
+// allIgnored asks git whether it ignores paths that have appeared, as the products of a build do. In submodules,
+// parents come first.
 func (g *GitState) allIgnored(ctx context.Context, paths, submodules []string) bool {
 	if len(paths) > maxNewPaths {
 		return false

@@ -35,13 +35,13 @@ func onlyPaths(names ...string) []string {
 func GitStatus(ctx context.Context, git files.Git) events.Git {
 	s, err := askStatus(ctx, git, ".")
 	if err != nil {
-		return unvouched(ctx, git)
+		return assumeDirty(ctx, git)
 	}
 	return s.Git
 }
 
-// unvouched is the state of a tree that git cannot compare, as when a filter fails: not known to be clean.
-func unvouched(ctx context.Context, git files.Git) events.Git {
+// assumeDirty returns the state of a tree that git cannot compare, as when a filter fails.
+func assumeDirty(ctx context.Context, git files.Git) events.Git {
 	out, err := git(ctx, ".", "rev-parse", "--verify", "HEAD")
 	if err != nil {
 		return events.Git{}

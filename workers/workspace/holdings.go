@@ -53,7 +53,7 @@ func (h *Homes) Holdings(actor string) (holdings []Holding) {
 			aside, moved := h.setAside(dir)
 			h.mu.Unlock()
 			if moved {
-				_ = files.RemoveAll(aside) // What stays is found again by its name.
+				_ = files.RemoveAll(aside) // If this fails, a later cleanup finds the folder by its name.
 			}
 		}})
 	}

@@ -1,6 +1,6 @@
-// Package workspace knows a project as a place on a worker's disk: its root, its repository, its
-// caches, and private copies of it. It starts no process, and believes nothing that a task could
-// have written about where other things are.
+// Package workspace describes a project on a worker's disk: its root, its repository, its caches, and private copies of
+// it. It must start no process, and must not trust a path that a task could have written, such as the one in a .git
+// file.
 package workspace
 
 import (

@@ -11,9 +11,9 @@ import (
 	"github.com/runclerk/runclerk/workers/files/protected"
 )
 
-// Protections are what package protected means for one project on disk, with its symlinks and its
-// git settings. They serve the sandbox, and the files that come back from a worker.
-// The paths of their fields are relative to the project's root.
+// Protections apply the rules of package protected to one project on disk, with its symlinks and its git settings. They
+// are used both in the sandbox and for the files that come back from a worker. The paths in their fields are relative
+// to the project's root.
 type Protections struct {
 	// Extra are the paths that were added, the symlinks on their way, and where those lead.
 	Extra protected.Paths
@@ -22,7 +22,7 @@ type Protections struct {
 
 	root     string
 	watch    *files.Watch
-	targets  protected.Paths // the part of Extra that is not merely on the way
+	targets  protected.Paths // Extra without the symlinks and folders that only lead to a target
 	searched map[string]int  // by absolute path: how many levels, plus one
 	files    []string        // absolute
 }
@@ -62,7 +62,7 @@ func FindProtections(place Place, git GitPaths) *Protections {
 	return p
 }
 
-// Current reports whether a new look would find the same.
+// Current reports whether the protections are up to date with the disk.
 func (p *Protections) Current() bool { return p.watch.Unchanged() }
 
 // Add protects a file or a folder. Its path is absolute, and may lie outside the project and lead into it.
@@ -147,7 +147,8 @@ func (p *Protections) follow(path string) string {
 		name, next := rest[0], filepath.Join(at, rest[0])
 		rest = rest[1:]
 		if name == ".." && p.inside(at) {
-			// No file has this path. It only makes the folder one that leads somewhere, and so must not become a symlink.
+			// No file has this path. Adding it marks the folder as leading to a protected path, so it cannot become a
+			// symlink.
 			p.addExtra(p.relative(at) + "/..")
 		}
 		if p.inside(next) && next != path {
@@ -169,7 +170,7 @@ func (p *Protections) follow(path string) string {
 	return at
 }
 
-// protect takes what follow has returned.
+// protect adds a path that follow has resolved.
 func (p *Protections) protect(target string) {
 	if target == p.root {
 		target += "/*"

@@ -9,14 +9,14 @@ import (
 	"github.com/runclerk/runclerk/ops/plumbing/disk"
 )
 
-// A footprint is what one checkout's snapshot takes of the disk. The lock of its [Checkouts] guards it.
+// A footprint is the disk space that one checkout's snapshot takes. The lock of its [Checkouts] guards it.
 type footprint struct {
 	actor         string
-	size, written disk.Amount // all of it, and what is on the disk by now
+	size, written disk.Amount // the total, and the part that is written so far
 }
 
-// reserve counts a checkout as having a source's size. One actor's checkouts may take half of the
-// room that there is for them, so it deletes that actor's idle ones, and if that is not enough, refuses.
+// reserve sets aside disk space for a checkout of source. One actor's checkouts may take half of the space available to
+// them. Beyond that it deletes the actor's idle checkouts, and fails if that is not enough.
 func (c *Checkouts) reserve(checkout *Checkout, source wire.Source) error {
 	for {
 		idle, err := c.tryReserve(checkout, source)
