@@ -74,7 +74,7 @@ func Write(ctx context.Context, c *client.Client, w io.Writer, progress client.P
 				err = chain.add(page)
 			}
 			if err == nil && stream == wire.OutputStream && len(page.List) > 0 {
-				err, after = overtaken(ctx, c, bounds, after, page.List), page.List[len(page.List)-1].Seq
+				err, after = checkNotRemoved(ctx, c, bounds, after, page.List), page.List[len(page.List)-1].Seq
 			}
 			if err == nil && len(page.List) > 0 {
 				content, _ := page.MarshalBinary() // It cannot fail.
@@ -93,9 +93,9 @@ func Write(ctx context.Context, c *client.Client, w io.Writer, progress client.P
 	return bounds.Events, errors.Join(add(endEntry, nil), archive.Close(), compressed.Close())
 }
 
-// overtaken returns an error if frames that a page lacks, past after, were removed since the seal. The
-// backup's log would not account for them.
-func overtaken(ctx context.Context, c *client.Client, sealed wire.Bounds, after uint64, page []wire.Message) error {
+// checkNotRemoved returns an error if the page skips frames that retention removed after the seal. The backup's log
+// would have no record of that removal.
+func checkNotRemoved(ctx context.Context, c *client.Client, sealed wire.Bounds, after uint64, page []wire.Message) error {
 	if page[len(page)-1].Seq == after+uint64(len(page)) {
 		return nil
 	}

@@ -37,9 +37,9 @@ func (c *chain) add(page wire.Messages) error {
 	return nil
 }
 
-// closing returns the events that end each open execution. One that was queued when the backup
-// was made may well have run since, so a restored store must never start it.
-func (c *chain) closing(now time.Time) (lines [][]byte, head events.Head, err error) {
+// closingEvents returns the events that end each open execution. One that was queued when the backup was made may well
+// have run since, so a restored store must never start it.
+func (c *chain) closingEvents(now time.Time) (lines [][]byte, head events.Head, err error) {
 	head = c.Head()
 	for _, id := range slices.Sorted(maps.Keys(c.open)) {
 		end := &events.Finished{Status: events.Lost, Reason: "it was open when the backup that this log was restored from was made, so its outcome is unknown"}

@@ -33,8 +33,8 @@ type Restored struct {
 	Lost   int // the executions that were open in the backup
 }
 
-// Restore fills a data directory that has no log. The caller holds its lock. Everything is put
-// together in a folder aside, so a restore that fails leaves the directory as it was.
+// Restore fills a data directory that has no log. The caller holds its lock. Everything is assembled in a staging
+// folder, so a failed restore leaves the directory as it was.
 func Restore(ctx context.Context, dir datadir.Dir, r io.Reader) (Restored, error) {
 	// The store comes last: until it is there, the checkpoint keeps a daemon from starting afresh.
 	moved := []datadir.Name{datadir.Checkpoint, datadir.SigningKey, datadir.Store}
@@ -133,7 +133,7 @@ func unpack(ctx context.Context, dir datadir.Dir, r io.Reader) (Restored, error)
 	if _, err := io.Copy(io.Discard, plain); err != nil { // The checksum is at the very end.
 		return Restored{}, fmt.Errorf("the backup is damaged (%w)", err)
 	}
-	closing, head, err := f.closing(time.Now())
+	closing, head, err := f.closingEvents(time.Now())
 	if err := errors.Join(err, f.End(about.Events), s.Output.Reach(ctx, frames.Last), f.log(ctx, closing)); err != nil {
 		return Restored{}, err
 	}

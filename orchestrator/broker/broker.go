@@ -57,11 +57,11 @@ func Start(config Config) (*Broker, error) {
 		// runclerk watches the disk itself. The default is a share of what was free at the start.
 		JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 1 << 20,
 		MaxPayload: wire.MaxMessageBytes + 4<<10, MaxPending: 8 * wire.MaxMessageBytes,
-		// A suspended or very busy client is not a dead one, and leases find the dead.
+		// Be patient with a suspended or very busy client. Leases detect dead ones.
 		AuthTimeout: 30, WriteDeadline: time.Minute, MaxPingsOut: 5,
 		CustomClientAuthentication: auth,
 	}
-	// Only this way does an account have JetStream from the start, as a cluster needs.
+	// Only a config string can give an account JetStream from the start, as a cluster needs.
 	err := opts.ProcessConfigString(fmt.Sprintf("accounts { %s { jetstream: enabled }, %s {}, SYS {} }, system_account: SYS", storeAccount, apiAccount))
 	if err == nil && config.Cluster != nil {
 		err = config.Cluster.apply(opts)
@@ -86,7 +86,7 @@ func Start(config Config) (*Broker, error) {
 	b.run.Store(newRun())
 	log := &logger{writeFailed: b.Fail}
 	s.SetLoggerV2(log, false, false, false)
-	s.Start() // It returns when ready, which polling would delay.
+	s.Start() // Start blocks until the server is ready, which is sooner than polling.
 	for config.Cluster != nil && log.err() == nil && !s.ReadyForConnections(50*time.Millisecond) {
 		slog.Debug("waiting for the routes' port") // That alone is opened in the background.
 	}

@@ -52,8 +52,8 @@ type Unreadable uint64
 
 func (seq Unreadable) Error() string { return fmt.Sprintf("message %d cannot be read", uint64(seq)) }
 
-// Digest reads the copy's messages up to last, and returns a digest of them all. With holes, the
-// stream is one from whose middle messages may be deleted.
+// Digest reads the copy's messages up to last, and returns a digest of them all. Set holes if messages may be deleted
+// from the middle of the stream.
 func (c Copy) Digest(ctx context.Context, last uint64, holes bool) (string, error) {
 	stream.ForgetBlocks()
 	state, sum := c.store.State(), sha256.New()

@@ -30,7 +30,7 @@ const (
 // block, or zero if there is none.
 func (b *Broker) NewestDamage(stream string) (uint64, error) {
 	dir := filepath.Join(b.jetStream.StoreDir, "jetstream", storeAccount, "streams", stream, "msgs")
-	// A record that is being written looks damaged too, but not twice.
+	// A record that is being written looks damaged too, so look twice.
 	first, err := damageInNewest(dir, stream)
 	if first == 0 || err != nil {
 		return 0, err

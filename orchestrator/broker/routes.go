@@ -34,7 +34,7 @@ func (c *Cluster) apply(opts *server.Options) error {
 	opts.Cluster = server.ClusterOpts{
 		Name: "runclerk", Host: host, Port: int(port), Advertise: c.Advertise, NoAdvertise: true,
 		Username: user, Password: c.Secret, AuthTimeout: 5, TLSConfig: c.TLS, TLSTimeout: 5,
-		// Until a paused node's routes are cut, it is sent its share of reads, which then time out.
+		// Detect a paused node soon: until its routes close, it gets its share of reads, which time out.
 		PingInterval: time.Second, MaxPingsOut: 3, WriteDeadline: 3 * time.Second,
 		Compression: server.CompressionOpts{Mode: server.CompressionOff},
 	}

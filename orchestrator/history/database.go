@@ -20,9 +20,10 @@ import (
 // migrations: a file of any other version is rebuilt.
 const schemaVersion = 5
 
-// Filters combine freely, and an index for each combination would slow every write. So each
-// combination of the filtered values is one facet, and a single index serves them all. Times cannot
-// be indexed in log order, since clocks step back; zones bound them for each stretch of the log.
+// Filters combine freely, and an index for each combination would slow every write. So each combination of project,
+// actor, task and status is a row in facets, and a single index on the facet serves every filter. Times cannot be
+// indexed in log order, since clocks step back. Instead, each row in zones holds the range of times in one stretch of
+// the log.
 const schema = `
 CREATE TABLE summary (id INTEGER PRIMARY KEY, json BLOB NOT NULL);
 CREATE TABLE facets (
@@ -37,8 +38,8 @@ CREATE TABLE notices (
 	seq INTEGER PRIMARY KEY, type TEXT, subject TEXT, actor TEXT, at INTEGER, line BLOB NOT NULL);
 `
 
-// Indexes are made once a rebuild has written the rows, which is several times as fast. That of the
-// facets has the time too, so that a search reads only the rows that it returns.
+// Indexes are created after a rebuild has written the rows, which is several times faster. The facet index includes the
+// time, so that a search reads only the rows that it returns.
 const indexes = `
 CREATE INDEX IF NOT EXISTS executions_id ON executions (id);
 CREATE INDEX IF NOT EXISTS executions_suffix ON executions (suffix);
@@ -52,8 +53,8 @@ const (
 	suffixLength = 6
 )
 
-// A statement keeps the one connection from everybody else, commands included. So a search that no
-// index narrows takes many statements, each over this many rows, or the notices among this many events.
+// A running statement blocks every other user of the one connection, including commands. So a search that no index
+// narrows is split into statements that each cover stepRows rows, or the notices among stepSeqs events.
 const (
 	stepRows = 1 << 10
 	stepSeqs = 1 << 16
@@ -137,7 +138,7 @@ func (db *database) summary(ctx context.Context) (s summary, err error) {
 	return s, err
 }
 
-// suffixOf returns the end of an id backwards, which an index can search by its start.
+// suffixOf returns the end of an id reversed, so that an index can search it as a prefix.
 func suffixOf(id string) string {
 	suffix := []byte(id[max(0, len(id)-suffixLength):])
 	slices.Reverse(suffix)

@@ -41,13 +41,13 @@ func (s *summary) count(e events.Event) {
 	case *events.OutputTrimmed:
 		s.Frames = max(s.Frames+1, data.Before) - 1
 	}
-	if !e.AboutExecution() && !slices.Contains(passing, e.Data.Type()) {
+	if !e.AboutExecution() && !slices.Contains(transient, e.Data.Type()) {
 		s.Standing++
 	}
 }
 
-// passing lists the notices that bear on no later decision.
-var passing = []events.Type{events.TypeRefused, events.TypeSealed}
+// transient lists the types of notice that no later decision depends on.
+var transient = []events.Type{events.TypeRefused, events.TypeSealed}
 
 // An entry is an execution with the batches that hold its events.
 type entry struct {

@@ -21,7 +21,7 @@ var errOtherVersion = errors.New("another version of runclerk wrote it")
 // errUnbuilt is the error of a query after a rebuild that failed.
 var errUnbuilt = fmt.Errorf("%w: it is yet to be rebuilt", errStale)
 
-// damaged reports whether an error is the file's own fault, and so is cured by a rebuild.
+// damaged reports whether an error is caused by the file's content, so that a rebuild fixes it.
 func damaged(err error) bool {
 	switch sqliteCode(err) {
 	case sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT:
@@ -38,8 +38,8 @@ func sqliteCode(err error) int {
 	return 0
 }
 
-// explain gives SQLite's errors their causes. Once a page was found damaged, that is the result of
-// everything, whatever SQLite made of the failed read.
+// explain replaces a SQLite error with its cause. Once a page has been found damaged, it returns that damage for every
+// call, even one that SQLite reported as a success.
 func (db *database) explain(err error) error {
 	if damage := db.files.Damage(); damage != nil {
 		return damage

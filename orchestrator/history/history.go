@@ -26,7 +26,7 @@ type History struct {
 	journal  *journal.Journal
 	progress Progress
 	wake     chan struct{}
-	read     atomic.Uint64 // the batches that catching up has got through
+	read     atomic.Uint64 // how many batches catchUp has written
 
 	// Lock in this order: using, writing, mu.
 	using   sync.RWMutex // held for reading by whoever uses db, for writing to replace it
@@ -38,8 +38,8 @@ type History struct {
 	mu     sync.Mutex
 	fold   *fold
 	lastID string // no stored id sorts after it
-	// broken is set once a rebuild has met damage in a log that seemed whole. The file then ends
-	// before the fold begins, so nothing more may be written to it.
+	// broken is set if a rebuild finds damage in a log that seemed intact. The file then ends before the fold begins,
+	// so nothing more may be written to it.
 	broken error
 	// failure is why the latest write or rebuild failed, if it did.
 	failure    error
@@ -147,7 +147,7 @@ func (h *History) flush(ctx context.Context, db *database) error {
 	if err := c.encode(); err != nil {
 		return err
 	}
-	// One caller's impatience must not undo a write that the others wait for.
+	// One caller's cancellation must not undo a write that others wait for.
 	err := db.explain(db.write(context.WithoutCancel(ctx), c))
 	h.noteWrite(err)
 	if err != nil {

@@ -137,7 +137,7 @@ func (db *database) matches(ctx context.Context, f wire.Filter, projects []strin
 	if err != nil || f.At.IsZero() || !slices.ContainsFunc(f.Statuses, func(s events.Status) bool { return !s.Final() }) {
 		return found, err
 	}
-	// Whatever has changed since may have had an open status then.
+	// An execution that has changed since At may have been open then.
 	since, err := db.search(ctx, f, facets, f.At.UnixMicro())
 	found = append(found, since...)
 	slices.SortFunc(found, func(a, b match) int { return int(b.seq) - int(a.seq) })

@@ -221,8 +221,8 @@ func NotFound(ref string) error {
 	return wire.Errorf(wire.NotFound, "there is no execution %.40q: `runclerk history`, or the logs tool with no id, lists the recent ones", ref)
 }
 
-// Standing returns, in order, the events that still bear on decisions: those of the open
-// executions, and every notice but the refusals and seals. It is for before any batch is applied.
+// Standing returns, in order, the events that later decisions depend on: those of the open executions, and every notice
+// except refusals and seals. Call it before any batch is applied.
 func (h *History) Standing(ctx context.Context) (standing []events.Event, err error) {
 	err = h.query(ctx, func(db *database) error {
 		summary, err := db.summary(ctx)
@@ -230,7 +230,7 @@ func (h *History) Standing(ctx context.Context) (standing []events.Event, err er
 			return err
 		}
 		var c conditions
-		addIn(&c, "type", passing)
+		addIn(&c, "type", transient)
 		notices, err := db.notices(ctx, `type IN (SELECT DISTINCT type FROM notices WHERE NOT (`+c.where()+`))`, c.args...)
 		if err != nil {
 			return err

@@ -134,7 +134,7 @@ func (h *History) catchUp(ctx context.Context, db *database, f *fold, last uint6
 		}
 		return nil
 	})
-	hand := func() error {
+	sendChanges := func() error {
 		c := f.changes()
 		f.written(c)
 		if err := c.encode(); err != nil {
@@ -153,7 +153,7 @@ func (h *History) catchUp(ctx context.Context, db *database, f *fold, last uint6
 			err = f.apply(batch)
 		}
 		if err == nil && f.pending() >= rebuildRows {
-			err = hand()
+			err = sendChanges()
 		}
 		readErr = err
 		if err != nil {
@@ -161,7 +161,7 @@ func (h *History) catchUp(ctx context.Context, db *database, f *fold, last uint6
 		}
 	}
 	if f.pending() > 0 && (readErr == nil || broken(readErr)) {
-		readErr = errors.Join(readErr, hand())
+		readErr = errors.Join(readErr, sendChanges())
 	}
 	close(ready)
 	if err := group.Wait(); err != nil {

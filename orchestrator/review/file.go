@@ -21,7 +21,7 @@ const (
 	diffBytes    = 2 << 20
 )
 
-// describe returns all that is said of a change but its content.
+// describe returns a change's description, without its content.
 func (c Comparison) describe(change tree.Change) wire.ReviewedFile {
 	f := wire.ReviewedFile{Size: change.To.Size, Unread: c.Unread[change.Path()] != 0, File: events.File{
 		Path: display.Path(change.Path()), Executable: change.To.Kind == tree.Executable, Symlink: change.To.Kind == tree.Symlink,
@@ -63,7 +63,7 @@ func (c Comparison) contents(ctx context.Context, change tree.Change) (before, a
 
 func (c Comparison) content(ctx context.Context, e tree.Entry) (string, error) {
 	content, err := tree.Content(ctx, c.Blobs, e)
-	if e.Kind == tree.Symlink { // Its target is no line that lacks an end.
+	if e.Kind == tree.Symlink { // Keep the diff from reporting a missing final newline.
 		content = append(content, '\n')
 	}
 	return string(content), err

@@ -1,5 +1,5 @@
-// Package review works out what a person is shown of the files that differ between two trees, and
-// what is left out. It serves the approval of an execution and the trust of config alike.
+// Package review works out what a person is shown of the files that differ between two trees, and what is left out. It
+// serves both the approval of an execution and the trust of config. It must decide nothing and keep no state.
 //
 // The same comparison always gives the same result. So the orchestrator need not remember a review:
 // when the person says yes, it makes the review again to learn what they were shown.
@@ -31,11 +31,11 @@ const (
 type Comparison struct {
 	Blobs   tree.Source
 	Changes []tree.Change
-	// Unread holds the paths that the last review left out. One that has not been edited since is not
-	// shown unasked, or the new edits would be lost among them.
+	// Unread holds the paths that the last review left out. One that has not been edited since is shown only on
+	// request, so that it does not bury the new edits.
 	Unread map[string]Unread
-	// Recipes is the text of the tasks to be run. The files that it mentions are the first to get room,
-	// even those that are unread and unchanged.
+	// Recipes is the text of the tasks to be run. The files that it mentions have priority in the review, even if they
+	// are unread and unchanged.
 	Recipes string
 }
 
@@ -59,7 +59,7 @@ type Summary struct {
 func (c Comparison) Summarize(ctx context.Context) (Summary, error) {
 	files := make([]wire.ReviewedFile, len(c.Changes))
 	room := budget{files: pageFiles, shown: pageBytes, read: readBytes}
-	for _, i := range c.byUrgency() {
+	for _, i := range c.byPriority() {
 		var err error
 		files[i], err = c.fit(ctx, c.Changes[i], &room)
 		if err != nil {
@@ -86,9 +86,10 @@ func (c Comparison) Summarize(ctx context.Context) (Summary, error) {
 	return s, nil
 }
 
-// byUrgency returns the indexes of the changes in the order in which they get room: the files that
-// the recipes mention, then edits, then the others, and the smallest first. So no large file can crowd out a small edit.
-func (c Comparison) byUrgency() []int {
+// byPriority returns the indexes of the changes in the order in which they get space in the review: files that the
+// recipes mention, then edits, then the others, with the smallest first in each class. So no large file can crowd out a
+// small edit.
+func (c Comparison) byPriority() []int {
 	order, ranks := make([]int, len(c.Changes)), make([]int, len(c.Changes))
 	for i, change := range c.Changes {
 		order[i] = i
@@ -113,7 +114,7 @@ func (c Comparison) mentions(change tree.Change) bool {
 	return strings.Contains(c.Recipes, change.Path())
 }
 
-// A budget is what a review has room for still.
+// A budget is the space that is left in a review.
 type budget struct{ files, shown, read int64 }
 
 // fit describes a change, with its diff if that is text and there is room for it.

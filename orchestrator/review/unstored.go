@@ -8,8 +8,8 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// Unstored compares the files that a request's snapshot lacks with those that its base's lacked.
-// They never count as shown, so it lists the unchanged ones too.
+// Unstored compares the files that were left out of a request's snapshot with those left out of the snapshot that it is
+// compared with. They never count as shown, so it lists the unchanged ones too.
 //
 // It also returns the changes between the two snapshots, less the removal of any file that is still
 // there and merely not stored.

@@ -26,8 +26,8 @@ func (c Config) streamsDir() string {
 	return c.Dir.Path(datadir.Store)
 }
 
-// markPath is a file that keeps damage from being forgotten at a restart, which reads little of the
-// log. It lies beside the damaged files, and so goes when they are moved aside.
+// markPath returns the path of the file that records damage across restarts, since a start reads little of the log. The
+// file lies beside the damaged ones, so moving those aside removes it too.
 func (c Config) markPath() string { return filepath.Join(c.streamsDir(), "damaged") }
 
 // MarkDamaged remembers that the streams' files are damaged.
@@ -35,7 +35,7 @@ func (c Config) MarkDamaged(message string) error {
 	return renameio.WriteFile(c.markPath(), []byte(message), 0o600)
 }
 
-// MarkWhole forgets that.
+// MarkWhole removes the record that MarkDamaged made.
 func (c Config) MarkWhole() error {
 	if err := os.Remove(c.markPath()); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -66,8 +66,8 @@ func (s *Store) describeDamage(at *events.Break) *wire.Error {
 		"Save what is left with `runclerk audit export`, run `runclerk stop`, move the folder aside, and then `runclerk restore` a backup or start afresh", s.Dir, at)
 }
 
-// noteDamage reports whether an error in opening the store is damage to the log, and keeps the first
-// as the store's fault.
+// noteDamage reports whether an error from opening the store means that the log is damaged. It keeps the first such
+// error as the store's Fault.
 func (s *Store) noteDamage(err error) bool {
 	at, damaged := errors.AsType[*events.Break](err)
 	if damaged && s.Fault == nil {
@@ -76,14 +76,14 @@ func (s *Store) noteDamage(err error) bool {
 	return damaged
 }
 
-// meet takes note of damage that a read has met. What is running was decided from a log that was
-// whole, so it may finish and be recorded. Nothing else starts.
-func (s *Store) meet(damage journal.Damage) error {
-	if err := s.failure(); err != nil { // While the disk fails, so may reads of what is whole.
+// reportDamage records damage that a read has found. Running executions were decided from an intact log, so they may
+// finish and be recorded. Nothing else starts.
+func (s *Store) reportDamage(damage journal.Damage) error {
+	if err := s.failure(); err != nil { // A failing disk may also fail reads of intact data.
 		return err
 	}
 	told := s.describeDamage(damage.Break)
-	if s.met.CompareAndSwap(nil, &damage) {
+	if s.foundDamage.CompareAndSwap(nil, &damage) {
 		s.mark(told)
 	}
 	if s.config.Replicas > 1 { // Another node is about to lead, with its own copy.
@@ -92,7 +92,7 @@ func (s *Store) meet(damage journal.Damage) error {
 	return damageError{told, damage.Break}
 }
 
-// A damageError is a break in the log, with what users are told of it.
+// A damageError is a break in the log, with the message for users.
 type damageError struct {
 	told *wire.Error
 	at   *events.Break
@@ -108,19 +108,19 @@ func (s *Store) mark(damage *wire.Error) {
 	}
 }
 
-// Damage returns why nothing may start, whether that was found at the opening or by a read since.
+// Damage returns the damage that keeps executions from starting, or nil. It was found by Open or by a later read.
 func (s *Store) Damage() *wire.Error {
 	if s.Fault != nil {
 		return s.Fault
 	}
-	if damage := s.met.Load(); damage != nil {
+	if damage := s.foundDamage.Load(); damage != nil {
 		return s.describeDamage(damage.Break)
 	}
 	return nil
 }
 
-// LookAtDisk is for before a verification, which must be about the files and not about JetStream's
-// memory of them.
+// LookAtDisk makes the next reads come from the files and not from JetStream's cache, and checks the newest block,
+// which stays cached. Call it before a verification.
 func (s *Store) LookAtDisk(ctx context.Context) error {
 	stream.ForgetBlocks()
 	batch, err := s.newestDamage()
@@ -137,10 +137,10 @@ func (s *Store) newestDamage() (batch uint64, err error) {
 	return s.config.Broker.NewestDamage(StreamName(wire.LogStream))
 }
 
-// RetryMissing withdraws the report of a missing batch once that can be read again. JetStream
-// answers in the same way for a block that is damaged and for one that it could not open just then.
+// RetryMissing withdraws the report of a missing batch if the batch can be read again. JetStream gives the same answer
+// for a damaged block and for one that it briefly could not open.
 func (s *Store) RetryMissing(ctx context.Context) error {
-	damage := s.met.Load()
+	damage := s.foundDamage.Load()
 	if damage == nil || damage.Missing == 0 {
 		return nil
 	}
@@ -153,17 +153,17 @@ func (s *Store) RetryMissing(ctx context.Context) error {
 	}
 	err = s.Journal.Check(ctx, s.History.Position().Batch)
 	if at, damaged := errors.AsType[*events.Break](err); damaged {
-		s.met.Store(&journal.Damage{Break: at})
+		s.foundDamage.Store(&journal.Damage{Break: at})
 		return nil
 	} else if err != nil {
 		return err
 	}
-	s.met.Store(nil)
+	s.foundDamage.Store(nil)
 	return s.forgetDamage()
 }
 
-// forgetDamage is for when the whole log has been read. In a cluster that says nothing of this
-// node's own copy.
+// forgetDamage removes the damage mark, after the whole log has been read without error. In a cluster the mark stays,
+// since those reads may have come from another node's copy.
 func (s *Store) forgetDamage() error {
 	if s.config.Replicas > 1 {
 		return nil

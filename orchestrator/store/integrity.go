@@ -22,9 +22,9 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/store/journal"
 )
 
-// A witness remembers, outside JetStream, how far the log reached. JetStream cuts a damaged file
-// back to its last good message and calls itself healthy; were the cut event a start, the task
-// would run again. The file is not synced: it may lag after a power cut, but it never leads.
+// A witness is a file outside JetStream that records how far the log reached. JetStream truncates a damaged file to its
+// last good message and reports itself healthy. If that dropped a started event, the task would run again. The witness
+// is not synced: it may be behind the log after a power cut, but it is never ahead.
 type witness struct {
 	file *os.File
 	saw  journal.Position // when it was opened
@@ -41,7 +41,7 @@ func openWitness(dir datadir.Dir) (*witness, error) {
 	w := &witness{file: file}
 	text, err := io.ReadAll(file)
 	var stored json.RawMessage
-	_ = json.NewDecoder(bytes.NewReader(text)).Decode(&stored) // Whatever it lacks, the comparison shows.
+	_ = json.NewDecoder(bytes.NewReader(text)).Decode(&stored) // The comparison below catches any error.
 	if len(text) > 0 && (json.Unmarshal(stored, &w.saw) != nil || !bytes.Equal(text, witnessText(w.saw))) {
 		slog.Warn("ignoring a damaged file, and writing it anew", "path", file.Name())
 		w.saw = journal.Position{}
@@ -49,7 +49,8 @@ func openWitness(dir datadir.Dir) (*witness, error) {
 	return w, err
 }
 
-// witnessText ends with a checksum, so that damage to the witness does not pass for damage to the log.
+// witnessText returns the file's content. It ends with a checksum, so that a damaged witness is not mistaken for a
+// damaged log.
 func witnessText(at journal.Position) []byte {
 	text, _ := json.Marshal(at) // Numbers and strings always encode.
 	return fmt.Appendf(nil, "%-*s%08x\n", witnessBytes-9, text, crc32.ChecksumIEEE(text))
@@ -66,8 +67,8 @@ func (s *Store) remembersLog() bool {
 	return s.witness.saw.Seq > 0 || err == nil
 }
 
-// check compares the stream with the witness. It reads the whole log only to locate damage that is
-// known, or to find that it has been mended.
+// check compares the stream with the witness. It reads the whole log only if damage is already known, to locate it or
+// to find that it has been repaired.
 func (s *Store) check(ctx context.Context, state journal.State) error {
 	if !state.Whole || s.config.Marked() != nil {
 		if err := s.Journal.Check(ctx, state.Last); err != nil {

@@ -19,8 +19,8 @@ import (
 // edited. It is never exported, the oldest values go when it is full, and it may be deleted.
 type Private struct {
 	stream *stream.Stream
-	// saved names the inputs stored lately. Most commands have the same as the one before, and so
-	// cost no second fsync.
+	// saved holds the names of recently stored inputs, by digest. Most commands repeat the previous one's inputs, and
+	// so need no second fsync.
 	saved *expirable.LRU[[sha256.Size]byte, string]
 }
 

@@ -5,8 +5,8 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 )
 
-// A Write is a kind of write to the store. As the disk fills, the greater ones are refused first,
-// so that output never takes the room that commands need, nor commands the room to record outcomes.
+// A Write is a kind of write to the store. As the disk fills, those with larger values are refused first. So output
+// never takes the space that commands need, and commands never take the space needed to record outcomes.
 type Write uint64
 
 // The kinds of write. Each value is the free space that it must leave, as a part of the disk's reserve.

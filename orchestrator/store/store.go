@@ -34,20 +34,19 @@ type Store struct {
 	Blobs   *blobs.Store
 	History *history.History
 
-	// Standing holds the events that bore on decisions when the store was opened.
+	// Standing holds the events that later decisions depend on, as of when the store was opened.
 	Standing []events.Event
-	// Fault, if set, is what the opening found that forbids writing the log. It can still be read,
-	// as far as it goes.
+	// Fault, if set, is a problem that Open found and that forbids writing the log. The intact part can still be read.
 	Fault *wire.Error
 
-	config    Config
-	working   context.Context                // ends once a write has failed
-	met       atomic.Pointer[journal.Damage] // the first that a read has met
-	stalled   atomic.Int32                   // how many writes are overdue
-	publicKey string
-	signer    func() (*audit.Signer, error)
-	witness   *witness
-	conns     []*nats.Conn
+	config      Config
+	working     context.Context                // ends once a write has failed
+	foundDamage atomic.Pointer[journal.Damage] // the first damage that a read has found
+	stalled     atomic.Int32                   // how many writes are overdue
+	publicKey   string
+	signer      func() (*audit.Signer, error)
+	witness     *witness
+	conns       []*nats.Conn
 }
 
 // Config says how to open a store.
@@ -58,7 +57,7 @@ type Config struct {
 	Connect  func() (*nats.Conn, error)
 	Replicas int
 	Progress history.Progress
-	// Broker, if set, lets a failed write fail at once, and keeps the store from making another.
+	// Broker, if set, reports a failed write at once, and keeps the store from making another.
 	Broker Broker
 }
 
@@ -130,7 +129,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if s.witness, err = openWitness(config.Dir); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	s.Journal.OnDamage(s.meet)
+	s.Journal.OnDamage(s.reportDamage)
 	state, err := s.Journal.State(ctx)
 	if err == nil && state.Last == 0 && !s.remembersLog() {
 		state, err = s.begin(ctx)
@@ -148,7 +147,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if err != nil && !s.noteDamage(err) {
 		return nil, errors.Join(err, s.Close())
 	}
-	if s.Fault != nil && s.Fault.Code == wire.StoreDamaged && s.met.Load() == nil {
+	if s.Fault != nil && s.Fault.Code == wire.StoreDamaged && s.foundDamage.Load() == nil {
 		s.mark(s.Fault)
 	}
 	return s, nil
@@ -171,7 +170,7 @@ func (s *Store) begin(ctx context.Context) (journal.State, error) {
 	return journal.State{Last: 1, Whole: true}, s.Journal.Write(ctx, 0, append(line, '\n'))
 }
 
-// load reads the standing events, and takes from them what is the store's own business.
+// load reads the standing events, and applies those that concern the store: the key, the format and removed output.
 func (s *Store) load(ctx context.Context) (err error) {
 	if s.Standing, err = s.History.Standing(ctx); err != nil {
 		return err
@@ -199,7 +198,7 @@ func (s *Store) load(ctx context.Context) (err error) {
 			"Run `runclerk stop` and put %s back from a backup, or move the folder aside and start afresh", err, s.Dir.Path(datadir.SigningKey))
 		return nil
 	}
-	// The log may be a batch ahead of the witness, and from here on that batch is acted on.
+	// The log may be one batch ahead of the witness. That batch is about to be acted on, so record it.
 	return errors.Join(s.witness.record(s.History.Position()), s.Output.Reach(ctx, s.History.Frames()), s.Output.Remove(ctx, removed), s.Output.Trim(ctx))
 }
 
@@ -218,7 +217,7 @@ func (s *Store) Stream(name wire.StreamName) *stream.Stream {
 	return nil
 }
 
-// Committed takes note of a durable batch. Nobody may act on the batch before that.
+// Committed records a durable batch in the witness and the history. Nobody may act on the batch before it returns.
 func (s *Store) Committed(batch journal.Batch) error {
 	if err := s.witness.record(batch.Position); err != nil {
 		return err

@@ -16,7 +16,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 )
 
-// A Broker knows what JetStream does not tell its clients.
+// A Broker reports the failures that JetStream does not tell its clients about.
 type Broker interface {
 	// Working returns a context that ends, with the cause, once a write has failed.
 	Working() context.Context
@@ -30,8 +30,8 @@ func WriteFailure(dir datadir.Dir, cause error) error {
 	return wire.Errorf(wire.StoreFull, "a write to %s failed (%v): free some space or mend the disk, and runclerk goes on by itself", dir, cause)
 }
 
-// failure returns an error once a write has failed. This Store then takes no more: whether that
-// write landed is known only to one that is opened afresh.
+// failure returns an error once a write has failed. This Store then accepts no more writes, since only reopening the
+// store shows whether that write landed.
 func (s *Store) failure() error {
 	if s.working.Err() == nil {
 		return nil
@@ -46,7 +46,8 @@ func (s *Store) Fail(cause error) {
 	}
 }
 
-// A watchedJetStream does not wait out a write that has failed, to which JetStream sends no answer.
+// A watchedJetStream gives up on a write as soon as the broker reports a failure. JetStream never answers a failed
+// write.
 type watchedJetStream struct {
 	jetstream.JetStream
 	store *Store
@@ -100,7 +101,7 @@ func (js watchedJetStream) PublishMsg(ctx context.Context, msg *nats.Msg, opts .
 	return nil, err
 }
 
-// probeOffset is as far into a file as JetStream writes, so that a limit on a file's size is met.
+// probeOffset is the furthest that JetStream writes into a file, so that a probe also hits any limit on file size.
 const probeOffset = 8 << 20
 
 // Probe returns nil if the disk seems to take the store's writes again. It changes nothing that is stored.

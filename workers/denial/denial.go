@@ -24,7 +24,7 @@ import (
 // MaxDenials is how many denials an execution reports.
 const MaxDenials = 8
 
-// A Scene is what an execution had.
+// A Scene holds the grants and the view that an execution ran with, and the changes that it was refused.
 type Scene struct {
 	Requested   *events.Requested
 	Policy      []byte // runclerk.toml
@@ -43,18 +43,18 @@ type Scene struct {
 type GrantSource struct {
 	// Table is the one table of runclerk.toml for the whole kind, in place of one for each task.
 	Table string
-	// DefaultHosts says that "*" and the registries come with the kind, and are not written there.
+	// DefaultHosts says that this kind always gets "*" and the registries, so they do not appear in runclerk.toml.
 	DefaultHosts bool
 }
 
-// A finding is a denial whose grant is still to be written. With neither value nor entry it has none.
+// A finding is a denial whose Grant text is not written yet. If value and entry are both empty, no grant would help.
 type finding struct {
 	events.Denial
 	value string // for its key, as TOML
 	entry string // to add to its key's list
 }
 
-// covers reports whether another finding would only say the same again.
+// covers reports whether other would only repeat f.
 func (f finding) covers(other finding) bool {
 	return f.Kind == other.Kind && (f.Target == other.Target || f.Kind == "git" && !f.Likely)
 }
@@ -93,7 +93,8 @@ func (s Scene) Explain(end *events.Finished, errors string) []events.Denial {
 	return s.write(findings[:min(len(findings), MaxDenials)])
 }
 
-// write gives all the findings of one key the same line, since each line replaces the last.
+// write fills in each finding's Grant. Findings with the same key get the same line, listing all their entries, since a
+// key can appear only once.
 func (s Scene) write(findings []finding) (denials []events.Denial) {
 	for _, f := range findings {
 		if have := s.list(f.Kind); f.entry != "" && !slices.Contains(have, f.entry) {
@@ -174,7 +175,7 @@ func (s Scene) network(address string, likely bool) finding {
 	return f
 }
 
-// limit proposes twice what was not enough.
+// limit proposes doubling the limit that was reached.
 func (s Scene) limit(limit events.Limit) finding {
 	limits, key := s.Requested.Grants.Limits, string(limit)
 	switch limit {

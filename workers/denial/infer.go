@@ -132,7 +132,7 @@ func (s Scene) access(path string) (shown, writable bool) {
 	return shown || deepest < 0 && system, writable
 }
 
-// name returns a path as runclerk.toml would best have it.
+// name returns the best way to write a path in runclerk.toml.
 func (s Scene) name(path string) string {
 	if parent := filepath.Dir(s.Root); files.Within(parent, path) && !files.Within(parent, s.Home) {
 		if relative, err := filepath.Rel(s.Root, path); err == nil {

@@ -85,7 +85,7 @@ func redirect(resp *http.Response) *url.URL {
 	return nil
 }
 
-// noteRedirect follows a registry that is reached by plain HTTP, where the proxy sees its answers.
+// noteRedirect records the host that a registry redirects to. The proxy sees such answers only over plain HTTP.
 func (s *settings) noteRedirect(from wire.Destination, resp *http.Response) {
 	if u := redirect(resp); u != nil && s != nil && slices.Contains(s.hosts, from) {
 		s.mu.Lock()

@@ -147,7 +147,7 @@ func (p *Proxy) dialHTTPProxy(ctx context.Context, rt *route) (net.Conn, error) 
 	return withBuffered(conn, reader), nil
 }
 
-// upstreamError repeats none of the proxy's own words, which may quote our credentials.
+// upstreamError describes the upstream proxy's refusal. It omits the proxy's own text, which may quote our credentials.
 func upstreamError(rt *route, resp *http.Response) error {
 	return fmt.Errorf("the upstream proxy %s answered %d %s", rt.upstream.Host, resp.StatusCode, http.StatusText(resp.StatusCode))
 }

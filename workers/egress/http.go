@@ -110,7 +110,7 @@ func (p *Proxy) newRelay() *httputil.ReverseProxy {
 	transport := p.newTransport()
 	context.AfterFunc(p.ctx, transport.CloseIdleConnections)
 	return &httputil.ReverseProxy{
-		// The query is the task's business, whether or not Go can parse it.
+		// Pass the query on unchanged, even if Go cannot parse it.
 		Rewrite:       func(r *httputil.ProxyRequest) { r.Out.URL.RawQuery = r.In.URL.RawQuery },
 		Transport:     transport,
 		FlushInterval: -1,

@@ -26,7 +26,7 @@ import (
 type Config struct {
 	Allow  []string // entries as [wire.ParseDestination] reads them
 	Listen []uint16 // the task's ports to open on the host's loopback
-	Env    wire.Env // the caller's travelling variables: upstream proxy and registry settings
+	Env    wire.Env // the variables that the caller sent, for the upstream proxy and registry settings
 	// Project is the project's folder. No program or setting from inside it is used.
 	Project string
 	// Registries remembers what the caller's tools said, between executions. Nil asks them again.
@@ -51,7 +51,7 @@ type Proxy struct {
 	config Config
 	log    hostLog
 
-	grants   func() error // sets the next two, once
+	grants   func() error // sets allow and registry, once
 	allow    []wire.Destination
 	registry *settings // nil without the registries grant
 
@@ -98,7 +98,7 @@ func (p *Proxy) Attach(lo sandbox.Loopback) (env []string, detach func(), err er
 		p.inFlight.wait()
 		cancel()
 	}
-	// On the host's own loopback the task reaches those ports, and is reached, directly.
+	// A task on the host's own loopback needs no forwards in either direction.
 	if lo.Private() {
 		if listeners, err = p.forwardPorts(lo); err != nil {
 			detach()
@@ -153,8 +153,8 @@ func (p *Proxy) environment(proxy string) []string {
 		"http_proxy=" + proxy, "https_proxy=" + proxy, "no_proxy=" + ownHosts,
 	}
 	if len(p.allow) > 0 {
-		// Node's fetch ignores the variables without this. Some versions warn of it at every
-		// start, so tasks that can reach nothing are spared.
+		// Node's fetch ignores the proxy variables without this. Some versions print a warning about it at every start,
+		// so it is set only for tasks that can reach something.
 		env = append(env, "NODE_USE_ENV_PROXY=1")
 	}
 	return env

@@ -69,9 +69,9 @@ func (r *Registries) settings(env wire.Env, project string) *settings {
 	tainted := func(path string) bool {
 		return toolchain.InProject(path, project) || r != nil && r.Written != nil && r.Written(path)
 	}
-	env = outside(env, tainted)
+	env = withoutTainted(env, tainted)
 	if r == nil {
-		return learn(env, tainted)
+		return askTools(env, tainted)
 	}
 	key := strings.Join(env.List(), "\x00")
 	r.mu.Lock()
@@ -88,14 +88,14 @@ func (r *Registries) settings(env wire.Env, project string) *settings {
 	entry.mu.Lock()
 	defer entry.mu.Unlock()
 	if s := entry.settings; s == nil || !s.watch.Unchanged() || !s.expires.IsZero() && time.Now().After(s.expires) {
-		entry.settings = learn(env, tainted)
+		entry.settings = askTools(env, tainted)
 	}
 	return entry.settings
 }
 
-// outside removes whatever points to what a task can write: the tools run unconfined, and what they
-// answer is granted.
-func outside(env wire.Env, tainted func(path string) bool) wire.Env {
+// withoutTainted removes the variables and PATH entries that point to files that a task can write. The tools run
+// withoutTainted the sandbox, and the hosts that they name are granted.
+func withoutTainted(env wire.Env, tainted func(path string) bool) wire.Env {
 	out := wire.Env{}
 	maps.Copy(out, env)
 	maps.DeleteFunc(out, func(_, value string) bool { return tainted(value) })
@@ -105,9 +105,9 @@ func outside(env wire.Env, tainted func(path string) bool) wire.Env {
 	return out
 }
 
-// learn asks all the tools at once. One that is missing or fails contributes nothing, and the
-// hosts that a task then misses are in its record.
-func learn(env wire.Env, tainted func(path string) bool) *settings {
+// askTools asks all the tools for their registries, in parallel. A tool that is missing or fails adds no hosts. If a
+// task is then refused a host, its record shows which.
+func askTools(env wire.Env, tainted func(path string) bool) *settings {
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
 	s := &settings{}

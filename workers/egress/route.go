@@ -43,14 +43,14 @@ func (p *Proxy) admit(ctx context.Context, target wire.Destination) (rt *route, 
 			exact, wildcard = exact || !d.Wildcard(), true
 		}
 	}
-	// No person named a host that a registry declares, so it counts as a wildcard does.
+	// No person named a host that a registry declares, so it gets only the rights of a wildcard.
 	if !wildcard && !p.registry.declares(target, p.fetch) {
 		return nil, &refusal{target, "no network grant covers it"}
 	}
 	return p.plan(ctx, target, !exact)
 }
 
-// plan resolves a destination, once: what is dialled is what was checked.
+// plan resolves a destination. It does so only once, so that we dial the addresses that we checked.
 func (p *Proxy) plan(ctx context.Context, target wire.Destination, publicOnly bool) (*route, error) {
 	rt := &route{target: target, upstream: p.upstreamFor(target)}
 	if rt.upstream != nil && !publicOnly {

@@ -18,9 +18,9 @@ import (
 // A Setup tells a task's package tools which registries the user's own use, and gives them no
 // credentials. Without it they would ask a public registry for a private name.
 //
-// Each setting arrives as the user has it, in a variable or in a file, so that a project's own
-// settings outrank it exactly where they do outside. It is read with no tool's help, since the
-// tool may be one that only the project brings along.
+// Each setting reaches the task in the form that the user has it, a variable or a file, so that a project's own
+// settings override it just as they do outside the sandbox. We read the files without running the tool, since only the
+// project may provide that tool.
 type Setup struct {
 	Env   wire.Env
 	Files []toolchain.HomeFile
@@ -28,7 +28,7 @@ type Setup struct {
 
 // A SetupReader keeps one user's [Setup], and reads it again when a file changes. It is safe for concurrent use.
 type SetupReader struct {
-	Env     wire.Env // the user's travelling variables
+	Env     wire.Env // the variables that the caller sent
 	Project string   // the project's folder
 
 	mu    sync.Mutex
@@ -127,8 +127,8 @@ func filesAbove(q *query, project string) []toolchain.HomeFile {
 	return found
 }
 
-// unreadableFile is neither TOML, YAML nor INI. It stops a tool as the user's own file does, where
-// no file at all would send it to a public registry.
+// unreadableFile is given to a task in place of a file that we cannot read. It is not valid TOML, YAML or INI, so the
+// tool fails as it would on the user's own file. With no file, it would use a public registry.
 const unreadableFile = "[runclerk cannot read the user's own copy of this file\n"
 
 func (f settingsFile) read(q *query) []byte {

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// largeModule is a file that a Go proxy would redirect for, if it keeps large ones elsewhere.
+// largeModule is a large file to probe for. A Go proxy that keeps large files on another host redirects there.
 const largeModule = "golang.org/toolchain/@v/v0.0.1-go1.21.0.linux-amd64.zip"
 
 var goProxyEntry = regexp.MustCompile(`[^,|]+`)

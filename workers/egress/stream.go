@@ -35,7 +35,7 @@ func (p *Proxy) join(task, far net.Conn, sent func()) {
 	received.Wait()
 }
 
-// pass copies one direction, and hands its end on: a half-close as such, a failure as a close.
+// pass copies one direction of a stream. It then half-closes the destination, or closes it after a failure.
 func pass(to, from net.Conn) {
 	if _, err := io.Copy(to, from); err != nil || closeWrite(to) != nil {
 		to.Close()

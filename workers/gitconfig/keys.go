@@ -11,8 +11,8 @@ import (
 // lentKeys are the settings that decide what git writes or shows, by section. A section that ends
 // in ".*" has a subsection, as in filter.lfs.clean. The name "*" stands for any.
 //
-// What is not listed stays behind, since any other key may hold a credential. That takes in the
-// keys that sign, that name editors and pagers, and that say how to reach a remote.
+// A key that is not listed is not lent, since it may hold a credential. That includes the keys for signing, for editors
+// and pagers, and for reaching a remote.
 var lentKeys = map[string]string{
 	"user":      "name email useconfigonly",
 	"author":    "name email",
@@ -80,8 +80,8 @@ var (
 	gitOnlyAlias = regexp.MustCompile(`^[a-z]`)
 )
 
-// withoutLogin takes the login out of a rewrite's target. Were the rewrite left behind, git would ask
-// a public host for what is meant for a private one.
+// withoutLogin removes the login from the target of a URL rewrite. Dropping the whole rewrite would make git send a
+// public host the requests meant for a private one.
 func (e entry) withoutLogin() entry {
 	if strings.HasPrefix(e.key, "url.") {
 		e.key = urlWithLogin.ReplaceAllString(e.key, "://")

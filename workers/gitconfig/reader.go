@@ -25,13 +25,13 @@ const listTimeout = 10 * time.Second
 // A Reader keeps a user's settings for one project, and reads them again when a file of theirs
 // changes. It is safe for concurrent use.
 type Reader struct {
-	Env   wire.Env // the user's travelling variables
+	Env   wire.Env // the variables that the caller sent
 	Place workspace.Place
 	// Program returns a git that no task can have written, or "" if there is none.
 	Program func() string
 
 	mu       sync.Mutex
-	watch    *files.Watch // nil while there is nothing to keep
+	watch    *files.Watch // nil while no settings are cached
 	settings *Settings
 }
 
@@ -55,7 +55,8 @@ func (r *Reader) Get() *Settings {
 // Digest returns a text that changes whenever the settings do.
 func (r *Reader) Digest() string { return r.Get().digest }
 
-// listWatched lists the settings until every file that they come from was watched before git read it.
+// listWatched lists the settings and watches the files that they come from. It repeats until it finds no new file, so
+// that each file was watched before git read it.
 func (r *Reader) listWatched(watch *files.Watch) ([]entry, error) {
 	watched := map[string]bool{}
 	add := func(paths []string) (added bool) {

@@ -43,7 +43,7 @@ type ruleFile struct {
 
 var ruleFiles = []ruleFile{{"core.excludesfile", "ignore", true}, {"core.attributesfile", "attributes", true}, {"mailmap.file", "mailmap", false}}
 
-// ruleFileName bounds the files that a task could have chosen, so that it cannot choose a key file.
+// ruleFileName must match the name of a file that a task could have chosen, so that it cannot choose a key file.
 var ruleFileName = regexp.MustCompile(`(?i)ignore|exclude|attributes|mailmap`)
 
 func unreadable(err error) *Settings {
@@ -158,9 +158,8 @@ func firstOfEachName(files []toolchain.HomeFile) []toolchain.HomeFile {
 	return slices.CompactFunc(files, func(a, b toolchain.HomeFile) bool { return a.Name == b.Name })
 }
 
-// lfsElsewhere returns the settings with which LFS works in a read-only repository. It stores each
-// file that it looks at, even for `git status`, so it gets another store. It finds the objects that
-// the repository has as it does those of an alternate.
+// lfsElsewhere returns the settings that let LFS work in a read-only repository. LFS stores each file that it looks at,
+// even for `git status`, so it gets a store in scratch. The repository's own objects are given to it as an alternate.
 func (s *Settings) lfsElsewhere(scratch string) []entry {
 	entries := []entry{{key: "lfs.storage", value: filepath.Join(scratch, "git-lfs")}}
 	for _, e := range s.lfs {

@@ -21,7 +21,7 @@ const (
 func patterns(secrets []string) []string {
 	var forms []string
 	for _, secret := range secrets {
-		// Space around a secret, such as a file's last newline, is lost to the first shell it meets.
+		// Trim the secret, since a shell drops surrounding space such as a file's last newline.
 		secret = strings.TrimSpace(secret)
 		lf := strings.ReplaceAll(secret, "\r\n", "\n")
 		forms = append(forms, secret, lf, strings.ReplaceAll(lf, "\n", "\r\n"))
@@ -119,8 +119,8 @@ func (m *matcher) skip(data []byte, at int) int {
 	return at
 }
 
-// unfinished returns the first position from which data is a pattern's beginning, and not all of
-// it. That is len(data) if there is none.
+// unfinished returns the first position from which the rest of data is a proper prefix of a pattern, or len(data) if
+// there is none.
 func (m *matcher) unfinished(data []byte) int {
 	for at := max(len(data)-m.longest+1, 0); at < len(data); at++ {
 		rest := data[at:]

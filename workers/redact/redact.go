@@ -16,9 +16,9 @@ const Mask = "[REDACTED]"
 type Writer struct {
 	w       io.Writer
 	matcher *matcher // nil without secrets
-	// held is the longest end of the input that is the beginning of a secret.
+	// held is the longest suffix of the input that is a prefix of a secret.
 	held []byte
-	// masked counts the bytes at the start of held that a mask already written stands for.
+	// masked counts the bytes at the start of held that are covered by a mask already written.
 	masked int
 
 	spans []span // scratch space

@@ -69,8 +69,8 @@ func (f *finder) private(path string) bool {
 		filepath.Dir(path) == f.folders["CONFIG"] && !has(path, "nvm.sh") // one program's settings
 }
 
-// show makes the end of a route visible, if it may be, and keeps the symlinks that led there
-// working: the sandbox lacks those that no mount holds, so a second mount stands in for each.
+// show makes the end of a route visible, unless it is private. The symlinks on the route may not exist in the sandbox,
+// so it also mounts the target at each one's path.
 func (f *finder) show(r route) bool {
 	if !isSystem(r.path) {
 		if f.private(r.path) {

@@ -1,8 +1,8 @@
 // Package toolchain works out what a sandbox must show, and which variables it must set, for the
 // programs on a caller's PATH to work inside it.
 //
-// It only looks at the file system and runs nothing. It never shows the home or a folder where
-// tools keep credentials, and it believes nothing inside the project, which tasks can write.
+// It only looks at the file system and runs nothing. It never shows the home or a folder where tools keep credentials,
+// and it trusts nothing inside the project, which tasks can write.
 package toolchain
 
 import (
@@ -41,8 +41,8 @@ var certificateVariables = []string{
 	"PIP_CERT", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO",
 }
 
-// Find returns the toolchains of a caller with these travelling variables, for tasks of the
-// project in the given folder. What cannot be shown safely is left out, of PATH too.
+// Find returns the toolchains of a caller who sent these variables, for tasks of the project in the given folder. A
+// path that cannot be shown safely is left out of the mounts and of PATH.
 func Find(env wire.Env, project string) Toolchains {
 	f := newFinder(env, project)
 	out := wire.Env{}

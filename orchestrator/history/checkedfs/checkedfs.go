@@ -72,7 +72,7 @@ func Remove(path string) error {
 	return nil
 }
 
-// DSN returns what the driver "sqlite" opens the database by. More parameters may be appended.
+// DSN returns the data source name for the driver "sqlite". More parameters may be appended.
 func (f *FS) DSN() string {
 	return "file:" + databaseName + "?vfs=" + f.name + "&_pragma=locking_mode(EXCLUSIVE)"
 }

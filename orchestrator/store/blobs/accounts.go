@@ -11,8 +11,8 @@ import (
 	"sync"
 )
 
-// A label is what a message's subject says of it. So the stream's list of subjects gives each
-// actor's total, with no message read and nothing else to keep in step:
+// A label is the information in a message's subject. The stream's list of subjects therefore gives each actor's total,
+// without reading any message or keeping a separate count:
 //
 //	blobs.PROJECT.KIND-ACTOR-CHARGE    the names in hex, and the charge in bytes
 //	blobs.PROJECT.KIND                 as the first version stored it, charged to nobody
@@ -61,7 +61,7 @@ func parseLabel(subject string) label {
 type account struct {
 	total    int64
 	projects map[string]int64
-	// latest is the snapshot that it offered last. Making room for an upload must not undo that upload.
+	// latest is the snapshot that the actor offered last. Making room for an upload must not delete that upload.
 	latest snapshotOf
 
 	admitting sync.Mutex // held from checking the quota until the charge is made

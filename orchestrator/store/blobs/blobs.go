@@ -2,9 +2,9 @@
 // so knowing a digest gives no access, and an offer reveals nothing of another project.
 // It does not know who may use a project.
 //
-// A message is a pack as it was uploaded, so a thousand small files cost one fsync; or it is a use,
-// which says when a snapshot was last wanted. The index is made from those when a project is first used.
-// Each message is charged to an actor, who has a quota.
+// A message is either a pack or a use. A pack holds many blobs, as it was uploaded, so a thousand small files cost one
+// fsync. A use records when a snapshot was last needed. A project's index is built from these messages when it is first
+// accessed. Each message is charged to an actor, who has a quota.
 package blobs
 
 import (
@@ -29,7 +29,7 @@ type Store struct {
 	packs  *lru.Cache[uint64, [][]byte] // unpacked, by sequence number
 
 	loading sync.Mutex
-	loaded  bool // the accounts are
+	loaded  bool // whether accounts has been read from the stream
 
 	mu       sync.Mutex
 	projects map[string]*Project
@@ -67,12 +67,12 @@ type Project struct {
 	mu    sync.Mutex
 	index map[wire.Digest]place // nil until it is loaded
 	packs map[uint64]message    // by sequence number
-	uses  map[user]use
+	uses  map[useKey]use
 	whole map[wire.Digest]total // the folders whose every blob is known to be there
 	held  map[wire.Digest]int   // how many requests are using each snapshot
 }
 
-// A message is one in the stream.
+// A message describes one stored pack or use.
 type message struct {
 	label
 	seq uint64
@@ -91,8 +91,8 @@ type use struct {
 	last time.Time // when the snapshot was last wanted, which is not stored each time
 }
 
-// A user is one actor's interest in one snapshot.
-type user struct {
+// A useKey identifies one actor's use of one snapshot.
+type useKey struct {
 	root  wire.Digest
 	actor string
 }
@@ -112,7 +112,7 @@ func (p *Project) lock(ctx context.Context) error {
 }
 
 func (p *Project) load(ctx context.Context) error {
-	p.index, p.packs, p.uses, p.whole = map[wire.Digest]place{}, map[uint64]message{}, map[user]use{}, map[wire.Digest]total{}
+	p.index, p.packs, p.uses, p.whole = map[wire.Digest]place{}, map[uint64]message{}, map[useKey]use{}, map[wire.Digest]total{}
 	if err := p.store.loadAccounts(ctx); err != nil {
 		return err
 	}
@@ -127,10 +127,10 @@ func (p *Project) load(ctx context.Context) error {
 		m := message{parseLabel(msg.Subject), msg.Sequence, msg.Time}
 		if root := len(wire.Digest{}); m.kind == useKind && len(msg.Data) == root+8 {
 			m.at = time.UnixMilli(int64(binary.BigEndian.Uint64(msg.Data[root:])))
-			p.uses[user{wire.Digest(msg.Data), m.actor}] = use{m, m.at}
+			p.uses[useKey{wire.Digest(msg.Data), m.actor}] = use{m, m.at}
 			continue
 		}
-		blobs, _ := tree.Unpack(msg.Data) // What is damaged is lacking, and is sent again.
+		blobs, _ := tree.Unpack(msg.Data) // A damaged pack's blobs count as missing, and are sent again.
 		p.add(m, blobs, sums(blobs))
 	}
 	return nil
@@ -154,7 +154,7 @@ func (p *Project) add(pack message, blobs [][]byte, digests []wire.Digest) {
 	}
 }
 
-// Upload stores a pack. Each blob's name is worked out here, so none can be passed off as another.
+// Upload stores a pack. It computes each blob's digest itself, so that a sender cannot pass one blob off as another.
 func (p *Project) Upload(ctx context.Context, payer Payer, pack []byte) (err error) {
 	blobs, err := tree.Unpack(pack)
 	if err != nil {
@@ -182,7 +182,7 @@ func (p *Project) Upload(ctx context.Context, payer Payer, pack []byte) (err err
 	return err
 }
 
-// keep remembers a pack of ordinary size, so that the cache's memory is bounded.
+// keep caches a pack, unless it is unusually large. That bounds the cache's memory.
 func (s *Store) keep(seq uint64, blobs [][]byte) {
 	size := 0
 	for _, blob := range blobs {

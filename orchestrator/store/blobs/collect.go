@@ -11,11 +11,11 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// Pins returns the snapshots of a project that must be kept however old they are. It is called under
-// that project's lock: so a snapshot that is admitted meanwhile is either pinned by then, or held.
+// Pins returns the snapshots of a project that must be kept however old they are. It is called with that project's lock
+// held, so a snapshot that is admitted at the same time is either pinned already or still held.
 type Pins func(project string) ([]wire.Digest, error)
 
-// Old says whether a pack or a use may go, from whose it is and when it was stored or last wanted.
+// Old reports whether a pack or a use may be deleted, given its actor and when it was stored or last needed.
 type Old func(actor string, at time.Time) bool
 
 // Collect deletes the old uses, and the old packs that hold nothing of a snapshot that is pinned,
@@ -48,15 +48,15 @@ func (p *Project) collect(ctx context.Context, old Old, pinned Pins) error {
 		return err
 	}
 	roots = slices.AppendSeq(roots, maps.Keys(p.held))
-	for user, u := range p.uses {
-		if !old(user.actor, u.last) {
-			roots = append(roots, user.root)
+	for key, u := range p.uses {
+		if !old(key.actor, u.last) {
+			roots = append(roots, key.root)
 			continue
 		}
 		if err := p.delete(ctx, u.message); err != nil {
 			return err
 		}
-		delete(p.uses, user)
+		delete(p.uses, key)
 	}
 	if err := p.spare(ctx, roots, dead); err != nil || len(dead) == 0 {
 		return err
@@ -80,7 +80,7 @@ func (p *Project) delete(ctx context.Context, m message) error {
 	return err
 }
 
-// spare takes out of dead each pack that holds something of the folders.
+// spare removes from dead each pack that holds a blob of the given folders, at any depth.
 func (p *Project) spare(ctx context.Context, folders []wire.Digest, dead map[uint64]bool) error {
 	visited := map[wire.Digest]bool{}
 	for len(folders) > 0 && len(dead) > 0 {

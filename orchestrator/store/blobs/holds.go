@@ -15,8 +15,8 @@ type holds struct {
 
 type holdsKey struct{}
 
-// WithHolds returns the context for one request. No snapshot that [Project.Keep] is asked for under
-// it is deleted before release is called, so the request has time to read it, or to pin it.
+// WithHolds returns the context for one request. A snapshot that is passed to [Project.Keep] with this context is not
+// deleted until release is called, so the request has time to read or pin it.
 func WithHolds(ctx context.Context) (_ context.Context, release func()) {
 	h := new(holds)
 	return context.WithValue(ctx, holdsKey{}, h), func() {

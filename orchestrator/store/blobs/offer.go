@@ -18,11 +18,11 @@ type total struct {
 	depth          int
 }
 
-// mostLacking bounds one answer. The sender offers again once it has sent those.
-const mostLacking = 50_000
+// maxLacking bounds one answer. The sender offers again once it has sent those blobs.
+const maxLacking = 50_000
 
-// Offer returns blobs that the project lacks of a snapshot. If there are none, the snapshot is
-// well formed and within the limits, and is kept for the retention time from now.
+// Offer returns the blobs of a snapshot that the project lacks. If there are none, the snapshot is well formed and
+// within the limits, and is kept for the retention time from now.
 func (p *Project) Offer(ctx context.Context, payer Payer, root wire.Digest, fresh []wire.Digest) ([]wire.Digest, error) {
 	p.store.mu.Lock()
 	p.store.account(payer.Actor).latest = snapshotOf{p.name, root}
@@ -55,7 +55,7 @@ func (p *Project) offer(ctx context.Context, payer Payer, root wire.Digest, fres
 	return sum, lacking, err
 }
 
-// check walks a snapshot, and notes its use if it is whole. stored says whether that took a message.
+// check walks a snapshot, and records its use if it is complete. stored reports whether that appended a message.
 func (p *Project) check(ctx context.Context, payer Payer, root wire.Digest, fresh []wire.Digest) (sum total, lacking []wire.Digest, stored bool, err error) {
 	if err := p.lock(ctx); err != nil {
 		return sum, nil, false, err
@@ -67,7 +67,7 @@ func (p *Project) check(ctx context.Context, payer Payer, root wire.Digest, fres
 		return sum, nil, false, err
 	}
 	if whole {
-		stored, err = p.use(ctx, user{root, payer.Actor}, payer.Retention)
+		stored, err = p.use(ctx, useKey{root, payer.Actor}, payer.Retention)
 		return sum, nil, stored, err
 	}
 	for _, d := range fresh {
@@ -76,8 +76,9 @@ func (p *Project) check(ctx context.Context, payer Payer, root wire.Digest, fres
 	return sum, slices.Collect(maps.Keys(w.lacking)), false, nil
 }
 
-// use stores the time at most ten times in a retention, and so mostly costs nothing.
-func (p *Project) use(ctx context.Context, by user, retention time.Duration) (stored bool, err error) {
+// use records that a snapshot was needed. It appends a message at most ten times per retention period, so most calls
+// cost nothing.
+func (p *Project) use(ctx context.Context, by useKey, retention time.Duration) (stored bool, err error) {
 	earlier, now := p.uses[by].message, time.Now()
 	if now.Sub(earlier.at) < retention/10 {
 		p.uses[by] = use{earlier, now}
@@ -105,7 +106,7 @@ type walk struct {
 
 func (w *walk) has(d wire.Digest) bool {
 	_, ok := w.index[d]
-	if !ok && len(w.lacking) < mostLacking {
+	if !ok && len(w.lacking) < maxLacking {
 		w.lacking[d] = true
 	}
 	return ok

@@ -38,7 +38,7 @@ func (s *Store) admit(ctx context.Context, payer Payer, l label) error {
 	defer a.admitting.Unlock()
 	quota := payer.Quota(s.total(a))
 	if s.total(a)+l.charge > quota {
-		// Going a tenth lower spares the next uploads this work.
+		// Free a tenth more, so that the next uploads need not shrink again.
 		if err := s.shrink(ctx, payer, a, quota/10*9-l.charge); err != nil {
 			return err
 		}
@@ -58,8 +58,7 @@ func (s *Store) total(a *account) int64 {
 	return a.total
 }
 
-// shrink deletes what the payer has left unused the longest, until it has at most target bytes or
-// nothing more can go.
+// shrink deletes the payer's least recently used data, until it has at most target bytes or nothing more can go.
 func (s *Store) shrink(ctx context.Context, payer Payer, a *account, target int64) error {
 	s.mu.Lock()
 	names, latest := slices.Collect(maps.Keys(a.projects)), a.latest
@@ -80,7 +79,7 @@ func (s *Store) shrink(ctx context.Context, payer Payer, a *account, target int6
 		times = append(times, found...)
 	}
 	slices.SortFunc(times, time.Time.Compare)
-	// Each round walks the trees that stay, so each takes half as many again as the one before.
+	// Each round must walk the trees that stay, so the step grows by half to keep the rounds few.
 	for step := 1; len(times) > 0 && s.total(a) > target; step += (step + 1) / 2 {
 		taken := min(step, len(times))
 		old := func(actor string, at time.Time) bool { return actor == payer.Actor && !at.After(times[taken-1]) }

@@ -14,8 +14,8 @@ const batchBytes = 1 << 20
 // ErrStopped is the error of a commit that its appender never tried to write.
 var ErrStopped = errors.New("the log is closed")
 
-// An Appender is the log's only writer. It keeps one batch in flight, and whatever is appended
-// meanwhile becomes the next: that one mechanism is the group commit, the chain and the fence.
+// An Appender is the log's only writer. It keeps one batch in flight, and whatever is appended meanwhile becomes the
+// next batch. This gives group commit, keeps the hash chain in order, and fences out a stale writer.
 type Appender struct {
 	journal *Journal
 	at      Position
@@ -40,7 +40,7 @@ func (c *Commit) Wait() error {
 	return c.err
 }
 
-// An Owner is what an appender writes for.
+// An Owner holds the callbacks of an appender's user.
 type Owner struct {
 	// Committed is called for each durable batch, in order, before those who wait for it are released.
 	Committed func(Batch) error
@@ -105,7 +105,7 @@ func (a *Appender) write(ctx context.Context, commits []*Commit) (n int, err err
 	var lines []byte
 	for ; n < len(commits) && len(lines) < batchBytes; n++ {
 		for _, e := range commits[n].events {
-			if seal, ok := e.Data.(*events.Sealed); ok { // Only here is the hash before it known.
+			if seal, ok := e.Data.(*events.Sealed); ok { // Only the appender knows the preceding hash.
 				seal.Checkpoint = a.owner.Seal(batch.Head, e)
 			}
 			line, err := batch.Extend(e)

@@ -7,19 +7,18 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/store/stream"
 )
 
-// Damage is a break that a read has met, and that can only be the log's own fault.
+// Damage is a break that a read has found, and whose cause must be in the log itself.
 type Damage struct {
 	*events.Break
 	// Missing is the batch that cannot be read, or zero if it can and the chain does not hold.
 	Missing uint64
 }
 
-// unreadable is the reason of a break at a missing batch. JetStream answers for a message with a
-// wrong checksum as for one that it does not have.
+// unreadable is the reason given for a missing batch. JetStream reports a message with a wrong checksum as missing.
 const unreadable = "the store cannot read it"
 
-// OnDamage has report called whenever a read meets damage. Its result is that read's error, in the
-// place of the break. Call OnDamage before any read.
+// OnDamage sets the function to call when a read finds damage. The read returns that function's result instead of the
+// break. Call OnDamage before any read.
 func (j *Journal) OnDamage(report func(Damage) error) { j.report = report }
 
 // Batch returns the stored lines of a batch that is known to have been written. If that is
@@ -32,8 +31,8 @@ func (j *Journal) Batch(ctx context.Context, batch uint64) ([][]byte, error) {
 	return nil, j.ReportMissing(ctx, batch)
 }
 
-// Window returns the first batches past after, up to last, as they are stored. It passes over a hole,
-// so that all that is left can be saved, and reports one among the batches known to be written.
+// Window returns the first batches past after, up to last, as they are stored. It skips missing batches, so that the
+// rest can be saved. It reports one as damage if its number is at most written.
 func (j *Journal) Window(ctx context.Context, after, last, written uint64) ([]stream.Message, error) {
 	window, err := j.stream.Window(ctx, stream.All, after, last)
 	if err != nil {
@@ -50,8 +49,8 @@ func (j *Journal) Window(ctx context.Context, after, last, written uint64) ([]st
 	return window, nil
 }
 
-// ReportMissing reports the hole that a batch lies in, and returns that as an error. The batch before
-// the hole says which event is the first to be lost.
+// ReportMissing reports the run of missing batches that includes batch, and returns the error for it. It reads the
+// batch before that run to learn the first lost event.
 func (j *Journal) ReportMissing(ctx context.Context, batch uint64) error {
 	state, err := j.State(ctx)
 	if err != nil {

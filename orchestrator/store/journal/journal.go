@@ -61,7 +61,7 @@ type State struct {
 	Bytes uint64
 }
 
-// State returns how the stream stands.
+// State returns the stream's current state.
 func (j *Journal) State(ctx context.Context) (State, error) {
 	s, err := j.stream.State(ctx)
 	return State{Last: s.LastSeq, Whole: s.Msgs == s.LastSeq, Bytes: s.Bytes}, err
@@ -86,7 +86,7 @@ func (j *Journal) Read(ctx context.Context, from Position, last uint64) iter.Seq
 		fail := func(damage Damage) {
 			if from.Batch == 0 {
 				yield(Batch{}, j.report(damage))
-			} else { // The position may itself be what is wrong.
+			} else { // The fault may be in the caller's position, not the log.
 				yield(Batch{}, damage.Break)
 			}
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// Excerpt returns the part of an extent that a look asks for, and the cursor that follows it.
-// While more may be written, it never ends inside a character.
+// Excerpt returns the part of an extent that look asks for, and the cursor that follows it. While more may be written,
+// it never ends inside a character.
 func (s *Store) Excerpt(ctx context.Context, e Extent, look wire.Look, final bool) (out [2]wire.Excerpt, next wire.Cursor, err error) {
 	next = look.From
 	var unread [2]int64

@@ -46,7 +46,7 @@ func (s *Store) grep(ctx context.Context, e Extent, look wire.Look, budget int, 
 	return out, next, nil
 }
 
-// A search goes through one stream. Everything before offset is done, and holds line newlines.
+// A search goes through one stream. It has searched everything before offset, and counted the newlines there in line.
 type search struct {
 	pattern      *pattern
 	budget       int

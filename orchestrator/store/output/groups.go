@@ -14,7 +14,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/store/stream"
 )
 
-// groupOf returns the group of a frame's lane. The stand-ins for lost frames are in group zero.
+// groupOf returns the group of a frame's lane. The placeholders for lost frames are in group zero.
 func groupOf(subject string) int {
 	lane, _ := strconv.Atoi(strings.TrimPrefix(subject, lanePrefix))
 	return events.GroupOfLane(lane)
@@ -30,10 +30,10 @@ func (s *Store) Groups(ctx context.Context) (map[int][]string, error) {
 	return groups, err
 }
 
-// Trimmed takes note that the log accounts for the absence of a group's oldest frames.
+// Trimmed records that, according to the log, a group's oldest frames were removed on purpose.
 func (s *Store) Trimmed(trim events.OutputTrimmed) { s.groupFloors.Store(trim.Group, trim.Before) }
 
-// Trim deletes the frames that [Store.Trimmed] has been told of. The log must say so first.
+// Trim deletes the frames that were passed to [Store.Trimmed]. The log must record the trim first.
 func (s *Store) Trim(ctx context.Context) (err error) {
 	var groups map[int][]string
 	for group, before := range s.groupFloors.Range {
@@ -72,8 +72,8 @@ type Tally struct {
 // A run is some frames of one group, which follow those of the run before.
 type run struct{ last, bytes uint64 }
 
-// Plan returns the trims that free at least so many bytes. They take from the groups that have
-// most, and leave those level with each other: so one that has little loses nothing.
+// Plan returns the trims that free at least excess bytes. They cut the largest groups down to a common size, so a small
+// group loses nothing.
 func (t *Tally) Plan(ctx context.Context, excess uint64) (trims []events.OutputTrimmed, err error) {
 	if err := t.count(ctx); err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (t *Tally) Plan(ctx context.Context, excess uint64) (trims []events.OutputT
 		}
 		most = max(most, totals[group])
 	}
-	// The level is the highest that frees enough.
+	// Find the largest common size that frees enough.
 	level := uint64(sort.Search(int(most), func(level int) bool {
 		var freed uint64
 		for _, total := range totals {

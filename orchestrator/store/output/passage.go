@@ -64,8 +64,8 @@ func (s *Store) Passage(ctx context.Context, e Extent, read wire.ReadPassage) (p
 	return p, nil
 }
 
-// first returns the extent's first frame that passes a test which all later ones pass too, or no
-// frame. It steps back from the end, where most readers are, twice as far each time, and then bisects.
+// first returns the extent's first frame that passes a test, or no frame. Every frame after one that passes must pass
+// too. Most readers are near the end, so it searches back from there in doubling steps, and then bisects.
 func (r *reader) first(passes func(frame.Frame) bool) (found Stored, err error) {
 	for low, high, step := r.extent.After+1, r.extent.Last, uint64(0); low <= high; step = 2*step + 1 {
 		probe := high - min(step, (high-low)/2)

@@ -13,9 +13,8 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// A pattern is a regular expression with the words that any match must hold one of. Looking for
-// those first is what makes a gigabyte searchable: the regexp package reads some tens of MB a
-// second, and bytes.Index some thousands.
+// A pattern is a regular expression, with a list of words of which every match contains at least one. Searching for the
+// words first makes a gigabyte searchable: package regexp reads tens of MB a second, and bytes.Index thousands.
 type pattern struct {
 	re           *regexp.Regexp
 	instructions int
@@ -71,7 +70,7 @@ func (r interruptible) ReadRune() (rune, int, error) {
 	return r.text.ReadRune()
 }
 
-// required returns words of which every match holds one, or nil if it knows none.
+// required returns a list of words of which every match contains at least one, or nil if it finds no such list.
 func required(re *syntax.Regexp) (words [][]byte) {
 	switch re.Op {
 	case syntax.OpLiteral:

@@ -35,8 +35,8 @@ func (r *reader) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
-// seek finds the frame that holds an offset. Offsets grow with sequence numbers, so it bisects,
-// once it has tried where reads mostly go: on from the last one, the start and the end.
+// seek finds the frame that holds an offset. It first tries the usual places: after the last read, the start and the
+// end. Then it bisects, since offsets grow with sequence numbers.
 func (r *reader) seek(offset int64) (Stored, error) {
 	low, high := r.extent.After+1, r.extent.Last
 	var guesses []uint64

@@ -21,7 +21,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/store/stream"
 )
 
-// ErrRemoved is for output whose absence the log accounts for, unlike [frame.ErrMissing].
+// ErrRemoved means that output was removed on purpose, as the log records. Compare [frame.ErrMissing].
 var ErrRemoved = errors.New("the output was removed to keep the store within its budget")
 
 // A Store is the OUTPUT stream.
@@ -79,7 +79,8 @@ func ExtentOf(x events.Execution) Extent {
 func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Store, error) {
 	s, err := stream.Open(ctx, js, jetstream.StreamConfig{
 		Name: "OUTPUT", Subjects: []string{allLanes}, Replicas: replicas, DenyDelete: true, Duplicates: time.Second,
-		// Never reached. Any such limit makes JetStream's blocks 4 MB, not 8, and a flood keeps about ten in memory.
+		// This limit is never reached. Setting one makes JetStream use 4 MB blocks instead of 8 MB, and heavy output
+		// keeps about ten blocks in memory.
 		MaxMsgsPerSubject: 1 << 62,
 	})
 	if err != nil {
@@ -96,7 +97,7 @@ func (s *Store) Last() uint64 { return s.last.Load() }
 // BytesAtStart returns the size of the store when it was opened.
 func (s *Store) BytesAtStart() uint64 { return s.bytesAtStart }
 
-// State returns how the stream stands.
+// State returns the stream's current state.
 func (s *Store) State(ctx context.Context) (jetstream.StreamState, error) { return s.stream.State(ctx) }
 
 // Append stores a frame durably.
@@ -122,7 +123,7 @@ func (s *Store) Reach(ctx context.Context, seq uint64) error {
 	if err == nil && state.Msgs == 0 && state.LastSeq < seq {
 		state.LastSeq, err = seq, s.stream.Purge(ctx, jetstream.WithPurgeSequence(seq+1))
 	}
-	// JetStream can skip numbers only by dropping all before them, so stand-ins take them up.
+	// JetStream can skip numbers only by dropping all earlier messages, so fill the gap with placeholders.
 	for err == nil && state.LastSeq < seq {
 		holes := make([]*nats.Msg, min(seq-state.LastSeq, 1000))
 		for i := range holes {
@@ -149,10 +150,10 @@ func (s *Store) Recover(ctx context.Context, x events.Execution) (Extent, error)
 	return e, nil
 }
 
-// Removed takes note that the log accounts for the absence of every frame below a sequence number.
+// Removed records that, according to the log, every frame below a sequence number was removed on purpose.
 func (s *Store) Removed(before uint64) { s.floor.Store(before) }
 
-// Remove deletes every frame below a sequence number. The log must say so first.
+// Remove deletes every frame below a sequence number. The log must record the removal first.
 func (s *Store) Remove(ctx context.Context, before uint64) error {
 	s.Removed(before)
 	if state, err := s.State(ctx); err != nil || state.FirstSeq >= before {

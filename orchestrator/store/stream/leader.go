@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// In a cluster any replica answers a direct read. What it has is right, since a stream only grows,
-// but it may lag, be damaged or be gone. So "there is none" counts only when the stream's leader says it.
+// In a cluster, any replica may answer a direct read. A message that it returns is right, since a stream only grows,
+// but the replica may lag, be damaged or be gone. So we believe "not found" only from the stream's leader.
 
 const (
 	// replicaTimeout is how long a replica gets before the leader is asked instead.
@@ -32,8 +32,8 @@ func (s *Stream) explain(err error) error {
 	return fmt.Errorf("%w (%w)", ErrNoLeader, err)
 }
 
-// patiently makes a request, and in a cluster repeats it for as long as an election may take.
-func (s *Stream) patiently(ctx context.Context, request func(context.Context) error) error {
+// withRetries makes a request. In a cluster it repeats a failed one for as long as an election may take.
+func (s *Stream) withRetries(ctx context.Context, request func(context.Context) error) error {
 	for began := time.Now(); ; time.Sleep(retryInterval) {
 		attempt, cancel := context.WithTimeout(ctx, s.js.Options().DefaultTimeout)
 		err := request(attempt)
@@ -61,8 +61,7 @@ func (s *Stream) Sources() []*Stream {
 	return []*Stream{s, &leader}
 }
 
-// withoutHoles cuts a replica's answer before the first message that it has passed over, where the
-// range is known to have every number.
+// withoutHoles truncates a replica's answer at the first skipped message, if the range is known to have no gaps.
 func (s *Stream) withoutHoles(window []Message, subject string, after uint64) []Message {
 	config := s.CachedInfo().Config
 	if !s.replicated || !config.DenyDelete || subject != All && subject != config.Subjects[0] {
@@ -84,7 +83,7 @@ type leaderGet struct {
 
 // fromLeader returns a message, or nil if there is none.
 func (s *Stream) fromLeader(ctx context.Context, ask leaderGet) (msg Message, err error) {
-	err = s.patiently(ctx, func(ctx context.Context) (err error) {
+	err = s.withRetries(ctx, func(ctx context.Context) (err error) {
 		msg, err = s.askLeader(ctx, ask)
 		return err
 	})

@@ -29,7 +29,7 @@ type Message = *jetstream.RawStreamMsg
 func Open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (*Stream, error) {
 	config.Storage, config.AllowDirect = jetstream.FileStorage, true
 	s := &Stream{js: js, name: config.Name, replicated: config.Replicas > 1}
-	err := s.patiently(ctx, func(ctx context.Context) (err error) {
+	err := s.withRetries(ctx, func(ctx context.Context) (err error) {
 		s.Stream, err = js.Stream(ctx, s.name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			s.Stream, err = js.CreateStream(ctx, config)
@@ -42,13 +42,13 @@ func Open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamCo
 	return s, nil
 }
 
-// ForgetBlocks makes the next reads of this process's JetStream come from the disk, except from
-// each stream's newest block. It holds the others through weak pointers, which a collection clears.
+// ForgetBlocks makes this process's JetStream read from the disk again, except for each stream's newest block.
+// JetStream caches the other blocks through weak pointers, which a garbage collection clears.
 func ForgetBlocks() { runtime.GC() }
 
-// State asks the stream's leader how it stands.
+// State asks the stream's leader for its current state.
 func (s *Stream) State(ctx context.Context, opts ...jetstream.StreamInfoOpt) (state jetstream.StreamState, err error) {
-	err = s.patiently(ctx, func(ctx context.Context) error {
+	err = s.withRetries(ctx, func(ctx context.Context) error {
 		info, err := s.Info(ctx, opts...)
 		if err != nil {
 			return err
@@ -86,7 +86,7 @@ var ErrOvertaken = errors.New("another writer got there first")
 // to repeat through an election, where an attempt may land without being acknowledged.
 func (s *Stream) AppendAfter(ctx context.Context, after uint64, subject string, data []byte) error {
 	var stored Message
-	err := s.patiently(ctx, func(ctx context.Context) error {
+	err := s.withRetries(ctx, func(ctx context.Context) error {
 		_, err := s.Append(ctx, subject, data, jetstream.WithExpectLastSequence(after))
 		if _, refused := errors.AsType[*jetstream.APIError](err); refused && s.replicated {
 			stored, _ = s.askLeader(ctx, leaderGet{Seq: after + 1})

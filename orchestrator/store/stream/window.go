@@ -67,7 +67,7 @@ func (s *Stream) Window(ctx context.Context, subject string, after, last uint64)
 		if len(window) > 0 || subject != All {
 			return window, nil
 		}
-		// JetStream answers for a damaged message as for the end of the stream, so step over it.
+		// JetStream reports a damaged message as the end of the stream, so step over it.
 		state, err := s.State(ctx)
 		if err != nil {
 			return nil, err
@@ -77,8 +77,8 @@ func (s *Stream) Window(ctx context.Context, subject string, after, last uint64)
 	return nil, nil
 }
 
-// window does without each message's headers where it can, since they cost more than a small
-// message does: if the stream has one subject and the run has no hole, they say nothing new.
+// window reads a range without message headers where it can, since they cost more than a small message does. They add
+// nothing if the stream has one subject and the range has no gap.
 func (s *Stream) window(ctx context.Context, subject string, after, last uint64) (window []Message, err error) {
 	ask := request{Seq: after + 1, Subject: subject, Batch: min(last-after, windowMessages), MaxBytes: windowBytes}
 	if only := s.CachedInfo().Config.Subjects[0]; !strings.ContainsAny(only, "*>") {
