@@ -1,9 +1,6 @@
 package events
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 // Requested is an admitted command. It is the durable queue entry, and it holds every input of
 // the decision to admit it. The subject of this and the next four events is the execution's id.
@@ -34,7 +31,8 @@ type Requested struct {
 	Grants    Grants   `json:"grants"`
 	Include   []string `json:"include,omitempty"` // ignored files that count as part of the working tree
 
-	// Snapshot names the files, on a team server. Dir and Git are then as the caller stated them.
+	// Snapshot names the files of a [Requested.Remote] execution, and no other may have one.
+	// Dir and Git are then as the caller stated them.
 	Snapshot string   `json:"snapshot,omitempty"`
 	Unsent   []string `json:"unsent,omitempty"` // config and dotenv files that the snapshot lacks
 
@@ -51,14 +49,6 @@ type Approval struct {
 	Expires time.Time `json:"expires"` // it must be approved and started by then
 	// Snapshot names the files of that tree, for an execution in a folder. On a team server the request names them.
 	Snapshot string `json:"snapshot,omitempty"`
-}
-
-// ApprovedSnapshot returns the snapshot that a person reviews before they approve, or "" if there is none.
-func (r *Requested) ApprovedSnapshot() string {
-	if r.Approval == nil {
-		return ""
-	}
-	return cmp.Or(r.Snapshot, r.Approval.Snapshot)
 }
 
 // Approved lets a waiting execution join the queue.

@@ -62,7 +62,7 @@ func newBench(t *testing.T, protocol int, prepare func(*Config)) *bench {
 		Observer: unobserved{}, Control: conn, Bulk: conn, Shortcuts: new(rpc.Shortcuts),
 		Machine: machine.Config{
 			Level: events.SandboxOff, DataDir: dir, Scratch: filepath.Join(dir, "scratch"), Caches: workspace.Caches(filepath.Join(dir, "caches")),
-			Written: &workspace.Written{Dir: filepath.Join(dir, "written")}, Env: wire.Env{"PATH": "/usr/bin:/bin"}, Remote: true,
+			Written: &workspace.Written{Dir: filepath.Join(dir, "written")}, Env: wire.Env{"PATH": "/usr/bin:/bin"}, RemoteOnly: true,
 		},
 	}
 	prepare(&config)

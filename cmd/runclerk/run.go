@@ -127,7 +127,7 @@ func (a *app) followInstall(ctx context.Context, id string) error {
 // settle brings back what a remote task changed, and says how its run differed from a local one.
 // An interrupt lets it clean up before the process ends.
 func (a *app) settle(ctx context.Context, view wire.View) error {
-	if view.Execution.Requested.Snapshot == "" {
+	if !view.Execution.Requested.Remote() {
 		return nil
 	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)

@@ -86,7 +86,7 @@ func (a *app) review(ctx context.Context, source wire.Source, interactive bool) 
 		}
 		review, err = client.Call(ctx, a.client, wire.OpReview, source)
 	}
-	if err != nil || review.Trusted || review.NetworkSet || source.Project != "" {
+	if err != nil || review.Trusted || review.NetworkSet || source.Named() {
 		return review, err
 	}
 	added, err := a.offerRegistries(review.Workdir, interactive)

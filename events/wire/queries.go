@@ -43,7 +43,7 @@ type Hello struct {
 // Status describes a running daemon.
 type Status struct {
 	Hello
-	Home      string      `json:"home"`
+	Home      string      `json:"home"` // the data directory, which only its owner is told
 	StartedAt time.Time   `json:"started_at"`
 	Log       events.Head `json:"log"`
 	Load
@@ -61,6 +61,9 @@ type Status struct {
 	// Fault repeats the first blocking problem.
 	Fault *Error `json:"fault,omitempty"`
 }
+
+// Local reports whether the caller owns the data directory, and so may name folders of that machine.
+func (s Status) Local() bool { return s.Home != "" }
 
 // Load counts the open executions of the projects that the caller may see.
 type Load struct {
@@ -177,6 +180,9 @@ const (
 	ViewCommands    MiseView = "commands"
 	ViewAllCommands MiseView = "commands?include_hidden=true"
 )
+
+// OfProject reports whether a view depends on a project. The others describe mise itself.
+func (v MiseView) OfProject() bool { return v != ViewCommands && v != ViewAllCommands }
 
 // A MiseQuery asks for one view, as JSON text.
 type MiseQuery struct {

@@ -10,14 +10,16 @@ import (
 // root. Their terminal lacks the variables that chose it.
 func (s Source) TrustCommand(root string) string {
 	command := "runclerk trust " + display.Quote(root)
-	if s.Snapshot != "" {
+	if s.Remote() {
 		command = "runclerk trust --project " + s.Project + " --snapshot " + s.Snapshot
 	}
 	if justfile := cmp.Or(s.Justfile, s.Env["TASK_MCP_JUSTFILE"]); justfile != "" {
 		command = "TASK_MCP_JUSTFILE=" + display.Quote(justfile) + " " + command
 	}
-	if env := s.Env["MISE_ENV"]; env != "" {
-		command = "MISE_ENV=" + display.Quote(env) + " " + command
+	for _, name := range configVariables {
+		if value := s.Env[name]; value != "" {
+			command = name + "=" + display.Quote(value) + " " + command
+		}
 	}
 	return command
 }

@@ -45,8 +45,8 @@ func (v *visit) proposal(e events.Event) (p proposal, ok bool) {
 		p.source.Snapshot, ok = data.Snapshot, true
 	case *events.Refused:
 		p.Task, p.source.Snapshot, ok = data.Task, data.Snapshot, data.Code == string(wire.Untrusted)
-		if data.Snapshot == "" { // A token cannot name a folder, and a team's client would upload one of its own.
-			p.source, ok = v.client.Source(data.Dir), ok && data.Dir != "" && v.status.Home != ""
+		if !data.Remote() { // A token cannot name a folder, and a team's client would upload one of its own.
+			p.source, ok = v.client.Source(data.Dir), ok && data.Dir != "" && v.status.Local()
 		}
 	}
 	p.source.Safe = true // Reading config must run none of it.
@@ -139,7 +139,7 @@ func (v *visit) untrusted(list []proposal) ([]proposal, error) {
 		checks.Go(func() {
 			info, err := client.Call(ctx, v.client, wire.OpProject, p.source)
 			p.trusted = info.Trusted
-			if err == nil && p.source.Snapshot != "" {
+			if err == nil && p.source.Remote() {
 				v.trusted.Add(question, info.Trusted)
 			} else if err != nil && ctx.Err() == nil {
 				p.Problem = err.Error()

@@ -146,7 +146,7 @@ func code(r wire.RunReview) Section {
 
 // runsInPlace reports whether a task will run in the user's own folder, and not on a copy of what was approved.
 func runsInPlace(req *events.Requested) bool {
-	return req.Kind.RunsProjectCode() && req.Snapshot == "" && len(req.Grants.Secrets) == 0
+	return req.Kind.RunsProjectCode() && !req.Remote() && len(req.Grants.Secrets) == 0
 }
 
 // unstored divides the files that are not stored by whether they differ from the base's.

@@ -53,7 +53,7 @@ func (w Worker) Run(ctx context.Context) error {
 		return err
 	}
 	defer release()
-	machine.Scratch, machine.Remote = scratch, true
+	machine.Scratch, machine.RemoteOnly = scratch, true
 	return w.work(ctx, workers.Config{Name: w.Name, Pool: w.Pool, Build: w.Host.Build, Slots: slots, Machine: machine, Observer: observer, Fenced: true})
 }
 

@@ -50,8 +50,8 @@ func runCommand(run wire.Run) command {
 		if p.terms.Approval != "" {
 			p.tasks = v.Policy.Definitions(task)
 		}
-		for _, missing := range v.Missing[policy.FullName(task)] {
-			if v.Source.Snapshot == "" { // A remote worker asks for what it lacks.
+		if !v.Source.Remote() { // A remote worker asks for what it lacks.
+			for _, missing := range v.Missing[policy.FullName(task)] {
 				p.installs = append(p.installs, missingStep(v, missing))
 			}
 		}

@@ -63,16 +63,17 @@ func (svc *Service) refuse(c access.Caller, v projects.Visit, cmd command, cause
 	if !ok {
 		return
 	}
-	var project, snapshot string
-	if v.ProjectConfig != nil {
-		project, snapshot = v.Project, v.Source.Snapshot
-	}
 	refused := &events.Refused{
 		Command: cmd.name, Task: display.Clip(cmd.task, 200), Client: cmd.Client,
-		Code: string(failure.Code), Reason: display.Clip(failure.Message, 1000), Skipped: skipped, Snapshot: snapshot,
+		Code: string(failure.Code), Reason: display.Clip(failure.Message, 1000), Skipped: skipped,
 	}
-	if v.ProjectConfig != nil && snapshot == "" {
-		refused.Dir = v.Root
+	var project string
+	switch {
+	case v.ProjectConfig == nil: // No project was found.
+	case v.Source.Remote():
+		project, refused.Snapshot = v.Project, v.Source.Snapshot
+	default:
+		project, refused.Dir = v.Project, v.Root
 	}
 	core.LogFailure("recording a refusal", svc.Core.Record(store.Command, c.Actor, project, refused))
 }

@@ -76,7 +76,7 @@ func (svc *Service) rerunCommand(first original, rerun wire.Rerun) command {
 func (first original) source(rerun wire.Rerun) wire.Source {
 	source := wire.Source{Dir: first.Dir, Justfile: first.inputs.Source.Justfile, Env: wire.Env{}, Safe: rerun.Source.Safe}
 	maps.Copy(source.Env, first.inputs.Source.Env)
-	if first.Snapshot != "" {
+	if first.Remote() {
 		source.Project, source.Snapshot, source.Git, source.Unsent = first.Project, first.Snapshot, first.Git, first.Unsent
 		source.Modes = first.inputs.Source.Modes
 	} else if rerun.Override || !first.inputsStored {
@@ -113,7 +113,7 @@ func (first original) differences(v projects.Visit, grants events.Grants, variab
 		}
 	}
 	differs("commit", first.Git.Describe(), v.Git.Describe())
-	if first.Git == v.Git && v.Git.Dirty && first.Snapshot == "" {
+	if first.Git == v.Git && v.Git.Dirty && !first.Remote() {
 		found = append(found, "the commit is the same, but both runs have uncommitted changes, which may differ")
 	}
 	differs("config", fmt.Sprintf("%.12s", first.Config), fmt.Sprintf("%.12s", v.Digest))
@@ -121,7 +121,7 @@ func (first original) differences(v projects.Visit, grants events.Grants, variab
 
 	granted := strings.Join(first.Grants.Env, ", ")
 	switch {
-	case !first.inputsStored && (granted != "" || first.Snapshot == ""):
+	case !first.inputsStored && (granted != "" || !first.Remote()):
 		found = append(found, "the variables that it had are no longer stored, so it gets yours")
 	case !first.sameActor && granted != "":
 		found = append(found, "it gets your own values of "+granted+", if you have any, and not those of whoever asked before")

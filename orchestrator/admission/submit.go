@@ -192,7 +192,7 @@ func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command,
 	if err != nil {
 		return inputs, wire.Errorf(wire.LimitExceeded, "the command is too large: %v. Pass long text in a file", err)
 	}
-	if v.Source.Snapshot != "" {
+	if v.Source.Remote() {
 		private, _ := json.Marshal(inputs) // Strings always encode.
 		if err := svc.Spending.Spend(v.Source.Actor, store.Cost{Log: int64(len(encoded)) + spending.ExecutionBytes, Inputs: int64(len(private))}); err != nil {
 			return inputs, err
@@ -204,7 +204,7 @@ func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command,
 
 // fixApprovedTree records the tree that an approval would be for. It returns what of a folder was not stored.
 func (svc *Service) fixApprovedTree(ctx context.Context, v projects.Visit, s step) (wire.Unstored, error) {
-	if s.Snapshot != "" {
+	if s.Remote() {
 		s.Approval.Tree = s.Snapshot
 		return wire.Unstored{}, nil
 	}

@@ -66,8 +66,10 @@ func (svc *Service) Review(ctx context.Context, c access.Caller, look wire.Look)
 		Execution: r.Execution, Content: r.inputs.Content, Variables: review.Variables(r.inputs.Passed), Tasks: r.inputs.Tasks,
 		Base: r.base, Changes: summary.Changes, Unstored: r.unstored,
 	}
-	if value := r.inputs.Source.Env["MISE_ENV"]; value != "" {
-		reply.Variables = append(reply.Variables, wire.Variable{Name: "MISE_ENV", Value: value})
+	for _, name := range wire.ConfigVariables() {
+		if value := r.inputs.Source.Env[name]; value != "" {
+			reply.Variables = append(reply.Variables, wire.Variable{Name: name, Value: value})
+		}
 	}
 	if r.Requested.Kind.RunsProjectCode() && r.tree == (wire.Digest{}) {
 		reply.NoCode = cmp.Or(r.inputs.Unstored.All, "an earlier runclerk took this request and did not store its files: reject it, and ask again")

@@ -38,7 +38,7 @@ type Client struct {
 
 // New returns a client whose commands carry variables from the given environment.
 func New(dialer Dialer, lookup func(string) (string, bool)) *Client {
-	return &Client{dialer: dialer, lookup: lookup, env: wire.Travelling(lookup), passed: map[string]map[string]*string{}}
+	return &Client{dialer: dialer, lookup: lookup, files: noFiles{}, env: wire.Travelling(lookup), passed: map[string]map[string]*string{}}
 }
 
 // Source returns the source of the project at or above an absolute path, as this caller sees it.
@@ -132,7 +132,7 @@ func submit[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp]
 	if err := c.send(ctx, req); err != nil {
 		return none, err
 	}
-	if c.files != nil && s.Source.Snapshot != "" && filepath.IsAbs(s.Source.Dir) {
+	if s.Source.Remote() && filepath.IsAbs(s.Source.Dir) {
 		if err := c.files.Expect(s.ID, s.Source.Dir); err != nil {
 			return none, err
 		}
@@ -144,7 +144,7 @@ func submit[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp]
 	for round := 0; ; round++ {
 		resp, err := Call(ctx, c, op, *req)
 		if !wire.Is(err, wire.EnvNeeded) || round == 3 {
-			if c.files != nil && err != nil && !wire.Is(err, wire.Unavailable) && ctx.Err() == nil {
+			if err != nil && !wire.Is(err, wire.Unavailable) && ctx.Err() == nil {
 				c.files.Forget(s.ID)
 			}
 			return resp, err

@@ -28,35 +28,53 @@ type Files interface {
 	Receive(ctx context.Context, c *Client, x events.Execution) (notes []string, err error)
 }
 
+// noFiles is the [Files] of a client that sends no working tree: a local one, whose tasks run in the
+// folder itself, or a team's that has no folders.
+type noFiles struct{}
+
+func (noFiles) Send(_ context.Context, _ *Client, local wire.Source) (wire.Source, error) {
+	return local, nil
+}
+
+func (noFiles) Expect(string, string) error                                          { return nil }
+func (noFiles) Forget(string)                                                        {}
+func (noFiles) Awaits(string) bool                                                   { return false }
+func (noFiles) Receive(context.Context, *Client, events.Execution) ([]string, error) { return nil, nil }
+
 // NewTeam returns a client of a team server. With no files it can name only pushed projects.
 func NewTeam(dialer Dialer, lookup func(string) (string, bool), files Files) *Client {
 	c := New(dialer, lookup)
-	c.team, c.files = true, files
+	c.team = true
+	if files != nil {
+		c.files = files
+	}
 	return c
 }
 
 // send replaces a request's local source by its snapshot. Nothing of the caller's environment
-// goes with that but the two settings that choose tasks.
+// goes with that but the settings that choose tasks.
 func (c *Client) send(ctx context.Context, req any) (err error) {
 	sourced, ok := req.(wire.Sourced)
 	if !c.team || !ok {
 		return nil
 	}
 	source := sourced.SourceField()
-	if query, ok := req.(*wire.MiseQuery); ok && (query.View == wire.ViewCommands || query.View == wire.ViewAllCommands) {
+	if query, ok := req.(*wire.MiseQuery); ok && !query.View.OfProject() {
 		*source = wire.Source{}
 	}
-	if source.Project == "" && source.Dir != "" && c.files != nil {
+	if source.InFolder() {
 		*source, err = c.files.Send(ctx, c, *source)
 	}
-	source.Env = wire.Env{"MISE_ENV": source.Env["MISE_ENV"], "TASK_MCP_MODE": source.Env["TASK_MCP_MODE"]}
+	env := source.Env.ConfigChoice()
+	env["TASK_MCP_MODE"] = source.Env["TASK_MCP_MODE"]
+	source.Env = env
 	return err
 }
 
 // Settle brings back the files that a finished remote execution changed, and notes that in the view.
 // An error means that they are not all back, which the caller must report as a failure.
 func (c *Client) Settle(ctx context.Context, view *wire.View) error {
-	if c.files == nil || !view.Execution.Status.Final() {
+	if !view.Execution.Status.Final() {
 		return nil
 	}
 	notes, err := c.files.Receive(ctx, c, view.Execution)
@@ -66,7 +84,7 @@ func (c *Client) Settle(ctx context.Context, view *wire.View) error {
 
 // NoteUnsettled is for a caller that only reads. It notes in the view if [Client.Settle] has files to bring back.
 func (c *Client) NoteUnsettled(view *wire.View) {
-	if x := view.Execution; c.files != nil && x.Finished != nil && x.Finished.Result != "" && c.files.Awaits(x.ID) {
+	if x := view.Execution; x.Finished != nil && x.Finished.Result != "" && c.files.Awaits(x.ID) {
 		view.Notes = append(view.Notes, "the files that it changed have not come back yet: the tool wait brings them")
 	}
 }

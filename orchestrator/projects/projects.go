@@ -95,10 +95,10 @@ func (svc *Service) List(ctx context.Context, c access.Caller, source wire.Sourc
 
 // AskMise returns one of mise's views of a project.
 func (svc *Service) AskMise(ctx context.Context, c access.Caller, query wire.MiseQuery) (wire.Bytes, error) {
-	if query.View == wire.ViewCommands || query.View == wire.ViewAllCommands { // They are about no project.
+	if !query.View.OfProject() {
 		source := wire.Source{Env: query.Source.Env}
 		if !c.Local() {
-			source = wire.Source{Snapshot: "any"} // Any worker will do, with its own mise.
+			source = wire.AnyWorker()
 		}
 		return svc.Workers.AskMise(ctx, wire.AskMise{MiseQuery: wire.MiseQuery{Source: source, View: query.View}})
 	}
@@ -124,7 +124,7 @@ func (svc *Service) AskMise(ctx context.Context, c access.Caller, query wire.Mis
 // Push makes a snapshot the one that its project's name stands for.
 func (svc *Service) Push(ctx context.Context, c access.Caller, source wire.Source) (wire.ProjectInfo, error) {
 	source, err := svc.Snapshots.Locate(ctx, c, source)
-	if err == nil && source.Snapshot == "" {
+	if err == nil && !source.Remote() {
 		err = wire.Errorf(wire.InvalidRequest, "push needs a team server: run `runclerk login URL`, or set RUNCLERK_SERVER")
 	}
 	if err == nil {

@@ -56,7 +56,7 @@ func (svc *Service) Untrusted(v Visit) error {
 	if len(paths) > 0 {
 		what += ". Files to review: " + strings.Join(paths, ", ")
 	}
-	if v.Source.Snapshot != "" {
+	if v.Source.Remote() {
 		return wire.Errorf(wire.Untrusted, "the config of %s %s. Nothing was run. Ask the user to have a reviewer run: %s%s",
 			v.Project, what, v.Source.TrustCommand(v.Root), svc.orInConsole())
 	}
@@ -107,7 +107,7 @@ func (svc *Service) Trust(ctx context.Context, c access.Caller, cmd wire.Trust) 
 // Untrust withdraws a project's trust, and returns how it stood before.
 func (svc *Service) Untrust(ctx context.Context, c access.Caller, source wire.Source) (wire.ProjectInfo, error) {
 	info := wire.ProjectInfo{Project: source.Project, Workdir: source.Project}
-	if source.Project != "" { // On a team server this must work with no worker, and with no snapshot.
+	if source.Named() { // On a team server this must work with no worker, and with no snapshot.
 		if err := svc.Snapshots.CheckName(c, source); err != nil {
 			return info, err
 		}

@@ -75,7 +75,7 @@ func (svc *Service) visit(ctx context.Context, c access.Caller, source wire.Sour
 	if v.Source, err = svc.Snapshots.Locate(ctx, c, source); err != nil {
 		return v, err
 	}
-	key, remote := v.Source.Key(), v.Source.Snapshot != ""
+	key, remote := v.Source.Key(), v.Source.Remote()
 	cached, found := svc.cache.Get(key)
 	if found {
 		v.use(cached, svc.trustOf(cached))
@@ -104,7 +104,7 @@ func (svc *Service) visit(ctx context.Context, c access.Caller, source wire.Sour
 func (v Visit) awaitsEvaluation() bool { return v.Evaluable() != "" && !v.Evaluated }
 
 func (svc *Service) inspect(ctx context.Context, v *Visit, git bool) error {
-	remote := v.Source.Snapshot != ""
+	remote := v.Source.Remote()
 	ask := wire.Inspect{Source: v.Source, Git: git && !remote}
 	if v.cached != nil {
 		ask.Have, ask.Trusted = v.cached.id, v.Evaluable()

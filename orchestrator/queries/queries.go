@@ -102,7 +102,7 @@ func (svc *Service) lookUntil(ctx context.Context, c access.Caller, look wire.Lo
 		view.Waiting = state.Waiting(time.Now(), p.ID)
 		svc.Core.Unlock()
 		view.Stuck = svc.stuck(p)
-	} else if p.Status == events.Running && p.Requested.Snapshot != "" {
+	} else if p.Status == events.Running && p.Requested.Remote() {
 		state := svc.Core.Lock()
 		view.Waiting = state.Installing(p.ID)
 		svc.Core.Unlock()

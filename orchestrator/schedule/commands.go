@@ -33,7 +33,7 @@ func (s *State) Request(now time.Time, actor, id string, req *events.Requested, 
 	for _, install := range installs {
 		same := s.inOrder(func(x *events.Execution) bool {
 			r := x.Requested
-			return r.For != "" && r.Snapshot == "" && x.CancelledBy == "" && r.Project == install.Project && r.Task == install.Task && r.Version == install.Version
+			return r.For != "" && !r.Remote() && x.CancelledBy == "" && r.Project == install.Project && r.Task == install.Task && r.Version == install.Version
 		})
 		need := events.NewID()
 		if len(same) > 0 {

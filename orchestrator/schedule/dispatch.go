@@ -54,7 +54,7 @@ func (s *State) start(now time.Time, x *events.Execution, on *worker, outputAfte
 	if x.Requested.Grants.Unconfined {
 		started.Sandbox = events.SandboxOff
 	}
-	if x.Requested.Snapshot != "" {
+	if x.Requested.Remote() {
 		started.Lane = events.GroupOfActor(x.Actor)
 	}
 	for s.lanes[started.Lane] {
@@ -116,6 +116,6 @@ func (s *State) Waiting(now time.Time, id string) string {
 // Stuck reports whether an execution is queued, and no connected worker could ever run it.
 func (s *State) Stuck(now time.Time, id string) bool {
 	x := s.open[id]
-	return x != nil && x.Status == events.Queued && x.Requested.Snapshot != "" &&
+	return x != nil && x.Status == events.Queued && x.Requested.Remote() &&
 		len(s.workersByLoad(func(w *worker) bool { return s.recent(now, w) && w.slots() > 0 && w.suits(x.Requested) })) == 0
 }

@@ -87,7 +87,7 @@ func (s *State) ping(now time.Time, x *events.Execution, able []*worker) {
 // Candidate returns the worker to ping before a request is admitted, so that the request and its
 // start can share one commit. It returns "" if no ping is needed, or if other work comes first.
 func (s *State) Candidate(now time.Time, req *events.Requested) string {
-	if req.Snapshot == "" || req.Approval != nil || len(s.queuedAt) > 0 {
+	if !req.Remote() || req.Approval != nil || len(s.queuedAt) > 0 {
 		return ""
 	}
 	free := s.freeWorkers(now)
@@ -183,7 +183,7 @@ func (s *State) Reconnecting(now time.Time, source wire.Source) bool {
 }
 
 func (w *worker) inspects(source wire.Source) bool {
-	if source.Snapshot == "" {
+	if !source.Remote() {
 		return w.claim.Session != "" && w.embedded()
 	}
 	return w.claim.Session != "" && w.serves(source.Project)

@@ -16,7 +16,7 @@ func (w *worker) serves(project string) bool {
 // suits reports whether the worker could run an execution. One in a folder of this machine needs
 // the embedded worker, which is then in every pool.
 func (w *worker) suits(req *events.Requested) bool {
-	if req.Snapshot == "" {
+	if !req.Remote() {
 		return w.embedded()
 	}
 	return w.claim.Pool == req.Pool && w.serves(req.Project) && w.claim.Ceiling.Exceeded(req.Grants) == ""

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/display"
@@ -15,8 +16,8 @@ import (
 )
 
 var (
-	miseEnvs = regexp.MustCompile(`^[\w,-]{0,200}$`)
-	commitID = regexp.MustCompile(`^[0-9a-f]{0,64}$`)
+	plainNames = regexp.MustCompile(`^[\w,-]{0,200}$`)
+	commitID   = regexp.MustCompile(`^[0-9a-f]{0,64}$`)
 )
 
 const maxUnsent = 20
@@ -25,13 +26,13 @@ const maxUnsent = 20
 // name a folder of this machine. Anyone else names a snapshot, or a project that has been pushed,
 // and has no say in the worker's environment.
 func (svc *Service) Locate(ctx context.Context, c access.Caller, s wire.Source) (wire.Source, error) {
-	if s.Project == "" && s.Snapshot == "" && s.Dir != "" {
+	if s.InFolder() {
 		if !c.Local() || svc.Clustered {
 			return s, wire.Errorf(wire.Forbidden, "a team server runs snapshots, and never a folder of its own: set RUNCLERK_SERVER, or name a pushed project")
 		}
 		return s, nil
 	}
-	if s.Snapshot == "" {
+	if !s.Remote() {
 		if err := svc.usePushed(c, &s); err != nil {
 			return s, err
 		}
@@ -44,13 +45,14 @@ func (svc *Service) Locate(ctx context.Context, c access.Caller, s wire.Source) 
 	if err != nil {
 		return s, err
 	}
-	if !miseEnvs.MatchString(s.Env["MISE_ENV"]) || s.Justfile != "" && !filepath.IsLocal(s.Justfile) || !commitID.MatchString(s.Git.Commit) {
-		return s, wire.Errorf(wire.InvalidRequest, "on a team server, MISE_ENV must be plain names, and a justfile must lie inside the project")
+	env := s.Env.ConfigChoice()
+	if !allPlainNames(env) || s.Justfile != "" && !filepath.IsLocal(s.Justfile) || !commitID.MatchString(s.Git.Commit) {
+		return s, wire.Errorf(wire.InvalidRequest, "on a team server, %s must be plain names, and a justfile must lie inside the project",
+			strings.Join(wire.ConfigVariables(), " and "))
 	}
 	if s.Modes.Size() > events.MaxModesBytes {
 		return s, wire.Errorf(wire.LimitExceeded, "the list of the snapshot's permissions is over %d KiB: state them by folder", events.MaxModesBytes>>10)
 	}
-	env := wire.Env{"MISE_ENV": s.Env["MISE_ENV"]}
 	if mode, _ := policy.ParseMode(s.Env["TASK_MCP_MODE"]); mode == policy.AgentOnly { // It may narrow the mode, and never widen it.
 		env["TASK_MCP_MODE"] = s.Env["TASK_MCP_MODE"]
 	}
@@ -62,4 +64,13 @@ func (svc *Service) Locate(ctx context.Context, c access.Caller, s wire.Source) 
 	size, err := project.Keep(ctx, svc.Payer(ctx, c.Actor), root)
 	s.Bytes, s.Entries = size.Bytes, size.Inodes
 	return s, err
+}
+
+func allPlainNames(env wire.Env) bool {
+	for _, value := range env {
+		if !plainNames.MatchString(value) {
+			return false
+		}
+	}
+	return true
 }

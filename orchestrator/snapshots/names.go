@@ -53,7 +53,7 @@ func (o origins) check(project string, naming *wire.Naming) error {
 // ClaimName gives a source's project to its repository, unless it belongs to one already. It also
 // notes the first commit of an owner that had none. It is part of a decision that the caller makes.
 func (svc *Service) ClaimName(s *schedule.State, now time.Time, actor string, source wire.Source) error {
-	if source.Naming == nil || source.Project == "" {
+	if source.Naming == nil || !source.Named() {
 		return nil
 	}
 	origin := source.Naming.Origin

@@ -43,12 +43,12 @@ func (svc *Service) usePushed(c access.Caller, s *wire.Source) error {
 	svc.Core.Lock()
 	defer svc.Core.Unlock()
 	visible := slices.DeleteFunc(slices.Sorted(maps.Keys(svc.pushes)), func(name string) bool { return !c.Sees(name) })
-	if s.Project == "" && len(visible) == 1 {
+	if !s.Named() && len(visible) == 1 {
 		s.Project = visible[0]
 	}
 	if !slices.Contains(visible, s.Project) {
 		what := "name a project"
-		if s.Project != "" {
+		if s.Named() {
 			what = "nothing has been pushed as " + display.Clip(s.Project, 100)
 		}
 		return wire.Errorf(wire.NoProject, "%s; those that %s can use: %s. `runclerk push` in a checkout adds one",

@@ -18,9 +18,9 @@ type localFolder struct{ machine *Machine }
 // openFolder returns the workspace of a source that has no snapshot.
 func (m *Machine) openFolder(source wire.Source) (Workspace, error) {
 	switch {
-	case source.Project != "":
+	case source.Named():
 		return nil, wire.Errorf(wire.Forbidden, "a project of a team server needs a snapshot")
-	case m.Config.Remote:
+	case m.Config.RemoteOnly:
 		return nil, wire.Errorf(wire.Forbidden, "a remote worker takes only snapshots")
 	}
 	return localFolder{m}, nil

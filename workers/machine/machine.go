@@ -51,7 +51,8 @@ type Config struct {
 	Server  Server
 	Env     wire.Env // this machine's own travelling variables
 	Ceiling wire.Ceiling
-	Remote  bool // it takes nothing else: a server must not name a folder of this machine
+	// RemoteOnly refuses all other projects: a server must not name a folder of this machine.
+	RemoteOnly bool
 }
 
 // A Machine is safe for concurrent use.

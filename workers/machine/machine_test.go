@@ -20,7 +20,7 @@ func TestOnlyALocalSourceOpensAFolder(t *testing.T) {
 		{true, "", "takes only snapshots"},
 		{true, "shop", "needs a snapshot"},
 	} {
-		m := &Machine{Config: Config{Remote: c.remote}}
+		m := &Machine{Config: Config{RemoteOnly: c.remote}}
 		folder, err := m.openFolder(wire.Source{Dir: t.TempDir(), Project: c.project})
 		if c.refusal == "" {
 			if err != nil || !folder.needsGuard() {

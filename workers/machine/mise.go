@@ -17,11 +17,8 @@ import (
 
 // AskMise returns one of mise's views of a project, as JSON.
 func (m *Machine) AskMise(ctx context.Context, ask wire.AskMise) (wire.Bytes, error) {
-	if ask.View == wire.ViewCommands || ask.View == wire.ViewAllCommands {
-		if ask.Source.Snapshot != "" || m.Config.Remote {
-			ask.Source.Env = m.Config.Env
-		}
-		return encoded(m.miseCommands(ctx, ask.Source.Env, ask.View == wire.ViewAllCommands))
+	if !ask.View.OfProject() {
+		return encoded(m.miseCommands(ctx, m.environment(ask.Source), ask.View == wire.ViewAllCommands))
 	}
 	return withWorkspace(ctx, m, &ask.Source, func(ws Workspace) (wire.Bytes, error) {
 		view, err := m.askMise(ctx, ws, ask)

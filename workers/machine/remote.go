@@ -57,7 +57,7 @@ func (m *Machine) checkOut(ctx context.Context, source wire.Source, fresh bool) 
 		return nil, err
 	}
 	local := wire.Source{Dir: checkout.Path, Project: source.Project, Actor: source.Actor, Env: maps.Clone(m.Config.Env)}
-	local.Env["MISE_ENV"] = source.Env["MISE_ENV"]
+	maps.Copy(local.Env, source.Env.ConfigChoice())
 	if filepath.IsLocal(source.Justfile) {
 		local.Justfile = filepath.Join(checkout.Path, source.Justfile)
 	}

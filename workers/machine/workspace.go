@@ -55,7 +55,7 @@ type location struct {
 func (x *execution) openWorkspace(ctx context.Context) (Workspace, error) {
 	m, req := x.machine, x.request
 	x.clean = len(req.Grants.Secrets) > 0
-	if req.Snapshot == "" {
+	if !req.Remote() {
 		return m.openFolder(x.inputs.Source)
 	}
 	if err := m.checkCeiling(req.Grants, x.level); err != nil {
@@ -71,6 +71,15 @@ func (x *execution) openWorkspace(ctx context.Context) (Workspace, error) {
 	return checkout, nil
 }
 
+// environment returns the variables for a question about no project. Only the user of this machine
+// chooses them; a team's questions get the machine's own.
+func (m *Machine) environment(source wire.Source) wire.Env {
+	if source.Remote() || m.Config.RemoteOnly {
+		return m.Config.Env
+	}
+	return source.Env
+}
+
 // maxReadings bounds the snapshots that are read at once. Each may start processes, and a whole
 // team's at one moment would starve the worker of the time to renew its lease.
 const maxReadings = 8
@@ -78,7 +87,7 @@ const maxReadings = 8
 // withWorkspace answers a question about a source. For a snapshot it points the source at a checkout,
 // and takes one question at a time for each actor and project, so that a burst of them needs only one.
 func withWorkspace[T any](ctx context.Context, m *Machine, source *wire.Source, answer func(Workspace) (T, error)) (none T, err error) {
-	if source.Snapshot == "" {
+	if !source.Remote() {
 		folder, err := m.openFolder(*source)
 		if err != nil {
 			return none, err
