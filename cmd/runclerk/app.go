@@ -33,7 +33,6 @@ type app struct {
 	// These are set where a team server is in use.
 	server    *client.Remote
 	serverErr error // it was asked for, and cannot be: nothing must then run locally instead
-	trees     *worktree.Trees
 }
 
 func newApp() *app {
@@ -49,8 +48,7 @@ func newApp() *app {
 	dir, _ := a.dataDir() // If there is none, the commands that need one say so.
 	a.server, a.serverErr = client.ChosenServer(dir)
 	if a.server != nil {
-		a.trees = &worktree.Trees{Dir: dir}
-		a.client = client.NewTeam(a.server, a.lookup, a.trees)
+		a.client = client.NewTeam(a.server, a.lookup, &worktree.Trees{Dir: dir})
 	}
 	return a
 }

@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/audit"
-	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/ops/node"
@@ -64,18 +62,12 @@ func (a *app) auditRebuild() *cobra.Command {
 		Args:  takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			progress := terminal.NewProgress(os.Stderr, "rebuilding")
-			for ask := (wire.Rebuild{Start: true}); ; ask.Start = false {
-				state, err := client.Call(cmd.Context(), a.client, wire.OpRebuild, ask)
-				progress.Set(state.Read, state.Total)
-				if err == nil && !state.Done {
-					continue
-				}
-				progress.Close()
-				if err == nil {
-					say("rebuilt the read model")
-				}
-				return err
+			err := a.client.Rebuild(cmd.Context(), progress.Set)
+			progress.Close()
+			if err == nil {
+				say("rebuilt the read model")
 			}
+			return err
 		},
 	}
 }
@@ -91,13 +83,14 @@ func (a *app) auditVerify() *cobra.Command {
 			var checkpoints []string
 			for _, path := range paths {
 				content, _, err := new(files.Watch).Read(a.path(path))
-				if err == nil {
-					content, err = textfile.Decode(content)
-				}
 				if err != nil {
 					return err
 				}
-				checkpoints = append(checkpoints, strings.TrimSpace(strings.ReplaceAll(string(content), "\r\n", "\n"))+"\n")
+				checkpoint, err := audit.SavedCheckpoint(content)
+				if err != nil {
+					return err
+				}
+				checkpoints = append(checkpoints, checkpoint)
 			}
 			if len(args) > 0 {
 				err = a.verifyExport(args[0], checkpoints)

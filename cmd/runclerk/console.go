@@ -2,12 +2,9 @@ package main
 
 import (
 	"fmt"
-	"html"
 	"net"
 	"os"
-	"os/exec"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -48,7 +45,7 @@ func (a *app) console() *cobra.Command {
 			say("the console is at this link, which works once; Enter prints a new one, and Ctrl-C stops")
 			link := newLink()
 			if !noOpen && terminal.Is(os.Stdout) {
-				defer openBrowser(link)()
+				defer console.OpenBrowser(link)()
 			}
 			go func() {
 				for _, err := a.stdin.ReadString('\n'); err == nil; _, err = a.stdin.ReadString('\n') {
@@ -61,23 +58,4 @@ func (a *app) console() *cobra.Command {
 	cmd.Flags().Uint16Var(&port, "port", 0, "listen on this `PORT`, and not on any free one")
 	cmd.Flags().BoolVar(&noOpen, "no-open", false, "only print the link")
 	return cmd
-}
-
-// openBrowser hands the link over in a private file, since every user can read a command line.
-// Where that fails, the person has the printed link.
-func openBrowser(link string) (cleanUp func()) {
-	file, err := os.CreateTemp("", "runclerk-console-*.html")
-	if err != nil {
-		return func() {}
-	}
-	fmt.Fprintf(file, `<!doctype html><meta http-equiv="refresh" content="0; url=%s">`, html.EscapeString(link))
-	file.Close()
-	opener := "xdg-open"
-	if runtime.GOOS == "darwin" {
-		opener = "open"
-	}
-	open := exec.Command(opener, file.Name())
-	open.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // Ctrl-C must not reach the browser.
-	go func() { _ = open.Run() }()
-	return func() { os.Remove(file.Name()) }
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +17,6 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/ops/query"
-	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
 type historyFlags struct {
@@ -42,7 +40,7 @@ func (a *app) history() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			filter.Project = a.projectKey(ctx, filter.Project)
+			filter.Project = a.client.ProjectKey(ctx, filter.Project, a.path(filter.Project))
 			lines, show := a.client.History(ctx, filter), printRecords
 			if len(filter.Types) > 0 {
 				lines, show = a.client.Notices(ctx, filter), printNotices
@@ -87,26 +85,6 @@ func (f *historyFlags) filter(now time.Time) (wire.Filter, error) {
 		return filter, errors.New("--task and --status select executions, so they do not go with --refusals or --trust")
 	}
 	return filter, nil
-}
-
-// projectKey returns the name by which the log knows the project in a folder. Anything else, such
-// as a folder that is gone, is taken to be that name already.
-func (a *app) projectKey(ctx context.Context, project string) string {
-	if _, err := os.Stat(a.path(project)); project == "" || err != nil {
-		return project
-	}
-	source := a.source(project)
-	if a.trees != nil {
-		if named, err := a.trees.Name(ctx, source); err == nil && wire.CheckProjectName(project) != nil {
-			return named.Project
-		}
-		return project
-	}
-	source.Safe = true
-	if info, err := client.Call(ctx, a.client, wire.OpProject, source); err == nil {
-		return info.Project
-	}
-	return source.Dir
 }
 
 type rows = iter.Seq2[json.RawMessage, error]

@@ -5,9 +5,6 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
-
-	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
 func (a *app) takeName() *cobra.Command {
@@ -18,14 +15,11 @@ func (a *app) takeName() *cobra.Command {
 			"It is for a repository that has moved, or whose name another one has taken, and it needs a reviewer.",
 		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if a.trees == nil {
+			if !a.client.Team() {
 				return cmp.Or(a.serverErr, errors.New("only a team server names projects: run `runclerk login URL`, or set RUNCLERK_SERVER"))
 			}
-			named, err := a.trees.Name(cmd.Context(), a.source())
+			named, err := a.client.TakeName(cmd.Context(), a.source())
 			if err != nil {
-				return err
-			}
-			if _, err := client.Call(cmd.Context(), a.client, wire.OpTakeName, named); err != nil {
 				return err
 			}
 			say("the project %s is now %s", named.Project, named.Naming.Origin)

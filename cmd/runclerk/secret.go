@@ -83,7 +83,7 @@ func (a *app) secretsOwner(ctx context.Context, name string) (string, error) {
 	if name != "" {
 		return name, wire.CheckProjectName(name)
 	}
-	if a.server != nil {
+	if a.client.Team() {
 		return "", errors.New("a team's secrets are held by its workers and never sent: on each worker's machine, run this with --project NAME")
 	}
 	project, err := client.Call(ctx, a.client, wire.OpProject, a.source())

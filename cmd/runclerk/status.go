@@ -12,7 +12,6 @@ import (
 	"github.com/runclerk/runclerk/ops/node"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
-	"github.com/runclerk/runclerk/workers/workspace"
 )
 
 func (a *app) status() *cobra.Command {
@@ -27,8 +26,8 @@ func (a *app) status() *cobra.Command {
 				return err
 			}
 			var caches int64
-			if a.server == nil {
-				caches = workspace.Size(datadir.Dir(s.Home).Path(datadir.Caches))
+			if !a.client.Team() {
+				caches = node.CacheBytes(datadir.Dir(s.Home))
 			}
 			if asJSON {
 				return printJSON(struct {
@@ -44,11 +43,11 @@ func (a *app) status() *cobra.Command {
 				{Label: "output", Lines: []string{narrate.Bytes(s.OutputBytes) + " of a budget of " + narrate.Bytes(s.OutputBudget)}},
 				{Label: "caches", Lines: []string{narrate.Bytes(caches)}},
 			}
-			if a.server != nil {
+			if a.client.Team() {
 				facts[0].Label, facts = "server", facts[:len(facts)-1]
 				facts[1] = narrate.Fact{Label: "you", Lines: []string{s.You.Name + ", " + string(s.You.Role)}}
 			}
-			if a.server != nil || s.SnapshotBytes > 0 {
+			if a.client.Team() || s.SnapshotBytes > 0 {
 				facts = append(facts, snapshotFact(s))
 			}
 			if s.Node != "" {
@@ -58,23 +57,11 @@ func (a *app) status() *cobra.Command {
 				facts = append(facts, narrate.Fact{Label: "worker", Lines: []string{fmt.Sprintf("%s: %d of %d slots busy, sandbox %s", w.Name, w.Busy, w.Slots, w.Sandbox)}})
 			}
 			printFacts(facts)
-			return unhealthy(s)
+			return s.Err()
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
-}
-
-// unhealthy returns an error with a line for each problem, or nil if there is none.
-func unhealthy(s wire.Status) error {
-	if len(s.Problems) == 0 && s.Fault != nil { // An older server says no more than that.
-		return s.Fault
-	}
-	var lines []error
-	for _, problem := range s.Problems {
-		lines = append(lines, wire.Errorf(problem.Code, "%s", problem.Message))
-	}
-	return errors.Join(lines...)
 }
 
 func (a *app) stop() *cobra.Command {

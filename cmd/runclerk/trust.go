@@ -80,7 +80,7 @@ func (f *storedFlags) apply(local wire.Source) wire.Source {
 // review first settles with the person whatever would make the first run fail.
 func (a *app) review(ctx context.Context, source wire.Source, interactive bool) (wire.Review, error) {
 	review, err := client.Call(ctx, a.client, wire.OpReview, source)
-	if wire.Is(err, wire.NoSandbox) && a.server == nil {
+	if wire.Is(err, wire.NoSandbox) && !a.client.Team() {
 		if err := a.offerLandlock(ctx, err, interactive); err != nil {
 			return review, err
 		}

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/runclerk/runclerk/events"
@@ -64,6 +65,18 @@ type Status struct {
 
 // Local reports whether the caller owns the data directory, and so may name folders of that machine.
 func (s Status) Local() bool { return s.Home != "" }
+
+// Err returns an error with a line for each problem, or nil if there is none.
+func (s Status) Err() error {
+	if len(s.Problems) == 0 && s.Fault != nil { // An older server says no more than that.
+		return s.Fault
+	}
+	var lines []error
+	for _, problem := range s.Problems {
+		lines = append(lines, Errorf(problem.Code, "%s", problem.Message))
+	}
+	return errors.Join(lines...)
+}
 
 // Load counts the open executions of the projects that the caller may see.
 type Load struct {

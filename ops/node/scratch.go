@@ -22,8 +22,8 @@ func lockScratch(dir datadir.Dir) (path string, release func(), err error) {
 	}
 }
 
-// HasWorker reports whether a [Worker] is running with a data directory.
-func HasWorker(dir datadir.Dir) bool {
+// hasWorker reports whether a [Worker] is running with a data directory.
+func hasWorker(dir datadir.Dir) bool {
 	entries, _ := os.ReadDir(string(dir)) // A folder that cannot be read shows no worker.
 	for _, entry := range entries {
 		if name := entry.Name(); strings.HasPrefix(name, string(datadir.Scratch)+"-") && strings.HasSuffix(name, ".lock") {

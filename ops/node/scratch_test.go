@@ -13,11 +13,11 @@ func TestEachWorkerHasItsOwnScratchFolder(t *testing.T) {
 	second, releaseSecond, err := lockScratch(dir)
 	must(t, err)
 	releaseFirst()
-	if first == second || !HasWorker(dir) {
-		t.Errorf("the folders are %s and %s, and the second worker is seen: %v", first, second, HasWorker(dir))
+	if first == second || !hasWorker(dir) {
+		t.Errorf("the folders are %s and %s, and the second worker is seen: %v", first, second, hasWorker(dir))
 	}
 	releaseSecond()
-	if HasWorker(dir) {
+	if hasWorker(dir) {
 		t.Error("a worker is seen after both have gone")
 	}
 }

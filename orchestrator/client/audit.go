@@ -51,6 +51,17 @@ func ahead[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp],
 // Progress is told how much of a long job is done.
 type Progress func(done, total uint64)
 
+// Rebuild has the read model made anew from the log, and waits for that.
+func (c *Client) Rebuild(ctx context.Context, progress Progress) error {
+	for ask := (wire.Rebuild{Start: true}); ; ask.Start = false {
+		state, err := Call(ctx, c, wire.OpRebuild, ask)
+		progress(state.Read, state.Total)
+		if err != nil || state.Done {
+			return err
+		}
+	}
+}
+
 // lines yields the log's stored lines, each with its newline, up to the bounds' last event. From a
 // log that is damaged it yields all that can be read.
 func (c *Client) lines(ctx context.Context, bounds wire.Bounds, progress Progress) iter.Seq2[[]byte, error] {

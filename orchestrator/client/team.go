@@ -16,6 +16,8 @@ import (
 
 // Files is the caller's working trees, for a client of a team server.
 type Files interface {
+	// Name returns a source that says how the server knows a local source's project, and sends nothing.
+	Name(ctx context.Context, local wire.Source) (wire.Source, error)
 	// Send uploads the project that a local source means, and returns the source that names its snapshot.
 	Send(ctx context.Context, c *Client, local wire.Source) (wire.Source, error)
 	// Expect notes that an execution's changes belong in the folder that its source was sent from.
@@ -31,6 +33,10 @@ type Files interface {
 // noFiles is the [Files] of a client that sends no working tree: a local one, whose tasks run in the
 // folder itself, or a team's that has no folders.
 type noFiles struct{}
+
+func (noFiles) Name(_ context.Context, local wire.Source) (wire.Source, error) {
+	return local, wire.Errorf(wire.InvalidRequest, "a project's name comes from its working tree: run this in a checkout, logged in to a team server")
+}
 
 func (noFiles) Send(_ context.Context, _ *Client, local wire.Source) (wire.Source, error) {
 	return local, nil
@@ -50,6 +56,9 @@ func NewTeam(dialer Dialer, lookup func(string) (string, bool), files Files) *Cl
 	}
 	return c
 }
+
+// Team reports whether commands go to a team server, and not to this machine's daemon.
+func (c *Client) Team() bool { return c.team }
 
 // send replaces a request's local source by its snapshot. Nothing of the caller's environment
 // goes with that but the settings that choose tasks.
