@@ -71,12 +71,18 @@ func inGroups(recipes []wire.Recipe, pattern string) ([]wire.Recipe, error) {
 	return slices.DeleteFunc(slices.Clone(recipes), func(r wire.Recipe) bool { return !slices.ContainsFunc(r.Groups, group.MatchString) }), nil
 }
 
-func (c *call) info(ctx context.Context, args projectArg) (*mcp.CallToolResult, error) {
-	source, err := c.source(ctx, args.Project)
+// describe returns the source that a call means, and how its project stands.
+func (c *call) describe(ctx context.Context, arg projectArg) (wire.Source, wire.ProjectInfo, error) {
+	source, err := c.source(ctx, arg.Project)
 	if err != nil {
-		return nil, err
+		return source, wire.ProjectInfo{}, err
 	}
 	project, err := client.Call(ctx, c.client, wire.OpProject, source)
+	return source, project, err
+}
+
+func (c *call) info(ctx context.Context, args projectArg) (*mcp.CallToolResult, error) {
+	source, project, err := c.describe(ctx, args)
 	if err != nil {
 		return nil, err
 	}
@@ -104,11 +110,7 @@ func (c *call) init(ctx context.Context, args initArgs) (*mcp.CallToolResult, er
 	if c.overHTTP() {
 		return nil, wire.Errorf(wire.InvalidRequest, "over HTTP there is no folder to write a justfile in: run `runclerk init` in a checkout, then `runclerk push`")
 	}
-	source, err := c.source(ctx, args.Project)
-	if err != nil {
-		return nil, err
-	}
-	project, err := client.Call(ctx, c.client, wire.OpProject, source)
+	source, project, err := c.describe(ctx, args.projectArg)
 	if err != nil {
 		return nil, err
 	}

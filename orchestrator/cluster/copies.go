@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
@@ -27,9 +26,6 @@ type reading struct {
 type verdict struct {
 	Damage string `json:"damage,omitempty"`
 }
-
-// lagTime is how long a copy gets to reach a message that the others have stored.
-const lagTime = 5 * time.Second
 
 // CheckCopies has each node read all of its own copy, and compares what they read. A node whose copy
 // is damaged remembers that, and leaves the lead to the others.
@@ -148,10 +144,8 @@ func (m *Member) readCopy(ctx context.Context, upTo extents) (reading, error) {
 		if err != nil {
 			return found, err
 		}
-		for began := time.Now(); own.Last() < upTo[stream] && time.Since(began) < lagTime; {
-			pause(ctx, pollInterval)
-		}
-		if own.Last() < upTo[stream] && !m.broker.Current(store.StreamName(stream)) {
+		reached := awaitMessage(ctx, own, upTo[stream])
+		if !reached && !m.broker.Current(store.StreamName(stream)) {
 			return found, errors.New("it is behind the others")
 		}
 		holes := stream != wire.LogStream // A hole that only this copy has makes its digest differ.

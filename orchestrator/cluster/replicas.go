@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/runclerk/runclerk/orchestrator/broker"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
@@ -90,11 +91,24 @@ func (m *Member) awaitCopies(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for own.Last() < leaders.CachedInfo().State.LastSeq {
-			if !pause(ctx, pollInterval) {
-				return fmt.Errorf("this node's copy of %s is behind", name)
-			}
+		if !awaitMessage(ctx, own, leaders.CachedInfo().State.LastSeq) {
+			return fmt.Errorf("this node's copy of %s is behind", name)
 		}
 	}
 	return nil
+}
+
+// lagTime is how long a copy gets to reach a message that the others have stored.
+const lagTime = 5 * time.Second
+
+// awaitMessage reports whether a copy reaches a sequence number within [lagTime], and before ctx ends.
+func awaitMessage(ctx context.Context, own broker.Copy, seq uint64) bool {
+	ctx, cancel := context.WithTimeout(ctx, lagTime)
+	defer cancel()
+	for own.Last() < seq {
+		if !pause(ctx, pollInterval) {
+			return false
+		}
+	}
+	return true
 }
