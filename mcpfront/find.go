@@ -15,7 +15,7 @@ type idArgs struct {
 	projectArg
 }
 
-// find looks at the execution that an agent names, and fixes the shape on its whole id.
+// find looks up the execution that an agent names, and puts its whole id in shape.
 func (c *call) find(ctx context.Context, which idArgs, shape *shape) (view wire.View, err error) {
 	shape.look.ID = which.TaskID
 	if strings.EqualFold(which.TaskID, "last") {

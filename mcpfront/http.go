@@ -24,8 +24,8 @@ func (s *Server) Handler() http.Handler {
 	})
 }
 
-// endingWithRequest ends a wait when its HTTP request is dropped. The SDK passes on the values of
-// that request's context, but not its end.
+// endingWithRequest ends a wait when its HTTP request is dropped. The SDK passes on the values of that request's
+// context, but not its cancellation.
 func endingWithRequest(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		if request, ok := ctx.Value(httpContextKey{}).(context.Context); ok {
@@ -48,5 +48,5 @@ func withoutPrompts(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-// EndWaits makes every open call answer now, with how its work stands.
+// EndWaits makes every open call answer now, with the current status of its work.
 func (s *Server) EndWaits() { s.close() }

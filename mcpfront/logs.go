@@ -76,7 +76,7 @@ func (c *call) recent(ctx context.Context, project string) (*mcp.CallToolResult,
 	}
 	result, err := c.jsonResult(listing{append([]wire.Record{}, records...)})
 	if encoded, _ := json.Marshal(result); err == nil && len(encoded) > resultBytes-frameBytes {
-		// Twice the JSON does not fit, so the text gets a line for each.
+		// There is no room for the JSON twice, so the text gets one line for each execution.
 		var lines strings.Builder
 		for _, r := range records {
 			lines.WriteString(display.Clip(r.ID+" "+string(r.Status)+" "+r.TaskName, 100) + "\n")

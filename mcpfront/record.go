@@ -13,7 +13,8 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// record returns the record of a view. What a caller sent, and so knows, yields room to the output.
+// record returns the record of a view. It clips the arguments and content, which the caller already knows, to leave
+// room for the output.
 func (s shape) record(view wire.View, terse bool) wire.Record {
 	room, hosts, denials := cmp.Or(s.outputBytes, 1200), 10, 8
 	if terse {
@@ -46,7 +47,7 @@ func clipWords(words []string, room int) []string {
 	return words
 }
 
-// next returns the exact call that gets whatever there is still to get.
+// next returns the exact call that the agent should make next, or "" if there is nothing more to get.
 func (s shape) next(view wire.View, truncated bool) string {
 	x := view.Execution
 	args := struct {

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// resultBytes is what every known client passes to the model uncut. It covers the whole
-	// result, which holds the output twice: as text and as structured content.
+	// resultBytes is the largest result that every known client passes to the model uncut. It covers the whole result,
+	// which holds the output twice: as text and as structured content.
 	resultBytes = 8000
 	// frameBytes is left for what the SDK puts around a result.
 	frameBytes = 350
@@ -30,7 +30,7 @@ type sizeArg struct {
 	MaxOutputBytes int `json:"max_output_bytes,omitempty" jsonschema:"Return more output: up to 100000."`
 }
 
-// A shape is what a result should hold.
+// A shape says which output a result holds, and how much.
 type shape struct {
 	look wire.Look
 	// outputBytes is the caller's own limit on the output. Zero limits the whole result instead.
@@ -94,7 +94,7 @@ func (c *call) present(ctx context.Context, view wire.View, s shape) (*mcp.CallT
 		}
 		view.Notes = notes
 		if !status.Status.Final() {
-			view.Execution = status // The caller has decided on that; the next call shows the end.
+			view.Execution = status // Keep the status that the caller acted on. The next call shows the end.
 		}
 	}
 }

@@ -1,5 +1,5 @@
-// Package mcpfront serves runclerk's tools and resources over the Model Context Protocol. It shapes
-// requests and results for agents. It holds no policy, and no tool of it can trust or approve.
+// Package mcpfront serves runclerk's tools and resources over the Model Context Protocol. It shapes requests and
+// results for agents. It holds no policy, and none of its tools can trust or approve.
 package mcpfront
 
 import (

@@ -17,8 +17,8 @@ import (
 
 const (
 	maxLineBytes = 8 << 20
-	// After its input ends, the server gives open calls this long to finish by themselves, and as
-	// long again to answer with how their work stands.
+	// closeGrace is how long open calls get to finish after the input ends. They then get as long again to answer with
+	// the current status of their work.
 	closeGrace = time.Second
 )
 
@@ -116,7 +116,7 @@ func (a *answers) filter(in io.Reader, messages io.Writer) error {
 	}
 }
 
-// readLine keeps little more of a line than the limit.
+// readLine reads a line. Once it is past maxLineBytes, the rest is discarded.
 func readLine(r *bufio.Reader) (line []byte, err error) {
 	for {
 		part, err := r.ReadSlice('\n')

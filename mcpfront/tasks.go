@@ -79,7 +79,8 @@ func declaresTasks(meta map[string]any) bool {
 
 type handoverKey struct{}
 
-// handoverOf returns where a tool puts unfinished work, or nil if the client cannot take it.
+// handoverOf returns where a tool puts an unfinished execution to return it as an MCP task. It is nil if the client
+// does not support those.
 func handoverOf(ctx context.Context) *events.Execution {
 	x, _ := ctx.Value(handoverKey{}).(*events.Execution)
 	return x

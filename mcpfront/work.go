@@ -18,8 +18,8 @@ const (
 	// defaultWait ends before the 60 s after which many clients give up.
 	defaultWait = 45 * time.Second
 	maxWait     = 24 * time.Hour
-	// progressInterval is how often new output is passed on, and silence how long to go without a
-	// notification: some clients time out a call that sends none.
+	// progressInterval is how often new output is sent as progress. silence is the longest time between two
+	// notifications, since some clients time out a call that sends none.
 	progressInterval = 500 * time.Millisecond
 	silence          = 10 * time.Second
 )
@@ -130,7 +130,7 @@ func (c *call) start(ctx context.Context, args startArgs, submit func(wire.Submi
 		return nil, err
 	}
 	shape.look.ID = view.Execution.ID
-	// The agent has to tell a person about an approval, so it must not be left waiting.
+	// Return at once: the agent has to tell a person what the execution waits for.
 	if view.Execution.Status == events.AwaitingApproval || view.Stuck {
 		return c.outcome(ctx, view, shape)
 	}

@@ -7,8 +7,8 @@ import (
 
 // The operations on the store as a whole.
 const (
-	OpSeal    Op[None, Bounds]        = "seal"   // ends the log with a sealed event, if it does not yet
-	OpBounds  Op[None, Bounds]        = "bounds" // changes nothing, and has the saved checkpoint
+	OpSeal    Op[None, Bounds]        = "seal"   // appends a sealed event, unless the log already ends with one
+	OpBounds  Op[None, Bounds]        = "bounds" // changes nothing; the reply has the saved checkpoint
 	OpDump    Op[Dump, Messages]      = "dump"
 	OpKey     Op[None, string]        = "key" // the signing key, for a backup
 	OpRebuild Op[Rebuild, Rebuilding] = "rebuild"

@@ -9,10 +9,10 @@ type Catalog struct {
 	Steering []Steering `json:"steering,omitempty"`
 }
 
-// A Steering says why a dotenv file needs trust.
+// A Steering says why a dotenv file needs trust: its variables can change what a runner executes.
 type Steering struct {
 	Path    string   `json:"path"`
-	Reasons []string `json:"reasons"` // they quote no value
+	Reasons []string `json:"reasons"` // they never quote a value
 	// Lines holds the indexes of the lines that a person must read, in order. The others may hold
 	// secrets. It is empty if they must read the whole file.
 	Lines []int `json:"lines,omitempty"`
@@ -49,7 +49,7 @@ type Task struct {
 	TakesExtra bool `json:"takes_extra,omitempty"`
 	// EndOptions is set if the runner looks for options among the arguments until it meets "--".
 	EndOptions bool `json:"end_options,omitempty"`
-	// Reserved lists the words that the runner would take for itself wherever they stand.
+	// Reserved lists the words that the runner would interpret itself, in any position.
 	Reserved []string `json:"reserved,omitempty"`
 	// Depends names the tasks of the same runner that running this one may run, at any depth.
 	Depends []string `json:"depends,omitempty"`

@@ -9,8 +9,8 @@ import (
 // OpPassage reads part of an execution's output, with both streams in the order they were written.
 const OpPassage Op[ReadPassage, Passage] = "passage"
 
-// ReadPassage asks for the last Bytes of a stretch of output. Its offsets count both streams together.
-// A reader that falls behind therefore skips ahead, and costs no more than one that keeps up.
+// ReadPassage asks for the last Bytes of the output between From and Before. Its offsets count both streams together. A
+// reader that falls behind therefore skips ahead, and costs no more than one that keeps up.
 type ReadPassage struct {
 	ID     string    `json:"id"`
 	From   int64     `json:"from,omitempty"`

@@ -4,8 +4,8 @@ package wire
 const (
 	// OpCheckLog reads the whole log, so that the daemon learns of damage that a reader has found.
 	OpCheckLog Op[None, None] = "check-log"
-	// OpCheckCopies begins a verification. Each node of a cluster reads its own copy of the store. A
-	// single server only makes sure that what it then hands over is what its disk holds.
+	// OpCheckCopies begins a verification. Each node of a cluster reads its own copy of the store. A single server only
+	// makes sure that its next reads come from the disk and not from a cache.
 	OpCheckCopies Op[None, []Copy] = "check-copies"
 )
 

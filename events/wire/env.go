@@ -10,10 +10,10 @@ import (
 // Env holds environment variables by name.
 type Env map[string]string
 
-// travelling names the caller's variables that go with every local command, so that the
-// environment the daemon started in decides nothing. They tell the worker where things are and
-// how the machine reaches the network; the worker chooses which of them a task sees.
-var travelling = []string{
+// forwarded names the caller's variables that are sent with every local command, so that the daemon's own environment
+// has no effect. They tell the worker where things are and how the machine reaches the network. The worker chooses
+// which of them a task sees.
+var forwarded = []string{
 	"PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ",
 	"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME",
 	"TASK_MCP_MODE", "TASK_MCP_JUSTFILE", "TASK_MCP_ALLOWED_DIRS",
@@ -32,10 +32,10 @@ var travelling = []string{
 	"PIP_CERT", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO",
 }
 
-// Travelling returns the variables that go with every local command, and the extra ones named.
+// Travelling returns the variables that are sent with every local command, and the extra ones named.
 func Travelling(lookup func(string) (string, bool), extra ...string) Env {
 	env := Env{}
-	for _, name := range slices.Concat(travelling, runnerVariables, extra) {
+	for _, name := range slices.Concat(forwarded, runnerVariables, extra) {
 		if value, ok := lookup(name); ok {
 			env[name] = value
 		}

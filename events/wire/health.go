@@ -2,8 +2,8 @@ package wire
 
 import "slices"
 
-// Health is the one account of what is wrong with runclerk now. The commands status and doctor,
-// /readyz, the metrics and the console all show it.
+// Health lists what is wrong with runclerk now. It is the one source for the commands status and doctor, /readyz, the
+// metrics and the console.
 type Health struct {
 	// Problems is empty when all is well. A problem leaves the list when it is over.
 	Problems []Problem `json:"problems"`

@@ -13,7 +13,7 @@ const MaxWait = 20 * time.Second
 // MaxLookBytes bounds the output in one [View].
 const MaxLookBytes = 1 << 20
 
-// A Look asks how an execution stands, and for part of its output.
+// A Look asks for an execution's status, and for part of its output.
 type Look struct {
 	ID     string `json:"id,omitempty"`      // a whole id, a unique prefix or suffix, or "last"
 	WaitMS int64  `json:"wait_ms,omitempty"` // wait this long for a final status first

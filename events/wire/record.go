@@ -98,8 +98,8 @@ func Summarize(x events.Execution) Record {
 	return r
 }
 
-// SomeNames lists the first few of some paths and counts the rest, which leaves room for the output
-// in a result. A name that could pass for more than one line is quoted.
+// SomeNames lists the first few names and counts the rest, which leaves room for the output in a result. A name with a
+// control character is quoted, so that it cannot pass for several lines.
 func SomeNames(names []string) string {
 	const room = 200
 	var list string

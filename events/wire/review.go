@@ -38,7 +38,7 @@ type Variable struct {
 	Hidden bool `json:"hidden,omitempty"`
 }
 
-// A Definition is a task in its author's words.
+// A Definition is a task's source, as its author wrote it.
 type Definition struct {
 	Name        string `json:"name"`
 	Description string `json:"description,omitempty"`
@@ -73,8 +73,8 @@ type Changes struct {
 	Backlog int `json:"backlog,omitempty"`
 }
 
-// A ReviewedFile is one file, and how it differs from what a person was shown before. Its path and its
-// diff are ready to show: whatever would not appear as itself is written as an escape.
+// A ReviewedFile is one file, and how it differs from what a person was shown before. Its path and its diff are safe to
+// print: invisible and control characters are escaped.
 type ReviewedFile struct {
 	events.File
 	Change string `json:"change,omitempty"` // "added", "edited", "removed", or "unchanged" for one that is not stored
@@ -114,7 +114,7 @@ type Reading struct {
 	From Position `json:"from,omitzero"`
 }
 
-// A Position is where a page begins: so many files in, and so many parts into that file.
+// A Position is where a page begins: the index of a file, and of a part of that file.
 type Position struct {
 	File int `json:"file"`
 	Part int `json:"part"`

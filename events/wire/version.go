@@ -7,9 +7,9 @@ import (
 	"github.com/runclerk/runclerk/events/display"
 )
 
-// Subject returns where an operation is sent. The orchestrator's have the protocol in their names, as
-// in api.alice.trust@2, so that neither end can act on a message that it would misread. Protocol 1
-// had bare names, and they remain for the few operations whose messages every protocol shares.
+// Subject returns the subject for an operation. The orchestrator's subjects include the protocol, as in
+// api.alice.trust@2, so that neither end can act on a message that it would misread. Protocol 1 had bare names, which
+// remain for the few operations whose messages are the same in every protocol.
 func Subject(prefix, op string) string {
 	if !strings.HasPrefix(prefix, apiRoot) || inEveryProtocol(op) {
 		return prefix + "." + op
@@ -17,8 +17,8 @@ func Subject(prefix, op string) string {
 	return fmt.Sprintf("%s.%s@%d", prefix, op, Protocol)
 }
 
-// inEveryProtocol holds for the operations that tell versions apart, replace a daemon, and let a
-// cluster be upgraded one node at a time.
+// inEveryProtocol reports whether op is needed to tell versions apart, to replace a daemon, or to upgrade a cluster one
+// node at a time.
 func inEveryProtocol(op string) bool {
 	switch op {
 	case string(OpHello), string(OpClaim), string(OpStop), string(OpReady), string(OpIdentify):

@@ -29,7 +29,7 @@ func (v *visit) runRest() error {
 	})
 }
 
-// approve says which review the form was on, so that its code counts as shown.
+// approve approves an execution. It passes on which review the form showed, so that that code counts as shown.
 func (v *visit) approve() error {
 	approval := wire.Approve{ID: v.r.PathValue("id")}
 	base, err := strconv.ParseUint(v.r.PostFormValue("version"), 10, 64)

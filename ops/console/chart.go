@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// chartRows is how many executions the chart covers, which keeps its cost apart from the history's size.
+	// chartRows is how many executions the chart covers, so that its cost does not grow with the history.
 	chartRows = 200
 	chartBars = 30
 )

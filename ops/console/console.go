@@ -1,6 +1,6 @@
-// Package console is runclerk's web console. It shows what the orchestrator answers to the visitor's
-// own client, and passes on what they ask for. It decides nothing: whether a visitor may see,
-// approve or trust something is the orchestrator's business, as it is for the CLI.
+// Package console is runclerk's web console. It shows what the orchestrator answers to the visitor's own client, and
+// passes on their requests. It must decide nothing: as for the CLI, the orchestrator decides whether a visitor may see,
+// approve or trust something.
 package console
 
 import (
@@ -118,7 +118,8 @@ func guarded(next http.Handler) http.Handler {
 	})
 }
 
-// fromElsewhere counts another port of the same host as elsewhere, which cookies do not.
+// fromElsewhere reports whether a request comes from another origin. Unlike cookies, it treats another port of the same
+// host as another origin.
 func fromElsewhere(r *http.Request) bool {
 	site := r.Header.Get("Sec-Fetch-Site")
 	return site == "cross-site" || site == "same-site"

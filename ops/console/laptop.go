@@ -19,9 +19,9 @@ const (
 
 // A Laptop is the console on loopback, with the rights of whoever started it.
 //
-// Every local user can reach the port, so a browser needs a cookie that only a one-time link gives.
-// A browser sends a host's cookies to all its ports, so this one is confined to a path that is as
-// secret as the cookie itself, and that no answer to a stranger holds.
+// Every local user can reach the port, so a browser needs a cookie that only a one-time link gives. A browser sends a
+// host's cookies to all its ports, so this one is limited to a path that is as secret as the cookie itself. No answer
+// to a stranger reveals that path.
 type Laptop struct {
 	http.Handler
 	code atomic.Pointer[string] // of the link that is yet to be used

@@ -14,10 +14,10 @@ const (
 	// The pauses bound what one open page costs, however busy the server or the task is.
 	statusPause = 500 * time.Millisecond
 	outputPause = 50 * time.Millisecond
-	screenPause = time.Second // more, for each screenful: nobody reads faster, and the task needs the CPU
-	// quietTime is the longest that a stream stays silent, which proxies would take for its end.
+	screenPause = time.Second // added for each screenful: nobody reads faster, and the task needs the CPU
+	// quietTime is the longest that a stream stays silent, since proxies close a silent stream.
 	quietTime = 15 * time.Second
-	// stallTime is how long a browser may take nothing before it is dropped.
+	// stallTime is how long a write to a browser may block before the browser is dropped.
 	stallTime = 30 * time.Second
 	// followedBytes is how much a page gathers before it starts again from the tail.
 	followedBytes = 4 << 20
@@ -41,9 +41,8 @@ func (v *visit) event(name string, data any) error {
 	return http.NewResponseController(v.w).Flush()
 }
 
-// stream sends server-sent events until a step fails or asks for no pause. Each step asks for itself,
-// and nothing is pushed to it: so a browser that stalls holds up nobody else. After a failure the
-// script fetches its page again, which says what is wrong.
+// stream sends server-sent events until a step fails or returns no pause. Each step polls, and nothing is pushed to it,
+// so a stalled browser holds up nobody else. After a failure the page's script reloads the page, which shows the error.
 func (v *visit) stream(step func() (pause time.Duration, err error)) error {
 	ctx, cancel := context.WithCancel(v.r.Context())
 	defer cancel()

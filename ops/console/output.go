@@ -46,7 +46,7 @@ func (v *visit) output() (err error) {
 	s, err := v.screen(read)
 	if err == nil {
 		v.w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(v.w).Encode(s) // The browser has gone.
+		_ = json.NewEncoder(v.w).Encode(s) // It fails only if the browser has gone.
 	}
 	return err
 }

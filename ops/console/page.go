@@ -76,7 +76,7 @@ func clock(t time.Time) string {
 	return strings.TrimPrefix(narrate.Time(t), time.Now().Format(time.DateOnly+" "))
 }
 
-// page first learns who the visitor is, and what waits for them.
+// page wraps a handler, and first loads the status: who the visitor is, and what waits for them.
 func page(handle func(*visit) error) func(*visit) error {
 	return func(v *visit) (err error) {
 		if v.status, err = v.askStatus(); err != nil {
@@ -104,8 +104,8 @@ type layout struct {
 	Body        template.HTML
 }
 
-// write sends a page. The templates keep markup as text, and one pass over the whole does the same
-// for control and direction characters, so that no field can be forgotten.
+// write sends a page. The templates escape markup. One pass over the whole page then escapes control and direction
+// characters, so that no field can be forgotten.
 func (v *visit) write(status int, name, title string, data any) {
 	var body, whole strings.Builder
 	err := v.pages.ExecuteTemplate(&body, name, data)
@@ -119,7 +119,7 @@ func (v *visit) write(status int, name, title string, data any) {
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	v.w.WriteHeader(status)
-	_, _ = io.WriteString(v.w, display.Visible(whole.String(), "\n\t")) // The browser has gone.
+	_, _ = io.WriteString(v.w, display.Visible(whole.String(), "\n\t")) // It fails only if the browser has gone.
 }
 
 func (v *visit) show(name, title string, data any) error {

@@ -21,10 +21,10 @@ const longestLine = 16 << 10
 // A painter turns output into HTML, a line at a time. It obeys colours and emphasis, and writes any
 // other escape sequence out, so that output cannot erase or hide what came before it. For the same
 // reason a carriage return starts a new line.
-type painter [2]easel
+type painter [2]streamPainter
 
-// An easel is one stream's part of a painter.
-type easel struct {
+// A streamPainter is one stream's part of a painter.
+type streamPainter struct {
 	pen
 	rest     []byte // of a line that has not ended
 	returned bool   // a carriage return ended the last line, so a newline next is part of that
@@ -44,7 +44,7 @@ func (p *painter) paint(passage wire.Passage) screen {
 }
 
 // add draws the lines that a piece ends. It looks at each byte once, however small the pieces are.
-func (e *easel) add(out *strings.Builder, piece wire.Piece) {
+func (e *streamPainter) add(out *strings.Builder, piece wire.Piece) {
 	for _, c := range piece.Data {
 		switch {
 		case c == '\r' && len(e.rest) == 0:
@@ -66,7 +66,7 @@ func (e *easel) add(out *strings.Builder, piece wire.Piece) {
 
 // A pen is the state that Select Graphic Rendition sequences set. Colours count from 1; zero is none.
 type pen struct {
-	ink, paper                   int
+	foreground, background       int
 	bold, dim, italic, underline bool
 }
 
@@ -97,10 +97,10 @@ func (p *pen) write(out *strings.Builder, data []byte) {
 		return
 	}
 	var classes []string
-	if p.paper > 0 { // The style sheet then picks the ink, so that the two always differ.
-		classes = append(classes, fmt.Sprint("paper c", p.paper-1))
-	} else if p.ink > 0 {
-		classes = append(classes, fmt.Sprint("ink c", p.ink-1))
+	if p.background > 0 { // The style sheet then picks the text colour, so that it always differs from the background.
+		classes = append(classes, fmt.Sprint("paper c", p.background-1))
+	} else if p.foreground > 0 {
+		classes = append(classes, fmt.Sprint("ink c", p.foreground-1))
 	}
 	for i, on := range []bool{p.bold, p.dim, p.italic, p.underline} {
 		if on {
@@ -143,13 +143,13 @@ func (p *pen) set(codes []string) {
 	}
 }
 
-// colour sets the ink for the codes in the thirties, and the paper for those in the forties.
+// colour sets the foreground for the codes in the thirties, and the background for those in the forties.
 func (p *pen) colour(tens, colour int) {
 	switch tens {
 	case 3:
-		p.ink = colour
+		p.foreground = colour
 	case 4:
-		p.paper = colour
+		p.background = colour
 	}
 }
 

@@ -51,7 +51,8 @@ func (v *visit) showRest(reviewPath, decision string, read func(reading wire.Rea
 		return err
 	}
 	path, version := v.r.URL.Query().Get("path"), v.r.URL.Query().Get("version")
-	// Deciding on the last page says that all were shown. A link could lead straight there, and only the review's own buttons can post.
+	// Deciding on the last page claims that every page was shown. So these pages need a POST, which only the review's
+	// own buttons can send. A link could lead straight to the last one.
 	if path == "" && v.r.Method != http.MethodPost {
 		v.redirect(reviewPath)
 		return nil

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	// The list of config looks at so many of the latest refusals and pushes, and at no older refusal.
+	// The list of config is built from the latest noticeRows refusals and pushes, and skips refusals older than
+	// refusalAge.
 	noticeRows = 300
 	refusalAge = 7 * 24 * time.Hour
 	// checkTime is how long the list waits to learn whether config has been trusted since.
@@ -110,8 +111,8 @@ func (v *visit) proposals() (list []proposal, err error) {
 	return v.untrusted(list)
 }
 
-// trustMemory spares the workers a look at each snapshot whenever the page is drawn. Whether a
-// snapshot is trusted changes only with an event, so the latest such event is part of the key.
+// trustMemory caches whether each snapshot is trusted, so that drawing the page does not make workers inspect it again.
+// That changes only with an event, so the latest such event is part of the key.
 type trustMemory = *expirable.LRU[trustQuestion, bool]
 
 type trustQuestion struct {

@@ -14,7 +14,7 @@ import (
 
 const signInCookie = "runclerk_sign_in"
 
-// errSignedOut asks for a sign-in, and blames nothing.
+// errSignedOut asks for a sign-in, with no error message.
 var errSignedOut = wire.Errorf(wire.Unauthorized, "")
 
 // ForTeam returns the console of a team server, to be served behind [gateway.SameSite].
@@ -81,6 +81,6 @@ func (v *visit) destination() string {
 
 type signInPage struct {
 	Problem, Next string
-	// Linked is set where the browser may have a cookie, and held it back since another site sent it here.
+	// Linked is set if the visitor came from another site, so the browser may have a cookie that it did not send.
 	Linked bool
 }

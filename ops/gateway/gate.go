@@ -16,8 +16,8 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
-// A Gate knows whose each token is, by asking the orchestrator. It remembers the answer for as long
-// as that holds, so that a node can serve those it knows while its cluster elects a leader.
+// A Gate finds out whom each token belongs to, by asking the orchestrator. It caches the answer until the token expires
+// or is revoked, so that a node can serve known callers while its cluster elects a leader.
 type Gate struct {
 	node    rpc.Peer
 	connect func(principal, token string) (*nats.Conn, error)
@@ -30,12 +30,12 @@ type Gate struct {
 
 // A credential is a token, or the secret of a sign-in to the console.
 type credential struct {
-	identify    wire.Op[string, wire.Identity] // asks whose it is
+	identify    wire.Op[string, wire.Identity] // asks whom it belongs to
 	sha256      string
 	brokerToken string // what its connections show to the broker
 }
 
-// A Pass is a credential that is good.
+// A Pass is a credential that has been verified.
 type Pass struct {
 	wire.Identity
 	// Client has the token's own rights, and no others.
@@ -91,7 +91,7 @@ func (g *Gate) known(brokerToken string) *Pass {
 	return nil
 }
 
-// check asks the orchestrator whose a credential is, and returns its pass.
+// check asks the orchestrator whom a credential belongs to, and returns its pass.
 func (g *Gate) check(ctx context.Context, c credential) (*Pass, error) {
 	id, err := ask(ctx, g, c.identify, c.sha256)
 	if err != nil {
@@ -137,8 +137,8 @@ func (g *Gate) Principal(token string) (string, bool) {
 	return "", false
 }
 
-// recheckInterval bounds how long a node that missed word of a revocation keeps the connections open.
-// The orchestrator refuses their every request meanwhile.
+// recheckInterval bounds how long a node that missed a revocation keeps the token's connections open. The orchestrator
+// refuses all their requests meanwhile.
 const recheckInterval = 10 * time.Second
 
 // Run ends the passes of revoked tokens and ended sign-ins, until ctx ends.

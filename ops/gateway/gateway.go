@@ -45,7 +45,7 @@ func New(config Config) http.Handler {
 	if config.Console != nil {
 		mux.Handle("/", config.Console)
 	}
-	// A probe names the server as it likes, and learns nothing private.
+	// Probes may use any host name, since they learn nothing private.
 	outer := http.NewServeMux()
 	outer.Handle("GET /healthz", probe(func(ctx context.Context) (wire.Health, error) { return wire.Health{}, config.Healthy(ctx) }))
 	outer.Handle("GET /readyz", probe(config.Ready))
@@ -53,8 +53,8 @@ func New(config Config) http.Handler {
 	return outer
 }
 
-// SameSite refuses requests that a page of another site has a browser make: by their origin, or
-// under a name that the other site has pointed at this address.
+// SameSite refuses requests that another site's page makes a browser send. It checks the Origin header, and checks the
+// host name against DNS rebinding.
 func SameSite(knowsHost func(string) bool, next http.Handler) http.Handler {
 	next = http.NewCrossOriginProtection().Handler(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -73,7 +73,7 @@ func SameSite(knowsHost func(string) bool, next http.Handler) http.Handler {
 	})
 }
 
-// bearer ends a request when its token does.
+// bearer authenticates a request by its bearer token, and cancels the request if the token expires or is revoked.
 func (c Config) bearer(next func(http.ResponseWriter, *http.Request, *Pass)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -115,7 +115,7 @@ func (c Config) connect(w http.ResponseWriter, r *http.Request, pass *Pass) {
 	c.Bridge(conn)
 }
 
-// probe answers 200 for as long as work goes on, or a load balancer would stop it.
+// probe answers 200 unless work has stopped, since a load balancer sends no traffic to a node that fails it.
 func probe(check func(context.Context) (wire.Health, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		health, err := check(r.Context())

@@ -16,8 +16,8 @@ func (g *Gate) SignIn(ctx context.Context, token string) (secret string, err err
 	return secret, err
 }
 
-// AdmitSignIn is [Gate.Admit] for a sign-in's secret. It asks each time, since word of a sign-out
-// on another node may still be on its way. What it remembers serves only while there is no leader.
+// AdmitSignIn is [Gate.Admit] for a sign-in's secret. It asks the orchestrator each time, since this node may not have
+// heard of a sign-out on another yet. It uses the cache only while there is no leader.
 func (g *Gate) AdmitSignIn(ctx context.Context, secret string) (*Pass, error) {
 	c := credential{identify: wire.OpIdentifySignIn, sha256: events.Hash([]byte(secret)), brokerToken: g.salt + secret}
 	pass, err := g.check(ctx, c)

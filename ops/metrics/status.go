@@ -9,7 +9,7 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// A StatusFunc returns how the orchestrator stands, if this process is the one that leads.
+// A StatusFunc returns the orchestrator's status, if this process is the leader.
 type StatusFunc func(context.Context) (status wire.Status, leading bool, err error)
 
 // A statusCollector reads the gauges when it is scraped. None of them costs more with a longer history.

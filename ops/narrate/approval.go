@@ -161,7 +161,7 @@ func unstored(r wire.RunReview) (changed, unchanged []wire.ReviewedFile) {
 	return changed, unchanged
 }
 
-// unseen warns of all that an approval covers and that reading the rest of the review would not show.
+// unseen returns warnings about everything that an approval covers and that the review does not show.
 func unseen(r wire.RunReview) (warnings []string) {
 	if runsInPlace(r.Execution.Requested) {
 		warnings = append(warnings, "it runs in the folder itself, so it can also run code that this review does not show: "+

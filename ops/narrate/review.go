@@ -133,7 +133,7 @@ func escapeWarning(names []string) []string {
 	return []string{`bytes that are not text, or characters that cannot be seen, are written as escapes such as \x00 and \u202e in: ` + some(names, len(names))}
 }
 
-// some joins the first few of so many names.
+// some joins the first few names, and counts the rest of total.
 func some(names []string, total int) string {
 	const most = 10
 	names = slices.Clone(names[:min(len(names), most)])

@@ -30,7 +30,7 @@ type Daemon struct {
 // Run serves until ctx ends, a client stops the daemon, or it has been idle for its idle_timeout.
 // It takes over the process's stderr, for the daemon's log.
 func (d Daemon) Run(ctx context.Context) error {
-	// The daemon may be another's grandchild, and must not create files as that one would.
+	// Do not create files with the umask of whichever process started the daemon.
 	syscall.Umask(0o022)
 	LimitMemory(daemonMemory)
 	if err := logTo(d.Host.Dir.Path(datadir.Log)); err != nil {
@@ -89,7 +89,7 @@ func (n *node) stopWhenUnused(ctx context.Context, retiring *atomic.Bool, stop f
 	}
 }
 
-// pauseIfIdle stops taking work if there has been none for so long, and reports whether it did.
+// pauseIfIdle stops taking work if there has been none for the quiet time, and reports whether it did.
 func (n *node) pauseIfIdle(quiet time.Duration) bool {
 	o := n.leader.Load()
 	return o != nil && o.PauseIfIdle(quiet) // Between two terms, tasks may be running.
@@ -110,8 +110,8 @@ func logTo(path string) error {
 	return unix.Dup2(int(file.Fd()), unix.Stderr)
 }
 
-// Stop asks the daemon or server of a data directory to stop. It returns once that has gone, unless
-// it goes only later. With none there, the error is [client.ErrNotRunning].
+// Stop asks the daemon or server of a data directory to stop, and waits for it to exit. It does not wait if the stop is
+// put off until the daemon is idle. With none running, the error is [client.ErrNotRunning].
 func Stop(ctx context.Context, dir datadir.Dir, request wire.Stop) error {
 	local := client.Local{Dir: dir}
 	peer, err := local.Dial(ctx)

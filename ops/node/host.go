@@ -49,7 +49,7 @@ func (h Host) machineConfig() machine.Config {
 type Shared struct {
 	// Lookup reads this process's environment. The tasks run with that, and not with their sender's.
 	Lookup func(name string) (string, bool)
-	// Allow names the kinds of grant that projects may have of this machine.
+	// Allow names the kinds of grant that projects may have on this machine.
 	Allow []string
 }
 

@@ -73,9 +73,9 @@ func (n *node) run(ctx context.Context, serving func(context.Context) error) err
 	slog.Info("starting", "version", n.host.Build.Version, "pid", os.Getpid())
 	defer slog.Info("stopped", "pid", os.Getpid())
 
-	// The three goroutines below are the orchestrator, the worker and the front ends. They start in
-	// that order. The worker stops first, then the front ends, and last the orchestrator, which has to
-	// record how the executions ended. A cluster's leader stands down first, for another to do that.
+	// The three goroutines below are the orchestrator, the worker and the front ends. They start in that order. The
+	// worker stops first, then the front ends, and last the orchestrator, which has to record how the executions ended.
+	// In a cluster the leader steps down first, and the next leader records that.
 	group, ctx := errgroup.WithContext(ctx)
 	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
 	fronting, stopFronting := context.WithCancel(context.WithoutCancel(ctx))
@@ -87,7 +87,7 @@ func (n *node) run(ctx context.Context, serving func(context.Context) error) err
 		}
 		announce()
 		group.Go(func() error {
-			n.keepMending(ctx)
+			n.keepRecovering(ctx)
 			return nil
 		})
 		return n.campaign(ctx)
@@ -141,7 +141,7 @@ func (n *node) startBroker() (err error) {
 	return err
 }
 
-// authenticate tells the broker whose a connection is: this machine's user's, or on a server, a token's.
+// authenticate tells the broker whom a connection belongs to: this machine's user, or on a server a token's owner.
 func (n *node) authenticate(token string) (principal string, ok bool) {
 	if gate := n.gate.Load(); gate != nil && !broker.SameToken(token, n.token) {
 		return gate.Principal(token)

@@ -15,8 +15,9 @@ const (
 	reopenPatience = 20 * time.Second
 )
 
-// mend waits for a write to fail, and then until JetStream works again. It reports false if ctx ends first.
-func (n *node) mend(ctx context.Context) bool {
+// recoverStore waits for a write to fail, and then restarts JetStream once the disk works again. It reports false if
+// ctx ends first.
+func (n *node) recoverStore(ctx context.Context) bool {
 	working := n.broker.Working()
 	if !reached(ctx, working.Done()) {
 		return false
@@ -43,19 +44,20 @@ func (n *node) mend(ctx context.Context) bool {
 	}
 }
 
-// keepMending is for a node of a cluster, which has copies to write whether or not it leads.
-func (n *node) keepMending(ctx context.Context) {
-	for mended := true; mended; {
-		mended = n.mend(ctx)
+// keepRecovering recovers from every failed write. A node of a cluster needs that even when it does not lead, since it
+// writes replicas.
+func (n *node) keepRecovering(ctx context.Context) {
+	for recovered := true; recovered; {
+		recovered = n.recoverStore(ctx)
 	}
 }
 
-// leadAlone runs a single server's terms. After a failed write the orchestrator goes on answering,
-// to say what is wrong and to keep the leases. Once the disk is mended, the next starts from the log.
+// leadAlone runs a single server's terms. After a failed write the orchestrator goes on answering, to report the
+// problem and to keep the leases. Once the disk works again, the next orchestrator starts from the log.
 func (n *node) leadAlone(ctx context.Context, announce func()) error {
 	var ended time.Time // of the last term that served
 	for {
-		served, err := n.termUntilMended(ctx, announce)
+		served, err := n.termUntilRecovered(ctx, announce)
 		switch {
 		case ctx.Err() != nil:
 			return err
@@ -69,23 +71,23 @@ func (n *node) leadAlone(ctx context.Context, announce func()) error {
 			slog.Error("opening the store again", "error", err)
 			n.broker.Fail(err)
 			patient, cancel := context.WithDeadline(ctx, ended.Add(reopenPatience))
-			mended := n.mend(patient)
+			recovered := n.recoverStore(patient)
 			cancel()
-			if !mended {
+			if !recovered {
 				return err
 			}
 		}
 	}
 }
 
-func (n *node) termUntilMended(ctx context.Context, announce func()) (served bool, err error) {
+func (n *node) termUntilRecovered(ctx context.Context, announce func()) (served bool, err error) {
 	term, end := context.WithCancel(ctx)
 	ready, watched := make(chan struct{}), make(chan bool)
 	go func() {
 		serving := reached(term, ready)
 		if serving {
 			announce()
-			n.mend(term)
+			n.recoverStore(term)
 		}
 		end()
 		watched <- serving

@@ -53,7 +53,7 @@ func parseTime(text string, now time.Time) (first, last time.Time, err error) {
 	for _, candidate := range []string{stamp, now.Format(time.DateOnly) + "T" + stamp} {
 		for _, layout := range []string{time.RFC3339, toTheSecond, "2006-01-02T15:04"} {
 			if t, err := time.ParseInLocation(layout, candidate, now.Location()); err == nil {
-				if layout == toTheSecond && t.Nanosecond() == 0 { // as a table shows it, which must include that row
+				if layout == toTheSecond && t.Nanosecond() == 0 { // Tables show whole seconds, so cover all of this one.
 					return t, t.Add(time.Second - time.Microsecond), nil
 				}
 				return t, t, nil

@@ -13,8 +13,8 @@ import (
 	"github.com/runclerk/runclerk/workers/workspace"
 )
 
-// A guard says which changes must not be made in a working tree, whatever a worker sends: those to
-// the files that the person's own tools run, and to config, which no grant opens.
+// A guard says which changes must not be made in a working tree, whatever a worker sends: those to the files that the
+// person's own tools run, and those to config, which no grant allows.
 type guard struct {
 	tools      protected.Rules
 	config     protected.Paths

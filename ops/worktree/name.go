@@ -48,8 +48,8 @@ func (p project) name() (string, error) {
 	return name, nil
 }
 
-// naming tells the server whose name that is, since acme/api and other/api both come out as api.
-// Finding a repository's roots reads all of its history, so it uses those that are known, if any.
+// naming tells the server which repository the name came from, since acme/api and other/api are both named api. Finding
+// a repository's root commits reads all of its history, so it uses knownRoots if there are any.
 func (p project) naming(ctx context.Context, knownRoots []string) *wire.Naming {
 	var origin events.Origin
 	if p.Repo.Top != "" {
@@ -79,7 +79,8 @@ const maxClones = 8
 // hostingParts are in only some of the URLs that Bitbucket and Azure DevOps give one repository.
 var hostingParts = regexp.MustCompile(`^(scm|v3)/|\b_git/`)
 
-// originOf takes a clone of another working tree on this machine for a checkout of that tree's origin.
+// originOf returns a repository's origin. For a clone of another working tree on this machine, it returns that tree's
+// origin.
 func originOf(top, gitDir string) events.Origin {
 	for range maxClones {
 		remote := cmp.Or(remoteURL(gitDir, originURL), remoteURL(gitDir, anyURL))
@@ -117,7 +118,7 @@ func remoteURL(gitDir string, pattern *regexp.Regexp) string {
 	return ""
 }
 
-// query starts with a key, which tells it from a question mark in a password.
+// query matches a URL's query. It requires a key, so that it does not match a question mark in a password.
 var query = regexp.MustCompile(`\?\w+=[^/]*$`)
 
 // splitURL returns the host and the path of any form of URL that git takes. It drops the user, the

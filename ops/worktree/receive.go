@@ -20,8 +20,8 @@ import (
 	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
 
-// An execution's changes come back once, and only to the machine that asked for it. So each gets a
-// marker there, a symlink to its folder, which is taken away once they are back.
+// marker returns the path of a symlink to the folder in which an execution's changes belong. It exists only on the
+// machine that asked for the execution, until the changes are back, so they come back only there and only once.
 func (t *Trees) marker(id string) string {
 	return filepath.Join(t.Dir.Path(datadir.Trees), "awaited", filepath.Base(id))
 }

@@ -81,7 +81,7 @@ func Call[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], 
 	if err := c.send(ctx, &req); err != nil {
 		return resp, err
 	}
-	// JSON would turn such a path into that of another folder.
+	// JSON would replace the invalid bytes, and so name another folder.
 	if sourced, ok := any(&req).(wire.Sourced); ok && !c.team && !utf8.ValidString(sourced.SourceField().Dir) {
 		return resp, wire.Errorf(wire.NoProject, "the path %q is not UTF-8 text, so it cannot be recorded: rename that folder", sourced.SourceField().Dir)
 	}
@@ -123,7 +123,8 @@ func (c *Client) Rerun(ctx context.Context, rerun wire.Rerun) (wire.View, error)
 	return submit(ctx, c, wire.OpRerun, &rerun, &rerun.Submission, rerun.Of)
 }
 
-// submit sends the variables that a task is granted only once the orchestrator has named them.
+// submit sends a command. If the orchestrator asks for variables that the task is granted, it sends the command again
+// with those. No other variable leaves the caller, apart from the forwarded ones.
 func submit[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], req *Req, s *wire.Submission, task string) (Resp, error) {
 	if s.ID == "" {
 		s.ID = events.NewID()

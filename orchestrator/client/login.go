@@ -47,7 +47,7 @@ func CAFile() string {
 	return path
 }
 
-// Check connects to the server, and returns whose the token is.
+// Check connects to the server, and returns whom the token belongs to.
 func (l Login) Check(ctx context.Context) (wire.Identity, error) {
 	remote, err := l.remote()
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// Look returns how an execution stands.
+// Look returns an execution's status, and part of its output.
 func (c *Client) Look(ctx context.Context, look wire.Look) (wire.View, error) {
 	return Call(ctx, c, wire.OpLook, look)
 }

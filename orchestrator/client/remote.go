@@ -28,7 +28,7 @@ import (
 const (
 	// ConnectPath is where a team server takes WebSocket connections that carry NATS.
 	ConnectPath = "/connect"
-	// PrincipalHeader tells a client whose token it has.
+	// PrincipalHeader tells a client the name of its token.
 	PrincipalHeader = "Runclerk-Principal"
 
 	dialTimeout = 4 * time.Second
@@ -90,8 +90,8 @@ func (r *Remote) Dial(ctx context.Context) (rpc.Peer, error) {
 	return peer, err
 }
 
-// DialForGood returns a connection that mends itself, on any of the URLs, until it is closed.
-// If the server comes to refuse the token, it calls refused.
+// DialForGood returns a connection that reconnects, to any of the URLs, until it is closed. If the server later refuses
+// the token, it calls refused.
 func (r *Remote) DialForGood(ctx context.Context, refused func(error)) (conn *nats.Conn, principal string, err error) {
 	peer, link, err := r.connect(ctx, nats.MaxReconnects(-1), nats.ReconnectBufSize(-1), nats.IgnoreAuthErrorAbort(),
 		nats.CustomReconnectDelay(func(int) time.Duration { return 200 * time.Millisecond }))
@@ -170,7 +170,8 @@ func (r *Remote) socket(ctx context.Context) (conn net.Conn, principal string, e
 }
 
 func (r *Remote) socketTo(ctx context.Context, u *url.URL) (net.Conn, string, error) {
-	// A paused node costs this in every round of reconnecting, out of a worker's lease.
+	// Keep this short: a paused node costs the whole timeout in each round of reconnecting, while a worker's lease runs
+	// out.
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout/time.Duration(min(len(r.URLs), 2)))
 	defer cancel()
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: r.Roots, MinVersion: tls.VersionTLS12}}

@@ -33,7 +33,7 @@ const (
 	leaseKey   = "lease"
 	signingKey = "signing-key" // filled last of all, so it also says that the cluster is founded
 	founderKey = "founder"
-	nodePrefix = "node." // one for each node, saying whether it came with a log
+	nodePrefix = "node." // one for each node, saying whether it joined with a log
 )
 
 // copiedMark is a file that says that the cluster has all of a single server's store.
@@ -44,7 +44,7 @@ const pollInterval = 100 * time.Millisecond
 // A Member is one node of a cluster.
 type Member struct {
 	name   string
-	life   string // differs each time the node starts
+	life   string // a new id each time the node starts
 	broker *broker.Broker
 	store  store.Config
 	conn   *nats.Conn
@@ -55,7 +55,7 @@ type Member struct {
 }
 
 var (
-	// errMismatch marks what trying again would not cure.
+	// errMismatch marks an error that trying again would not fix.
 	errMismatch  = errors.New("the nodes cannot form a cluster")
 	errUnfounded = errors.New("the cluster is not founded yet, which takes all three nodes")
 )
@@ -131,7 +131,7 @@ func (m *Member) checkOwnLog(clusterKey []byte) error {
 	return nil
 }
 
-// waiting says now and then why a node is not getting on.
+// waiting logs, now and then, why a node is making no progress.
 type waiting struct {
 	message string
 	told    time.Time

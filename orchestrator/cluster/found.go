@@ -44,7 +44,7 @@ func (m *Member) foundIfChosen(ctx context.Context, revision uint64) error {
 			return err
 		}
 	}
-	// Founding deletes streams, and this write fails if it was only a lagging replica that had no key.
+	// Founding deletes streams, so make sure first. This write fails if the key exists and a lagging replica hid it.
 	if revision, err = m.bucket.Update(ctx, signingKey, nil, revision); err != nil {
 		return err
 	}
@@ -112,8 +112,8 @@ func (m *Member) found(ctx context.Context, hasLog bool) (string, error) {
 	return key, errors.Join(err, s.Close())
 }
 
-// copySingle reads a single server's store through a broker of its own. A clustered one would
-// delete those streams, as none of its own.
+// copySingle copies a single server's store into the cluster. It reads through a separate broker, since a clustered one
+// would delete streams that it does not know.
 func (m *Member) copySingle(ctx context.Context) error {
 	slog.Info("copying this node's log into the cluster")
 	single, err := broker.Start(broker.Config{StoreDir: m.store.Dir.Path(datadir.Store)})

@@ -14,8 +14,8 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
-// The lease is one key, which its holder keeps rewriting. The others take it once they have seen it
-// stand still for leaseTime on their own clocks, so no two clocks are ever compared.
+// The lease is one key, which its holder keeps rewriting. Another node takes it after seeing no change for leaseTime on
+// its own clock, so no two clocks are ever compared.
 const (
 	leaseTime     = 3 * time.Second
 	renewInterval = 500 * time.Millisecond
@@ -39,7 +39,7 @@ func (m *Member) CatchUp(ctx context.Context) {
 		if err == nil {
 			err = store.Follow(ctx, m.store)
 		}
-		if _, damaged := errors.AsType[*events.Break](err); err == nil || damaged { // It takes a leader to report damage.
+		if _, damaged := errors.AsType[*events.Break](err); err == nil || damaged { // Only a leader can report damage, so this node must be able to lead.
 			m.caughtUp.Store(true)
 			return
 		}
@@ -153,7 +153,7 @@ func (l *lease) renew(ctx context.Context) error {
 
 // serve runs a term, and ends it if the lease cannot be renewed in time.
 func (l *lease) serve(ctx context.Context, term Term) error {
-	life := context.WithoutCancel(ctx) // The lease is kept until the term has wound up.
+	life := context.WithoutCancel(ctx) // The lease is kept until the term has ended.
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	over := make(chan error, 1)

@@ -24,10 +24,10 @@ const (
 
 const peerInterval = 500 * time.Millisecond
 
-// peerTimeout is how long a node has to say how it stands.
+// peerTimeout is how long a node has to report its condition.
 const peerTimeout = 2 * time.Second
 
-// A condition is how a node stands.
+// A condition says whether a node is fit to lead.
 type condition struct {
 	// Unfit says why it should not lead. It is empty if it can.
 	Unfit string `json:"unfit,omitempty"`
@@ -93,7 +93,7 @@ func (m *Member) Yielding() error {
 	return m.trouble()
 }
 
-// watchPeers keeps asking the other nodes how they stand, until ctx ends.
+// watchPeers polls the other nodes' conditions, until ctx ends.
 func (m *Member) watchPeers(ctx context.Context) {
 	names, err := m.names(ctx)
 	for err != nil && pause(ctx, peerInterval) {

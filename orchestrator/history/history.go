@@ -57,9 +57,10 @@ func Open(ctx context.Context, path string, j *journal.Journal, last uint64, pro
 	h.db, h.fold, err = h.resume(ctx, last)
 	if damaged(err) {
 		slog.Warn("rebuilding the read model", "cause", err)
-		if err = checkedfs.Remove(path); err == nil {
-			h.db, h.fold, err = h.resume(ctx, last)
+		if err := checkedfs.Remove(path); err != nil {
+			return nil, fmt.Errorf("opening %s: %w", path, err)
 		}
+		h.db, h.fold, err = h.resume(ctx, last)
 	}
 	if h.db == nil {
 		return nil, fmt.Errorf("opening %s: %w", path, err)
@@ -183,13 +184,15 @@ func (h *History) use(ctx context.Context, f func(*database) error) error {
 		return h.db, h.db.explain(f(h.db))
 	}
 	db, err := try()
-	if damaged(err) {
-		if !errors.Is(err, errUnbuilt) {
-			slog.Warn("rebuilding the read model", "cause", err)
-		}
-		if err = h.replace(context.WithoutCancel(ctx), db); err == nil {
-			_, err = try()
-		}
+	if !damaged(err) {
+		return err
 	}
+	if !errors.Is(err, errUnbuilt) {
+		slog.Warn("rebuilding the read model", "cause", err)
+	}
+	if err := h.replace(context.WithoutCancel(ctx), db); err != nil {
+		return err
+	}
+	_, err = try()
 	return err
 }

@@ -163,7 +163,8 @@ func (s Scene) network(address string, likely bool) finding {
 		d.Port = 0
 	}
 	have := s.Requested.Grants.Network
-	switch f.entry = d.String(); {
+	f.entry = d.String()
+	switch {
 	case slices.Contains(have, f.entry):
 		f.entry = ""
 	case !s.IsRegistry(target):

@@ -38,7 +38,7 @@ type Trial struct {
 	// StandIns is Given with a harmless text in place of each of the Values.
 	StandIns, Given Inputs
 
-	// spellings turns each stand-in that had to keep its spaces into a plain one.
+	// spellings holds pairs for [Trial.Plainly]: a stand-in that had to keep its spaces, then its plain form.
 	spellings []string
 	config    *Config
 	dryRunner DryRunner
@@ -76,8 +76,8 @@ func newTrial(task wire.Task, in Inputs) *Trial {
 	t := &Trial{Task: task, StandIns: Inputs{Env: wire.Env{}}, Given: Inputs{Env: wire.Env{}}}
 	maps.Copy(t.StandIns.Env, in.Env)
 	maps.Copy(t.Given.Env, in.Env)
-	// add returns a value's stand-in, and the value with another control character in place of
-	// the one that begins a colour. Otherwise it could pass for the end of a printed script.
+	// add returns a value's stand-in, and the value with each ESC replaced by another control character. Colour codes
+	// mark the end of a printed script, so a value must not be able to fake one.
 	add := func(v quoting.Value, p wire.Parameter) (standIn, given string) {
 		// A default or a choice is the config's own text.
 		if wire.IsPlain(v.Text) || p.Default != nil && *p.Default == v.Text || slices.Contains(p.Choices, v.Text) {
@@ -126,7 +126,7 @@ type argument struct {
 	prefix, value string // "--name=" and the rest
 }
 
-// bind reads back the words that the policy has spelled: the options, then the positional ones.
+// bind parses the words that the policy produced: the options, then the positional ones.
 func bind(task wire.Task, words []string) (arguments []argument) {
 	positional := slices.DeleteFunc(slices.Clone(task.Parameters), func(p wire.Parameter) bool { return p.Long+p.Short != "" })
 	options, previous := task.EndOptions, ""
@@ -182,12 +182,13 @@ func (t *Trial) Probe(ctx context.Context, argv []string, env wire.Env) (string,
 	return t.dryRunner(ctx, t.config.whole.With(argv, env))
 }
 
-// Plainly returns what a dry run printed for the stand-ins, as if each had been plain.
+// Plainly takes a dry run's output for the stand-ins, and replaces each one that kept its spaces with its plain form.
 func (t *Trial) Plainly(printed string) string {
 	return strings.NewReplacer(t.spellings...).Replace(printed)
 }
 
-// explain words a refusal for the caller. Advice gives the runner's change that admits any argument.
+// explain turns a refusal into an error for the caller. advice returns the change to the task that would admit any
+// argument.
 func (t *Trial) explain(refusal *quoting.Refusal, advice func(wire.Parameter) string) error {
 	atFault := func(r rune) bool {
 		return strings.ContainsRune(refusal.Characters, r) || refusal.Characters == "" && wire.IsSpecial(r)

@@ -77,8 +77,8 @@ func (c *Config) Evaluate(ctx context.Context, host Host) (*Config, error) {
 		if err := evaluated.fail(err); err != nil {
 			return nil, err
 		}
-		// Config that needs the network, or a tool yet to be installed, fails here and may well
-		// work in a task. The unevaluated listing errs on the strict side, so it can stand.
+		// Evaluation fails for config that needs the network or a missing tool, although the task may well work. The
+		// unevaluated listing errs on the strict side, so it is safe to keep.
 		if evaluated.Problem == nil || r.Problem != nil {
 			evaluated.keepLimits(r.listing.Tasks)
 			out.reports[i] = evaluated
@@ -88,8 +88,8 @@ func (c *Config) Evaluate(ctx context.Context, host Host) (*Config, error) {
 	return &out, nil
 }
 
-// keepLimits adds what the unevaluated tasks may run. A template can read what a task has written,
-// and so give another answer when the runner runs the task than when it lists it.
+// keepLimits keeps the dependencies and confirmations of the unevaluated tasks. A template can read what a task has
+// written, so it may give another answer when the task runs than when it is listed.
 func (r *report) keepLimits(unevaluated []wire.Task) {
 	before := make(map[string]wire.Task, len(unevaluated))
 	for _, t := range unevaluated {

@@ -16,9 +16,9 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// markSteeringDotenv makes a definition of each dotenv file that can change what a runner executes:
-// by a variable that a runner or a shell obeys, or by shell syntax in a value that a template may
-// paste into a script. Any other dotenv file stays data.
+// markSteeringDotenv makes a dotenv file subject to trust if it can change what a runner executes. It can if it sets a
+// variable that a runner or a shell obeys, or has shell syntax in a value that a template may paste into a script. Any
+// other dotenv file stays data.
 func (p *Project) markSteeringDotenv() (marked []wire.Steering) {
 	var dotenvs []*FoundFile
 	for _, path := range slices.Sorted(maps.Keys(p.Files)) {
@@ -127,13 +127,13 @@ func variablesIn(path string, content []byte) []variable {
 		// A runner may well read what we cannot, so the file counts as setting anything.
 		return []variable{{name: "PATH"}}
 	}
-	inValue := false // A value above may go on, and then a # starts no comment.
+	inValue := false // set once a value may span lines, where a # starts no comment
 	for i, line := range strings.SplitAfter(text, "\n") {
 		if !inValue && commentOrBlank.MatchString(line) {
 			continue
 		}
 		matches := assignment.FindAllStringSubmatchIndex(line, -1)
-		// The first value goes to the end of the line, so it speaks for any others.
+		// The first value extends to the end of the line, so its result applies to any other match.
 		plain := len(matches) > 0 && plainLineValue.MatchString(line[matches[0][1]:])
 		whole := len(matches) > 0 && wholeLine.MatchString(line)
 		inValue = inValue || !whole
@@ -148,8 +148,8 @@ func variablesIn(path string, content []byte) []variable {
 	return variables
 }
 
-// addExpanded adds the variables that dotenv files make the named ones from, as with B=${A}.
-// Where a value may go on past its line, that is any variable that its file expands.
+// addExpanded adds to names the variables that they are made from in dotenv files: A, if names has B and B=${A}. For a
+// value that may span lines, it adds every variable that the file expands.
 func addExpanded(names map[string]bool, dotenvs []*FoundFile) {
 	madeFrom := map[string][]string{} // by a variable's name, or by a file's path
 	for _, f := range dotenvs {

@@ -41,7 +41,7 @@ func (c Call) WithArgs(args ...string) Call { return c.With(slices.Concat(c.Argv
 // A Host is where a project's runners run.
 type Host struct {
 	Root    string   // the project's folder: absolute and free of symlinks
-	Env     wire.Env // the caller's travelling variables
+	Env     wire.Env // the caller's forwarded variables
 	Scratch string   // a folder of the worker's, per project, that only runners write or mount
 	// TaskRoot is where tasks see Root, if that is another path.
 	TaskRoot string

@@ -24,9 +24,9 @@ var installFolders = []string{
 	"/usr/local/bin", "/usr/bin", "/home/linuxbrew/.linuxbrew/bin", "/opt/homebrew/bin",
 }
 
-// locate returns a runner's program, free of symlinks, or "" if there is none. It passes over any
-// program that a task could have written. A tool manager is asked in place of its shim, and as the
-// last resort. That costs a process, which only a project that uses the runner should pay.
+// locate returns a runner's program, free of symlinks, or "" if there is none. It skips any program that a task could
+// have written. If it finds only a shim, or nothing, it asks the tool managers. That starts a process, so it does so
+// only if the project uses the runner.
 func (p *Project) locate(ctx context.Context, name string, used bool) string {
 	var managers []ToolManager
 	for _, r := range p.runners {

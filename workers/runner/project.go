@@ -24,7 +24,7 @@ const (
 // A Project is what the runners share while they read it. Nothing changes it after [Registry.Load].
 type Project struct {
 	Host
-	// Watch must see every look at the disk, so that a change makes for a new reading.
+	// Watch must record every read of the disk, so that any change causes a reload.
 	Watch *files.Watch
 	Home  string // free of symlinks; empty if the caller has none
 	// Files holds what [Project.Add] has recorded, by FoundAt.
@@ -118,7 +118,7 @@ func (p *Project) Add(path string, use Use) (*FoundFile, error) {
 		return nil, fmt.Errorf("the config is over the limit of %d files or %d MiB", MaxFiles, maxTotalBytes>>20)
 	}
 	content, executable, err := p.Watch.Read(path)
-	// A runner cannot read what we cannot, unless only our limit is in the way.
+	// The runner cannot read the file either, unless the error is our own size limit.
 	if errors.Is(err, fs.ErrNotExist) || err != nil && use.Role == events.RoleData && !errors.Is(err, files.ErrTooLarge) {
 		return nil, nil
 	} else if err != nil {
@@ -141,9 +141,9 @@ func (p *Project) Add(path string, use Use) (*FoundFile, error) {
 	return f, nil
 }
 
-// MayShow reports whether a data file may be read and shown to tasks. Data needs no trust, so it
-// must not be a way to the user's files: it lies in the project's repository, which tasks see
-// anyway, or plainly in a folder above the project that is not the home.
+// MayShow reports whether a data file may be read and shown to tasks. Data needs no trust, so it must not expose the
+// user's other files. It must lie in the project's repository, which tasks see anyway, or with no symlink in a folder
+// above the project other than the home or its parents.
 func (p *Project) MayShow(path, target string) bool {
 	dir := filepath.Dir(path)
 	return files.Within(p.Repository(), target) || target == path && files.Within(dir, p.Root) && !files.Within(dir, cmp.Or(p.Home, "/"))
@@ -200,7 +200,7 @@ func (f *FoundFile) Pin(path string) sandbox.Pin {
 	return sandbox.Pin{Path: path, Content: f.Content, Executable: f.Executable}
 }
 
-// SortPins puts pins in one order, since the sandbox prepares ahead for equal views.
+// SortPins sorts pins and removes duplicates, since the sandbox reuses its set-up only for equal views.
 func SortPins(pins []sandbox.Pin) []sandbox.Pin {
 	slices.SortFunc(pins, func(a, b sandbox.Pin) int { return strings.Compare(a.Path, b.Path) })
 	return slices.CompactFunc(pins, func(a, b sandbox.Pin) bool { return a.Path == b.Path })

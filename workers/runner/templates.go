@@ -47,9 +47,9 @@ func (f *File) Uncommented() string { return commentLine.ReplaceAllString(string
 
 // templateVariables returns the variables that the config's templates may paste into a script.
 //
-// It does not follow one variable into another. Once a template takes anything from the environment,
-// every word counts that the config has where a variable can be read. A script's own "$NAME" is
-// not among them: the shell keeps that text.
+// It does not trace one variable into another. Instead, if any template reads the environment, it returns every word in
+// the parts of the config where a variable can be read. A script's own "$NAME" does not count, since the shell keeps
+// that as text.
 func (p *Project) templateVariables() map[string]bool {
 	byRunner := map[string][]*FoundFile{}
 	for _, f := range p.Files {

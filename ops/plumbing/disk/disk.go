@@ -20,7 +20,8 @@ func (a Amount) Exceeds(b Amount) bool { return a.Bytes > b.Bytes || a.Inodes > 
 // unlimited stands for what a file system does not count. Sums of it do not overflow.
 const unlimited = 1 << 60
 
-// measure knows no limit for a disk that it cannot ask. A write to that will say what is wrong.
+// measure returns the free and total size of a disk. If it cannot ask, it reports no limit, and a later write reports
+// the error.
 func measure(dir string) (free, total Amount) {
 	free, total = Amount{unlimited, unlimited}, Amount{unlimited, unlimited}
 	var fs unix.Statfs_t
@@ -40,9 +41,9 @@ func Free(dir string) Amount {
 	return free
 }
 
-// Share returns the most bytes that one holder may have on the disk of a folder: a quarter of what
-// would be free without those that it has now. The share shrinks as others take theirs, so there is
-// room left however small the disk is and however many they are.
+// Share returns the most bytes that one holder may have on the disk of a folder: a quarter of the free space plus what
+// it has now. The share shrinks as others take theirs, so some space is always left, whatever the size of the disk and
+// the number of holders.
 func Share(dir string, has int64) int64 { return (Free(dir).Bytes + has) / 4 }
 
 // The reserve is this much, or an eighth of a smaller disk.
@@ -54,7 +55,7 @@ const (
 // WholeReserve is the number of parts that the reserve is counted in.
 const WholeReserve = 64
 
-// Room returns an error if the disk of a folder has less than so many parts of its reserve free.
+// Room returns an error if the disk of a folder has less than parts/WholeReserve of its reserve free.
 func Room(dir string, parts int64) error {
 	free, total := measure(dir)
 	if reserve := min(reserveBytes, total.Bytes/8); free.Bytes < reserve*parts/WholeReserve {

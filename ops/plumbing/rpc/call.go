@@ -54,8 +54,8 @@ func Call[Req, Resp any](ctx context.Context, to Peer, op wire.Op[Req, Resp], re
 // ErrSilent reports that a peer stopped answering while a call waited for it.
 var ErrSilent = errors.New("the peer has stopped answering")
 
-// probeInterval is how long a call waits before it checks on its peer, and probeTimeout how long
-// the peer then has. A reply that is lost with its sender would otherwise be waited for in vain.
+// probeInterval is how long a call waits before it checks on its peer, and probeTimeout is how long the peer has to
+// answer. Without the check, a call to a peer that has died would wait until its context ends.
 const (
 	probeInterval = time.Second
 	probeTimeout  = 3 * time.Second
@@ -84,9 +84,9 @@ func CallWatching[Req, Resp any](ctx context.Context, to Peer, op wire.Op[Req, R
 	return resp, err
 }
 
-// WhileAwaited returns a context that ends when nobody listens for a reply any more, because the
-// caller's connection has closed. It asks under a name beside the reply's own: a caller that is
-// there listens to that too and drops the question, and for one that is not, the broker says so.
+// WhileAwaited returns a context that ends when the caller's connection has closed, so that nobody waits for the reply.
+// It polls a subject next to the reply's. A connected caller is subscribed to that too and ignores the message.
+// Otherwise the broker reports that there are no responders.
 func WhileAwaited(ctx context.Context, conn *nats.Conn, replyTo string) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	watch := time.AfterFunc(awaitedInterval, func() {

@@ -7,9 +7,9 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// Shortcuts lets a call skip NATS where both its ends are in one process. The operation and its
-// handler are the same either way. Claims and assignments never use it. It spares output six more
-// copies, and a short task the round trips of its inspection and its report. A nil Shortcuts has none.
+// Shortcuts lets a call skip NATS when both ends are in one process. The operation and its handler are the same either
+// way. That saves six copies of all output, and saves a short task the round trips for its inspection and its report.
+// Claims and assignments never use it. A nil Shortcuts has none.
 type Shortcuts struct{ handlers sync.Map }
 
 type shortcut struct{ prefix, op string }

@@ -89,8 +89,9 @@ func dotenvCommandWords(listed *justfile.Listing) (words string) {
 	return words
 }
 
-// findEchoes runs commands that a dry run leaves out. It returns those whose output has other special
-// characters for the values than for their stand-ins, each with the name of a value.
+// findEchoes runs the commands that a dry run leaves out, to see which ones print a value. A command does if its output
+// has different special characters for the values than for their stand-ins. The result maps each such command to the
+// name of a value.
 func (j *just) findEchoes(ctx context.Context, t *runner.Trial, commands map[string]justfile.Command) (map[string]string, error) {
 	// A command that needs the network, or to write, fails here and may well work in the task.
 	const script = `cd "./$0" && "$@" 3>&2 2>/dev/null >&3; exit 0`

@@ -202,8 +202,8 @@ func (j *just) readDotenv(dotenv justfile.Dotenv) error {
 
 func (j *just) isSource(f *runner.FoundFile) bool { return j.sources[f.FoundAt] != nil }
 
-// dump returns just's dump, and proves that it comes from the known files alone: the dump names no
-// imports, but it must be the same when nothing else is in sight.
+// dump returns just's dump, and checks that it comes from the known files alone. The dump does not name its imports, so
+// we dump again with every other file hidden and compare.
 func (j *just) dump(ctx context.Context, argv []string) ([]byte, error) {
 	dump, err := j.project.Ask(ctx, j.project.Call(j.isSource, argv...))
 	content := j.project.Files[j.main].Content

@@ -40,9 +40,9 @@ func checkTask(ctx context.Context, t *runner.Trial, listed *misefile.Project) e
 	return route.Compare(standIns, actual)
 }
 
-// checkTemplates refuses a value with a template in it, if mise would fill that in: it does so in
-// a dependency's env. Such a template could behave in a dry run and not in the task, so mise is
-// given a broken one in its place, on which it then fails.
+// checkTemplates refuses a value that contains a template, if mise would render it, as it does in a dependency's env.
+// Such a template could be harmless in a dry run and not in the task. So we pass a broken template instead, and see
+// whether mise fails.
 func checkTemplates(ctx context.Context, t *runner.Trial, execShell string) error {
 	i := slices.IndexFunc(t.Values, func(v quoting.Value) bool { return misefile.HasTemplate([]byte(v.Text)) })
 	if i < 0 {
@@ -75,7 +75,7 @@ func dryRunTask(ctx context.Context, t *runner.Trial, in runner.Inputs, execShel
 	}
 	call = call.WithEnv(misefile.DryRunSettings).WithEnv(wire.Env{
 		"MISE_UNIX_DEFAULT_INLINE_SHELL_ARGS": execShell,
-		// The task must find nothing of this: neither a cached exec(), nor its sources noted as built.
+		// The dry run must leave the task no state: neither a cached exec(), nor a record that its sources are built.
 		"MISE_CACHE_DIR": "/dev/null/cache",
 		"MISE_STATE_DIR": filepath.Join(call.Env["MISE_STATE_DIR"], "dry-run"),
 	})

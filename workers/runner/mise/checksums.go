@@ -103,8 +103,8 @@ func (c *checksums) copyConfig(dir, root string, cfg *runner.Config, configDir s
 	return nil
 }
 
-// confirm is for the backends, such as conda, that check a checksum only if its URL comes with it.
-// They put the checksum of what they did download in its place.
+// confirm checks the download afterwards. Some backends, such as conda, verify a checksum only if its URL is locked
+// too. Otherwise they overwrite it with that of what they downloaded, which we can detect.
 func (c *checksums) confirm() error {
 	for _, path := range c.copies {
 		content, _, _ := new(files.Watch).Read(path) // A file that is gone or broken contradicts nothing.

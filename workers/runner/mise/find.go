@@ -55,12 +55,12 @@ func hasConfig(w *files.Watch, dir string) bool {
 	})
 }
 
-// A folder answers which of mise's names exist in it, and keeps the watch short.
+// A folder reports which of mise's file names exist in it, while adding as few entries to the watch as it can.
 type folder struct {
 	watch *files.Watch
 	dir   string
-	// entries holds the listings made so far. It is nil for a folder that is asked name by name:
-	// one above the project, which may be huge and busy.
+	// entries holds the listings made so far. It is nil for a folder above the project, which may be huge and busy, and
+	// so is checked name by name.
 	entries map[string][]string
 }
 
@@ -210,8 +210,8 @@ func (m *mise) Find() (string, error) {
 	return m.main, err
 }
 
-// ignoreAbsentConfig keeps mise from config above the project that the host lacks. In the sandbox those
-// folders may lie in the private home, where tasks write and old mount points stay as empty files.
+// ignoreAbsentConfig tells mise to ignore config files above the project that do not exist on the host. In the sandbox
+// those folders may lie in the private home, where tasks write and where old mount points remain as empty files.
 func (m *mise) ignoreAbsentConfig(folders []folder) {
 	belowCeiling := false
 	for _, f := range folders {
@@ -274,7 +274,7 @@ func usual(name string) runner.Use {
 	return runner.Use{Runner: Name}
 }
 
-// findGlobal reads the user's and the system's config. What is wrong with that, mise says itself.
+// findGlobal reads the user's and the system's config. It leaves errors in that config for mise to report.
 func (m *mise) findGlobal() error {
 	var paths []string
 	for _, dir := range []string{systemConfigDir, m.configDir} {

@@ -37,7 +37,8 @@ func (m *mise) follow(from *runner.FoundFile, config *misefile.Config, base stri
 	return m.followAll(o, config.References)
 }
 
-// followAgain reads what the paths mean now that all vars are known: stronger config may have changed them.
+// followAgain follows templated references again, now that all vars are known. Config with higher precedence may have
+// changed them.
 func (m *mise) followAgain() error {
 	var err error
 	for _, o := range m.origins {
@@ -48,8 +49,8 @@ func (m *mise) followAgain() error {
 	return err
 }
 
-// followAll reads what the references lead to. Where that cannot be told, it closes the task that
-// needs the reference, or fails if all tasks do.
+// followAll reads the files that the references name. If it cannot resolve a reference, it closes the task that needs
+// it, or fails if all tasks do.
 func (m *mise) followAll(o origin, references []misefile.Reference) error {
 	var err error
 	for _, r := range references {
@@ -73,7 +74,8 @@ func (m *mise) followAll(o origin, references []misefile.Reference) error {
 func (m *mise) foldersFor(kind misefile.Kind, o origin) []string {
 	switch kind {
 	case misefile.Source, misefile.Dotenv:
-		// mise goes by the declaring file alone. A project was trusted with what base leads to, too.
+		// mise resolves these from the declaring file's root. We also keep base, since existing trust covers those
+		// files.
 		return slices.Compact([]string{o.base, configRoot(o.file.FoundAt)})
 	case misefile.UsageSpec:
 		return []string{filepath.Dir(o.file.FoundAt)}
@@ -202,7 +204,7 @@ func (m *mise) literalPaths(dir string, written []string) []string {
 func (m *mise) include(path, base string, use runner.Use) error {
 	return m.walk(path, nil, func(path string) error {
 		if !strings.HasSuffix(path, ".toml") && !files.IsExecutable(path) {
-			// Watched first and asked again, so that no chmod falls between the two.
+			// Check again after watching, so that no chmod is missed in between.
 			m.project.Watch.Kind(path)
 			if !files.IsExecutable(path) {
 				return nil

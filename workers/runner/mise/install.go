@@ -49,7 +49,7 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 		return Installed{}, 0, err
 	}
 	defer s.remove()
-	// What is asked from here on decides what reaches the store, so tasks must have no say in it.
+	// The next answers decide what reaches the store, so they must not depend on anything that a task wrote.
 	a.call = s.withHome(inStore(a.call, s.store).WithEnv(noLockfile), "asker")
 	request := tool.Name + "@" + version
 	if version != "latest" {
@@ -102,8 +102,8 @@ func Install(ctx context.Context, host runner.Host, cfg *runner.Config, level ev
 // noLockfile keeps the project's own mise.lock from an install. See [lockFile] and [checksums].
 var noLockfile = wire.Env{"MISE_LOCKFILE": "0", "MISE_LOCKED": "0"}
 
-// pinned returns the version that a request of the config's stands for already, by mise.lock, an
-// alias or what is installed. It returns any other request as it is.
+// pinned returns the version that a request in the config already resolves to, through mise.lock, an alias or an
+// installed version. It returns any other request unchanged.
 func (a asker) pinned(ctx context.Context, tool wire.Tool) (string, error) {
 	about, err := a.about(ctx, tool.Name)
 	if i := slices.Index(about.Requested, tool.Version); i >= 0 && len(about.Active) == len(about.Requested) && isVersion(about.Active[i]) {

@@ -17,9 +17,9 @@ import (
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
 
-// As it starts, mise writes a marker file into its store, and one into its trust folder for each
-// monorepo. Tasks may write neither place, and mise would warn of that at the top of their output.
-// This file sees to it that mise finds the markers there already.
+// When mise starts, it writes a marker file into its store, and one into its trust folder for each monorepo. Tasks may
+// write neither place, and mise would warn about that at the top of their output. This file makes sure that the markers
+// already exist.
 
 const (
 	// migrationMark says that a store needs no upgrade to mise's current layout.
@@ -96,8 +96,8 @@ func (m *mise) trustMount() sandbox.Mount {
 	}
 }
 
-// markMonorepos has mise write its monorepo markers, whose names only it knows. It does so in safe
-// mode, which runs no project code and records no trust. To a paranoid mise a marker trusts nothing.
+// markMonorepos has mise write its monorepo markers, whose names only it knows. It uses safe mode, which runs no
+// project code and records no trust. With MISE_PARANOID set, a marker grants no trust.
 func (m *mise) markMonorepos(ctx context.Context, program string) {
 	for _, root := range m.monorepoRoots() {
 		trust := m.trustMount()

@@ -9,8 +9,8 @@ import (
 	"github.com/runclerk/runclerk/workers/runner"
 )
 
-// oneExchange sends $2 to `mise mcp` and prints its answer to the request, or fails. The server stops
-// waiting for its own answers soon after its input ends, so a FIFO holds that open until then.
+// oneExchange is a script that sends $2 to `mise mcp` and prints the answer, or fails. The server drops pending answers
+// soon after its input ends, so a FIFO keeps the input open until the answer arrives.
 const oneExchange = `dir=$(command -p mktemp -d) && command -p mkfifo "$dir/in" || exit
 "$1" mcp <"$dir/in" | {
 	exec 3>"$dir/in"

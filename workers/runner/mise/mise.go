@@ -95,7 +95,7 @@ func (m *mise) Prepare(call *runner.Call) error {
 	return errors.Join(m.showMigrationMark(call), m.showGlobalConfig(call))
 }
 
-// trustFiles tells mise to trust the known files. Their content is ours to check: mise goes by path.
+// trustFiles tells mise to trust the known files. mise trusts by path, so we must check their content ourselves.
 func (m *mise) trustFiles(call *runner.Call) {
 	const maxBytes = 100 << 10 // Linux takes 128 KiB for a variable
 	var exact, coarse []string

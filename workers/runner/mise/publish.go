@@ -24,8 +24,8 @@ import (
 // incoming is the name of a folder that is being copied in. mise passes over hidden names.
 const incoming = ".runclerk-incoming"
 
-// publish moves the version that was asked for into the store, and returns zero if the stand-in
-// has no new one. The installer has ended, and nothing that it wrote is believed.
+// publish moves the requested version into the store, and returns zero if the staging store has no new one. The
+// installer has ended, and nothing that it wrote is trusted.
 func (s *staging) publish(ctx context.Context, id identity, request string) (Installed, error) {
 	version, err := s.newVersion(id, request)
 	if err != nil || version == "" {
@@ -100,7 +100,7 @@ func refuse(id identity, why string) error {
 	return wire.Errorf(wire.InvalidTool, "the installer of %s %s, so nothing was installed: if you trust it, run `mise install` yourself", id.Short, why)
 }
 
-// vet takes from a folder what would give away the user's rights, and refuses what cannot be moved.
+// vet removes unsafe permissions and special files from a folder, and refuses one that would break if it were moved.
 func (s *staging) vet(ctx context.Context, id identity, dir string) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
@@ -172,8 +172,8 @@ func moveIn(from, to string) error {
 	return os.Rename(temp, to)
 }
 
-// link takes over the links, such as "22" and "latest", that mise pointed at the new version.
-// A link only ever moves to a higher version, whatever the installer or the order of two installs.
+// link copies the links, such as "22" and "latest", that mise pointed at the new version into the store. A link only
+// ever moves to a higher version, whatever the installer did and in whichever order two installs end.
 func (s *staging) link(id identity, version, request string) error {
 	staged, dir := s.staged("installs", id.folder), filepath.Join(s.store, "installs", id.folder)
 	entries, err := os.ReadDir(staged)

@@ -33,7 +33,7 @@ func newStaging(host runner.Host, store string, level events.Level) (*staging, e
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return nil, err
 	}
-	// With this held, no folder is seen between its creation and its lock.
+	// This lock keeps others from seeing a new folder before it is locked.
 	all, err := lockDir(parent, 0)
 	if err != nil {
 		return nil, err
@@ -89,8 +89,7 @@ func (s *staging) staged(elements ...string) string {
 	return filepath.Join(s.dir, "store", filepath.Join(elements...))
 }
 
-// withHome returns a call that sees only config, and has a home and mise state that no other has
-// written and that no task will read.
+// withHome returns a call that sees only config, with a fresh home and mise state that no task will read.
 func (s *staging) withHome(call runner.Call, name string) runner.Call {
 	if !s.backend.Confines {
 		return call.WithEnv(nil)

@@ -24,7 +24,7 @@ func (sh *shell) call(words []*syntax.Word) {
 	if len(words) == 0 {
 		return
 	}
-	sh.execute("the task runs it as a command", words[:1])
+	sh.refuseExecuted("the task runs it as a command", words[:1])
 	program, known := sh.program(words[0])
 	args := words[1:]
 	if !sh.functions[program] {
@@ -33,7 +33,7 @@ func (sh *shell) call(words []*syntax.Word) {
 	switch k := kindOf(program); {
 	case !known: // It may be a shell, as in "$SHELL" -c.
 		if code := slices.IndexFunc(args, isWord("-c")); code >= 0 {
-			sh.doubt("it follows -c, after a program that is not known", args[code+1:min(code+2, len(args))])
+			sh.refuseRisky("it follows -c, after a program that is not known", args[code+1:min(code+2, len(args))])
 		}
 		sh.callWithin(args)
 	case sh.functions[program]:
@@ -48,17 +48,17 @@ func (sh *shell) call(words []*syntax.Word) {
 		sh.printf(args)
 	case program == "command" && slices.ContainsFunc(options(args), isWord("-v", "-V")): // It only looks the name up.
 	case program == "mapfile", program == "readarray":
-		sh.doubt(program+" may take it for a callback", args)
+		sh.refuseRisky(program+" may take it for a callback", args)
 	case k == assigner, (program == "test" || program == "[") && slices.ContainsFunc(args, isWord("-v")):
-		sh.compute(program+" takes it for the name of a variable", sh.reachingAny(args))
+		sh.checkComputed(program+" takes it for the name of a variable", sh.reachingAny(args))
 	case k == evaluator:
-		sh.execute(program+" runs it", args)
+		sh.refuseExecuted(program+" runs it", args)
 	case k == interpreter:
 		sh.interpret(program, args)
 	case k == client, k == opener:
-		sh.execute(program+" runs it", flaggedScripts(args))
+		sh.refuseExecuted(program+" runs it", flaggedScripts(args))
 		if k == opener {
-			sh.execute(program+" runs it", afterFile(args))
+			sh.refuseExecuted(program+" runs it", afterFile(args))
 		}
 	case k == launcher && leadsWithFile(program):
 		sh.launch(program, afterFile(args))
@@ -74,20 +74,20 @@ func (sh *shell) call(words []*syntax.Word) {
 }
 
 func (sh *shell) launch(program string, args []*syntax.Word) {
-	sh.doubt("it is an option of "+program, options(args))
+	sh.refuseRisky("it is an option of "+program, options(args))
 	sh.call(operands(args))
 	sh.callWithin(args)
 }
 
-// guessScripts covers the programs that no list has. A word after -c or -e is taken for a script if
-// the task gives it spaces or punctuation of its own: "echo $a" is one, and "$a" or "src/$a.c" is not.
+// guessScripts handles the programs that are in none of our lists. A word after -c or -e counts as a script if the task
+// itself puts spaces or punctuation in it: "echo $a" is one, and "$a" or "src/$a.c" is not.
 func (sh *shell) guessScripts(words []*syntax.Word) {
 	if end := slices.IndexFunc(words, func(word *syntax.Word) bool { return takesText(word.Lit()) }); end >= 0 {
 		words = words[:end]
 	}
 	for _, word := range flaggedScripts(words) {
 		if text := writtenText(word.Parts); !wire.IsPlain(text) && !setsVariable.MatchString(text) {
-			sh.doubt("it is part of what looks like a script, after an option such as -c or -e", []*syntax.Word{word})
+			sh.refuseRisky("it is part of what looks like a script, after an option such as -c or -e", []*syntax.Word{word})
 		}
 	}
 }
@@ -144,7 +144,7 @@ func (sh *shell) callWithin(args []*syntax.Word) {
 			}
 			seenClient = true
 		case evaluator, taskRunner:
-			sh.doubt("it may be an argument of "+program+", which would run it", args[i:])
+			sh.refuseRisky("it may be an argument of "+program+", which would run it", args[i:])
 			return
 		default:
 		}
@@ -165,16 +165,16 @@ func (sh *shell) interpret(program string, args []*syntax.Word) {
 	for i, arg := range args[:own] {
 		if isCodeFlag(arg) {
 			script := operands(args[i+1:])
-			sh.execute(cause, script[:min(1, len(script))])
+			sh.refuseExecuted(cause, script[:min(1, len(script))])
 			if isShell && strings.Contains(arg.Lit(), "c") && len(script) > 0 && !inline {
 				sh.followInline(program, script[0], script[1:])
 			}
 			inline = true
 		}
 	}
-	sh.doubt("it is an option of "+program, options(args))
+	sh.refuseRisky("it is an option of "+program, options(args))
 	if !slices.ContainsFunc(options(args), isWord("-")) { // That makes its input the script.
-		sh.execute(cause, operands(args)[:min(1, len(operands(args)))])
+		sh.refuseExecuted(cause, operands(args)[:min(1, len(operands(args)))])
 	}
 }
 
@@ -182,7 +182,7 @@ func (sh *shell) interpret(program string, args []*syntax.Word) {
 func (sh *shell) followInline(program string, script *syntax.Word, args []*syntax.Word) {
 	text, whole := spellParts(script.Parts)
 	if _, singleQuoted := script.Parts[0].(*syntax.SglQuoted); !whole || strings.Contains(text, `\`) && !singleQuoted {
-		sh.doubt("it is an argument of a script for "+program+" that is not written out", args)
+		sh.refuseRisky("it is an argument of a script for "+program+" that is not written out", args)
 		return
 	}
 	nested := Script{Interpreter: []string{program}, Text: text, Variables: maps.Clone(sh.carriers)}
@@ -196,21 +196,21 @@ func (sh *shell) followInline(program string, script *syntax.Word, args []*synta
 func (sh *shell) forward(program string, args []*syntax.Word) {
 	rest := operands(args)
 	if end := slices.IndexFunc(rest, isWord("--")); end > 0 && slices.Contains([]string{"exec", "x"}, rest[0].Lit()) {
-		sh.doubt("it is an option of "+program, rest[:end])
+		sh.refuseRisky("it is an option of "+program, rest[:end])
 		sh.call(rest[end+1:])
 		return
 	}
-	sh.execute("the task hands it to "+program+", which may paste it into a script", args)
+	sh.refuseExecuted("the task hands it to "+program+", which may paste it into a script", args)
 }
 
 // printf assigns to a variable, and evaluates its subscript, if its first argument is -v.
 func (sh *shell) printf(args []*syntax.Word) {
 	if len(args) > 1 && args[0].Lit() == "-v" {
-		sh.compute("printf takes it for the name of a variable", sh.reaching(args[1]))
+		sh.checkComputed("printf takes it for the name of a variable", sh.reaching(args[1]))
 		sh.carry(args[1].Lit(), sh.reachingAny(args))
 	} else if len(args) > 0 {
 		if text, _ := spellParts(args[0].Parts); text == "" || text[0] == '-' {
-			sh.compute("printf may take it for an option", sh.reaching(args[0]))
+			sh.checkComputed("printf may take it for an option", sh.reaching(args[0]))
 		}
 	}
 }
@@ -271,13 +271,13 @@ func readsScript(args []*syntax.Word) bool {
 		slices.ContainsFunc(options(args), isWord("-", "-s"))
 }
 
-// execute refuses a value in words that are run whatever they hold.
-func (sh *shell) execute(cause string, words []*syntax.Word) {
+// refuseExecuted refuses a value in words that are always run as code.
+func (sh *shell) refuseExecuted(cause string, words []*syntax.Word) {
 	sh.refuse(Refusal{Name: sh.reachingAny(words), Cause: cause, Executes: true})
 }
 
-// doubt refuses a value in words where some text can start a command.
-func (sh *shell) doubt(cause string, words []*syntax.Word) {
+// refuseRisky refuses a value in words where some text could start a command.
+func (sh *shell) refuseRisky(cause string, words []*syntax.Word) {
 	sh.refuse(Refusal{Name: sh.reachingAny(words), Cause: cause})
 }
 

@@ -20,8 +20,8 @@ const (
 // Compare returns a [*Refusal] unless each of the actual scripts is one of those that the runner
 // made for the stand-ins, with other literal text, and [Follow] finds that text only used as data.
 //
-// Only the stand-ins' scripts are parsed. They tell where literal text may stand, and all the rest
-// of an actual script must be the same, so no value has to be understood as shell code.
+// Only the stand-ins' scripts are parsed. They show where literal text may appear, and the rest of an actual script
+// must be the same, so no value has to be parsed as shell code.
 func Compare(standIns, actual []Script, values []Value) error {
 	if len(standIns) != len(actual) {
 		return &Refusal{Cause: otherCommands}

@@ -70,7 +70,7 @@ var (
 	braceExpansion  = regexp.MustCompile(`(?s)\{.*(,|\.\.).*\}`)
 )
 
-// admits reports whether a shell takes given, which has values where l has their stand-ins, as text.
+// admits reports whether a shell reads given as plain text. given has values where l has their stand-ins.
 func (l literal) admits(given literal, values []Value, expandsBraces bool) bool {
 	switch {
 	case l.quote != given.quote,

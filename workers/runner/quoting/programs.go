@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// A kind is what a program does with its arguments, where that is more than reading them as data.
-// No list can be whole: what a program of the project's own does with an argument is its business.
+// A kind is what a program does with its arguments, where that is more than reading them as data. No list can be
+// complete: we cannot know what a project's own program does with an argument.
 type kind int
 
 const (

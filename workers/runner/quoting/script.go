@@ -49,7 +49,8 @@ type Refusal struct {
 	Cause string
 	// Characters are those that are at fault. If it is empty, any special one is.
 	Characters string
-	// Arrives is set if the fault is in what the task does with the value, so that no quoting would help.
+	// Arrives is set if the value reaches a command intact and that command is unsafe with it, so quoting would not
+	// help.
 	Arrives bool
 	// Executes is set if the task is written to run the value. No quoting helps then either.
 	Executes bool

@@ -128,14 +128,15 @@ func (s Script) followParsed(file *syntax.File, values []Value) *Refusal {
 		}
 	}
 	for _, variable := range slices.Sorted(maps.Keys(sh.evaluated)) {
-		sh.compute("the shell evaluates the variable "+variable, sh.carriers[variable])
+		sh.checkComputed("the shell evaluates the variable "+variable, sh.carriers[variable])
 	}
 	sh.expandAgain("the shell expands PS4", sh.carriers["PS4"])
 	sh.refuse(Refusal{Name: sh.carriers["BASH_ENV"], Cause: "bash runs the file that BASH_ENV names"})
 	return sh.refusal
 }
 
-// refuse keeps the first refusal, or the first of a value that is executed. One with no name is of no value.
+// refuse keeps the first refusal, but prefers one with Executes set. It ignores a refusal with no name, which means
+// that no value was involved.
 func (sh *shell) refuse(r Refusal) {
 	if r.Name != "" && (sh.refusal == nil || r.Executes && !sh.refusal.Executes) {
 		r.Arrives = true
@@ -246,7 +247,7 @@ func (sh *shell) evaluate(node syntax.Node) {
 			}
 		}
 	}
-	sh.compute("the shell evaluates it, as arithmetic or as the name of a variable", name)
+	sh.checkComputed("the shell evaluates it, as arithmetic or as the name of a variable", name)
 }
 
 var (
@@ -258,16 +259,16 @@ var (
 	substitutionRest  = regexp.MustCompile(`^\W*[({]`)
 )
 
-// compute is for a value that bash takes as arithmetic or as a name. That expands only a subscript,
-// as in a[$(command)], whose brackets may be a value's or the script's.
-func (sh *shell) compute(cause, name string) {
+// checkComputed checks a value that bash reads as arithmetic or as a variable's name. There bash expands only a
+// subscript, as in a[$(command)], whose brackets may come from a value or from the script.
+func (sh *shell) checkComputed(cause, name string) {
 	if name != "" && (subscript.MatchString(sh.text) || slices.ContainsFunc(sh.values, func(v Value) bool { return strings.Contains(v.Text, "[") })) {
 		sh.expandAgain(cause, name)
 	}
 }
 
-// expandAgain is for a value that bash expands, where only a substitution can act. The name is that
-// of the first value to arrive. Others may come with it, so all are looked at, and two may be joined.
+// expandAgain checks a value that bash expands a second time, where only a substitution is dangerous. name is only the
+// first value to reach that place, so it checks every value, and allows for two being joined.
 func (sh *shell) expandAgain(cause, name string) {
 	if name == "" {
 		return

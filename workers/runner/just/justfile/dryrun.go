@@ -9,9 +9,9 @@ import (
 	"github.com/runclerk/runclerk/workers/runner/quoting"
 )
 
-// DryRunFlags make just print what a recipe would run, and run nothing. The colours mark where a
-// command ends, since one may have several lines. An older just runs shell() even so, and
-// therefore gets a shell that ignores its command.
+// DryRunFlags make just print what a recipe would run, and run nothing. The colours mark where a command ends, since
+// one may have several lines. An older just still runs shell() in a dry run, so it gets a shell that ignores its
+// command.
 var DryRunFlags = []string{
 	"--dry-run", "--verbose", "--color", "always", "--highlight",
 	"--shell", "sh", "--shell-arg", "-c", "--shell-arg", "echo " + quoting.Unknown,
@@ -42,8 +42,8 @@ func (r *Route) Compare(standIns, actual string) error {
 
 var shellCall = regexp.MustCompile(`shell\("(?:[^"\\]|\\.)*"(?:, "(?:[^"\\]|\\.)*")*\)`)
 
-// replaceShellCalls puts a plain word in the place of each call that the dry runs left as it is. A
-// value that spells such a call must not be replaced unseen, so then nothing of actual is.
+// replaceShellCalls replaces each shell() call that the dry runs left unevaluated with a plain word. If a call occurs
+// more or less often in actual, a value may contain its text, so it is left there for the comparison to see.
 func replaceShellCalls(standIns, actual string) (_, _ string) {
 	for _, call := range shellCall.FindAllString(standIns, -1) {
 		if strings.Count(actual, call) == strings.Count(standIns, call) {

@@ -18,7 +18,7 @@ const (
 type token struct {
 	kind  tokenKind
 	value string // for a text, with its escapes resolved
-	// inexact is set for a text that just may give another value than this one.
+	// inexact is set if just may compute a different value for this text.
 	inexact bool
 }
 

@@ -24,7 +24,7 @@ func (x *index) linkModuleAliases() {
 	}
 }
 
-// otherSpellings returns what the aliases of modules make of the paths.
+// otherSpellings returns the other names that the paths have through aliases of modules.
 func (x *index) otherSpellings(paths ...string) []string {
 	const maxSpellings = 256 // nested aliases multiply
 	all := slices.Clone(paths)

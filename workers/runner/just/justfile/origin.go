@@ -157,7 +157,8 @@ func findFunctions(source string) functions {
 	return functions{names, slices.Compact(words)}
 }
 
-// definedFunction takes a function of the module's own to use all that any of them names.
+// definedFunction returns the origin of a call to a function that the module defines. It assumes that the function uses
+// everything that any of the module's functions mentions.
 func (t tracer) definedFunction(arguments origin) origin {
 	t.parameters = nil
 	sum, callsShell := arguments, false
@@ -187,8 +188,8 @@ func (t tracer) variable(name string) origin {
 	return t.assignments[key]
 }
 
-// output returns the origin of what a command prints. That is taken to be any value that the command
-// gets as an argument, or whose variable it names.
+// output returns the origin of what a command prints. It assumes that the command prints any value that it gets as an
+// argument, or whose variable it names.
 func (t tracer) output(text, argument string) origin {
 	variables := quoting.ContentVariables(t.values)
 	maps.Copy(variables, t.exported)

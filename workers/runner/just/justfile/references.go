@@ -62,9 +62,9 @@ func statementStarts(content string, limit int) []int {
 	return starts
 }
 
-// guessReferences adds all else that looks like a reference, whatever comes before it. So syntax
-// that makes the lexer lose its place hides no file. That matters most for an optional file that
-// is absent, of which just says nothing. A wrong guess costs one more file to watch.
+// guessReferences adds everything else that looks like a reference, in any context, so that syntax which confuses the
+// lexer cannot hide a file. That matters most for a missing optional file, which just does not report. A wrong guess
+// only costs one more file to watch.
 func (s *Source) guessReferences(content string) {
 	// No justfile comes near these limits, which keep the work on a huge one small.
 	const maxStatementBytes, maxStatements = 8 << 10, 10_000

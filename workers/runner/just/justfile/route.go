@@ -27,7 +27,7 @@ type Route struct {
 	// hidden names a value that is pasted in a way that a dry run does not show.
 	hidden      string
 	branches    bool // a condition tests a value
-	raw         bool // an interpolation is, as in [origin]
+	raw         bool // some interpolation is raw, as [origin] defines it
 	root        *scope
 	recipes     map[*node]map[string]string // each with its variables that hold a value
 	visited     map[string]bool
@@ -49,8 +49,8 @@ type assignment struct {
 	name string
 }
 
-// Route follows the values from the named recipe, which must be one of the listing's.
-// Echoes maps those of an earlier route's Unseen that did print a value to that value's name.
+// Route follows the values from the named recipe, which must be one of the listing's. echoes holds the commands in an
+// earlier route's Unseen that did print a value, each with that value's name.
 func (l *Listing) Route(recipe string, values []quoting.Value, echoes map[string]string) *Route {
 	r := l.nodes[recipe].route(values, echoes)
 	r.root = l.scopes[0]
@@ -94,8 +94,8 @@ func (r *Route) Check() error {
 	return quoting.Follow(r.values, slices.Concat(r.commands, r.outline)...)
 }
 
-// Quoted reports whether every value stays text whatever it holds and whichever way the conditions
-// go: each is pasted by quote() alone, outside any quotes. That settles what dry runs cannot compare.
+// Quoted reports whether every value is pasted by quote() alone, outside any quotes. It then stays text whatever it
+// holds and whichever way the conditions go, even if dry runs cannot be compared.
 func (r *Route) Quoted() bool {
 	return !r.Pastes || !r.raw && quoting.TakeQuoted(r.values, r.outline...)
 }

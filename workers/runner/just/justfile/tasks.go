@@ -54,8 +54,8 @@ type index struct {
 	steps         int
 }
 
-// Each recipe is read with all that it depends on, so a small justfile can need work without end.
-// A step is about what one byte of a recipe costs.
+// Each recipe is read with all its dependencies, so a small justfile can need unbounded work. These limit it. A step is
+// about the cost of one byte of a recipe.
 const (
 	maxSteps           = 20_000_000
 	stepsPerRecipe     = 200
@@ -229,8 +229,8 @@ func (n *node) reach(reached map[*node]bool) {
 	}
 }
 
-// commented reports whether the marker comment is above the recipe. Of several definitions the
-// dump does not say which one counts, so then it takes the comment on all, or as the dumped doc.
+// commented reports whether the marker comment is above the recipe. If the recipe has several definitions, the dump
+// does not say which one counts. Then the comment must be on all of them, or be the dumped doc.
 func (n *node) commented() bool {
 	marked := 0
 	for _, h := range n.headers {

@@ -30,9 +30,9 @@ func Reveal(content []byte) []byte {
 	return redactions.ReplaceAll(content, []byte("${1}[]"))
 }
 
-// mise runs a template's exec() even in a dry run, with the default shell for scripts. So a dry run
-// gets a shell that tells each command between these marks. With the values, it then runs only
-// those that it told for their stand-ins.
+// mise runs a template's exec() even in a dry run, with the default shell for scripts. So a dry run gets a shell that
+// prints each command between these marks. In the dry run with the real values, that shell runs only the commands that
+// it printed for the stand-ins.
 const (
 	execStart = "\x1b[exec "
 	execEnd   = "\x1b[end]"

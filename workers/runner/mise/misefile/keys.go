@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// These are the keys of mise 2026.9.15 in the places where one can bring in a file or a task. We
-// follow those that do. To add a newer key, first find out whether it can.
+// These are the keys that mise 2026.9.15 has in the tables where a key can bring in a file or a task. We follow those
+// that do. Before adding a newer key, find out whether it can.
 var (
 	configKeys = strings.Fields(`_ alias bootstrap daemon_groups daemon_providers daemons daemons_settings deps doctor dotenv
 		dotfiles env env_file env_path experimental_monorepo_root history hooks min_version monorepo monorepo_root oci plugins

@@ -101,8 +101,8 @@ func (p *Project) route(task int, values []quoting.Value) *Route {
 // exactTag matches the templates that an outline shows in full: a quoted argument, and the project's folder.
 var exactTag = regexp.MustCompile(`\{\{\s*(?:usage\.\w+\s*\|\s*quote|(?:config_root|cwd)(?:\s*\|\s*quote)?)\s*\}\}`)
 
-// Quoted reports whether every value stays text whatever it holds: mise quotes each, outside any
-// quotes. That settles what a dry run cannot show.
+// Quoted reports whether mise quotes every value, outside any other quotes. Each then stays text whatever it holds,
+// even if a dry run cannot show that.
 func (r *Route) Quoted() bool {
 	// mise appends {a,b} as it is, and bash makes two words of that.
 	hasBraces := r.Appends && slices.ContainsFunc(r.values, func(v quoting.Value) bool { return !v.Content && strings.Contains(v.Text, "{") })
