@@ -137,7 +137,7 @@ func printRecords(lines rows) error {
 		if d, ok := r.Duration(); ok {
 			took = narrate.Duration(d)
 		}
-		if r.Tool != "" {
+		if r.Kind == events.KindInstall {
 			task = "install " + r.Tool
 		}
 		return []string{r.ID[len(r.ID)-shortID:], narrate.Time(time.Unix(r.RequestedAt, 0)), status, took, r.Actor, filepath.Base(r.Project), display.Clip(task, 200)}, nil

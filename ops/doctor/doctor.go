@@ -149,8 +149,10 @@ func (c *checkup) checkRunners(ctx context.Context) error {
 		return err
 	}
 	working := 0
+	var broken []string
 	for _, r := range review.Runners {
 		if r.Problem != nil {
+			broken = append(broken, r.Name)
 			c.report(Warn, r.Name, r.Problem.Message)
 		} else {
 			working++
@@ -158,7 +160,7 @@ func (c *checkup) checkRunners(ctx context.Context) error {
 		}
 	}
 	if working == 0 {
-		c.report(Fail, "runners", "neither just nor mise works: install one")
+		c.report(Fail, "runners", "neither "+strings.Join(broken, " nor ")+" works: install one")
 	}
 	return files.RemoveAll(workspace.Caches(c.Dir.Path(datadir.Caches)).Dir(review.Project))
 }

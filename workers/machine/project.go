@@ -109,11 +109,12 @@ func (m *Machine) load(ctx context.Context, ws Workspace, source wire.Source) (*
 		return nil, err
 	}
 	p.mode = settings["TASK_MCP_MODE"]
-	justfile, err := just.Choose(watch, p.place.Root, source, settings)
+	runners := builtin.Runners()
+	chosen, err := runners.Choose(watch, p.place.Root, source, settings)
 	if err != nil {
 		return nil, err
 	}
-	p.safe, err = builtin.Runners().Load(ctx, p.host(), runner.Options{Chosen: map[string]string{just.Name: justfile}, Watch: watch})
+	p.safe, err = runners.Load(ctx, p.host(), runner.Options{Chosen: chosen, Watch: watch})
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,22 @@ type Options struct {
 	Watch *files.Watch
 }
 
+// Choose asks each runner which main file a source means, for [Options.Chosen].
+func (r Registry) Choose(w *files.Watch, root string, source wire.Source, settings wire.Env) (map[string]string, error) {
+	chosen := map[string]string{}
+	for _, spec := range r {
+		if spec.Choose == nil {
+			continue
+		}
+		main, err := spec.Choose(w, root, source, settings)
+		if err != nil {
+			return nil, err
+		}
+		chosen[spec.Name] = main
+	}
+	return chosen, nil
+}
+
 // Load finds the files that define the project's tasks, and lists the tasks. It runs no project
 // code. What is wrong with a runner or its config is that runner's Problem in the catalog; the
 // error is for a host that cannot run programs.

@@ -32,6 +32,9 @@ type Spec struct {
 
 	// IsRoot reports whether the runner's config makes a folder the root of a project.
 	IsRoot func(w *files.Watch, dir string) bool
+	// Choose, if set, returns the absolute main file that the caller or the project's settings file
+	// puts in place of the root's own, or "". It fails if they may not name that file.
+	Choose func(w *files.Watch, root string, source wire.Source, settings wire.Env) (string, error)
 	// New returns the runner for one reading of a project. It reads no file yet.
 	New func(*Project) Runner
 }

@@ -90,14 +90,6 @@ func startHelperFor(level events.Level) (*helper, error) {
 	return startHelper(false)
 }
 
-// Warm starts a helper for the full level ahead of need. If it cannot, the next Run says why.
-func (p *Pool) Warm() {
-	if h, err := startFullHelper(); err == nil {
-		p.release(h)
-	}
-	p.private.list()
-}
-
 // Close ends the idle helpers. Commands that are running finish, and their helpers end then.
 func (p *Pool) Close() {
 	p.mu.Lock()

@@ -99,7 +99,6 @@ func TestThousandTasksLeakNothing(t *testing.T) {
 func TestConcurrentCommands(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, full)
-	w.pool.Warm()
 	var running sync.WaitGroup
 	for i, level := range []events.Level{full, full, full, full, landlock, off} {
 		running.Go(func() {

@@ -26,9 +26,6 @@ type Pool struct{}
 // NewPool returns a pool.
 func NewPool(int) *Pool { return &Pool{} }
 
-// Warm does nothing.
-func (*Pool) Warm() {}
-
 // Close does nothing.
 func (*Pool) Close() {}
 

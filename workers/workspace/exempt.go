@@ -41,7 +41,7 @@ func (e *Exemptions) Close() {
 
 // Exempt reports whether a task may change an entry that [protected.Rules.Find] has returned.
 func (e *Exemptions) Exempt(ctx context.Context, entry string) bool {
-	return e.Vendored(ctx, entry) || !e.named(entry) && e.Ignores(ctx, protected.Governed(entry))
+	return e.Vendored(ctx, entry) || !e.named(entry) && e.ignores(ctx, protected.Governed(entry))
 }
 
 // named reports whether an entry holds, or lies in, something that the project's own settings point to.
@@ -49,13 +49,13 @@ func (e *Exemptions) named(entry string) bool {
 	return e.Extra.Holds(entry) || e.Extra.Leads(entry)
 }
 
-// Ignores reports whether a folder holds no tracked file, and is ignored by rules that no task wrote.
-func (e *Exemptions) Ignores(ctx context.Context, folder string) bool {
+// ignores reports whether a folder holds no tracked file, and is ignored by rules that no task wrote.
+func (e *Exemptions) ignores(ctx context.Context, folder string) bool {
 	if folder == "." || e.Repo.Top == "" || !e.readIndex(ctx) {
 		return false
 	}
 	// Everything below an ignored folder is ignored, so checking the parent first saves most calls to git.
-	if e.Ignores(ctx, filepath.Dir(folder)) {
+	if e.ignores(ctx, filepath.Dir(folder)) {
 		return true
 	}
 	name := e.fromTop(folder)

@@ -11,9 +11,9 @@ import (
 
 const justfileVariable = "TASK_MCP_JUSTFILE"
 
-// Choose returns the justfile that replaces the one in the project's root, or "" if none does. The
+// choose returns the justfile that replaces the one in the project's root, or "" if none does. The
 // source's own choice comes first, then its variables, then those of the project's settings file.
-func Choose(w *files.Watch, root string, source wire.Source, settings wire.Env) (string, error) {
+func choose(w *files.Watch, root string, source wire.Source, settings wire.Env) (string, error) {
 	given := cmp.Or(source.Justfile, source.Env[justfileVariable])
 	path := source.Env.Expand(cmp.Or(given, settings[justfileVariable]))
 	if path == "" {

@@ -34,6 +34,7 @@ func Spec() runner.Spec {
 		},
 		Obeys:  obeyed.MatchString,
 		IsRoot: func(w *files.Watch, dir string) bool { return len(justfilesIn(w, dir)) > 0 },
+		Choose: choose,
 		New:    func(p *runner.Project) runner.Runner { return &just{project: p} },
 	}
 }
