@@ -16,10 +16,10 @@ import (
 
 // A taskList is the result of the list tool.
 type taskList struct {
-	Recipes  []wire.Recipe `json:"recipes"`
-	Trusted  bool          `json:"trusted"`
-	Problems []string      `json:"problems"`
-	Next     string        `json:"next"`
+	Recipes  []wire.ListedTask `json:"recipes"`
+	Trusted  bool              `json:"trusted"`
+	Problems []string          `json:"problems"`
+	Next     string            `json:"next"`
 }
 
 func (a agent) taskList(arguments args) taskList {

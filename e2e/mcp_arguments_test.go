@@ -28,7 +28,7 @@ run = 'echo "$usage_where ${usage_force:-false} $usage_note"'
 `,
 	})
 	a := w.agent()
-	want := []wire.Recipe{
+	want := []wire.ListedTask{
 		{Name: "build", Description: "Builds it", Runner: "just", Groups: []string{"allow-agent"}, Aliases: []string{"b"}, Parameters: []wire.Input{
 			{Name: "target", Required: true}, {Name: "mode", Default: new("debug")}, {Name: "level", Default: new("1"), Flag: "--level"},
 			{Name: "fast", Flag: "--fast", Switch: true}, {Name: "rest", Variadic: true},

@@ -11,11 +11,11 @@ import (
 // A File is a file known by its content.
 type File struct {
 	// Path is slash-separated and relative to the project's root, or absolute for a file outside it.
-	Path       string `json:"path"`
-	Digest     string `json:"digest"` // SHA-256, in hex
-	Executable bool   `json:"executable,omitempty"`
-	Symlink    bool   `json:"symlink,omitempty"` // its content is the link's target; never in config
-	Role       Role   `json:"role,omitempty"`
+	Path       string   `json:"path"`
+	Digest     string   `json:"digest"` // SHA-256, in hex
+	Executable bool     `json:"executable,omitempty"`
+	Symlink    bool     `json:"symlink,omitempty"` // its content is the link's target; never in config
+	Role       FileRole `json:"role,omitempty"`
 }
 
 // ByPath orders files by path.
@@ -43,17 +43,17 @@ func (f File) kindLetter() byte {
 	return 'f'
 }
 
-// A Role says how a config file bears on trust.
-type Role string
+// A FileRole says how a config file bears on trust.
+type FileRole string
 
 // The roles of config files.
 const (
 	// RoleDefinition files define tasks: adding, editing or removing one needs new trust.
-	RoleDefinition Role = ""
+	RoleDefinition FileRole = ""
 	// RoleOverride files, such as mise.local.toml, are definitions that may be missing.
-	RoleOverride Role = "override"
+	RoleOverride FileRole = "override"
 	// RoleData files are recorded but need no trust: dotenv data, mise.lock, the user's global config.
-	RoleData Role = "data"
+	RoleData FileRole = "data"
 )
 
 // Git is the state of a working tree's repository.

@@ -7,7 +7,7 @@ import (
 )
 
 func TestListFilterTakesWildcards(t *testing.T) {
-	recipes := []wire.Recipe{{Name: "a", Groups: []string{"ci", "test/é"}}, {Name: "b", Groups: []string{"c.", `[x]\`}}, {Name: "c"}}
+	recipes := []wire.ListedTask{{Name: "a", Groups: []string{"ci", "test/é"}}, {Name: "b", Groups: []string{"c.", `[x]\`}}, {Name: "c"}}
 	for pattern, want := range map[string]string{"ci": "a", "c": "", "c.": "b", "c?": "ab", "t*": "a", "test/?": "a", "*": "ab", `[x]\*`: "b"} {
 		kept, err := inGroups(recipes, pattern)
 		got := ""

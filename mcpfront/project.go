@@ -39,10 +39,10 @@ func (c *call) list(ctx context.Context, args listArgs) (_ *mcp.CallToolResult, 
 		return nil, err
 	}
 	result := struct {
-		Recipes  []wire.Recipe `json:"recipes"`
-		Trusted  bool          `json:"trusted"`
-		Problems []string      `json:"problems,omitempty"`
-		Next     string        `json:"next,omitempty"`
+		Recipes  []wire.ListedTask `json:"recipes"`
+		Trusted  bool              `json:"trusted"`
+		Problems []string          `json:"problems,omitempty"`
+		Next     string            `json:"next,omitempty"`
 	}{Recipes: listing.Tasks, Trusted: listing.Trusted, Problems: listing.Problems}
 	if args.Filter != "" {
 		if result.Recipes, err = inGroups(listing.Tasks, args.Filter); err != nil {
@@ -58,7 +58,7 @@ func (c *call) list(ctx context.Context, args listArgs) (_ *mcp.CallToolResult, 
 }
 
 // inGroups returns the recipes with a group that a pattern matches. In it, * is any text and ? any one character.
-func inGroups(recipes []wire.Recipe, pattern string) ([]wire.Recipe, error) {
+func inGroups(recipes []wire.ListedTask, pattern string) ([]wire.ListedTask, error) {
 	const maxBytes = 1024
 	if len(pattern) > maxBytes {
 		return nil, wire.Errorf(wire.InvalidRequest, "filter may have at most %d bytes: give a group's name", maxBytes)
@@ -68,7 +68,7 @@ func inGroups(recipes []wire.Recipe, pattern string) ([]wire.Recipe, error) {
 	if err != nil {
 		return nil, wire.Errorf(wire.InvalidRequest, "filter cannot be used: %v", err)
 	}
-	return slices.DeleteFunc(slices.Clone(recipes), func(r wire.Recipe) bool { return !slices.ContainsFunc(r.Groups, group.MatchString) }), nil
+	return slices.DeleteFunc(slices.Clone(recipes), func(r wire.ListedTask) bool { return !slices.ContainsFunc(r.Groups, group.MatchString) }), nil
 }
 
 // describe returns the source that a call means, and how its project stands.

@@ -29,9 +29,9 @@ func (a *app) list() *cobra.Command {
 			}
 			if asJSON {
 				return printJSON(struct {
-					Recipes  []wire.Recipe `json:"recipes"`
-					Trusted  bool          `json:"trusted"`
-					Problems []string      `json:"problems,omitempty"`
+					Recipes  []wire.ListedTask `json:"recipes"`
+					Trusted  bool              `json:"trusted"`
+					Problems []string          `json:"problems,omitempty"`
 				}{listing.Tasks, listing.Trusted, listing.Problems})
 			}
 			if len(listing.Tasks) == 0 {

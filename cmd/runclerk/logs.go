@@ -27,7 +27,8 @@ func (a *app) logs() *cobra.Command {
 				return err
 			}
 			if follow {
-				if err = a.follow(ctx, view.Execution.ID, streams); err == nil {
+				err = a.follow(ctx, view.Execution.ID, streams)
+				if err == nil {
 					view, err = a.client.Look(ctx, wire.Look{ID: view.Execution.ID})
 				}
 				if err != nil {

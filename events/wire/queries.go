@@ -121,12 +121,12 @@ type ProjectInfo struct {
 // A Listing holds the tasks that the caller may run, and no others.
 type Listing struct {
 	ProjectInfo
-	Tasks    []Recipe `json:"tasks"`
-	Problems []string `json:"problems,omitempty"`
+	Tasks    []ListedTask `json:"tasks"`
+	Problems []string     `json:"problems,omitempty"`
 }
 
-// A Recipe is a task as a caller sees it.
-type Recipe struct {
+// A ListedTask is a task as a caller sees it.
+type ListedTask struct {
 	Name        string   `json:"name"` // what to ask for: qualified if both runners have it
 	Description string   `json:"description"`
 	Parameters  []Input  `json:"parameters"`
@@ -173,7 +173,7 @@ type Review struct {
 
 // A ReviewedTask is one task that trust would open to agents.
 type ReviewedTask struct {
-	Recipe
+	ListedTask
 	Grants      events.Grants `json:"grants"`
 	Concurrency []string      `json:"concurrency,omitempty"`
 	Pool        string        `json:"pool,omitempty"`

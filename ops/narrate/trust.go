@@ -61,7 +61,7 @@ func openTasks(r wire.Review) Section {
 // openTask says how a task differs from the defaults.
 func openTask(t wire.ReviewedTask, defaults events.Grants) Item {
 	summary, _, _ := strings.Cut(t.Description, "\n")
-	item := Item{Name: Signature(t.Recipe), Description: display.Clip(summary, 100)}
+	item := Item{Name: Signature(t.ListedTask), Description: display.Clip(summary, 100)}
 	add := func(applies bool, text string) {
 		if applies {
 			item.Lines = append(item.Lines, Line{Text: text})
@@ -86,7 +86,7 @@ func defaults(r wire.Review, level events.Level) Section {
 }
 
 // Signature returns a task's name with its parameters.
-func Signature(t wire.Recipe) string {
+func Signature(t wire.ListedTask) string {
 	words := []string{t.Name}
 	for _, p := range t.Parameters {
 		word := cmp.Or(p.Flag, p.Name)

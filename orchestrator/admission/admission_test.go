@@ -43,7 +43,7 @@ func start(t *testing.T) (*coretest.Rig, *admission.Service, *neighbour) {
 	}}}
 	file := new(policy.File)
 	n := &neighbour{visit: projects.Visit{
-		ProjectConfig: config, PolicyFile: file, Policy: policy.NewProject(&config.Catalog, file, policy.AgentOnly), TrustSeq: rig.Store.History.Position().Seq,
+		ProjectConfig: config, PolicyFile: file, Policy: policy.New(&config.Catalog, file, policy.AgentOnly), TrustSeq: rig.Store.History.Position().Seq,
 	}}
 	return rig, admission.New(admission.Config{
 		Core: rig.Core, Store: rig.Store, Projects: n, Names: n, Workers: n, Spending: n, Observer: n,

@@ -88,7 +88,8 @@ func Call[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], 
 	var deadline time.Time
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		var peer rpc.Peer
-		if peer, err = c.Connect(ctx); err == nil {
+		peer, err = c.Connect(ctx)
+		if err == nil {
 			resp, err = attempt(ctx, c, peer, op, req)
 		}
 		if deadline.IsZero() && c.team {

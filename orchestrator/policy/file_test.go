@@ -49,7 +49,7 @@ func FuzzParseFile(f *testing.F) {
 		file, err := ParseFile(content)
 		if err != nil && !wire.Is(err, wire.InvalidConfig) {
 			t.Fatal(err)
-		} else if err == nil && len(NewProject(testCatalog(), file, All).Recipes()) >= len(testCatalog().Tasks) {
+		} else if err == nil && len(New(testCatalog(), file, All).ListedTasks()) >= len(testCatalog().Tasks) {
 			t.Error("a private task is open")
 		}
 	})

@@ -75,7 +75,7 @@ func (t Table) Terms() Terms {
 }
 
 // table returns the task's own table over the defaults. Its most exact name wins.
-func (p *Project) table(t *wire.Task) Table {
+func (p *Policy) table(t *wire.Task) Table {
 	table := p.File.Defaults
 	for _, name := range slices.Backward(namesOf(t)) {
 		table = p.File.Tasks[name].over(table)
@@ -85,7 +85,7 @@ func (p *Project) table(t *wire.Task) Table {
 
 // Terms returns a task's terms. The grants are its own alone, while the need for approval and the
 // concurrency keys come from its dependencies too.
-func (p *Project) Terms(t *wire.Task) Terms {
+func (p *Policy) Terms(t *wire.Task) Terms {
 	terms := p.table(t).Terms()
 	if terms.Approval != "" {
 		terms.Approval = t.Name + " " + terms.Approval
@@ -105,7 +105,7 @@ func (p *Project) Terms(t *wire.Task) Terms {
 
 // InstallTerms returns the terms of an install: any public host, and no time limit unless
 // [install] sets one. A tool that neither the project nor mise's registry names needs approval.
-func (p *Project) InstallTerms(tool wire.Tool) Terms {
+func (p *Policy) InstallTerms(tool wire.Tool) Terms {
 	terms := p.File.Install.Terms()
 	terms.Grants.Network = append([]string{"*", "registries"}, terms.Grants.Network...)
 	if terms.Approval != "" {

@@ -83,7 +83,7 @@ func (svc *Service) List(ctx context.Context, c access.Caller, source wire.Sourc
 	if err != nil {
 		return wire.Listing{}, err
 	}
-	listing := wire.Listing{ProjectInfo: v.info(), Tasks: v.Policy.Recipes()}
+	listing := wire.Listing{ProjectInfo: v.info(), Tasks: v.Policy.ListedTasks()}
 	for _, runner := range v.Catalog.Runners {
 		if runner.Problem != nil && len(listing.Tasks) == 0 {
 			return listing, runner.Problem

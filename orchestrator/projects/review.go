@@ -40,11 +40,11 @@ func (svc *Service) Review(ctx context.Context, c access.Caller, source wire.Sou
 		}
 		r.Problems = append(r.Problems, warning)
 	}
-	for i, recipe := range v.Policy.Recipes() {
+	for i, listed := range v.Policy.ListedTasks() {
 		t := v.Policy.Open[i]
 		terms := v.Policy.Terms(t)
 		r.Tasks = append(r.Tasks, wire.ReviewedTask{
-			Recipe: recipe, Grants: terms.Grants, Concurrency: terms.Concurrency, Pool: terms.Pool, Warnings: policy.Warnings(t, terms.Grants),
+			ListedTask: listed, Grants: terms.Grants, Concurrency: terms.Concurrency, Pool: terms.Pool, Warnings: policy.Warnings(t, terms.Grants),
 		})
 	}
 	r.Changed = svc.lastTrust(v) != nil

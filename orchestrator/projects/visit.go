@@ -33,7 +33,7 @@ type inspection struct {
 	snapshot atomic.Value // the last one, as a string, that was found to have this config
 
 	mu       sync.Mutex
-	policies map[policy.Mode]*policy.Project
+	policies map[policy.Mode]*policy.Policy
 	trustSeq uint64 // the trust that was last found to cover it
 }
 
@@ -44,7 +44,7 @@ type Visit struct {
 	Digests    []events.File // the config's files, without their content
 	PolicyFile *policy.File  // runclerk.toml
 	Source     wire.Source   // as a worker may be given it
-	Policy     *policy.Project
+	Policy     *policy.Policy
 	Git        events.Git
 	TrustSeq   uint64 // the event that trusts the config, or zero
 
@@ -57,7 +57,7 @@ func (v *Visit) use(found *inspection, trustSeq uint64) {
 }
 
 func newInspection(id string, config *wire.ProjectConfig) *inspection {
-	p := &inspection{id: id, config: config, file: new(policy.File), policies: map[policy.Mode]*policy.Project{}}
+	p := &inspection{id: id, config: config, file: new(policy.File), policies: map[policy.Mode]*policy.Policy{}}
 	for _, f := range config.Files {
 		p.files = append(p.files, f.File)
 		if f.Path == wire.PolicyFile {
@@ -167,7 +167,7 @@ func (v Visit) Evaluable() string {
 }
 
 // policyFor applies the caller's mode, or else that of the project's settings once they are trusted.
-func (v Visit) policyFor(trusted bool) (*policy.Project, error) {
+func (v Visit) policyFor(trusted bool) (*policy.Policy, error) {
 	setting := v.Source.Env["TASK_MCP_MODE"]
 	if trusted {
 		setting = cmp.Or(setting, v.Mode)
@@ -179,7 +179,7 @@ func (v Visit) policyFor(trusted bool) (*policy.Project, error) {
 	v.cached.mu.Lock()
 	defer v.cached.mu.Unlock()
 	if v.cached.policies[mode] == nil {
-		v.cached.policies[mode] = policy.NewProject(&v.Catalog, v.PolicyFile, mode)
+		v.cached.policies[mode] = policy.New(&v.Catalog, v.PolicyFile, mode)
 	}
 	return v.cached.policies[mode], nil
 }

@@ -47,7 +47,8 @@ func (s *settings) declares(target wire.Destination, fetch fetcher) bool {
 		for i, u := range s.probes {
 			wg.Go(func() {
 				var err error
-				if found[i], err = probe(u, fetch); err == nil {
+				found[i], err = probe(u, fetch)
+				if err == nil {
 					s.probes[i] = nil
 				}
 			})

@@ -55,7 +55,8 @@ func (p *Proxy) connect(ctx context.Context, rt *route) (conn net.Conn, err erro
 		conn, err = p.dialHTTPProxy(ctx, rt)
 	default:
 		var socks proxy.Dialer
-		if socks, err = proxy.FromURL(rt.upstream, socksDialer{p.config.Dialer}); err == nil {
+		socks, err = proxy.FromURL(rt.upstream, socksDialer{p.config.Dialer})
+		if err == nil {
 			conn, err = socks.(proxy.ContextDialer).DialContext(ctx, "tcp", rt.target.String())
 		}
 	}
@@ -134,7 +135,8 @@ func (p *Proxy) dialHTTPProxy(ctx context.Context, rt *route) (net.Conn, error) 
 	}
 	reader := bufio.NewReader(conn)
 	var resp *http.Response
-	if err = req.Write(conn); err == nil {
+	err = req.Write(conn)
+	if err == nil {
 		resp, err = http.ReadResponse(reader, req) //nolint:bodyclose // What follows the header is the tunnel.
 	}
 	if err == nil && resp.StatusCode/100 != 2 {

@@ -88,7 +88,7 @@ type FoundFile struct {
 // A Use is a runner's reason to read a file.
 type Use struct {
 	Runner string
-	Role   events.Role
+	Role   events.FileRole
 	// Referred is set if config named the file; otherwise it lies in one of the runner's usual places.
 	Referred bool
 	// Supplied marks the user's own config, which the runner shows by its own means or leaves hidden.

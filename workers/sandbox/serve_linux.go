@@ -283,7 +283,8 @@ func (s *server) runLandlocked() (Result, error) {
 // own, after confine has run there.
 func (s *server) run(env []string, t *processTree, confine func() error) (result Result, err error) {
 	onDisposableThread(func() {
-		if err = confine(); err == nil {
+		err = confine()
+		if err == nil {
 			err = t.start(s.request.Argv, env, s.request.Dir, s.stdio)
 		}
 	})

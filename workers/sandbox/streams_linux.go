@@ -61,7 +61,8 @@ func (s *streams) pipe(ours int) (*os.File, error) {
 	err := unix.Pipe2(ends[:], unix.O_CLOEXEC)
 	if err == nil {
 		s.theirs = append(s.theirs, ends[1-ours])
-		if _, err = unix.FcntlInt(uintptr(ends[ours]), unix.F_SETFL, unix.O_NONBLOCK); err == nil {
+		_, err = unix.FcntlInt(uintptr(ends[ours]), unix.F_SETFL, unix.O_NONBLOCK)
+		if err == nil {
 			return os.NewFile(uintptr(ends[ours]), "task pipe"), nil
 		}
 		closeAll(ends[ours])

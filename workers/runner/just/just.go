@@ -60,7 +60,7 @@ func (j *just) readAll() error {
 
 // read adds a file to a module, with all that it refers to. Chain holds the files that led to
 // it, and imported those that the module has already.
-func (j *just) read(path string, role events.Role, module *justfile.Module, chain []string, imported map[string]bool) error {
+func (j *just) read(path string, role events.FileRole, module *justfile.Module, chain []string, imported map[string]bool) error {
 	j.visits++
 	if j.visits > runner.MaxFiles {
 		return fmt.Errorf("the justfile has over %d imports and modules", runner.MaxFiles)
@@ -89,7 +89,7 @@ func (j *just) read(path string, role events.Role, module *justfile.Module, chai
 	return nil
 }
 
-func (j *just) follow(ref justfile.Reference, role events.Role, module *justfile.Module, chain []string, imported map[string]bool) error {
+func (j *just) follow(ref justfile.Reference, role events.FileRole, module *justfile.Module, chain []string, imported map[string]bool) error {
 	from := chain[len(chain)-1]
 	if ref.Expands {
 		ref.Path = strings.NewReplacer("${HOME}", j.project.Home, "$HOME/", j.project.Home+"/").Replace(ref.Path)

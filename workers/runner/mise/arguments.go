@@ -15,7 +15,7 @@ import (
 )
 
 // checkTask returns a [*quoting.Refusal] unless the trial's values stay text in its mise task.
-func checkTask(ctx context.Context, t *runner.Trial, listed *misefile.Project) error {
+func checkTask(ctx context.Context, t *runner.Trial, listed *misefile.Listing) error {
 	route := listed.Route(t.Task.Name, t.Values)
 	if !route.Templated && !route.Appends {
 		return quoting.Follow(t.Values, route.Outline()...)

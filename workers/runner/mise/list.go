@@ -186,8 +186,8 @@ func (m *mise) followInherited(s *overview) error {
 	return err
 }
 
-func (m *mise) describe(s *overview) *misefile.Project {
-	project := &misefile.Project{Entries: s.entries, Usage: s.usage, Prefix: m.prefix, Files: map[string]misefile.File{}}
+func (m *mise) describe(s *overview) *misefile.Listing {
+	project := &misefile.Listing{Entries: s.entries, Usage: s.usage, Prefix: m.prefix, Files: map[string]misefile.File{}}
 	for path, config := range m.parsed {
 		project.Files[path] = misefile.File{Config: config, Content: m.project.Files[path].Content}
 	}

@@ -44,7 +44,7 @@ type mise struct {
 	envs    []string // the environments in force, as in MISE_ENV
 	rc      misefile.RC
 	main    string
-	prefix  string                      // see [misefile.Project]
+	prefix  string                      // see [misefile.Listing]
 	parsed  map[string]*misefile.Config // by path
 	scopes  map[string][]string         // by folder: the paths of its configs, weakest first
 	active  []string                    // the paths of the configs in force in the root, weakest first

@@ -25,7 +25,7 @@ func TestADependencyIsAnEdgeOrClosesItsTask(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		project := Project{Entries: entries, Files: map[string]File{"/c": {Config: config}}}
+		project := Listing{Entries: entries, Files: map[string]File{"/c": {Config: config}}}
 		tasks, _ := project.Tasks()
 		if got := tasks[0]; (got.Closed != "") != closed || !closed && !slices.Contains(got.Depends, "deploy") {
 			t.Errorf("%s: depends on %q; closed is %q", fields, got.Depends, got.Closed)

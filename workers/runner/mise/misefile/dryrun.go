@@ -41,10 +41,10 @@ const (
 var execRecord = regexp.MustCompile(`(?s)` + regexp.QuoteMeta(execStart) + `(.*?)` + regexp.QuoteMeta(execEnd))
 
 // ExecShell returns the shell for exec() in a dry run. If allowed is not nil, it runs no other command.
-func (p *Project) ExecShell(allowed []quoting.Script) string {
+func (l *Listing) ExecShell(allowed []quoting.Script) string {
 	shell := []string{"sh", "-c"}
-	if quoting.IsShell(p.inline) && len(p.inline) > 1 { // The shell's name decides how arg() quotes.
-		shell = p.inline
+	if quoting.IsShell(l.inline) && len(l.inline) > 1 { // The shell's name decides how arg() quotes.
+		shell = l.inline
 	}
 	pattern := "*"
 	if allowed != nil {

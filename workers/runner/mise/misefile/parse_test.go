@@ -54,7 +54,7 @@ func FuzzTasks(f *testing.F) {
 	f.Fuzz(func(t *testing.T, usage, script, dependency, content string) {
 		config, _ := ParseConfig([]byte(content))
 		step, _ := json.Marshal(script)
-		project := Project{
+		project := Listing{
 			Usage: []byte(usage),
 			Files: map[string]File{"/config": {config, nil}, "/script": {ParseScript([]byte(content)), []byte(script)}},
 			Entries: []Entry{

@@ -33,11 +33,11 @@ type step struct {
 	templated bool
 }
 
-// Route follows the values from the named task, which must be one that [Project.Tasks] returned.
-func (p *Project) Route(task string, values []quoting.Value) *Route {
-	r := p.route(slices.IndexFunc(p.Entries, func(e Entry) bool { return e.Name == task }), values)
+// Route follows the values from the named task, which must be one that [Listing.Tasks] returned.
+func (l *Listing) Route(task string, values []quoting.Value) *Route {
+	r := l.route(slices.IndexFunc(l.Entries, func(e Entry) bool { return e.Name == task }), values)
 	if len(quoting.ContentVariables(values)) > 0 {
-		for _, file := range p.Files {
+		for _, file := range l.Files {
 			if file.Config != nil && file.Templated && mayReadContent.Match(file.Content) {
 				r.Templated, r.inexact = true, true
 			}
@@ -47,7 +47,7 @@ func (p *Project) Route(task string, values []quoting.Value) *Route {
 }
 
 // runsArguments reports whether a task is written to execute an argument or its content.
-func (p *Project) runsArguments(task int, t *wire.Task) bool {
+func (l *Listing) runsArguments(task int, t *wire.Task) bool {
 	var values []quoting.Value
 	for _, parameter := range t.Parameters {
 		if !parameter.Switch && len(parameter.Choices) == 0 {
@@ -57,30 +57,30 @@ func (p *Project) runsArguments(task int, t *wire.Task) bool {
 	if t.TakesExtra {
 		values = append(values, quoting.Value{Name: wire.ExtraName})
 	}
-	if !p.bodies[task].forwards {
-		return quoting.Executes(p.bodies[task].outline(values, false)...)
+	if !l.bodies[task].forwards {
+		return quoting.Executes(l.bodies[task].outline(values, false)...)
 	}
-	return quoting.Executes(p.route(task, values).Outline()...)
+	return quoting.Executes(l.route(task, values).Outline()...)
 }
 
 // mayReadContent matches config whose templates may put content into a command or a dependency.
 var mayReadContent = regexp.MustCompile(`\bexec\s*\(|` + wire.ContentPrefix)
 
-func (p *Project) route(task int, values []quoting.Value) *Route {
+func (l *Listing) route(task int, values []quoting.Value) *Route {
 	r := &Route{values: values}
 	arguments := slices.DeleteFunc(slices.Clone(values), func(v quoting.Value) bool { return v.Content })
-	hasContent, forwards := len(arguments) < len(values), p.bodies[task].forwards && len(arguments) > 0
-	reached := append([]int{task}, p.graph.reach(task)...)
+	hasContent, forwards := len(arguments) < len(values), l.bodies[task].forwards && len(arguments) > 0
+	reached := append([]int{task}, l.graph.reach(task)...)
 	passed := map[string]string{}
 	for _, i := range reached {
-		for _, variable := range p.bodies[i].passes {
+		for _, variable := range l.bodies[i].passes {
 			if forwards {
 				passed[variable] = arguments[0].Name
 			}
 		}
 	}
 	for _, i := range reached {
-		s := step{name: p.Entries[i].Name, body: p.bodies[i]}
+		s := step{name: l.Entries[i].Name, body: l.bodies[i]}
 		var given []quoting.Value
 		if i == task || forwards {
 			given = arguments

@@ -61,8 +61,8 @@ type File struct {
 	Content []byte
 }
 
-// A Project is all that is known of a project's mise tasks.
-type Project struct {
+// A Listing is all that is known of a project's mise tasks.
+type Listing struct {
 	Entries []Entry
 	Usage   []byte          // `mise tasks ls --usage`, or nil if that failed
 	Files   map[string]File // by path; a task that needs any other file is closed
@@ -71,32 +71,32 @@ type Project struct {
 	// Prefix is what the names of that folder's tasks start with in a monorepo, such as "//:".
 	Prefix string
 
-	// Tasks fills these in, for [Project.Route].
+	// Tasks fills these in, for [Listing.Route].
 	inline []string // the default shell for a script
 	graph  *graph
 	bodies []body // by index in Entries
 }
 
 // Tasks returns the project's tasks without Runner and Argv, and the tools that each asks for itself.
-func (p *Project) Tasks() ([]wire.Task, map[string][]Tool) {
-	specs, err := parseSpecs(p.Usage)
+func (l *Listing) Tasks() ([]wire.Task, map[string][]Tool) {
+	specs, err := parseSpecs(l.Usage)
 	if err != nil {
 		specs = nil
 	}
 	timeout := ""
-	p.inline = []string{"sh"}
-	for _, c := range p.Active {
+	l.inline = []string{"sh"}
+	for _, c := range l.Active {
 		timeout = cmp.Or(c.timeout, timeout)
 		if c.shell != "" {
-			p.inline = strings.Fields(c.shell)
+			l.inline = strings.Fields(c.shell)
 		}
 	}
-	g := newGraph(p.Entries)
-	own := make([]wire.Task, len(p.Entries))
-	p.graph, p.bodies = g, make([]body, len(p.Entries))
-	for i := range p.Entries {
-		own[i], p.bodies[i] = p.task(&p.Entries[i], specs)
-		own[i].TimeoutMS = shortest(p.Entries[i].Timeout, timeout).Milliseconds()
+	g := newGraph(l.Entries)
+	own := make([]wire.Task, len(l.Entries))
+	l.graph, l.bodies = g, make([]body, len(l.Entries))
+	for i := range l.Entries {
+		own[i], l.bodies[i] = l.task(&l.Entries[i], specs)
+		own[i].TimeoutMS = shortest(l.Entries[i].Timeout, timeout).Milliseconds()
 	}
 	var tasks []wire.Task
 	needs := map[string][]Tool{}
@@ -106,13 +106,13 @@ func (p *Project) Tasks() ([]wire.Task, map[string][]Tool) {
 			t.Confirm = t.Confirm || own[d].Confirm
 		}
 		slices.Sort(t.Depends)
-		t.RunsArguments = t.RunsArguments || p.runsArguments(i, &t)
-		t.Closed = cmp.Or(p.uncovered(&p.Entries[i]), t.Closed, g.unclear[i])
+		t.RunsArguments = t.RunsArguments || l.runsArguments(i, &t)
+		t.Closed = cmp.Or(l.uncovered(&l.Entries[i]), t.Closed, g.unclear[i])
 		if t.Name == "" || misread.MatchString(t.Name) {
 			t.Closed = "`mise run` would take its name for a flag, a script or a separator: rename it"
 		}
 		tasks = append(tasks, t)
-		needs[t.Name] = tools(p.Entries[i].Tools)
+		needs[t.Name] = tools(l.Entries[i].Tools)
 	}
 	return tasks, needs
 }
@@ -120,10 +120,10 @@ func (p *Project) Tasks() ([]wire.Task, map[string][]Tool) {
 var misread = regexp.MustCompile(`^(-|:|\.\.?/|/[^/]|~/)`)
 
 // uncovered says why trust does not cover a task, if one of its files is not among the project's.
-func (p *Project) uncovered(e *Entry) string {
+func (l *Listing) uncovered(e *Entry) string {
 	for _, file := range e.Files() {
 		switch {
-		case p.Files[file].Config != nil:
+		case l.Files[file].Config != nil:
 		case path.Base(file) == "package.json":
 			return "mise infers it from package.json, which is source code: define the task in mise's config"
 		default:
@@ -135,23 +135,23 @@ func (p *Project) uncovered(e *Entry) string {
 
 // Directives returns what the task's env and vars refer to, with those that it inherits. mise
 // looks for these files from the task's own, wherever the directive is written.
-func (p *Project) Directives(e *Entry) []Reference { return p.definition(e).directives }
+func (l *Listing) Directives(e *Entry) []Reference { return l.definition(e).directives }
 
 // task describes an entry apart from its dependencies, and returns its code.
-func (p *Project) task(e *Entry, specs map[string]spec) (t wire.Task, b body) {
-	d := p.definition(e)
-	t = wire.Task{Name: e.Name, Description: e.Description, Aliases: p.aliases(e), Exposure: wire.Open, Confirm: d.confirm, Closed: d.closed}
+func (l *Listing) task(e *Entry, specs map[string]spec) (t wire.Task, b body) {
+	d := l.definition(e)
+	t = wire.Task{Name: e.Name, Description: e.Description, Aliases: l.aliases(e), Exposure: wire.Open, Confirm: d.confirm, Closed: d.closed}
 	if e.Hide {
 		t.Exposure = wire.Private
 	}
-	b.shell = p.inline
+	b.shell = l.inline
 	if e.Shell != "" {
 		b.shell = strings.Fields(e.Shell)
 	}
 	scripts, references := e.steps()
 	b.scripts, b.file = scripts, e.File != ""
 	if b.file {
-		b.scripts = []string{string(p.Files[e.File].Content)}
+		b.scripts = []string{string(l.Files[e.File].Content)}
 	}
 	t.Question, t.Text = d.question, strings.Join(b.scripts, "\n")
 	s, listed := specs[e.Name]
@@ -188,17 +188,17 @@ func (p *Project) task(e *Entry, specs map[string]spec) (t wire.Task, b body) {
 
 // definition merges what each of the task's files, a monorepo's defaults and the templates that it
 // extends say of it.
-func (p *Project) definition(e *Entry) definition {
+func (l *Listing) definition(e *Entry) definition {
 	var d definition
 	_, name := splitName(e.Name)
 	for _, file := range e.Files() {
-		if c := p.Files[file].Config; c != nil {
+		if c := l.Files[file].Config; c != nil {
 			for _, key := range []string{"", name, name + path.Ext(e.File)} {
 				d.merge(c.tasks[key])
 			}
 		}
 	}
-	for _, c := range p.Active {
+	for _, c := range l.Active {
 		d.merge(c.defaults[name])
 	}
 	seen := map[string]bool{}
@@ -207,7 +207,7 @@ func (p *Project) definition(e *Entry) definition {
 		d.extends = d.extends[1:]
 		if !seen[template] {
 			seen[template] = true
-			for _, file := range p.Files {
+			for _, file := range l.Files {
 				d.merge(file.templates[template])
 			}
 		}
@@ -216,13 +216,13 @@ func (p *Project) definition(e *Entry) definition {
 }
 
 // aliases gives a monorepo's aliases their folder, and lets the project's own tasks go without it.
-func (p *Project) aliases(e *Entry) []string {
+func (l *Listing) aliases(e *Entry) []string {
 	prefix, name := splitName(e.Name)
 	var aliases []string
 	for _, alias := range e.Aliases {
 		aliases = append(aliases, prefix+alias)
 	}
-	if prefix != "" && prefix == p.Prefix {
+	if prefix != "" && prefix == l.Prefix {
 		aliases = slices.Concat([]string{name}, e.Aliases, aliases)
 	}
 	return aliases

@@ -21,13 +21,13 @@ func testCatalog() *wire.Catalog {
 	}}
 }
 
-func testProject(t *testing.T, content string, mode Mode) *Project {
+func testPolicy(t *testing.T, content string, mode Mode) *Policy {
 	t.Helper()
 	file, err := ParseFile([]byte(content))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return NewProject(testCatalog(), file, mode)
+	return New(testCatalog(), file, mode)
 }
 
 func TestWhichTasksAreOpen(t *testing.T) {
@@ -47,7 +47,7 @@ func TestWhichTasksAreOpen(t *testing.T) {
 		{"deny = ['build']", All, "test lint:go"},
 	} {
 		var names []string
-		for _, r := range testProject(t, tc.file, tc.mode).Recipes() {
+		for _, r := range testPolicy(t, tc.file, tc.mode).ListedTasks() {
 			names = append(names, r.Name)
 		}
 		if got := strings.Join(names, " "); got != tc.want {
@@ -57,7 +57,7 @@ func TestWhichTasksAreOpen(t *testing.T) {
 }
 
 func TestFind(t *testing.T) {
-	p := testProject(t, "", AgentOnly)
+	p := testPolicy(t, "", AgentOnly)
 	for name, want := range map[string]string{
 		"t": "just:test", "just:t": "just:test", "mise:test": "mise:test", "lint:go": "mise:lint:go", "mise:lint:go": "mise:lint:go",
 		"test": "AmbiguousTask", "build": "UnknownTask", "just:lint:go": "UnknownTask", "lint:*": "UnknownTask", "": "UnknownTask",
@@ -70,7 +70,7 @@ func TestFind(t *testing.T) {
 }
 
 func TestTerms(t *testing.T) {
-	p := testProject(t, `
+	p := testPolicy(t, `
 defaults = { network = ["registries"], env = ["A"], timeout = "1m" }
 tasks.test = { network = [], timeout = "2m", concurrency = "b" }
 tasks."just:test" = { timeout = "3m" }
@@ -111,7 +111,7 @@ func TestTimeoutMS(t *testing.T) {
 }
 
 func TestStraysAreReported(t *testing.T) {
-	got := testProject(t, "deny = ['relase', 'lint:*']\ntasks.t.pool = 'a'\ntasks.tset.pool = 'a'", AgentOnly).Strays()
+	got := testPolicy(t, "deny = ['relase', 'lint:*']\ntasks.t.pool = 'a'\ntasks.tset.pool = 'a'", AgentOnly).Strays()
 	if len(got) != 2 || !strings.Contains(got[0], "relase") || !strings.Contains(got[1], "tset") {
 		t.Errorf("got %q", got)
 	}

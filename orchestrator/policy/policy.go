@@ -32,8 +32,8 @@ func ParseMode(text string) (Mode, error) {
 	return "", wire.Errorf(wire.InvalidConfig, "TASK_MCP_MODE is %q: set it to %q or %q", text, AgentOnly, All)
 }
 
-// A Project is a catalog under one policy file and one mode. It does not change once made.
-type Project struct {
+// A Policy is a catalog under one policy file and one mode. It does not change once made.
+type Policy struct {
 	File *File
 	Mode Mode
 	// Open holds the tasks that an agent may run. No other task may be shown to one.
@@ -44,7 +44,7 @@ type Project struct {
 	byName  map[string][]*wire.Task // the open ones, by name and alias
 	// unusable holds the tasks that would be open if runclerk understood them.
 	unusable []unusableTask
-	recipes  func() []wire.Recipe
+	listed   func() []wire.ListedTask
 }
 
 type unusableTask struct {
@@ -52,9 +52,9 @@ type unusableTask struct {
 	reason string
 }
 
-// NewProject applies the allow-list to a catalog.
-func NewProject(catalog *wire.Catalog, file *File, mode Mode) *Project {
-	p := &Project{File: file, Mode: mode, catalog: catalog, byFull: map[string]*wire.Task{}, byName: map[string][]*wire.Task{}}
+// New applies the allow-list to a catalog.
+func New(catalog *wire.Catalog, file *File, mode Mode) *Policy {
+	p := &Policy{File: file, Mode: mode, catalog: catalog, byFull: map[string]*wire.Task{}, byName: map[string][]*wire.Task{}}
 	allowed, denied := globs(file.Allow), map[*wire.Task]bool{}
 	deny := globs(file.Deny)
 	for i := range catalog.Tasks {
@@ -87,17 +87,17 @@ func NewProject(catalog *wire.Catalog, file *File, mode Mode) *Project {
 			p.byName[name] = append(p.byName[name], t)
 		}
 	}
-	p.recipes = sync.OnceValue(func() []wire.Recipe {
-		recipes := make([]wire.Recipe, len(p.Open))
+	p.listed = sync.OnceValue(func() []wire.ListedTask {
+		listed := make([]wire.ListedTask, len(p.Open))
 		for i, t := range p.Open {
-			recipes[i] = p.recipe(t)
+			listed[i] = p.listedTask(t)
 		}
-		return recipes
+		return listed
 	})
 	return p
 }
 
-func (p *Project) whyUnusable(t *wire.Task) string {
+func (p *Policy) whyUnusable(t *wire.Task) string {
 	if t.Closed != "" {
 		return t.Closed
 	}
@@ -133,7 +133,7 @@ func globs(patterns []string) func(string) bool {
 	return regexp.MustCompile(`^(?s:` + strings.Join(quoted, "|") + `)$`).MatchString
 }
 
-func (p *Project) dependencies(t *wire.Task) (deps []*wire.Task) {
+func (p *Policy) dependencies(t *wire.Task) (deps []*wire.Task) {
 	for _, name := range t.Depends {
 		if dep := p.byFull[t.Runner+":"+name]; dep != nil {
 			deps = append(deps, dep)
@@ -144,7 +144,7 @@ func (p *Project) dependencies(t *wire.Task) (deps []*wire.Task) {
 
 // named returns the open tasks that a name or alias could mean. Within one runner a name beats
 // another task's alias.
-func (p *Project) named(name string) []*wire.Task {
+func (p *Policy) named(name string) []*wire.Task {
 	all := p.byName[name]
 	return slices.DeleteFunc(slices.Clone(all), func(t *wire.Task) bool {
 		return t.Name != name && slices.ContainsFunc(all, func(o *wire.Task) bool { return o.Runner == t.Runner && o.Name == name })
@@ -153,7 +153,7 @@ func (p *Project) named(name string) []*wire.Task {
 
 // Find returns the open task that a caller means. A task that is not allowed gets the same error
 // as one that does not exist, so that the error shows nothing of it.
-func (p *Project) Find(name string) (*wire.Task, error) {
+func (p *Policy) Find(name string) (*wire.Task, error) {
 	runner, bare, _ := strings.Cut(name, ":")
 	found := slices.DeleteFunc(p.named(bare), func(t *wire.Task) bool { return t.Runner != runner })
 	if len(found) == 0 {
@@ -176,9 +176,9 @@ func isModuleOf(t *wire.Task, name string) bool {
 	return slices.Contains(t.DefaultOf, name) || slices.Contains(t.DefaultOf, strings.TrimPrefix(name, t.Runner+":"))
 }
 
-// FindWithWords is [Project.Find] for a name that is followed by arguments. just reads the word after a module's name
+// FindWithWords is [Policy.Find] for a name that is followed by arguments. just reads the word after a module's name
 // as one of its recipes, so that word must not become an argument of the module's default recipe.
-func (p *Project) FindWithWords(name string, words []string) (*wire.Task, error) {
+func (p *Policy) FindWithWords(name string, words []string) (*wire.Task, error) {
 	t, err := p.Find(name)
 	if err == nil && len(words) > 0 && isModuleOf(t, name) {
 		return nil, wire.Errorf(wire.UnknownTask, "%q is a module: to pass arguments, name the task in full, as in %s", name, t.Name)
@@ -186,7 +186,7 @@ func (p *Project) FindWithWords(name string, words []string) (*wire.Task, error)
 	return t, err
 }
 
-func (p *Project) unknown(name string) error {
+func (p *Policy) unknown(name string) error {
 	const shown = 100
 	for _, u := range p.unusable {
 		if slices.Contains(namesOf(u.task), name) || isModuleOf(u.task, name) {
@@ -206,11 +206,11 @@ func (p *Project) unknown(name string) error {
 		"[group('allow-agent')], or a task by naming it under allow in %s", message, wire.PolicyFile)
 }
 
-// Recipes returns the open tasks as callers see them, in the same order. The caller must not change them.
-func (p *Project) Recipes() []wire.Recipe { return p.recipes() }
+// ListedTasks returns the open tasks as callers see them, in the same order. The caller must not change them.
+func (p *Policy) ListedTasks() []wire.ListedTask { return p.listed() }
 
-func (p *Project) recipe(t *wire.Task) wire.Recipe {
-	r := wire.Recipe{
+func (p *Policy) listedTask(t *wire.Task) wire.ListedTask {
+	r := wire.ListedTask{
 		Name: t.Name, Description: t.Description, Runner: t.Runner, Aliases: t.Aliases,
 		Parameters: []wire.Input{}, Groups: append([]string{}, t.Groups...), Approval: p.Terms(t).Approval != "",
 	}
@@ -233,7 +233,7 @@ func (p *Project) recipe(t *wire.Task) wire.Recipe {
 }
 
 // Problems lists the reasons why a runner cannot list its tasks, or an allowed task cannot run.
-func (p *Project) Problems() (problems []string) {
+func (p *Policy) Problems() (problems []string) {
 	for _, runner := range p.catalog.Runners {
 		if runner.Problem != nil {
 			problems = append(problems, runner.Problem.Message)
@@ -252,7 +252,7 @@ func (p *Project) Problems() (problems []string) {
 
 // Strays returns a warning for each name in runclerk.toml that matches no task: a misspelt
 // [tasks.NAME] or deny entry would otherwise protect nothing, silently.
-func (p *Project) Strays() (warnings []string) {
+func (p *Policy) Strays() (warnings []string) {
 	var names []string
 	for _, t := range p.byFull {
 		names = append(names, namesOf(t)...)
@@ -271,7 +271,7 @@ func (p *Project) Strays() (warnings []string) {
 }
 
 // RunnerVersion returns the version of the runner that has a task.
-func (p *Project) RunnerVersion(name string) (version string) {
+func (p *Policy) RunnerVersion(name string) (version string) {
 	for _, runner := range p.catalog.Runners {
 		if runner.Name == name {
 			version = cmp.Or(version, runner.Version)

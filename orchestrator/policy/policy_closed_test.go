@@ -10,7 +10,7 @@ import (
 )
 
 func TestTasksThatAreNotUnderstoodSaySo(t *testing.T) {
-	p := NewProject(&wire.Catalog{
+	p := New(&wire.Catalog{
 		Runners: []wire.Runner{{Name: "mise", Warnings: []string{"some are left out"}}},
 		Tasks: []wire.Task{
 			{Runner: "mise", Name: "odd", Exposure: wire.Open, Closed: "it is odd"},
@@ -31,7 +31,7 @@ func TestTasksThatAreNotUnderstoodSaySo(t *testing.T) {
 }
 
 func TestAModulesNameRunsItsDefaultTask(t *testing.T) {
-	p := NewProject(&wire.Catalog{Tasks: []wire.Task{
+	p := New(&wire.Catalog{Tasks: []wire.Task{
 		{Runner: "just", Name: "web::build", Exposure: wire.Marked, DefaultOf: []string{"web"}},
 		{Runner: "just", Name: "db::drop", Exposure: wire.Unmarked, DefaultOf: []string{"db"}},
 		{Runner: "just", Name: "docs::serve", Exposure: wire.Marked, DefaultOf: []string{"docs"}},
