@@ -18,7 +18,7 @@ func sandboxCost(l *lab) {
 	if bwrap, err := exec.LookPath("bwrap"); err != nil {
 		note("what the sandbox adds", "not measured: bubblewrap is not installed")
 	} else {
-		pool := sandbox.NewPool(1)
+		pool := sandbox.NewHelperPool(1)
 		defer pool.Close()
 		view := sandbox.View{Level: events.SandboxFull, Mounts: []sandbox.Mount{{Path: l.dir, Writable: true}}}
 		t := medians(300, l.running("/bin/true"), func() {

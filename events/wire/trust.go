@@ -6,8 +6,8 @@ import (
 	"github.com/runclerk/runclerk/events/display"
 )
 
-// TrustCommand returns the command with which a person trusts the config that the source sees at
-// root. Their terminal lacks the variables that chose it.
+// TrustCommand returns the command with which a person trusts the config that the source sees at root. The command sets
+// the variables that chose this config, since the person's terminal may lack them.
 func (s Source) TrustCommand(root string) string {
 	command := "runclerk trust " + display.Quote(root)
 	if s.Remote() {

@@ -1,5 +1,5 @@
 // Package doctor checks the sandbox, the store, the runners and a project, and names the fix for
-// each fault. It mends nothing and prints nothing.
+// each fault. It repairs nothing and prints nothing.
 package doctor
 
 import (

@@ -1,4 +1,4 @@
-// Package metrics is what runclerk tells Prometheus. Every label has a small fixed set of values:
+// Package metrics exports runclerk's Prometheus metrics. Every label has a small fixed set of values:
 // none is an id, a name or any other text of a user's.
 //
 // Counters count what this process has done since it started, and gauges about the log are served

@@ -1,6 +1,6 @@
 // Package node assembles runclerk's long-running processes, and stops their parts in the right
 // order: the per-user [Daemon], a team's [Server] and a remote [Worker]. It is the only package
-// that sees both the orchestrator and the workers. It reads no flags, handles no signals, and
+// that runs both the orchestrator and the workers. It reads no flags, handles no signals, and
 // decides nothing about what may run.
 package node
 
@@ -77,7 +77,7 @@ func (h Host) checkSandbox(ctx context.Context) error {
 	return nil
 }
 
-func (h Host) newSandboxPool() *sandbox.Pool { return sandbox.NewPool(h.Config.Slots + 4) }
+func (h Host) newHelperPool() *sandbox.HelperPool { return sandbox.NewHelperPool(h.Config.Slots + 4) }
 
 // The heap sizes at which the collector starts to work harder. JetStream's caches give way to them.
 const (

@@ -64,8 +64,8 @@ func (n *node) run(ctx context.Context, serving func(context.Context) error) err
 		return cmp.Or(store.Room(n.host.Dir, store.Outcome), err) // JetStream does not say why it cannot write.
 	}
 	defer n.broker.Close()
-	n.machine.Pool = n.host.newSandboxPool()
-	defer n.machine.Pool.Close()
+	n.machine.Helpers = n.host.newHelperPool()
+	defer n.machine.Helpers.Close()
 	worker, err := n.newWorker()
 	if err != nil {
 		return err

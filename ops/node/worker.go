@@ -68,8 +68,8 @@ func (w Worker) work(ctx context.Context, config workers.Config) (err error) {
 		}
 		defer (*conn).Close()
 	}
-	config.Machine.Pool = w.Host.newSandboxPool()
-	defer config.Machine.Pool.Close()
+	config.Machine.Helpers = w.Host.newHelperPool()
+	defer config.Machine.Helpers.Close()
 	worker, err := workers.New(config)
 	if err != nil {
 		return err

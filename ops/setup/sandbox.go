@@ -13,7 +13,7 @@ import (
 
 // CheckSandbox runs a trial task at a level, and returns why that cannot be done on this machine.
 func CheckSandbox(ctx context.Context, level events.Level) error {
-	pool := sandbox.NewPool(0)
+	pool := sandbox.NewHelperPool(0)
 	defer pool.Close()
 	return pool.Check(ctx, level)
 }

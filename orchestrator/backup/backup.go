@@ -1,4 +1,5 @@
 // Package backup copies a running store into one file, and makes a new data directory from that.
+// It must not overwrite a file or a log, nor save or restore a log that does not verify.
 //
 // A backup is a zstd-compressed tar archive. Its entries, in order: manifest.json, log.key, and then
 // pages of the output, the log and the private values, each named STREAM/SEQ and holding messages

@@ -1,5 +1,6 @@
 // Package broker runs the embedded NATS server, and decides who may say what on it.
-// Outside a cluster it listens on no port: connections are handed to it.
+// Outside a cluster it listens on no port: connections are handed to it. It must not know what
+// the messages mean, and lets only the orchestrator reach JetStream.
 package broker
 
 import (

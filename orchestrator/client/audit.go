@@ -19,12 +19,12 @@ func (c *Client) Dump(ctx context.Context, stream wire.StreamName, span wire.Spa
 	return func(yield func(wire.Messages, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		for next := ahead(ctx, c, wire.OpDump, wire.Dump{Stream: stream, Span: span}); ; {
+		for next := prefetch(ctx, c, wire.OpDump, wire.Dump{Stream: stream, Span: span}); ; {
 			page, err := next()
 			more := err == nil && !page.Done
 			if more {
 				span.After = page.List[len(page.List)-1].Seq
-				next = ahead(ctx, c, wire.OpDump, wire.Dump{Stream: stream, Span: span})
+				next = prefetch(ctx, c, wire.OpDump, wire.Dump{Stream: stream, Span: span})
 			}
 			if !yield(page, err) || !more {
 				return
@@ -33,8 +33,8 @@ func (c *Client) Dump(ctx context.Context, stream wire.StreamName, span wire.Spa
 	}
 }
 
-// ahead sends a request now, and returns a function that waits for the reply.
-func ahead[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], req Req) func() (Resp, error) {
+// prefetch sends a request now, and returns a function that waits for the reply.
+func prefetch[Req, Resp any](ctx context.Context, c *Client, op wire.Op[Req, Resp], req Req) func() (Resp, error) {
 	var resp Resp
 	done := make(chan error, 1)
 	go func() {
@@ -124,7 +124,7 @@ func (c *Client) reportBreak(ctx context.Context, err error) error {
 	return err
 }
 
-// A Verified is what verification found good.
+// A Verified is the result of a verification.
 type Verified struct {
 	Head      events.Head
 	PublicKey string

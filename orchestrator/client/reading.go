@@ -26,14 +26,14 @@ func (c *Client) Output(ctx context.Context, id string, follow bool, emit func(f
 		read.WaitMS = time.Second.Milliseconds()
 	}
 	var at [2]int64
-	for next := ahead(ctx, c, wire.OpFrames, read); ; {
+	for next := prefetch(ctx, c, wire.OpFrames, read); ; {
 		got, err := next()
 		if len(got.List) > 0 {
 			read.After = got.List[len(got.List)-1].Seq
 		}
 		last := err != nil || got.Done || !follow && len(got.List) == 0
 		if !last {
-			next = ahead(ctx, c, wire.OpFrames, read)
+			next = prefetch(ctx, c, wire.OpFrames, read)
 		}
 		for _, msg := range got.List {
 			f, err := frame.Parse(msg.Data)

@@ -60,7 +60,7 @@ func (m *Member) CheckCopies(ctx context.Context, bounds wire.Bounds) ([]wire.Co
 		}
 		checked, err := wire.Copy{}, failures[node]
 		if err == nil && found.Damage != "" && len(differing) > 1 {
-			// Telling both to mend themselves could destroy the one that is right.
+			// Telling both to discard their copies could destroy the one that is right.
 			checked = wire.Copy{Node: node, State: wire.CopyDamaged, Detail: found.Damage + ", and only three copies can show which is right"}
 		} else if err == nil {
 			checked, err = callPeer(ctx, m, node, opVerdict, found)
@@ -153,7 +153,7 @@ func (m *Member) readCopy(ctx context.Context, upTo extents) (reading, error) {
 		if err == nil {
 			err = m.checkNewestBlock(stream)
 		}
-		if cause := context.Cause(m.broker.Working()); cause != nil { // Its reads say nothing of its files.
+		if cause := context.Cause(m.broker.Working()); cause != nil { // After a failed write, a read error does not mean damage.
 			return found, store.WriteFailure(m.store.Dir, cause)
 		}
 		if _, damaged := errors.AsType[broker.Unreadable](err); damaged {

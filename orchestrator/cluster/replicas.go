@@ -21,9 +21,9 @@ func (m *Member) current() bool {
 	return !slices.ContainsFunc(streams(), func(name string) bool { return !m.broker.Current(name) })
 }
 
-// gather asks that this node lead every stream, and reports whether it did already. With all the
-// leaders beside the orchestrator, a write saves a hop, and losing a follower costs no election.
-func (m *Member) gather(ctx context.Context) (gathered bool) {
+// gatherLeaders asks that this node lead every stream, and reports whether it already did. With all the leaders on the
+// orchestrator's node, a write saves a hop, and losing a follower costs no election.
+func (m *Member) gatherLeaders(ctx context.Context) (gathered bool) {
 	ctx, cancel := context.WithTimeout(ctx, renewInterval)
 	defer cancel()
 	elsewhere := slices.DeleteFunc(streams(), m.broker.Leads)
@@ -45,18 +45,18 @@ func (m *Member) gather(ctx context.Context) (gathered bool) {
 // gatherPatience bounds how long a term waits for the streams' leaders. It can do without them.
 const gatherPatience = 1500 * time.Millisecond
 
-// gathering gathers before a term, since moving a leader drops the writes in flight, and then
-// whenever an election has taken one away.
+// gathering wraps a term to call gatherLeaders before it starts, since moving a leader drops the writes in flight. It
+// calls it again regularly, in case an election has moved one away.
 func (m *Member) gathering(term Term) Term {
 	return func(ctx context.Context, leading func() bool) error {
-		for began := time.Now(); !m.gather(ctx) && time.Since(began) < gatherPatience; {
+		for began := time.Now(); !m.gatherLeaders(ctx) && time.Since(began) < gatherPatience; {
 			if !pause(ctx, pollInterval) {
 				return nil
 			}
 		}
 		return alongside(ctx, func(ctx context.Context) {
 			for pause(ctx, 2*time.Second) {
-				m.gather(ctx)
+				m.gatherLeaders(ctx)
 			}
 		}, func() error { return term(ctx, leading) })
 	}
@@ -72,9 +72,9 @@ func alongside[T any](ctx context.Context, duty func(context.Context), work func
 	return work()
 }
 
-// awaitCopies returns nil once this node's copy of each stream has all that its leader had just now.
-// [Member.current] cannot tell: JetStream calls a copy current while it fetches old messages, although
-// the stream could then not outlive its leader.
+// awaitCopies waits until this node's copy of each stream has every message that its leader has now. [Member.current]
+// is not enough: JetStream calls a copy current while it still fetches old messages, when losing the leader would lose
+// them.
 func (m *Member) awaitCopies(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lagTime)
 	defer cancel()

@@ -1,6 +1,7 @@
 // Package history is the read model: a SQLite index of the log. It is disposable, and rebuilds
 // itself when it is missing or damaged. Damage changes no answer: every page is checked as it is read,
-// and a query that meets a bad one is asked again of a rebuilt file.
+// and a query that meets a bad one is asked again of a rebuilt file. It must never write the log, nor
+// hold anything that the log does not.
 package history
 
 import (

@@ -38,7 +38,7 @@ const maxProjects = 32
 // Config describes a machine.
 type Config struct {
 	Level   events.Level
-	Pool    *sandbox.Pool
+	Helpers *sandbox.HelperPool
 	DataDir string // never shown to a task; it holds the four below
 	Caches  workspace.Caches
 	Secrets secret.Store

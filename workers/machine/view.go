@@ -203,7 +203,7 @@ func (p *project) ask(ctx context.Context, call runner.Call) ([]byte, error) {
 
 // runSandboxed runs a command in a view whose pins are the project's config as it was read.
 func (p *project) runSandboxed(ctx context.Context, view sandbox.View, cmd sandbox.Command) (sandbox.Result, error) {
-	result, err := p.machine.Config.Pool.Run(ctx, view, cmd)
+	result, err := p.machine.Config.Helpers.Run(ctx, view, cmd)
 	if missing, ok := errors.AsType[sandbox.MissingPinError](err); ok {
 		err = wire.Errorf(wire.Conflict, "the project's config changed while it was read (%v), so nothing was run: ask again once no task or editor is changing that file", missing)
 	}

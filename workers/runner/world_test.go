@@ -22,11 +22,11 @@ import (
 )
 
 // pool serves every world, since a helper with the race detector is slow to start.
-var pool *sandbox.Pool
+var pool *sandbox.HelperPool
 
 func TestMain(m *testing.M) {
 	sandbox.Main()
-	pool = sandbox.NewPool(4)
+	pool = sandbox.NewHelperPool(4)
 	defer pool.Close()
 	m.Run()
 }

@@ -11,7 +11,7 @@ import (
 
 // Check runs a complete trial task, since creating a namespace can succeed where using it fails.
 // Its error has the code [wire.NoSandbox], and says why the level cannot start and what to do.
-func (p *Pool) Check(ctx context.Context, level events.Level) error {
+func (p *HelperPool) Check(ctx context.Context, level events.Level) error {
 	var output strings.Builder
 	trial := Command{Argv: []string{"/bin/sh", "-c", ": >/dev/null"}, Dir: "/", Stdout: &output, Stderr: &output}
 	result, err := p.Run(ctx, View{Level: level}, trial)

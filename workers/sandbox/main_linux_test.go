@@ -109,7 +109,7 @@ func nested(t *testing.T) bool {
 // Scripts run in the project, with $W for the folder and `probe` for this binary's probes.
 type world struct {
 	testing.TB
-	pool    *Pool
+	pool    *HelperPool
 	dir     string
 	self    string
 	view    View
@@ -118,7 +118,7 @@ type world struct {
 }
 
 func newWorld(tb testing.TB, level events.Level) *world {
-	w := &world{TB: tb, pool: NewPool(1)}
+	w := &world{TB: tb, pool: NewHelperPool(1)}
 	var err error
 	w.dir, err = filepath.EvalSymlinks(tb.TempDir())
 	w.must(err)

@@ -14,9 +14,9 @@ const idleLifetime = 5 * time.Minute
 
 var errClosed = errors.New("the sandbox pool is closed")
 
-// A Pool runs commands through resident helper processes, one command to a helper at a time.
+// A HelperPool runs commands through resident helper processes, one command to a helper at a time.
 // It is safe for concurrent use.
-type Pool struct {
+type HelperPool struct {
 	maxIdle    int
 	private    privateFiles
 	largePipes chan struct{} // holds a token for each enlarged pipe
@@ -28,9 +28,9 @@ type Pool struct {
 	closed bool
 }
 
-// NewPool returns a pool that keeps at most idle helpers between commands, for a few minutes each.
-func NewPool(idle int) *Pool {
-	return &Pool{maxIdle: idle, largePipes: make(chan struct{}, maxLargePipes)}
+// NewHelperPool returns a pool that keeps at most idle helpers between commands, for a few minutes each.
+func NewHelperPool(idle int) *HelperPool {
+	return &HelperPool{maxIdle: idle, largePipes: make(chan struct{}, maxLargePipes)}
 }
 
 // Run runs a command in a view, and returns once its whole tree has ended and its output is written.
@@ -38,7 +38,7 @@ func NewPool(idle int) *Pool {
 // seconds later, SIGKILL; that is a result, not an error.
 //
 // An error means that the command never started, unless it is [ErrLost].
-func (p *Pool) Run(ctx context.Context, v View, c Command) (Result, error) {
+func (p *HelperPool) Run(ctx context.Context, v View, c Command) (Result, error) {
 	if err := c.validate(); err != nil {
 		return Result{}, err
 	}
@@ -72,7 +72,7 @@ func (p *Pool) Run(ctx context.Context, v View, c Command) (Result, error) {
 
 // runOn runs the command and returns the helper to the pool. After a panic the helper's state is unknown, so it is
 // stopped.
-func (p *Pool) runOn(ctx context.Context, h *helper, v *View, private []string, c *Command) (Result, error) {
+func (p *HelperPool) runOn(ctx context.Context, h *helper, v *View, private []string, c *Command) (Result, error) {
 	returned := false
 	defer func() {
 		h.broken = h.broken || !returned
@@ -91,7 +91,7 @@ func startHelperFor(level events.Level) (*helper, error) {
 }
 
 // Close ends the idle helpers. Commands that are running finish, and their helpers end then.
-func (p *Pool) Close() {
+func (p *HelperPool) Close() {
 	p.mu.Lock()
 	p.closed = true
 	if p.expiry != nil {
@@ -105,7 +105,7 @@ func (p *Pool) Close() {
 }
 
 // take removes the idle helper that suits v best, or returns nil if a new one should be started.
-func (p *Pool) take(v *View) (*helper, error) {
+func (p *HelperPool) take(v *View) (*helper, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
@@ -131,7 +131,7 @@ func (p *Pool) take(v *View) (*helper, error) {
 	return h, nil
 }
 
-func (p *Pool) release(h *helper) {
+func (p *HelperPool) release(h *helper) {
 	p.mu.Lock()
 	if p.closed || h.broken {
 		p.mu.Unlock()
@@ -149,7 +149,7 @@ func (p *Pool) release(h *helper) {
 	}
 }
 
-func (p *Pool) expire() {
+func (p *HelperPool) expire() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for len(p.idle) > 0 && time.Since(p.idle[0].idleSince) >= idleLifetime {
@@ -161,7 +161,7 @@ func (p *Pool) expire() {
 	}
 }
 
-func (p *Pool) retireOldest() {
+func (p *HelperPool) retireOldest() {
 	p.retiring.Go(p.idle[0].stop)
 	p.idle = slices.Delete(p.idle, 0, 1)
 }

@@ -19,15 +19,15 @@ import (
 // Main does nothing: only Linux has helpers.
 func Main() {}
 
-// A Pool runs commands at the level "off", the only one on this system.
+// A HelperPool runs commands at the level "off", the only one on this system.
 // A command's tree is its process group, and no limit applies.
-type Pool struct{}
+type HelperPool struct{}
 
-// NewPool returns a pool.
-func NewPool(int) *Pool { return &Pool{} }
+// NewHelperPool returns a pool.
+func NewHelperPool(int) *HelperPool { return &HelperPool{} }
 
 // Close does nothing.
-func (*Pool) Close() {}
+func (*HelperPool) Close() {}
 
 // Gaps lists what a level leaves unprotected on this machine, a sentence each.
 func Gaps(events.Level) []string {
@@ -35,7 +35,7 @@ func Gaps(events.Level) []string {
 }
 
 // Run runs a command. An error means that it never started.
-func (*Pool) Run(ctx context.Context, v View, c Command) (Result, error) {
+func (*HelperPool) Run(ctx context.Context, v View, c Command) (Result, error) {
 	if v.Level != events.SandboxOff {
 		return Result{}, wire.Errorf(wire.NoSandbox,
 			`runclerk's sandbox needs Linux, so on macOS local runs need sandbox = "off" in the data directory's config.toml, `+

@@ -75,7 +75,7 @@ func probe(action string, args []string) error {
 	case "worker": // LEVEL FOLDER SCRIPT
 		view := View{Level: events.Level(args[0]), Mounts: []Mount{{Path: args[1], Writable: true}}}
 		c := Command{Argv: []string{"/bin/sh", "-ec", args[2]}, Env: []string{systemPath}, Dir: args[1], Stdout: os.Stdout, Stderr: os.Stderr}
-		_, err := NewPool(0).Run(context.Background(), view, c)
+		_, err := NewHelperPool(0).Run(context.Background(), view, c)
 		return err
 	case "landlock": // ABI FOLDER SCRIPT: the landlock level, as a kernel of that version gives it
 		runtime.LockOSThread()

@@ -27,8 +27,8 @@ const (
 	homeAge     = 30 * 24 * time.Hour
 )
 
-// Homes bounds the actors' folders of a worker. It keeps those in use, and the most recently used
-// of the last month. A folder's time says when that was.
+// Homes limits how many actors' folders a worker keeps. It keeps those in use, and the most recently used of the last
+// month. A folder's modification time records its last use.
 type Homes struct {
 	Caches Caches
 
@@ -46,7 +46,7 @@ func (h *Homes) Use(project, actor string) {
 	}
 	h.users[dir]++
 	if os.Chtimes(dir, now, now) != nil {
-		_ = os.MkdirAll(dir, 0o700) // Making the home in it fails too, and says why.
+		_ = os.MkdirAll(dir, 0o700) // If this fails, so does creating the home in it, which reports the error.
 		h.removeStale(now)
 	}
 }
@@ -62,7 +62,7 @@ func (h *Homes) Release(project, actor string) {
 	}
 }
 
-// folders returns an actor's folders, with those that were set aside and not deleted in the end.
+// folders returns an actor's folders, including those that were set aside but never deleted.
 func (h *Homes) folders(actor string) []string {
 	start := actorPrefix
 	if actor != AnyActor {

@@ -9,8 +9,8 @@ import (
 	"github.com/runclerk/runclerk/workers/files"
 )
 
-// Written remembers, for good, each folder that a task has been let write. A program in one may be
-// a task's, so it is never run outside the sandbox: not for another project or worktree either.
+// Written permanently records each folder that a task was allowed to write. A task may have put a program there, so no
+// program in such a folder is run outside the sandbox, even for another project or worktree.
 type Written struct {
 	Dir string // holds a symlink to each
 
@@ -23,7 +23,7 @@ func (w *Written) load() {
 		return
 	}
 	w.folders = map[string]bool{}
-	links, _ := os.ReadDir(w.Dir) // No task has run yet.
+	links, _ := os.ReadDir(w.Dir) // The folder is missing until a task has run.
 	for _, link := range links {
 		if folder, err := os.Readlink(filepath.Join(w.Dir, link.Name())); err == nil {
 			w.folders[folder] = true
@@ -31,7 +31,7 @@ func (w *Written) load() {
 	}
 }
 
-// Add must succeed before a task writes the folder, which is free of symlinks.
+// Add records a folder, whose path must be free of symlinks. It must succeed before a task writes there.
 func (w *Written) Add(folder string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()

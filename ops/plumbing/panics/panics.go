@@ -1,5 +1,5 @@
 // Package panics keeps a bug in one task or request from ending the whole process. The stack goes
-// to the log, and whoever asked gets a short error.
+// to the log, and whoever asked gets a short error. It must not hide a panic, or retry the work.
 //
 // Go can only recover a panic on the goroutine where it happens. So code that works for a task or a
 // request starts its goroutines with [Go] or a [WaitGroup], or wraps their work in [Catch].

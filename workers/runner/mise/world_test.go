@@ -42,7 +42,7 @@ type world struct {
 	runner.Host
 	home, privateHome, store string
 	level                    events.Level
-	pool                     *sandbox.Pool
+	pool                     *sandbox.HelperPool
 	server                   *httptest.Server
 	served                   string // a repository that the server has at /.git
 	execs                    atomic.Int64
@@ -50,7 +50,7 @@ type world struct {
 
 func newWorld(t *testing.T, config fixture.Files) *world {
 	t.Parallel()
-	w := &world{T: t, home: files.Real(t.TempDir()), privateHome: t.TempDir(), served: t.TempDir(), level: events.SandboxFull, pool: sandbox.NewPool(4)}
+	w := &world{T: t, home: files.Real(t.TempDir()), privateHome: t.TempDir(), served: t.TempDir(), level: events.SandboxFull, pool: sandbox.NewHelperPool(4)}
 	t.Cleanup(w.pool.Close)
 	w.server = httptest.NewServer(http.HandlerFunc(w.publish))
 	t.Cleanup(w.server.Close)
