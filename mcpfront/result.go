@@ -68,7 +68,7 @@ func (c *call) present(ctx context.Context, view wire.View, s shape) (*mcp.CallT
 		if err != nil {
 			return nil, err
 		}
-		if record.Tool == "" {
+		if record.Kind != events.KindInstall {
 			result.Content = []mcp.Content{&mcp.TextContent{Text: c.startNote() + prose(record, view)}}
 		}
 		size, limit := outputSize(record), s.outputBytes

@@ -142,7 +142,7 @@ func (v View) Record() Record {
 	r := Summarize(v.Execution)
 	stdout, stderr := v.Output[0].String(), v.Output[1].String()
 	r.Stdout, r.Stderr, r.Content = &stdout, &stderr, v.Content
-	if r.Tool != "" {
+	if r.Kind == events.KindInstall {
 		r.Stdout, r.Stderr, r.Output = nil, nil, new(stdout+stderr)
 	}
 	r.Truncated = new(v.Output[0].Skipped+v.Output[1].Skipped+r.DroppedBytes > 0 || v.OutputError != nil)

@@ -9,10 +9,10 @@ import (
 	"strings"
 )
 
-// Marker opens a recipe to agents, as a group or, in brackets, as a comment.
-const Marker = "allow-agent"
+// agentMarker opens a recipe to agents, as a group or, in brackets, as a comment.
+const agentMarker = "allow-agent"
 
-const markerComment = "[" + Marker + "]"
+const markerComment = "[" + agentMarker + "]"
 
 // A Source is what one file says and the dump does not.
 type Source struct {

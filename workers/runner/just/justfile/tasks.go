@@ -190,7 +190,7 @@ func (n *node) task() wire.Task {
 	switch {
 	case n.Private || n.private:
 		t.Exposure = wire.Private
-	case slices.Contains(t.Groups, Marker) || n.commented():
+	case slices.Contains(t.Groups, agentMarker) || n.commented():
 		t.Exposure = wire.Marked
 	default:
 		t.Exposure = wire.Unmarked
