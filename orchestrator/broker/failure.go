@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
+	"unsafe"
 
 	"github.com/nats-io/nats-server/v2/server"
 )
@@ -42,6 +44,9 @@ func (b *Broker) Restart() error {
 	for stopped := false; !stopped; time.Sleep(settleTime) {
 		stopped = b.server.JetStreamConfig() == nil
 	}
+	if err := b.unsubscribeAPI(); err != nil {
+		return err
+	}
 	b.run.Store(newRun())
 	config := b.jetStream // NATS changes what it is given.
 	if err := b.server.EnableJetStream(&config); err != nil {
@@ -50,6 +55,30 @@ func (b *Broker) Restart() error {
 		b.Fail(err)
 	}
 	return context.Cause(b.Working())
+}
+
+//go:linkname unsubscribe github.com/nats-io/nats-server/v2/server.(*client).processUnsub
+func unsubscribe(client unsafe.Pointer, id []byte) error
+
+// unsubscribeAPI ends the subscription through which a stopped JetStream took requests. NATS leaves it,
+// so every request would be carried out once more for each restart, and would race with the start,
+// which replaces the queues of requests. The way to the subscription's client is not exported.
+func (b *Broker) unsubscribeAPI() error {
+	all, err := b.server.Subsz(&server.SubszOptions{Subscriptions: true, Account: b.server.SystemAccount().Name, Test: server.JSApiAccountInfo})
+	if err != nil {
+		return err
+	}
+	client := reflect.ValueOf(b.server).Elem().FieldByName("sys").Elem().FieldByName("client").UnsafePointer()
+	for _, sub := range all.Subs {
+		if sub.Subject == server.JSApiPrefix+".>" {
+			err = errors.Join(err, unsubscribe(client, []byte(sub.Sid)))
+		}
+	}
+	// A request that was being delivered is queued by now. Reading the queues takes their locks,
+	// which orders that before their replacement.
+	time.Sleep(settleTime)
+	b.server.Ipqueuesz(&server.IpqueueszOptions{})
+	return err
 }
 
 // checkStreams fails if a single server has a stream that is not open, or that takes no writes.
