@@ -76,3 +76,30 @@ func TestWhatIsStaleChangesNothing(t *testing.T) {
 		t.Errorf("the log has %d batches, and should have its first and one more", state.Last)
 	}
 }
+
+// JetStream calls a copy current while it fetches old messages. That is over too soon to test, so here
+// a node asks a second cluster, whose log is longer, how much its leaders have.
+func TestANodeHasNotCaughtUpWhileItsCopyIsShorterThanTheLeaders(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	node, leader := founded(ctx, t)[0], founded(ctx, t)[0]
+	node.CatchUp(ctx) // so that only the length of a copy can hold it up from here on
+	node.caughtUp.Store(false)
+	writeBatch := func(m *Member) {
+		s, err := store.OpenStreams(ctx, m.store)
+		check(t, err)
+		defer s.Close()
+		check(t, s.Journal.Write(ctx, 1, []byte("a batch\n")))
+	}
+	writeBatch(leader)
+	node.conn = leader.conn
+
+	briefly, stop := context.WithTimeout(ctx, time.Second)
+	defer stop()
+	node.CatchUp(briefly)
+	if node.CaughtUp() {
+		t.Fatal("it has caught up, and lacks a batch")
+	}
+	writeBatch(node)
+	check(t, node.awaitCopies(ctx))
+}
