@@ -48,6 +48,12 @@ type smallDisk struct {
 	path string
 }
 
+func (d smallDisk) free() (bytes int64) {
+	var fs syscall.Statfs_t
+	check(d.t, syscall.Statfs(d.path, &fs))
+	return int64(fs.Bavail) * fs.Bsize
+}
+
 // leave takes all but so many bytes.
 func (d smallDisk) leave(bytes int64) {
 	err := os.WriteFile(d.path+"/filler", make([]byte, 32<<20), 0o600)

@@ -223,7 +223,7 @@ func TestAWorkerWithAFullDiskLeavesTheWorkToOthersAndMakesRoom(t *testing.T) {
 
 func TestAnActorsPartOfTheLogOutlastsARestart(t *testing.T) {
 	w := newWorld(t, files{"runclerk.toml": "project = 'shop'\n", "justfile": recipes("ok:\n@true")})
-	w.onSmallDisk()
+	disk := w.onSmallDisk()
 	tm := w.team()
 	alice, bob := tm.member("alice", "agent"), tm.member("bob", "reviewer")
 	tm.worker("one")
@@ -236,7 +236,9 @@ func TestAnActorsPartOfTheLogOutlastsARestart(t *testing.T) {
 		return err
 	}
 	eventually(t, "alice is refused", func() bool { return wire.Is(send(), wire.LimitExceeded) })
+	free := disk.free()
 	tm.server.stop(syscall.SIGTERM)
+	disk.leave(free) // A stop frees the read model's journal, and her part grows with the free space.
 	tm.start()
 	if err := send(); !wire.Is(err, wire.LimitExceeded) {
 		t.Errorf("after a restart, alice gets %v", err)
