@@ -164,7 +164,7 @@ func TestDaemonKeepsLeasesUnderAFlood(t *testing.T) {
 }
 
 func TestDaemonServesConcurrentAgentsWithoutARace(t *testing.T) {
-	w := newWorld(t, files{"justfile": recipes("say n:\n@echo {{n}}; echo {{n}} >>starts"), "mise.toml": "tasks.hum.run = 'echo hum'\n"}).raced()
+	w := newWorld(t, files{"justfile": recipes("say n:\n@echo {{n}}; echo {{n}} >>starts"), "mise.toml": "tasks.hum.run = 'echo hum'\n"})
 	w.trust()
 	const callers, rounds = 8, 4
 	agents := []agent{w.agent(), w.agent()}

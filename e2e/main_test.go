@@ -3,11 +3,13 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync"
+	"runtime"
+	"strconv"
 	"testing"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
@@ -37,14 +39,18 @@ func run(m *testing.M) (code int, err error) {
 	if err := os.Chmod(binDir, 0o755); err != nil {
 		return 0, err
 	}
-	if err := fixture.Build(filepath.Join(binDir, "runclerk")); err != nil {
+	if binary := filepath.Join(binDir, "runclerk"); underRace() {
+		err = buildRacedPair(binary)
+	} else {
+		err = fixture.Build(binary)
+	}
+	if err != nil {
 		return 0, err
 	}
-	return m.Run(), nil
+	// Most tests spend their time waiting. A -parallel on the command line is read later, and wins.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0)))); err != nil {
+		return 0, err
+	}
+	code = m.Run()
+	return code, takeRaces("") // those that no world has taken, as of the scripts
 }
-
-// racedBinary is runclerk with the race detector, which is too slow for every test.
-var racedBinary = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(binDir, "runclerk-raced")
-	return path, fixture.Build(path, "-race")
-})

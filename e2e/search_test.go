@@ -11,7 +11,12 @@ import (
 )
 
 func TestAnActorsSearchesTakeTurnsAndEndWithTheirClient(t *testing.T) {
-	c := newCrew(t, files{"justfile": recipes("spew:\n@for i in $(seq 20); do head -c 900000 /dev/zero | tr '\\0' a; echo; done; echo found")})
+	w := newWorld(t, files{
+		"runclerk.toml": "project = 'shop'\n",
+		"justfile":      recipes("spew:\n@for i in $(seq 20); do head -c 900000 /dev/zero | tr '\\0' a; echo; done; echo found"),
+	})
+	tm := w.unraced().team() // The race detector slows a search until it meets the time limit for one line.
+	c := crew{tm, tm.member("alice", "agent"), tm.member("bob", "reviewer")}
 	c.worker("one")
 	c.bob.trust()
 	c.alice.must("run", "spew")

@@ -43,8 +43,8 @@ func (w *world) supervise(cmd *exec.Cmd) *service {
 	}()
 	w.t.Cleanup(func() {
 		s.stop(syscall.SIGKILL)
-		if log := s.log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
-			w.t.Errorf("%v raced or panicked", cmd.Args)
+		if strings.Contains(s.log(), "panic") {
+			w.t.Errorf("%v panicked", cmd.Args)
 		}
 		if w.t.Failed() {
 			w.t.Logf("%v:\n%.20000s", cmd.Args, s.log())

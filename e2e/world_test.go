@@ -70,8 +70,11 @@ func trustedWorld(t *testing.T, project files) *world {
 func (w *world) end() {
 	w.in(w.root).cli("stop")
 	log, _ := os.ReadFile(filepath.Join(w.data, "daemon.log"))
-	if bytes.Contains(log, []byte("DATA RACE")) || bytes.Contains(log, []byte("panic")) {
-		w.t.Error("the daemon raced or panicked")
+	if bytes.Contains(log, []byte("panic")) {
+		w.t.Error("the daemon panicked")
+	}
+	if err := takeRaces(w.root + "/"); err != nil {
+		w.t.Error(err)
 	}
 	if w.t.Failed() {
 		w.t.Logf("daemon.log:\n%s", log)
@@ -92,16 +95,6 @@ func (w *world) with(env ...string) *world {
 	other := *w
 	other.env = slices.Concat(w.env, env)
 	return &other
-}
-
-// raced makes the world use a binary with the race detector. Call it before the first command.
-func (w *world) raced() *world {
-	w.t.Helper()
-	var err error
-	w.binary, err = racedBinary()
-	check(w.t, err)
-	w.env = append(w.env, "GORACE=halt_on_error=1 atexit_sleep_ms=0")
-	return w
 }
 
 const nobody = 65534
