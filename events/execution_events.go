@@ -57,9 +57,9 @@ type Approved struct{}
 // Started gives an execution to a worker. The process starts only once this event is durable,
 // and no execution ever gets a second one.
 type Started struct {
-	Worker  string `json:"worker"`
-	Session string `json:"session"` // one life of that worker's process
-	Sandbox Level  `json:"sandbox"`
+	Worker   string `json:"worker"`
+	Instance string `json:"session"` // one life of that worker's process
+	Sandbox  Level  `json:"sandbox"`
 	// Lane and After locate the output: its frames are on that lane, past that sequence number.
 	Lane  int    `json:"lane"`
 	After uint64 `json:"after"`

@@ -47,11 +47,11 @@ type Observer interface {
 	Finished(events.Status)
 }
 
-// A Worker is one session: from its first claim until it stops.
+// A Worker is one instance: from its first claim until it stops.
 type Worker struct {
 	Config
 	machine       *machine.Machine
-	session       string
+	instance      string
 	control, bulk rpc.Peer
 	ready         chan struct{}
 	reclaim       chan struct{}
@@ -76,7 +76,7 @@ type job struct {
 // New returns a worker that has yet to claim anything.
 func New(config Config) (w *Worker, err error) {
 	w = &Worker{
-		Config: config, session: events.NewID(),
+		Config: config, instance: events.NewID(),
 		control: rpc.Peer{Conn: config.Control, Prefix: wire.API(config.Principal), Shortcuts: config.Shortcuts},
 		bulk:    rpc.Peer{Conn: config.Bulk, Prefix: wire.API(config.Principal), Shortcuts: config.Shortcuts},
 		ready:   make(chan struct{}), reclaim: make(chan struct{}, 1), drained: make(chan struct{}),
@@ -106,7 +106,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	var jobs sync.WaitGroup
-	prefix := wire.WorkerPrefix(wire.Session(w.Principal, w.session))
+	prefix := wire.WorkerPrefix(wire.Instance(w.Principal, w.instance))
 	rpc.Shorten(w.Shortcuts, prefix, wire.OpInspect, guarded(w.machine.Inspect))
 	sub, err := w.Control.Subscribe(prefix+".*", func(msg *nats.Msg) { w.serve(ctx, life, &jobs, msg) })
 	if err != nil {
@@ -248,7 +248,7 @@ func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt cont
 // report tells the orchestrator how an execution ended. If the report is refused it sends a bare one:
 // with none at all, the execution would stay running for as long as this worker does.
 func (w *Worker) report(life context.Context, id string, end events.Finished) {
-	report := wire.Report{ID: id, Session: w.session, Finished: end}
+	report := wire.Report{ID: id, Session: w.instance, Finished: end}
 	_, err := persist(life, wire.OpFinish, w.control, report)
 	if wire.Is(err, wire.LimitExceeded) || wire.Is(err, wire.Internal) {
 		report.Finished = events.Finished{

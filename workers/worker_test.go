@@ -70,7 +70,7 @@ func newBench(t *testing.T, protocol int, prepare func(*Config)) *bench {
 	if b.Worker, err = New(config); err != nil {
 		t.Fatal(err)
 	}
-	b.peer = rpc.Peer{Conn: conn, Prefix: wire.WorkerPrefix(wire.Session("builders", b.session))}
+	b.peer = rpc.Peer{Conn: conn, Prefix: wire.WorkerPrefix(wire.Instance("builders", b.instance))}
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)

@@ -20,11 +20,11 @@ func API(principal string) string { return apiRoot + principal }
 func Inbox(principal string) string { return inboxRoot + principal }
 
 // WorkerPrefix returns the prefix of the subjects on which the orchestrator calls one worker.
-func WorkerPrefix(session string) string { return workerRoot + session }
+func WorkerPrefix(instance string) string { return workerRoot + instance }
 
-// Session returns the full name of one life of a worker. It holds the principal, so that nobody
+// Instance returns the full name of one life of a worker. It holds the principal, so that nobody
 // else can speak for it.
-func Session(principal, id string) string { return principal + "." + id }
+func Instance(principal, id string) string { return principal + "." + id }
 
 // Split returns the principal and the operation that a subject names.
 func Split(subject string) (principal, op string) {

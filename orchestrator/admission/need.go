@@ -15,9 +15,9 @@ import (
 // Need starts an install for a remote execution. Which worker would lack which tool is not known
 // when that is admitted.
 func (svc *Service) Need(ctx context.Context, c access.Caller, need wire.Need) (none wire.None, err error) {
-	session := wire.Session(c.Principal, need.Session)
+	instance := wire.Instance(c.Principal, need.Session)
 	x, err := svc.Core.Await(ctx, need.For, 0, nil)
-	if err != nil || x.Status != events.Running || x.Started.Session != session || !events.ValidID(need.ID) {
+	if err != nil || x.Status != events.Running || x.Started.Instance != instance || !events.ValidID(need.ID) {
 		return none, cmp.Or(err, error(wire.Errorf(wire.Conflict, "execution %.26q is not running on this worker", need.For)))
 	}
 	_, err = svc.once("id "+need.ID, func() (string, error) {
@@ -42,7 +42,7 @@ func (svc *Service) Need(ctx context.Context, c access.Caller, need wire.Need) (
 			return "", err
 		}
 		return "", svc.Core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
-			return s.StartInstall(now, session, need.ID, install.Requested, svc.Store.Output.Last())
+			return s.StartInstall(now, instance, need.ID, install.Requested, svc.Store.Output.Last())
 		})
 	})
 	return none, err

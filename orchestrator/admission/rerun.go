@@ -31,7 +31,10 @@ func (svc *Service) Rerun(ctx context.Context, c access.Caller, rerun wire.Rerun
 	} else if err != nil && !errors.Is(err, store.ErrGone) {
 		return view, err
 	}
-	cmd := svc.rerunCommand(first, rerun)
+	cmd, err := svc.rerunCommand(first, rerun)
+	if err != nil {
+		return view, err
+	}
 	cmd.rerunOf = x.ID
 	return svc.submit(ctx, c, cmd)
 }
@@ -45,12 +48,16 @@ type original struct {
 	sameActor bool
 }
 
-func (svc *Service) rerunCommand(first original, rerun wire.Rerun) command {
+func (svc *Service) rerunCommand(first original, rerun wire.Rerun) (cmd command, err error) {
 	s := rerun.Submission
 	s.Source, s.Passed = first.source(rerun), first.offered(rerun)
-	cmd := svc.installCommand(wire.Install{Submission: s, Tool: first.Task, Version: first.Version})
-	if first.Kind == events.KindTask {
+	switch first.Kind {
+	case events.KindTask:
 		cmd = runCommand(wire.Run{Submission: s, Task: first.Runner + ":" + first.Task, Words: first.Args, Content: first.inputs.Content})
+	case events.KindInstall:
+		cmd = svc.installCommand(wire.Install{Submission: s, Tool: first.Task, Version: first.Version})
+	default:
+		return cmd, wire.Errorf(wire.InvalidRequest, "this runclerk cannot repeat an execution of the kind %.40q: upgrade it", first.Kind)
 	}
 	planAfresh := cmd.plan
 	cmd.plan = func(ctx context.Context, v projects.Visit) (plan, error) {
@@ -70,7 +77,7 @@ func (svc *Service) rerunCommand(first original, rerun wire.Rerun) command {
 		}
 		return p, nil
 	}
-	return cmd
+	return cmd, nil
 }
 
 func (first original) source(rerun wire.Rerun) wire.Source {

@@ -42,7 +42,7 @@ func (a *authenticator) Check(c server.ClientAuthentication) bool {
 		}
 		c.RegisterUser(&server.User{Username: principal, Account: a.api, Permissions: &server.Permissions{
 			Publish:   &server.SubjectPermission{Allow: []string{wire.API(principal) + ".*"}},
-			Subscribe: &server.SubjectPermission{Allow: []string{wire.Inbox(principal) + ".>", wire.WorkerPrefix(wire.Session(principal, ">"))}},
+			Subscribe: &server.SubjectPermission{Allow: []string{wire.Inbox(principal) + ".>", wire.WorkerPrefix(wire.Instance(principal, ">"))}},
 			Response:  &server.ResponsePermission{MaxMsgs: 1, Expires: time.Hour},
 		}})
 	}

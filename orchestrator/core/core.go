@@ -32,7 +32,7 @@ type Observer interface {
 // and must not block.
 type Workers interface {
 	// Ping asks whether a worker is there, since queued work waits to know.
-	Ping(session string)
+	Ping(instance string)
 	// Assign hands an execution to its worker, once its start is durable.
 	Assign(*Live)
 	// Halt tells a worker to stop an execution, once the cancellation is durable.
@@ -180,8 +180,8 @@ func (c *Core) propose(dispatch bool, decision Decision) (*journal.Commit, error
 	err := decision(c.state, now)
 	if dispatch {
 		c.state.Dispatch(now, c.config.Store.Output.Last())
-		for _, session := range c.state.TakePings() {
-			c.workers.Ping(session)
+		for _, instance := range c.state.TakePings() {
+			c.workers.Ping(instance)
 		}
 	}
 	ready := c.state.Take()

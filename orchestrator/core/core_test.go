@@ -28,7 +28,7 @@ func (w *witness) Assign(l *core.Live) {
 
 func claim(rig *coretest.Rig) {
 	rig.Core.Note(func(s *schedule.State, now time.Time) {
-		s.Claim(now, wire.Session(wire.Local, "one"), wire.Claim{Worker: "here", Session: "one", Slots: 1})
+		s.Claim(now, wire.Instance(wire.Local, "one"), wire.Claim{Worker: "here", Session: "one", Slots: 1})
 	})
 }
 
@@ -55,7 +55,7 @@ func TestTheNextTermGoesOnWithOpenExecutions(t *testing.T) {
 		ended <- p
 	}()
 	rig.Must(rig.Core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error {
-		return s.Finish(now, wire.Session(wire.Local, "one"), id, &events.Finished{Status: events.Succeeded})
+		return s.Finish(now, wire.Instance(wire.Local, "one"), id, &events.Finished{Status: events.Succeeded})
 	}))
 	if p := <-ended; p.Status != events.Succeeded {
 		t.Errorf("whoever waited was told %q", p.Status)

@@ -53,7 +53,7 @@ func (c *Core) liveFor(id string) *Live {
 
 // RunsOn reports whether the execution is running on one of a principal's workers.
 func (l *Live) RunsOn(principal string) bool {
-	return l.Status == events.Running && strings.HasPrefix(l.Started.Session, wire.Session(principal, ""))
+	return l.Status == events.Running && strings.HasPrefix(l.Started.Instance, wire.Instance(principal, ""))
 }
 
 // Sealed reports whether the execution's end is decided, so that it takes no more output.

@@ -52,7 +52,7 @@ func New(config Config) *Service {
 	defer svc.Core.Unlock()
 	for l := range svc.Core.AllLive() {
 		if l.Status == events.Running {
-			svc.noteUse(l.Started.Session, l.Requested.Project)
+			svc.noteUse(l.Started.Instance, l.Requested.Project)
 		}
 	}
 	return svc
@@ -61,7 +61,7 @@ func New(config Config) *Service {
 // Claim renews a worker's lease. A full disk must not end leases, so it needs no room.
 func (svc *Service) Claim(_ context.Context, c access.Caller, claim wire.Claim) (lease wire.Lease, err error) {
 	if !events.ValidID(claim.Session) { // It becomes part of a subject.
-		return lease, wire.Errorf(wire.InvalidRequest, "a worker's session must be a ULID")
+		return lease, wire.Errorf(wire.InvalidRequest, "a worker's instance must be a ULID")
 	}
 	claim.Projects = c.Projects
 	if !c.Local() {
@@ -71,14 +71,14 @@ func (svc *Service) Claim(_ context.Context, c access.Caller, claim wire.Claim) 
 		return lease, err
 	}
 	commit := svc.Core.Note(func(s *schedule.State, now time.Time) {
-		session := wire.Session(c.Principal, claim.Session)
+		instance := wire.Instance(c.Principal, claim.Session)
 		for _, d := range claim.Denials {
-			if l := svc.Core.Live(d.ID); l != nil && l.Status == events.Running && l.Started.Session == session {
+			if l := svc.Core.Live(d.ID); l != nil && l.Status == events.Running && l.Started.Instance == instance {
 				l.Denials = d.Denials
 			}
 		}
 		var missing []string
-		lease, missing = s.Claim(now, session, claim)
+		lease, missing = s.Claim(now, instance, claim)
 		for _, id := range missing {
 			if l := svc.Core.Live(id); l.Status == events.Running {
 				svc.Assign(l)
@@ -98,7 +98,7 @@ func (svc *Service) Finish(_ context.Context, c access.Caller, report wire.Repor
 		return wire.None{}, wire.Errorf(wire.LimitExceeded, "the report is too large: %v", err)
 	}
 	return wire.None{}, svc.Core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error {
-		return s.Finish(now, wire.Session(c.Principal, report.Session), report.ID, &report.Finished)
+		return s.Finish(now, wire.Instance(c.Principal, report.Session), report.ID, &report.Finished)
 	})
 }
 
@@ -112,18 +112,18 @@ func (svc *Service) Reap(context.Context) error {
 	})
 }
 
-func (svc *Service) worker(session string) rpc.Peer {
-	return rpc.Peer{Conn: svc.Conn, Prefix: wire.WorkerPrefix(session), Shortcuts: svc.Shortcuts}
+func (svc *Service) worker(instance string) rpc.Peer {
+	return rpc.Peer{Conn: svc.Conn, Prefix: wire.WorkerPrefix(instance), Shortcuts: svc.Shortcuts}
 }
 
 // Assign hands a started execution to its worker. If the message is lost, the worker's next claim
 // shows that, and it is sent again. The caller holds the decision lock.
 func (svc *Service) Assign(l *core.Live) {
 	x := l.Execution
-	svc.noteUse(x.Started.Session, x.Requested.Project)
+	svc.noteUse(x.Started.Instance, x.Requested.Project)
 	send := func(inputs wire.Inputs) {
 		assignment := wire.Assignment{ID: x.ID, Requested: x.Requested, Sandbox: x.Started.Sandbox, Inputs: inputs}
-		core.LogFailure("assigning an execution", rpc.Send(svc.worker(x.Started.Session), wire.OpAssign, assignment))
+		core.LogFailure("assigning an execution", rpc.Send(svc.worker(x.Started.Instance), wire.OpAssign, assignment))
 	}
 	if l.Inputs != nil {
 		send(*l.Inputs)
@@ -135,7 +135,7 @@ func (svc *Service) Assign(l *core.Live) {
 			send(inputs)
 		} else if errors.Is(err, store.ErrGone) {
 			end := &events.Finished{Status: events.Errored, Reason: "the caller's environment for it is no longer stored: ask again"}
-			err = svc.Core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error { return s.Finish(now, x.Started.Session, x.ID, end) })
+			err = svc.Core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error { return s.Finish(now, x.Started.Instance, x.ID, end) })
 		}
 		core.LogFailure("reading an execution's inputs", err)
 	})
@@ -143,7 +143,7 @@ func (svc *Service) Assign(l *core.Live) {
 
 // Halt tells a worker to stop an execution. If the message is lost, the answer to its next claim says the same.
 func (svc *Service) Halt(l *core.Live) {
-	core.LogFailure("halting an execution", rpc.Send(svc.worker(l.Started.Session), wire.OpHalt, wire.Lease{Halt: []string{l.ID}}))
+	core.LogFailure("halting an execution", rpc.Send(svc.worker(l.Started.Instance), wire.OpHalt, wire.Lease{Halt: []string{l.ID}}))
 }
 
 // A use is a worker's principal and a project that it has been given something to do in.
@@ -157,7 +157,7 @@ func (svc *Service) WorksOn(principal, project string) bool {
 }
 
 // noteUse notes that a worker is given something to do in a project. The caller holds the decision lock.
-func (svc *Service) noteUse(session, project string) {
-	principal, _, _ := strings.Cut(session, ".")
+func (svc *Service) noteUse(instance, project string) {
+	principal, _, _ := strings.Cut(instance, ".")
 	svc.uses[use{principal, project}] = true
 }

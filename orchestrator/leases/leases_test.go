@@ -22,16 +22,16 @@ type worker struct {
 	*coretest.Rig
 	t           *testing.T
 	svc         *leases.Service
-	session     string
+	instance    string
 	assignments *nats.Subscription
 }
 
 func startWorker(t *testing.T) *worker {
 	rig := coretest.Start(t)
-	w := &worker{Rig: rig, t: t, session: events.NewID()}
+	w := &worker{Rig: rig, t: t, instance: events.NewID()}
 	w.svc = leases.New(leases.Config{Core: rig.Core, Store: rig.Store, Conn: rig.Conn, Build: wire.Build{Protocol: wire.Protocol}, Observer: coretest.Ignore{}})
 	var err error
-	w.assignments, err = rig.Conn.SubscribeSync(wire.WorkerPrefix(wire.Session(wire.Local, w.session)) + "." + string(wire.OpAssign))
+	w.assignments, err = rig.Conn.SubscribeSync(wire.WorkerPrefix(wire.Instance(wire.Local, w.instance)) + "." + string(wire.OpAssign))
 	rig.Must(err)
 	w.claim()
 	return w
@@ -39,7 +39,7 @@ func startWorker(t *testing.T) *worker {
 
 func (w *worker) claim(running ...string) wire.Lease {
 	w.t.Helper()
-	lease, err := w.svc.Claim(w.t.Context(), embedded, wire.Claim{Worker: "here", Session: w.session, Slots: 1, Build: w.svc.Build, Running: running})
+	lease, err := w.svc.Claim(w.t.Context(), embedded, wire.Claim{Worker: "here", Session: w.instance, Slots: 1, Build: w.svc.Build, Running: running})
 	w.Must(err)
 	return lease
 }
@@ -79,7 +79,7 @@ func TestOutputIsStoredOnceInOrderAndOnlyFromItsWorker(t *testing.T) {
 	w.Must(send(embedded, 0))
 	w.WantCode(send(embedded, 6), wire.Conflict)
 	w.WantCode(send(access.Caller{Principal: "other"}, 5), wire.Conflict)
-	_, err := w.svc.Finish(t.Context(), embedded, wire.Report{ID: id, Session: w.session, Finished: events.Finished{Status: events.Succeeded}})
+	_, err := w.svc.Finish(t.Context(), embedded, wire.Report{ID: id, Session: w.instance, Finished: events.Finished{Status: events.Succeeded}})
 	w.Must(err)
 	w.WantCode(send(embedded, 5), wire.Conflict)
 	if got := w.Execution(id).Finished.Stdout.Bytes; got != 5 || w.Store.Output.Last() != 1 {

@@ -15,41 +15,41 @@ import (
 const silentTime = 3 * time.Second
 
 // ping reports whether a worker answers in time.
-func (svc *Service) ping(ctx context.Context, session string, patience time.Duration) bool {
+func (svc *Service) ping(ctx context.Context, instance string, patience time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	_, err := rpc.Call(ctx, svc.worker(session), wire.OpPing, wire.None{})
+	_, err := rpc.Call(ctx, svc.worker(instance), wire.OpPing, wire.None{})
 	return err == nil && ctx.Err() == nil // An answer that waited out a pause of this process is stale.
 }
 
 // Ping asks a worker whether it is there, and tells the schedule how that went. It does not wait.
-func (svc *Service) Ping(session string) {
+func (svc *Service) Ping(instance string) {
 	panics.Go("pinging a worker", func() {
 		overdue := time.AfterFunc(schedule.PingPatience, func() {
-			panics.Log("passing over a worker", func() { svc.Core.Note(func(s *schedule.State, _ time.Time) { s.Slow(session) }) })
+			panics.Log("passing over a worker", func() { svc.Core.Note(func(s *schedule.State, _ time.Time) { s.Slow(instance) }) })
 		})
-		answered := svc.ping(context.Background(), session, silentTime)
+		answered := svc.ping(context.Background(), instance, silentTime)
 		overdue.Stop()
 		svc.Core.Note(func(s *schedule.State, now time.Time) {
 			if answered {
-				s.Answered(now, session)
+				s.Answered(now, instance)
 			} else {
-				s.Gone(session)
+				s.Gone(instance)
 			}
 		})
 	})
 }
 
-// PingAhead returns the session of the worker that would take a request, if that answers a ping
+// PingAhead returns the instance of the worker that would take a request, if that answers a ping
 // at once. The request and its start then cost one fsync, and not two.
 func (svc *Service) PingAhead(ctx context.Context, req *events.Requested) string {
 	state := svc.Core.Lock()
-	session := state.Candidate(time.Now(), req)
+	instance := state.Candidate(time.Now(), req)
 	svc.Core.Unlock()
-	if session == "" || !svc.ping(ctx, session, schedule.PingPatience) {
+	if instance == "" || !svc.ping(ctx, instance, schedule.PingPatience) {
 		return ""
 	}
-	return session
+	return instance
 }
 
 // Problems reports a lack of workers, workers that can take no work, and queued work that none can take.

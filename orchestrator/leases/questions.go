@@ -58,19 +58,19 @@ func ask[Req, Resp any](ctx context.Context, svc *Service, op wire.Op[Req, Resp]
 			return resp, err
 		}
 		if worker.Own {
-			resp, err = rpc.Call(ctx, svc.worker(worker.Session), op, req)
+			resp, err = rpc.Call(ctx, svc.worker(worker.Instance), op, req)
 		} else {
-			watched, stop := svc.whileAnswering(ctx, worker.Session, last)
-			resp, err = rpc.Call(watched, svc.worker(worker.Session), op, req)
+			watched, stop := svc.whileAnswering(ctx, worker.Instance, last)
+			resp, err = rpc.Call(watched, svc.worker(worker.Instance), op, req)
 			stop()
 		}
 		silent := ctx.Err() == nil && (errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.Canceled))
 		if silent {
-			svc.Core.Note(func(s *schedule.State, _ time.Time) { s.Gone(worker.Session) })
+			svc.Core.Note(func(s *schedule.State, _ time.Time) { s.Gone(worker.Instance) })
 		} else if last || !wire.Is(err, wire.Unavailable) && !wire.Is(err, wire.StoreFull) {
 			return resp, err
 		}
-		tried = append(tried, worker.Session)
+		tried = append(tried, worker.Instance)
 	}
 }
 
@@ -79,9 +79,9 @@ func (svc *Service) nextInspector(source wire.Source, tried []string) (worker sc
 	now := time.Now()
 	state := svc.Core.Lock()
 	defer svc.Core.Unlock()
-	left := slices.DeleteFunc(state.Inspectors(now, source), func(w schedule.Inspector) bool { return slices.Contains(tried, w.Session) })
+	left := slices.DeleteFunc(state.Inspectors(now, source), func(w schedule.Inspector) bool { return slices.Contains(tried, w.Instance) })
 	if len(left) > 0 {
-		svc.noteUse(left[0].Session, source.Project)
+		svc.noteUse(left[0].Instance, source.Project)
 		return left[0], len(left) == 1, nil
 	}
 	code := wire.NoWorker
@@ -94,7 +94,7 @@ func (svc *Service) nextInspector(source wire.Source, tried []string) (worker sc
 
 // whileAnswering returns a context that ends when a worker stops answering pings: a reply that is
 // lost with its sender would otherwise be waited for in vain. The last worker is given longer.
-func (svc *Service) whileAnswering(ctx context.Context, session string, last bool) (watched context.Context, stop func()) {
+func (svc *Service) whileAnswering(ctx context.Context, instance string, last bool) (watched context.Context, stop func()) {
 	patience := wire.ClaimInterval
 	if last {
 		patience = silentTime
@@ -102,7 +102,7 @@ func (svc *Service) whileAnswering(ctx context.Context, session string, last boo
 	watched, cancel := context.WithCancel(ctx)
 	watch := time.AfterFunc(schedule.PingPatience, func() {
 		defer cancel()
-		for svc.ping(watched, session, patience) {
+		for svc.ping(watched, instance, patience) {
 			select {
 			case <-watched.Done():
 			case <-time.After(wire.ClaimInterval):

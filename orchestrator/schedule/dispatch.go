@@ -50,7 +50,7 @@ func (s *State) Dispatch(now time.Time, outputAfter uint64) {
 }
 
 func (s *State) start(now time.Time, x *events.Execution, on *worker, outputAfter uint64) {
-	started := &events.Started{Worker: on.name, Session: on.session, Sandbox: on.claim.Sandbox, After: outputAfter}
+	started := &events.Started{Worker: on.name, Instance: on.instance, Sandbox: on.claim.Sandbox, After: outputAfter}
 	if x.Requested.Grants.Unconfined {
 		started.Sandbox = events.SandboxOff
 	}

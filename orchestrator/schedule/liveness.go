@@ -42,27 +42,27 @@ type answer struct {
 }
 
 // Answered notes that a worker has just answered a ping, or has just reported.
-func (s *State) Answered(now time.Time, session string) {
-	if w := s.workers[session]; w != nil {
+func (s *State) Answered(now time.Time, instance string) {
+	if w := s.workers[instance]; w != nil {
 		w.contact, w.answer = responsive, answer{now, s.seq}
 	}
 }
 
 // Slow notes that a ping has gone unanswered for [PingPatience].
-func (s *State) Slow(session string) {
-	if w := s.workers[session]; w != nil && w.contact == pinged {
+func (s *State) Slow(instance string) {
+	if w := s.workers[instance]; w != nil && w.contact == pinged {
 		w.contact = slow
 	}
 }
 
 // Gone notes that a worker cannot be reached. It gets no work until it claims again, and keeps its lease.
-func (s *State) Gone(session string) {
-	if w := s.workers[session]; w != nil {
+func (s *State) Gone(instance string) {
+	if w := s.workers[instance]; w != nil {
 		w.contact = gone
 	}
 }
 
-// TakePings returns the sessions to ping since the last call. Each ping must end in [State.Answered]
+// TakePings returns the instances to ping since the last call. Each ping must end in [State.Answered]
 // or [State.Gone].
 func (s *State) TakePings() []string {
 	pings := s.pings
@@ -79,7 +79,7 @@ func (s *State) present(now time.Time, w *worker, x *events.Execution) bool {
 func (s *State) ping(now time.Time, x *events.Execution, able []*worker) {
 	for _, w := range able[:min(len(able), len(s.queuedAt))] {
 		if w.contact == responsive && !s.present(now, w, x) {
-			w.contact, s.pings = pinged, append(s.pings, w.session)
+			w.contact, s.pings = pinged, append(s.pings, w.instance)
 		}
 	}
 }
@@ -95,7 +95,7 @@ func (s *State) Candidate(now time.Time, req *events.Requested) string {
 	if i < 0 || s.own(free[i]) {
 		return ""
 	}
-	return free[i].session
+	return free[i].instance
 }
 
 // own reports whether a worker is in the orchestrator's process, where the two live and die together.
@@ -143,15 +143,15 @@ func (s *State) workersByLoad(match func(*worker) bool) (found []*worker) {
 		}
 	}
 	slices.SortFunc(found, func(a, b *worker) int {
-		return cmp.Or(len(a.running)-len(b.running), strings.Compare(a.session, b.session))
+		return cmp.Or(len(a.running)-len(b.running), strings.Compare(a.instance, b.instance))
 	})
 	return found
 }
 
 // An Inspector is a worker that can answer questions about a project.
 type Inspector struct {
-	Session string
-	Own     bool // it is in the orchestrator's process
+	Instance string
+	Own      bool // it is in the orchestrator's process
 }
 
 // Inspectors returns the workers that can look at a project, the best first. That is the one that
@@ -171,7 +171,7 @@ func (s *State) Inspectors(now time.Time, source wire.Source) (inspectors []Insp
 	}
 	slices.SortStableFunc(able, func(a, b *worker) int { return rank(a) - rank(b) })
 	for _, w := range able {
-		inspectors = append(inspectors, Inspector{w.session, s.own(w)})
+		inspectors = append(inspectors, Inspector{w.instance, s.own(w)})
 	}
 	return inspectors
 }

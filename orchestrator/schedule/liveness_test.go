@@ -17,7 +17,7 @@ type yard struct {
 	now time.Time
 }
 
-func newYard(t *testing.T, sessions ...string) *yard {
+func newYard(t *testing.T, instances ...string) *yard {
 	s, err := schedule.New(0, nil, epoch)
 	if err == nil {
 		err = s.Record(epoch, "admin", "shop", &events.Trusted{})
@@ -25,8 +25,8 @@ func newYard(t *testing.T, sessions ...string) *yard {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, session := range sessions {
-		s.Claim(epoch, session, wire.Claim{Worker: session, Session: session, Slots: 4})
+	for _, instance := range instances {
+		s.Claim(epoch, instance, wire.Claim{Worker: instance, Session: instance, Slots: 4})
 	}
 	return &yard{s, t, epoch}
 }
@@ -46,7 +46,7 @@ func (y *yard) expect(starts, pings []string) {
 	var started []string
 	for _, e := range y.Take() {
 		if data, ok := e.Data.(*events.Started); ok {
-			started = append(started, data.Session)
+			started = append(started, data.Instance)
 		}
 	}
 	if pinged := y.TakePings(); !slices.Equal(started, starts) || !slices.Equal(pinged, pings) {

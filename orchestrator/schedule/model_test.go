@@ -139,7 +139,7 @@ func (w *world) report() {
 }
 
 func (w *world) finish(worker *worker, id string, status events.Status) {
-	if err := w.state.Finish(w.now, worker.session(), id, &events.Finished{Status: status}); err != nil && !wire.Is(err, wire.Conflict) {
+	if err := w.state.Finish(w.now, worker.instance(), id, &events.Finished{Status: status}); err != nil && !wire.Is(err, wire.Conflict) {
 		w.t.Fatal(err)
 	}
 	if fold(w.t, w.log)[id].Status.Final() {
@@ -148,9 +148,9 @@ func (w *world) finish(worker *worker, id string, status events.Status) {
 }
 
 func (w *world) strayReport() {
-	err := w.state.Finish(w.now, wire.Session("small", "another"), w.anyExecution(), &events.Finished{Status: events.Succeeded})
+	err := w.state.Finish(w.now, wire.Instance("small", "another"), w.anyExecution(), &events.Finished{Status: events.Succeeded})
 	if !wire.Is(err, wire.Conflict) {
-		w.t.Fatalf("a report from a session that was given nothing: %v", err)
+		w.t.Fatalf("a report from an instance that was given nothing: %v", err)
 	}
 }
 
@@ -233,7 +233,7 @@ func (w *world) checkPromises() {
 				shared := slices.ContainsFunc(req.Concurrency, func(key string) bool { return slices.Contains(requested[other].Concurrency, key) })
 				require(!shared || requested[other].Project != req.Project, "one execution holds a key at a time")
 				require(on.Lane != data.Lane, "a lane is not shared")
-				if on.Session == data.Session {
+				if on.Instance == data.Instance {
 					busy++
 				}
 			}

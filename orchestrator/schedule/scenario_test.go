@@ -126,11 +126,11 @@ func (s *scenario) duration(text string) time.Duration {
 	return d
 }
 
-func sessionOf(worker string) string {
+func instanceOf(worker string) string {
 	if worker == "laptop" {
-		return wire.Session(wire.Local, worker)
+		return wire.Instance(wire.Local, worker)
 	}
-	return wire.Session(worker, worker)
+	return wire.Instance(worker, worker)
 }
 
 // play takes one step, and returns all that followed from it.
@@ -155,7 +155,7 @@ func (s *scenario) take(step step) error {
 	case "request":
 		return s.request(id, step)
 	case "finish":
-		return s.state.Finish(s.now, sessionOf(cmp.Or(step.option("from"), s.runsOn[id])), id, &events.Finished{Status: events.Status(step.words[2])})
+		return s.state.Finish(s.now, instanceOf(cmp.Or(step.option("from"), s.runsOn[id])), id, &events.Finished{Status: events.Status(step.words[2])})
 	case "approve":
 		return s.state.Approve(s.now, "carol", id)
 	case "reject":
@@ -193,7 +193,7 @@ func (s *scenario) connect(name string, step step) {
 		claim.Projects = []string{project}
 	}
 	s.claims[name] = claim
-	s.state.Claim(s.now, sessionOf(name), claim)
+	s.state.Claim(s.now, instanceOf(name), claim)
 }
 
 func (s *scenario) request(id string, step step) error {
@@ -229,7 +229,7 @@ func (s *scenario) tick(gap time.Duration) {
 
 func (s *scenario) renewClaims() {
 	for _, name := range slices.Sorted(maps.Keys(s.claims)) {
-		s.state.Claim(s.now, sessionOf(name), s.claims[name])
+		s.state.Claim(s.now, instanceOf(name), s.claims[name])
 	}
 }
 
@@ -243,12 +243,12 @@ func (s *scenario) settle() {
 		}
 	}
 	pings := s.state.TakePings()
-	for _, session := range pings {
-		_, name, _ := strings.Cut(session, ".")
+	for _, instance := range pings {
+		_, name, _ := strings.Cut(instance, ".")
 		if _, answers := s.claims[name]; answers {
-			s.state.Answered(s.now, session)
+			s.state.Answered(s.now, instance)
 		} else {
-			s.state.Gone(session)
+			s.state.Gone(instance)
 			s.followed = append(s.followed, name+" does not answer a ping")
 		}
 	}

@@ -28,11 +28,11 @@ type State struct {
 	served map[string]uint64
 	held   map[lock]bool // the concurrency keys of the running executions
 	lanes  map[int]bool  // their output lanes
-	// workers has an entry, by session, for each running execution and each live claim.
+	// workers has an entry, by instance, for each running execution and each live claim.
 	workers map[string]*worker
 	trust   map[string][]Trust // by project, oldest first
 	paused  bool
-	pings   []string // the sessions to ping
+	pings   []string // the instances to ping
 	ticked  time.Time
 
 	// MaxWaiting bounds the executions that one actor has queued or awaiting approval.
@@ -147,7 +147,7 @@ func (s *State) leave(x *events.Execution, status events.Status) {
 		}
 	case events.Running:
 		s.hold(x, false)
-		delete(s.workers[x.Started.Session].running, x.ID)
+		delete(s.workers[x.Started.Instance].running, x.ID)
 	}
 }
 
@@ -160,7 +160,7 @@ func (s *State) enter(x *events.Execution, seq uint64) {
 	case x.Status == events.Running:
 		s.hold(x, true)
 		s.served[x.Actor] = seq
-		s.worker(x.Started.Session, x.Started.Worker).running[x.ID] = x
+		s.worker(x.Started.Instance, x.Started.Worker).running[x.ID] = x
 	case x.Status.Final():
 		delete(s.open, x.ID)
 	}

@@ -11,29 +11,29 @@ import (
 )
 
 type worker struct {
-	session, name string
-	claim         wire.Claim // the latest; zero if it has not claimed since this state began
-	renewed       time.Time
-	running       map[string]*events.Execution
-	contact       contact
-	answer        answer
+	instance, name string
+	claim          wire.Claim // the latest; zero if it has not claimed since this state began
+	renewed        time.Time
+	running        map[string]*events.Execution
+	contact        contact
+	answer         answer
 }
 
-func (s *State) worker(session, name string) *worker {
-	w := s.workers[session]
+func (s *State) worker(instance, name string) *worker {
+	w := s.workers[instance]
 	if w == nil {
-		w = &worker{session: session, name: name, running: map[string]*events.Execution{}}
-		s.workers[session] = w
+		w = &worker{instance: instance, name: name, running: map[string]*events.Execution{}}
+		s.workers[instance] = w
 	}
 	return w
 }
 
-func (w *worker) embedded() bool { return strings.HasPrefix(w.session, wire.Session(wire.Local, "")) }
+func (w *worker) embedded() bool { return strings.HasPrefix(w.instance, wire.Instance(wire.Local, "")) }
 
 // Claim renews a worker's lease. It returns what the worker must stop, and what it was given but
 // has not received.
-func (s *State) Claim(now time.Time, session string, claim wire.Claim) (lease wire.Lease, missing []string) {
-	w := s.worker(session, claim.Worker)
+func (s *State) Claim(now time.Time, instance string, claim wire.Claim) (lease wire.Lease, missing []string) {
+	w := s.worker(instance, claim.Worker)
 	w.claim, w.renewed = claim, now
 	if w.contact == gone {
 		w.contact = responsive
@@ -57,9 +57,9 @@ func (s *State) Claim(now time.Time, session string, claim wire.Claim) (lease wi
 }
 
 // Finish records a worker's report. One that comes late, twice or from anyone else changes nothing.
-func (s *State) Finish(now time.Time, session, id string, end *events.Finished) error {
+func (s *State) Finish(now time.Time, instance, id string, end *events.Finished) error {
 	x := s.open[id]
-	if x == nil || x.Status != events.Running || x.Started.Session != session {
+	if x == nil || x.Status != events.Running || x.Started.Instance != instance {
 		return wire.Errorf(wire.Conflict, "execution %s is not running on this worker", id)
 	}
 	if !end.Status.Final() {
@@ -69,7 +69,7 @@ func (s *State) Finish(now time.Time, session, id string, end *events.Finished) 
 		end.Reason = x.CancelledBy + " cancelled it"
 	}
 	s.finish(now, x.Started.Worker, x, end)
-	s.Answered(now, session) // So the slot is filled again with no ping.
+	s.Answered(now, instance) // So the slot is filled again with no ping.
 	return nil
 }
 
@@ -79,11 +79,11 @@ func (s *State) Lapse(now time.Time) {
 }
 
 func (s *State) drop(now time.Time, why string, gone func(*worker) bool) {
-	for _, session := range slices.Sorted(maps.Keys(s.workers)) {
-		if w := s.workers[session]; gone(w) {
+	for _, instance := range slices.Sorted(maps.Keys(s.workers)) {
+		if w := s.workers[instance]; gone(w) {
 			end := events.Finished{Status: events.Lost, Reason: why + ", so its outcome is unknown; it is not run again"}
 			s.finishAll(now, events.System, end, func(x *events.Execution) bool { return w.running[x.ID] != nil })
-			delete(s.workers, session)
+			delete(s.workers, instance)
 		}
 	}
 }

@@ -40,7 +40,7 @@ type worker struct {
 	running                   []string
 }
 
-func (w *worker) session() string { return wire.Session(w.principal, w.id) }
+func (w *worker) instance() string { return wire.Instance(w.principal, w.id) }
 
 func (w *world) must(err error) {
 	if err != nil {
@@ -53,11 +53,11 @@ func (w *world) must(err error) {
 func (w *world) decided() {
 	w.state.Dispatch(w.now, 0)
 	for pings := w.state.TakePings(); len(pings) > 0; pings = w.state.TakePings() {
-		for _, session := range pings {
-			if slices.ContainsFunc(w.workers, func(worker *worker) bool { return worker.session() == session }) {
-				w.state.Answered(w.now, session)
+		for _, instance := range pings {
+			if slices.ContainsFunc(w.workers, func(worker *worker) bool { return worker.instance() == instance }) {
+				w.state.Answered(w.now, instance)
 			} else {
-				w.state.Gone(session)
+				w.state.Gone(instance)
 			}
 			w.state.Dispatch(w.now, 0)
 		}
@@ -89,14 +89,14 @@ func (w *world) commit(n int, act bool) {
 	w.must(w.history.Apply(batch))
 	for _, e := range batch.Events {
 		if started, ok := e.Data.(*events.Started); ok {
-			w.assign(started.Session, e.Subject)
+			w.assign(started.Instance, e.Subject)
 		}
 	}
 }
 
-func (w *world) assign(session, id string) {
+func (w *world) assign(instance, id string) {
 	for _, worker := range w.workers {
-		if worker.session() == session && !slices.Contains(worker.running, id) {
+		if worker.instance() == instance && !slices.Contains(worker.running, id) {
 			w.runs[id]++
 			worker.running = append(worker.running, id)
 		}
@@ -105,11 +105,11 @@ func (w *world) assign(session, id string) {
 
 func (w *world) claim(worker *worker) {
 	claim := wire.Claim{Worker: worker.name, Session: worker.id, Slots: worker.slots, Pool: worker.pool, Running: worker.running}
-	_, missing := w.state.Claim(w.now, worker.session(), claim)
+	_, missing := w.state.Claim(w.now, worker.instance(), claim)
 	durable := fold(w.t, w.log)
 	for _, id := range missing {
 		if x := durable[id]; x != nil && x.Status == events.Running {
-			w.assign(worker.session(), id)
+			w.assign(worker.instance(), id)
 		}
 	}
 	w.decided()

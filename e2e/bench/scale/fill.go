@@ -113,7 +113,7 @@ func (w *writer) execution(span time.Duration) {
 		Grants: events.Grants{Limits: events.Limits{TimeoutMS: 3_600_000, MemoryBytes: 8 << 30, Processes: 4096, TempBytes: 4 << 30, OutputBytes: 1 << 30}},
 	})
 	lane := w.IntN(4)
-	w.record(w.IntN(8) > 0, events.System, id, &events.Started{Worker: "worker-1", Session: "local." + w.head.Log, Sandbox: events.SandboxFull, Lane: lane, After: w.frame})
+	w.record(w.IntN(8) > 0, events.System, id, &events.Started{Worker: "worker-1", Instance: "local." + w.head.Log, Sandbox: events.SandboxFull, Lane: lane, After: w.frame})
 	w.now = w.now.Add(time.Duration(w.Int64N(int64(min(span, time.Minute))))).Truncate(time.Microsecond)
 	text := fmt.Appendf(nil, "running %s in %s\n%d checks passed\n", task, project, w.IntN(500))
 	w.frames = append(w.frames, &nats.Msg{Subject: output.Subject(lane), Data: frame.New(nil, id, [2]int64{}).Append(frame.Stdout, w.now, text)})
