@@ -43,7 +43,7 @@ func (c *call) last(ctx context.Context, project string) (string, error) {
 	return client.Call(ctx, c.client, wire.OpLast, wire.Scope{Dir: dir})
 }
 
-// workdir returns the root folder of the project that a call names, or else of the session's.
+// workdir returns the root folder of the project that a call names, or else of the default one.
 func (c *call) workdir(ctx context.Context, project string) (string, error) {
 	source, err := c.source(ctx, project)
 	if err != nil {

@@ -38,8 +38,8 @@ type Config struct {
 // A Server is the MCP server of one process.
 type Server struct {
 	Config
-	mcp     *mcp.Server
-	session session
+	mcp            *mcp.Server
+	defaultProject defaultProject
 	// closing ends once the server is about to stop, which ends every wait.
 	closing context.Context
 	close   context.CancelFunc

@@ -13,8 +13,8 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
-// A session is the default project of a server.
-type session struct {
+// A defaultProject is the project of each call that names none. session_start sets it.
+type defaultProject struct {
 	mu      sync.Mutex
 	source  *wire.Source // nil until it has started
 	workdir string
@@ -43,7 +43,7 @@ func (s *Server) newCall(ctx context.Context, req mcp.Request) *call {
 // overHTTP reports whether the caller has no files here, and so names projects that were pushed.
 func (s *Server) overHTTP() bool { return s.Client == nil }
 
-// at returns the source of a folder, which is taken relative to the session's.
+// at returns the source of a folder, which is taken relative to the default project.
 func (c *call) at(dir string) wire.Source {
 	if c.overHTTP() {
 		return wire.Source{Project: dir}
@@ -58,32 +58,32 @@ func (c *call) absolute(path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}
-	c.session.mu.Lock()
-	defer c.session.mu.Unlock()
-	if c.session.source == nil {
+	c.defaultProject.mu.Lock()
+	defer c.defaultProject.mu.Unlock()
+	if c.defaultProject.source == nil {
 		return filepath.Join(c.Dir, path)
 	}
-	return filepath.Join(c.session.workdir, path)
+	return filepath.Join(c.defaultProject.workdir, path)
 }
 
-// source returns the project that a call names, or else the session's, which it starts if need be.
+// source returns the project that a call names, or else the default one, which it starts if need be.
 func (c *call) source(ctx context.Context, project string) (wire.Source, error) {
 	if project != "" || c.overHTTP() {
 		return c.at(project), nil
 	}
 	source := c.at(c.Dir)
 	source.Chosen = false
-	c.session.mu.Lock()
-	defer c.session.mu.Unlock()
-	if c.session.source == nil {
+	c.defaultProject.mu.Lock()
+	defer c.defaultProject.mu.Unlock()
+	if c.defaultProject.source == nil {
 		info, err := client.Call(ctx, c.client, wire.OpProject, source)
 		if err != nil {
 			return source, err
 		}
-		c.session.source, c.session.workdir = &source, info.Workdir
+		c.defaultProject.source, c.defaultProject.workdir = &source, info.Workdir
 		c.started = &autoStart{info.Workdir, info.Justfile, info.Mode}
 	}
-	return *c.session.source, nil
+	return *c.defaultProject.source, nil
 }
 
 type sessionStartArgs struct {
@@ -105,9 +105,9 @@ func (c *call) sessionStart(ctx context.Context, args sessionStartArgs) (*mcp.Ca
 			Next string `json:"next"`
 		}{info, fmt.Sprintf(`HTTP has no sessions: pass "project": %q in each call`, info.Project)})
 	}
-	c.session.mu.Lock()
-	defer c.session.mu.Unlock()
-	c.session.source, c.session.workdir = &source, info.Workdir
+	c.defaultProject.mu.Lock()
+	defer c.defaultProject.mu.Unlock()
+	c.defaultProject.source, c.defaultProject.workdir = &source, info.Workdir
 	return c.jsonResult(info)
 }
 
