@@ -47,7 +47,10 @@ type Approval struct {
 	Reason  string    `json:"reason"`
 	Tree    string    `json:"tree"`    // the digest of the working tree
 	Expires time.Time `json:"expires"` // it must be approved and started by then
-	// Snapshot names the files of that tree, for an execution in a folder. On a team server the request names them.
+	// Repository is the digest of the commit and of git's settings, for an execution in a folder.
+	// Earlier versions wrote none, and their Tree was another kind of digest that covered both.
+	Repository string `json:"repository,omitempty"`
+	// Snapshot is as much of the tree as is stored, for an execution in a folder. On a team server the request names it.
 	Snapshot string `json:"snapshot,omitempty"`
 }
 

@@ -70,14 +70,17 @@ func Diff(ctx context.Context, source Source, from, to wire.Digest) (changes []C
 
 func readFolders(ctx context.Context, source Source, digests []wire.Digest) (map[wire.Digest][]Entry, error) {
 	digests = slices.DeleteFunc(digests, func(d wire.Digest) bool { return d == wire.Digest{} })
-	folders, i := map[wire.Digest][]Entry{}, 0
-	for blob, err := range fetch(ctx, source, digests) {
-		if err == nil {
-			folders[digests[i]], err = ParseFolder(blob)
-		}
-		i++
+	folders, next := map[wire.Digest][]Entry{}, 0
+	for blobs, err := range FetchPacks(ctx, source, digests) {
 		if err != nil {
 			return nil, err
+		}
+		for _, blob := range blobs {
+			folders[digests[next]], err = ParseFolder(blob)
+			if err != nil {
+				return nil, err
+			}
+			next++
 		}
 	}
 	return folders, nil

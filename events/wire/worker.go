@@ -170,9 +170,10 @@ type Prepare struct {
 
 // Prepared answers [Prepare].
 type Prepared struct {
-	Tree     string   `json:"tree"`     // the digest of the working tree
-	Snapshot Digest   `json:"snapshot"` // of the files that the worker has stored; zero if it stored none
-	Unstored Unstored `json:"unstored,omitzero"`
+	Tree       string   `json:"tree"`       // the digest of the working tree
+	Repository string   `json:"repository"` // the digest of its commit and git settings
+	Snapshot   Digest   `json:"snapshot"`   // of the files that the worker has stored; zero if it stored none
+	Unstored   Unstored `json:"unstored,omitzero"`
 }
 
 // Unstored is what an approval in a folder covers, and the snapshot for its review lacks.

@@ -212,7 +212,7 @@ func (svc *Service) fixApprovedTree(ctx context.Context, v projects.Visit, s ste
 	if err != nil {
 		return wire.Unstored{}, err
 	}
-	s.Approval.Tree = prepared.Tree
+	s.Approval.Tree, s.Approval.Repository = prepared.Tree, prepared.Repository
 	if prepared.Snapshot != (wire.Digest{}) {
 		s.Approval.Snapshot = prepared.Snapshot.String()
 	}

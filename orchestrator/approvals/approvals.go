@@ -7,8 +7,6 @@ package approvals
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"time"
 
 	"github.com/runclerk/runclerk/events"
@@ -139,9 +137,7 @@ func (svc *Service) recordOfReview(ctx context.Context, c access.Caller, r reque
 	if err != nil {
 		return nil, err
 	}
-	root, err := files.Send(ctx, asServer(r.project, svc.Snapshots.Payer(ctx, c.Actor)), func(string) (io.ReadCloser, error) {
-		return nil, errors.New("it is no longer stored")
-	})
+	root, err := files.Send(ctx, asServer(r.project, svc.Snapshots.Payer(ctx, c.Actor)), tree.Memory{})
 	reviewed.Shown, reviewed.Omitted = root.String(), len(summary.Rest)
 	return reviewed, err
 }

@@ -1,7 +1,6 @@
 package review
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/runclerk/runclerk/events"
@@ -55,7 +54,7 @@ func Config(last *events.Trusted, before, now []wire.ConfigFile) Comparison {
 
 // keep puts a file's content among some blobs, and returns its entry, which is named by its whole path.
 func keep(blobs tree.Memory, f events.File, content []byte) tree.Entry {
-	e, _ := tree.NewEntry(tree.KindOf(f), bytes.NewReader(content), blobs.Keep) // Reading memory cannot fail.
+	e := blobs.Add(tree.KindOf(f), content)
 	e.Name = f.Path
 	return e
 }

@@ -42,9 +42,7 @@ func must(t rapid.TB, err error) {
 func store(t rapid.TB, blobs tree.Memory, written files) wire.Digest {
 	entries := tree.Files{}
 	for path, f := range written {
-		e, err := tree.NewEntry(f.kind, strings.NewReader(f.content), blobs.Keep)
-		must(t, err)
-		entries[path] = e
+		entries[path] = blobs.Add(f.kind, []byte(f.content))
 	}
 	return entries.Seal(blobs)
 }

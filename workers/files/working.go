@@ -3,8 +3,6 @@ package files
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -26,17 +24,26 @@ type Git func(ctx context.Context, dir string, args ...string) ([]byte, error)
 // folder. With no git, every file counts.
 func Paths(ctx context.Context, root *os.Root, git Git, include []string) (paths []string, err error) {
 	if git == nil {
-		include = []string{"."}
-	} else if paths, err = gitPaths(ctx, root, git, "."); err != nil {
+		return addMatches(root, []string{"."}, nil)
+	}
+	paths, err = gitPaths(ctx, root, git, ".")
+	if err != nil {
 		return nil, err
 	}
-	for _, pattern := range include {
+	return addMatches(root, include, paths)
+}
+
+// addMatches adds the files that some patterns match, and those in the folders that they match.
+// The result is sorted, and has each path once.
+func addMatches(root *os.Root, patterns, paths []string) ([]string, error) {
+	for _, pattern := range patterns {
 		matches, err := fs.Glob(root.FS(), path.Clean(pattern))
 		if err != nil {
 			return nil, fmt.Errorf("include = %q: %w", pattern, err)
 		}
 		for _, match := range matches {
-			if paths, err = walk(root, match, paths); err != nil {
+			paths, err = walk(root, match, paths)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -94,7 +101,7 @@ func gitPaths(ctx context.Context, root *os.Root, git Git, dir string) (paths []
 // ErrNoFile is the error for a path that holds neither a regular file nor a symlink.
 var ErrNoFile = errors.New("not a file")
 
-// Open returns a working tree's file with no digest yet, and its content: for a symlink, the target.
+// Open returns a working tree's file without its digest, and its content: for a symlink, the target.
 func Open(root *os.Root, name string) (events.File, io.ReadCloser, error) {
 	file := events.File{Path: name}
 	info, err := root.Lstat(name)
@@ -115,30 +122,35 @@ func Open(root *os.Root, name string) (events.File, io.ReadCloser, error) {
 	return file, content, err
 }
 
-// Scan returns the files at the paths, with their digests. A path with no file is left out.
-// If keep is not nil, it is handed each file's content as that is read.
-func Scan(ctx context.Context, root *os.Root, paths []string, keep func(events.File, io.Reader) error) (files []events.File, err error) {
-	buf := make([]byte, 128<<10)
+// Copy copies the files that some patterns match, and all below the folders that they match, to the
+// same paths in another folder. It keeps symlinks as they are, and skips what has just been removed.
+func Copy(ctx context.Context, fromDir, toDir string, patterns ...string) error {
+	from, err := os.OpenRoot(fromDir)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.OpenRoot(toDir)
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	paths, err := addMatches(from, patterns, nil)
+	if err != nil {
+		return err
+	}
 	for _, name := range paths {
-		file, content, err := Open(root, name)
+		file, content, err := Open(from, name)
 		if errors.Is(err, ErrNoFile) {
 			continue
 		} else if err != nil {
-			return nil, err
+			return err
 		}
-		hash := sha256.New()
-		if keep != nil {
-			err = keep(file, io.TeeReader(content, hash))
-		} else {
-			_, err = io.CopyBuffer(hash, struct{ io.Reader }{content}, buf)
+		if err := errors.Join(Create(to, file, content), content.Close(), ctx.Err()); err != nil {
+			return err
 		}
-		if err := errors.Join(err, content.Close(), ctx.Err()); err != nil {
-			return nil, err
-		}
-		file.Digest = hex.EncodeToString(hash.Sum(nil))
-		files = append(files, file)
 	}
-	return files, nil
+	return nil
 }
 
 // Create writes a file that does not exist yet, and its folders. It cannot reach outside the root.

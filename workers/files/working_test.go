@@ -2,7 +2,6 @@ package files
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -54,21 +53,30 @@ func TestPaths(t *testing.T) {
 	}
 }
 
-func TestScanCopiesWhatItDigests(t *testing.T) {
+func TestCopyKeepsKindsAndContent(t *testing.T) {
 	from, to := t.TempDir(), openRoot(t, t.TempDir())
-	fixture.Write(t, from, fixture.Files{"a/b/run": "#!/bin/sh", "c/plain": "text"})
+	fixture.Write(t, from, fixture.Files{"a/b/run": "#!/bin/sh", "c/plain": "text", "other": ""})
 	must(t, os.Symlink("/outside", filepath.Join(from, "c/link")))
-	paths := []string{"a", "a/b/run", "c/link", "c/plain", "c/plain/below", "deleted"}
-	files, err := Scan(t.Context(), openRoot(t, from), paths, func(f events.File, content io.Reader) error { return Create(to, f, content) })
-	copied, copyErr := Scan(t.Context(), to, paths, nil)
-	must(t, errors.Join(err, copyErr))
+	must(t, Copy(t.Context(), from, to.Name(), "a", "a/b/run", "c/*", "c/plain/below", "deleted"))
+	paths, err := Paths(t.Context(), to, nil, nil)
+	must(t, err)
+	var copied []events.File
+	for _, path := range paths {
+		file, reader, err := Open(to, path)
+		must(t, err)
+		content, err := io.ReadAll(reader)
+		must(t, err)
+		reader.Close()
+		file.Digest = events.Hash(content)
+		copied = append(copied, file)
+	}
 	want := []events.File{
 		{Path: "a/b/run", Digest: events.Hash([]byte("#!/bin/sh")), Executable: true},
 		{Path: "c/link", Digest: events.Hash([]byte("/outside")), Symlink: true},
 		{Path: "c/plain", Digest: events.Hash([]byte("text"))},
 	}
-	if !slices.Equal(files, want) || !slices.Equal(copied, want) {
-		t.Errorf("got %+v, and copied %+v", files, copied)
+	if !slices.Equal(copied, want) {
+		t.Errorf("copied %+v", copied)
 	}
 	for _, path := range []string{"../escape", "c/link/escape", "c/plain"} {
 		if Create(to, events.File{Path: path}, strings.NewReader("")) == nil {

@@ -39,11 +39,14 @@ func (m *Machine) Prepare(ctx context.Context, ask wire.Prepare) (prepared wire.
 		return prepared, err
 	}
 	exact := p.exact(ctx, ask.Include)
+	var state workspace.State
+	var stored workspace.Stored
 	if ask.Store {
-		return exact.Store(ctx, m.Config.Server.Results(p.place.Project, "")) // No execution has begun.
+		state, stored, err = exact.Store(ctx, m.Config.Server.Results(p.place.Project, "")) // No execution has begun.
+	} else {
+		state, err = exact.State(ctx)
 	}
-	prepared.Tree, err = exact.Digest(ctx)
-	return prepared, err
+	return wire.Prepared{Tree: state.Tree.String(), Repository: state.Repository, Snapshot: stored.Snapshot, Unstored: stored.Unstored}, err
 }
 
 // ReadUnstored returns a file that [Machine.Prepare] did not store, for a person who asks to read it.

@@ -50,13 +50,16 @@ func (localFolder) checkApproval(ctx context.Context, x *execution) (err error) 
 	if !x.setting.backend().RemapsPaths {
 		objects = filepath.Join(x.project.place.Repo.Common, "objects")
 	}
-	var digest string
-	if len(x.secrets) > 0 && x.kind.writesProject {
-		x.setting.copy, digest, err = exact.Copy(ctx, x.setting.private, objects)
-	} else {
-		digest, err = exact.Digest(ctx)
+	if req.Approval.Repository == "" {
+		return wire.Errorf(wire.Untrusted, "an earlier runclerk took this request and recorded its files in another form, which voids the approval; nothing was run: ask again")
 	}
-	if err == nil && digest != req.Approval.Tree {
+	var state workspace.State
+	if len(x.secrets) > 0 && x.kind.writesProject {
+		x.setting.copy, state, err = exact.Copy(ctx, x.setting.private, objects)
+	} else {
+		state, err = exact.State(ctx)
+	}
+	if err == nil && (state.Tree.String() != req.Approval.Tree || state.Repository != req.Approval.Repository) {
 		return wire.Errorf(wire.Untrusted, "the working tree changed after it was asked for, which voids the approval; nothing was run: ask again")
 	}
 	return err

@@ -2,18 +2,22 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
+	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
 
-// An Exact names the state of a project that a person approves: its working tree, its config even
-// where git ignores that, and the commit and settings that git would give a task.
+// An Exact names what a person approves of a local project: its tree, with its config even where
+// git ignores that, and the commit and settings that git would give a task.
 type Exact struct {
 	Place
 	Git     files.Git // runs in the root; nil if there is no repository
@@ -24,94 +28,156 @@ type Exact struct {
 	Commit   string
 }
 
+// A State is what an [Exact] names, at one moment.
+type State struct {
+	Tree       wire.Digest
+	Repository string // the digest of the commit and of git's settings; not empty, even with no repository
+}
+
 // A Copy is a project that nothing else can reach. Its git folder borrows the objects of the real
 // one, which are named by their content, and has its own of all that can change.
 type Copy struct {
 	Tree, Git string // Git is empty if there is no repository
 }
 
-// Digest returns the digest of the state now.
-func (e Exact) Digest(ctx context.Context) (string, error) {
-	_, digest, err := e.read(ctx, nil, nil)
-	return digest, err
+// State returns the project's state now.
+func (e Exact) State(ctx context.Context) (State, error) {
+	scanned, err := e.scan(ctx)
+	if err != nil {
+		return State{}, err
+	}
+	return e.stateOf(scanned, e.Repo.Common)
 }
 
-// Copy copies the project into an empty folder. The digest is of the bytes that were copied.
+// Copy copies the project into an empty folder, and returns the state of the copy.
 // objects is where the copy's git folder will find the real one's objects.
-func (e Exact) Copy(ctx context.Context, dir, objects string) (c Copy, digest string, err error) {
-	c.Tree = filepath.Join(dir, "tree")
+func (e Exact) Copy(ctx context.Context, dir, objects string) (Copy, State, error) {
+	c := Copy{Tree: filepath.Join(dir, "tree")}
+	scanned, err := e.scan(ctx)
+	if err != nil {
+		return c, State{}, err
+	}
+	if err := os.Mkdir(c.Tree, 0o755); err != nil {
+		return c, State{}, err
+	}
+	if err := scanned.CopyTo(ctx, c.Tree); err != nil {
+		return c, State{}, e.treeError(err)
+	}
 	if e.Repo != (Repo{}) {
 		c.Git = filepath.Join(c.Tree, ".git")
 		if e.Root != e.Repo.Top {
 			c.Git = filepath.Join(dir, ".git")
 		}
-	}
-	out, err := os.OpenRoot(dir)
-	if err != nil {
-		return c, "", err
-	}
-	defer out.Close()
-	into := func(folder string) func(events.File, io.Reader) error {
-		return func(f events.File, content io.Reader) error {
-			f.Path = filepath.Join(folder[len(dir)+1:], f.Path)
-			return files.Create(out, f, content)
+		if err := e.copyRepository(ctx, c.Git, objects); err != nil {
+			return c, State{}, fmt.Errorf("copying the repository of %s: %w", e.Root, err)
 		}
 	}
-	if err := os.Mkdir(c.Tree, 0o755); err != nil {
-		return c, "", err
-	}
-	if c.Git == "" {
-		_, digest, err = e.read(ctx, into(c.Tree), nil)
-		return c, digest, err
-	}
-	_, digest, err = e.read(ctx, into(c.Tree), into(c.Git))
-	if err != nil {
-		return c, "", err
-	}
+	state, err := e.stateOf(scanned, c.Git)
+	return c, state, err
+}
+
+func (e Exact) copyRepository(ctx context.Context, to, objects string) error {
 	for _, folder := range []string{"refs", "objects/info"} {
-		if err := os.MkdirAll(filepath.Join(c.Git, folder), 0o755); err != nil {
-			return c, "", err
+		if err := os.MkdirAll(filepath.Join(to, folder), 0o755); err != nil {
+			return err
 		}
 	}
-	return c, digest, os.WriteFile(filepath.Join(c.Git, "objects/info/alternates"), []byte(objects+"\n"), 0o644)
+	if err := files.Copy(ctx, e.Repo.Common, to, "config", "packed-refs", "refs", "reftable", "shallow", "info/exclude"); err != nil {
+		return err
+	}
+	if err := files.Copy(ctx, e.Repo.Dir, to, "HEAD", "index", "sharedindex.*"); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(to, "objects/info/alternates"), []byte(objects+"\n"), 0o644)
 }
 
-// read returns the working tree's files, and the digest of the whole state.
-func (e Exact) read(ctx context.Context, keepTree, keepGit func(events.File, io.Reader) error) (files []events.File, digest string, err error) {
-	files, err = scan(ctx, e.Root, e.Git, e.Include, e.Config, keepTree)
+// scan reads the project's tree, however large that is.
+func (e Exact) scan(ctx context.Context) (*snapshot.Tree, error) {
+	paths, err := e.paths(ctx, e.Include)
 	if err != nil {
-		return nil, "", fmt.Errorf("reading the working tree of %s: %w", e.Root, err)
+		return nil, err
 	}
-	if e.Repo == (Repo{}) {
-		return files, events.ConfigDigest(files), nil
+	scanned := &snapshot.Tree{Path: e.Root}
+	if err := scanned.ScanUnlimited(ctx, withLinkTargets(e.Root, slices.Concat(paths, e.Config))); err != nil {
+		return nil, e.treeError(err)
 	}
-	noListing := func(context.Context, string, ...string) ([]byte, error) { return nil, nil }
-	shared, err := scan(ctx, e.Repo.Common, noListing, []string{"config", "packed-refs", "refs", "reftable", "shallow", "info/exclude"}, nil, keepGit)
-	if err == nil {
-		_, err = scan(ctx, e.Repo.Dir, noListing, []string{"HEAD", "index", "sharedindex.*"}, nil, keepGit)
-	}
-	if err != nil {
-		return nil, "", fmt.Errorf("reading the repository of %s: %w", e.Root, err)
-	}
-	repository := []events.File{{Path: ".git/HEAD", Digest: e.Commit}}
-	// Other refs move with every background fetch, and would void an approval for nothing.
-	if i := slices.IndexFunc(shared, func(f events.File) bool { return f.Path == "config" }); i >= 0 {
-		repository = append(repository, events.File{Path: ".git/config", Digest: shared[i].Digest})
-	}
-	return files, events.ConfigDigest(slices.Concat(files, repository)), nil
+	return scanned, nil
 }
 
-func scan(ctx context.Context, dir string, git files.Git, include, also []string, keep func(events.File, io.Reader) error) ([]events.File, error) {
+// paths returns the sorted paths that git tracks or does not ignore, and those that some patterns match.
+func (e Exact) paths(ctx context.Context, include []string) ([]string, error) {
+	root, err := os.OpenRoot(e.Root)
+	if err != nil {
+		return nil, e.treeError(err)
+	}
+	defer root.Close()
+	paths, err := files.Paths(ctx, root, e.Git, include)
+	if err != nil {
+		return nil, e.treeError(err)
+	}
+	return paths, nil
+}
+
+// withLinkTargets completes the paths that lead through a symlink to another folder of the project.
+// A scan follows no symlink, so it adds the file's real path and the links on the way.
+func withLinkTargets(root string, paths []string) []string {
+	root = files.Real(root)
+	realDirs := map[string]string{}
+	var added []string
+	for _, file := range paths {
+		dir := path.Dir(file)
+		if realDirs[dir] == "" {
+			realDirs[dir], _ = filepath.Rel(root, files.Real(filepath.Join(root, dir))) // Both are absolute.
+		}
+		if realDirs[dir] == dir || !filepath.IsLocal(realDirs[dir]) {
+			continue
+		}
+		added = append(added, path.Join(realDirs[dir], path.Base(file)))
+		for ; dir != "."; dir = path.Dir(dir) {
+			added = append(added, dir) // A scan skips those that are real folders.
+		}
+	}
+	return append(paths, added...)
+}
+
+func (e Exact) treeError(err error) error {
+	if snapshot.Changed(err) {
+		return wire.Errorf(wire.Conflict, "the working tree of %s changed while it was read (%v): ask again once nothing writes to it", e.Root, err)
+	}
+	return fmt.Errorf("reading the working tree of %s: %w", e.Root, err)
+}
+
+// stateOf joins a tree to the commit and to the settings in a git folder. It leaves out the refs,
+// which move with every background fetch and would void an approval for nothing.
+func (e Exact) stateOf(scanned *snapshot.Tree, gitFolder string) (State, error) {
+	var settings []byte
+	if e.Repo != (Repo{}) {
+		var err error
+		settings, err = readFile(gitFolder, "config", files.MaxFileBytes)
+		if err != nil && !errors.Is(err, files.ErrNoFile) {
+			return State{}, fmt.Errorf("reading the repository of %s: %w", e.Root, err)
+		}
+	}
+	return State{Tree: scanned.Root, Repository: events.Hash([]byte(e.Commit + " " + events.Hash(settings)))}, nil
+}
+
+var errTooLong = errors.New("it is too long")
+
+// readFile returns the content of a file below a folder, or the target of a symlink.
+func readFile(dir, name string, maxBytes int64) ([]byte, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
-	paths, err := files.Paths(ctx, root, git, include)
+	_, file, err := files.Open(root, name)
 	if err != nil {
 		return nil, err
 	}
-	paths = slices.Concat(paths, also)
-	slices.Sort(paths)
-	return files.Scan(ctx, root, slices.Compact(paths), keep)
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if int64(len(content)) > maxBytes {
+		return nil, fmt.Errorf("%s: %w", name, errTooLong)
+	}
+	return content, err
 }

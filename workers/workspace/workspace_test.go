@@ -92,8 +92,8 @@ func TestCopyIsTheApprovedState(t *testing.T) {
 		}
 		for _, edit := range []string{"junk.local", "config.local"} {
 			fixture.Write(t, place.Root, fixture.Files{edit: "edited"})
-			if now, err := e.Digest(t.Context()); err != nil || (now == digest) != (edit == "junk.local") {
-				t.Errorf("after an edit to %s the digest went from %s to %s (%v)", edit, digest, now, err)
+			if now, err := e.State(t.Context()); err != nil || (now == digest) != (edit == "junk.local") {
+				t.Errorf("after an edit to %s the digest went from %v to %v (%v)", edit, digest, now, err)
 			}
 		}
 	}
@@ -116,5 +116,23 @@ func TestNamesFile(t *testing.T) {
 		if NamesFile(entry) != want {
 			t.Errorf("%s: want %t", entry, want)
 		}
+	}
+}
+
+func TestStateCoversAnIncludeBehindASymlink(t *testing.T) {
+	base := files.Real(t.TempDir())
+	commit(t, base+"/main", fixture.Files{".gitignore": "build\ncurrent\n", "build/tool": "one"})
+	must(t, os.Symlink("build", base+"/main/current"))
+	place, err := locate(base, "main")
+	must(t, err)
+	e := Exact{Place: place, Git: gitIn(t, place.Root, new(int)), Include: []string{"current/tool"}}
+	c, before, err := e.Copy(t.Context(), t.TempDir(), place.Repo.Common+"/objects")
+	must(t, err)
+	if got, err := os.ReadFile(c.Tree + "/current/tool"); err != nil || string(got) != "one" {
+		t.Errorf("the copy has %q (%v)", got, err)
+	}
+	fixture.Write(t, place.Root, fixture.Files{"build/tool": "two"})
+	if after, err := e.State(t.Context()); err != nil || after.Tree == before.Tree {
+		t.Errorf("an edit left the tree at %s (%v)", after.Tree, err)
 	}
 }

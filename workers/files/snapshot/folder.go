@@ -71,6 +71,13 @@ func (f folder) openWith(path string, create func(dir string) uint32) (folder, e
 	return at, nil
 }
 
+// ErrChanged says that a file no longer has the content that it was first read with.
+var ErrChanged = errors.New("it changed while it was being read")
+
+// Changed reports whether an error means that a file was being written while it was read, so that
+// a new scan may well succeed.
+func Changed(err error) bool { return errors.Is(err, ErrChanged) || gone(err) }
+
 // gone reports whether an error means that a path, or a folder on the way to it, is not there.
 func gone(err error) bool {
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
@@ -120,7 +127,7 @@ func (f folder) read(e tree.Entry, from int, buf []byte, yield func([]byte) bool
 		if err == nil {
 			yield(buf[:n])
 		} else if errors.Is(err, unix.EINVAL) { // It is no longer a symlink.
-			err = tree.ErrChanged
+			err = ErrChanged
 		}
 		return pathError("readlink", e.Name, err)
 	}
@@ -134,7 +141,7 @@ func (f folder) read(e tree.Entry, from int, buf []byte, yield func([]byte) bool
 		for done := 0; done < len(blob); {
 			n, err := unix.Pread(fd, blob[done:], int64(i)*tree.BlobBytes+int64(done))
 			if n == 0 && err == nil || errors.Is(err, unix.EISDIR) { // It has shrunk, or a folder has taken its place.
-				err = tree.ErrChanged
+				err = ErrChanged
 			}
 			if err != nil {
 				return pathError("read", e.Name, err)
@@ -146,6 +153,23 @@ func (f folder) read(e tree.Entry, from int, buf []byte, yield func([]byte) bool
 		}
 	}
 	return nil
+}
+
+// verifiedBlobs returns a function that reads the next of an entry's blobs at each call, and fails
+// with ErrChanged if the file has another. Each blob is valid until the next call.
+func (f folder) verifiedBlobs(e tree.Entry) func() ([]byte, error) {
+	buf, index := bufferFor(e.Size), 0
+	return func() (blob []byte, err error) {
+		err = f.read(e, index, buf, func(read []byte) bool {
+			blob = read
+			return false
+		})
+		if err == nil && tree.SumBlob(blob) != e.Blobs[index] {
+			err = ErrChanged
+		}
+		index++
+		return blob, err
+	}
 }
 
 // bufferFor has a byte to spare, so that a symlink that has grown is not taken for the old one.

@@ -138,7 +138,7 @@ func (m *merge) commit(ctx context.Context, edits []*edit, do func(*edit) error)
 		switch {
 		case err == nil:
 			e.state = done
-		case errors.Is(err, tree.ErrChanged):
+		case errors.Is(err, ErrChanged):
 			e.state = conflict
 		default:
 			return fmt.Errorf("%s: %w", e.Path(), err)
@@ -167,7 +167,7 @@ func syncFolders(ctx context.Context, top folder, edits []*edit) error {
 func (m *merge) confirm(f folder, e *edit) error {
 	found, err := m.lookIn(f, e.Change)
 	if err == nil && !found.Same(e.From) {
-		return tree.ErrChanged
+		return ErrChanged
 	}
 	return err
 }
@@ -188,7 +188,7 @@ func (m *merge) write(e *edit) error {
 	}
 	f, err := m.top.openWith(e.Dir, create)
 	if gone(err) {
-		return tree.ErrChanged
+		return ErrChanged
 	} else if err != nil {
 		return err
 	}
@@ -222,7 +222,7 @@ func (m *merge) unlink(e *edit) error {
 	}
 	f, err := m.top.open(e.Dir, false)
 	if gone(err) {
-		return tree.ErrChanged
+		return ErrChanged
 	} else if err != nil {
 		return err
 	}

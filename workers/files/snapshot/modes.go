@@ -1,12 +1,10 @@
 package snapshot
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -27,9 +25,9 @@ const maxStoredModesBytes = 128 << 20
 // SendModes stores modes as a snapshot of one file, and returns its root. So however many a task
 // has set, they are exact, stay out of the log, and count against its actor's quota.
 func SendModes(ctx context.Context, to tree.Server, modes events.Modes) (wire.Digest, error) {
-	content, _ := json.Marshal(modes)                               // Strings and numbers always encode.
-	e, _ := tree.NewEntry(tree.File, bytes.NewReader(content), nil) // Reading memory cannot fail.
-	return tree.Files{"modes.json": e}.Send(ctx, to, func(string) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil })
+	content, _ := json.Marshal(modes) // Strings and numbers always encode.
+	blobs := tree.Memory{}
+	return tree.Files{"modes.json": blobs.Add(tree.File, content)}.Send(ctx, to, blobs)
 }
 
 // FetchModes returns what [SendModes] stored.

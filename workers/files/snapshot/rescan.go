@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/workers/files"
 )
 
@@ -151,21 +150,21 @@ func (t *Tree) explainNames(f folder, dir string) (below []string, ok bool) {
 // verify returns an error unless each file of the snapshot is as it was.
 func (t *Tree) verify(ctx context.Context, top folder, now time.Time) error {
 	dirs := slices.Collect(maps.Keys(t.seen))
-	return eachFolder(ctx, top, dirs, func(string) error { return tree.ErrChanged }, func(f folder, dir string) error {
+	return eachFolder(ctx, top, dirs, func(string) error { return ErrChanged }, func(f folder, dir string) error {
 		if _, _, mode, _ := f.stat("."); mode != t.folderPermissions(dir) {
-			return tree.ErrChanged
+			return ErrChanged
 		}
 		for i := range t.seen[dir].Files {
 			was := &t.seen[dir].Files[i]
 			found, current, _, err := f.stat(was.Name)
 			if err != nil || found.Kind != was.Kind || found.Size != was.Size {
-				return errors.Join(err, tree.ErrChanged)
+				return errors.Join(err, ErrChanged)
 			}
 			if current == was.Stamp {
 				continue
 			}
 			if err := f.hash(&found, bufferFor(found.Size)); err != nil || !found.Same(was.Entry) || flawOf(f, *was) != flawless {
-				return errors.Join(err, tree.ErrChanged)
+				return errors.Join(err, ErrChanged)
 			}
 			if current.Settled(now) {
 				was.Stamp = current

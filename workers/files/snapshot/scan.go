@@ -16,7 +16,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/runclerk/runclerk/events"
@@ -86,6 +85,19 @@ func (t *Tree) Paths() (paths []string) {
 	return paths
 }
 
+// Entries yields the path and the entry of each file and symlink that the tree holds, in no order.
+func (t *Tree) Entries() iter.Seq2[string, tree.Entry] {
+	return func(yield func(string, tree.Entry) bool) {
+		for dir, l := range t.seen {
+			for _, f := range l.Files {
+				if !yield(join(dir, f.Name), f.Entry) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // Symlinks returns the paths of the symlinks that the tree holds.
 func (t *Tree) Symlinks() (paths []string) {
 	for dir, l := range t.seen {
@@ -121,10 +133,36 @@ func split(file string) (dir, name string) {
 	return ".", file
 }
 
-// Scan makes the snapshot of the files at some clean, relative paths. It reads only those whose
-// stamp has changed, and nothing at all if the tree is over a limit. It reports whether there is
-// anything new to remember.
+// Scan makes the tree of the files at some clean, relative paths, and skips a path that has no file
+// or symlink. It reads only the files whose stamp has changed, and none if the tree is too large to
+// be stored. It reports whether [Tree.Cache] now has anything new.
 func (t *Tree) Scan(ctx context.Context, paths []string) (changed bool, err error) {
+	return t.scan(ctx, paths, func(folders map[string]*listing) error { return checkSize(t.Path, folders) })
+}
+
+// ScanUnlimited is [Tree.Scan] for a caller that needs the digest even of a tree too large to be stored.
+func (t *Tree) ScanUnlimited(ctx context.Context, paths []string) error {
+	_, err := t.scan(ctx, paths, func(map[string]*listing) error { return nil })
+	return err
+}
+
+// Without returns the tree of the last scan, less some files. It reads nothing.
+func (t *Tree) Without(paths []string) *Tree {
+	leftOut := map[string]bool{}
+	for _, path := range paths {
+		leftOut[path] = true
+	}
+	s := scan{now: map[string]*listing{}}
+	for dir, l := range t.seen {
+		kept := slices.DeleteFunc(slices.Clone(l.Files), func(f seenFile) bool { return leftOut[join(dir, f.Name)] })
+		s.now[dir] = &listing{Files: kept, mode: l.mode}
+	}
+	fresh := s.seal()
+	return &Tree{Path: t.Path, Root: s.now["."].Digest, seen: s.now, fresh: fresh}
+}
+
+// scan calls admit once it knows the files' sizes, before it reads any.
+func (t *Tree) scan(ctx context.Context, paths []string, admit func(map[string]*listing) error) (changed bool, err error) {
 	top, err := openTop(t.Path)
 	if err != nil {
 		return false, err
@@ -141,7 +179,7 @@ func (t *Tree) Scan(ctx context.Context, paths []string) (changed bool, err erro
 	if err := eachFolder(ctx, top, slices.Collect(maps.Keys(s.now)), s.absent, s.stat); err != nil {
 		return false, err
 	}
-	if err := s.checkSize(t.Path); err != nil {
+	if err := admit(s.now); err != nil {
 		return false, err
 	}
 	var stale []string
@@ -241,41 +279,6 @@ func (s *scan) hash(f folder, dir string) error {
 	return nil
 }
 
-// checkSize names the largest files of a tree that is too large, or its fullest folders.
-func (s *scan) checkSize(root string) error {
-	var files, size int64
-	for _, l := range s.now {
-		files += int64(len(l.Files))
-		for _, f := range l.Files {
-			size += f.Size
-		}
-	}
-	if files <= tree.MaxFiles && size <= tree.MaxBytes {
-		return nil
-	}
-	type culprit struct {
-		text   string
-		weight int64
-	}
-	var culprits []culprit
-	for dir, l := range s.now {
-		if size <= tree.MaxBytes {
-			culprits = append(culprits, culprit{fmt.Sprintf("%s/ (%d files)", dir, len(l.Files)), int64(len(l.Files))})
-			continue
-		}
-		for _, f := range l.Files {
-			culprits = append(culprits, culprit{join(dir, f.Name) + " (" + humanize.IBytes(uint64(f.Size)) + ")", f.Size})
-		}
-	}
-	slices.SortFunc(culprits, func(a, b culprit) int { return cmp.Compare(b.weight, a.weight) })
-	var largest []string
-	for _, c := range culprits[:min(len(culprits), 5)] {
-		largest = append(largest, c.text)
-	}
-	return wire.Errorf(wire.LimitExceeded, "%s has %s in %d files, and a snapshot takes at most %s in %d. Put what tasks do not need in .gitignore; the largest are %s",
-		root, humanize.IBytes(uint64(size)), files, humanize.IBytes(tree.MaxBytes), tree.MaxFiles, strings.Join(largest, ", "))
-}
-
 // seal makes each folder's blob, the deepest first, and returns the blobs that are new.
 func (s *scan) seal() (fresh []wire.Digest) {
 	dirs := slices.Sorted(maps.Keys(s.now))
@@ -311,18 +314,4 @@ func (s *scan) seal() (fresh []wire.Digest) {
 		}
 	}
 	return fresh
-}
-
-// CheckSize refuses files that are too many or too large for a snapshot, and names the culprits.
-func CheckSize(root string, f tree.Files) error {
-	s := scan{now: map[string]*listing{}}
-	for path, e := range f {
-		var dir string
-		dir, e.Name = split(path)
-		if s.now[dir] == nil {
-			s.now[dir] = new(listing)
-		}
-		s.now[dir].Files = append(s.now[dir].Files, seenFile{Entry: e})
-	}
-	return s.checkSize(root)
 }

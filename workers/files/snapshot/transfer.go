@@ -1,10 +1,10 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 
@@ -15,76 +15,55 @@ import (
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
 )
 
-// fetchAhead yields blobs in order, and fetches the next pack while its caller works on one.
-func fetchAhead(ctx context.Context, from tree.Source, digests []wire.Digest) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		packs := make(chan [][]byte, 1)
-		var err error
-		go func() {
-			defer close(packs)
-			for len(digests) > 0 && err == nil {
-				var blobs [][]byte
-				blobs, err = panics.Call("fetching files", func() ([][]byte, error) { return tree.FetchSome(ctx, from, digests) })
-				if err == nil {
-					select {
-					case packs <- blobs:
-					case <-ctx.Done():
-						err = ctx.Err()
-					}
-				}
-				digests = digests[len(blobs):]
-			}
-		}()
-		for blobs := range packs {
-			for _, blob := range blobs {
-				if !yield(blob, nil) {
-					return
-				}
-			}
-		}
-		if err != nil {
-			yield(nil, err)
-		}
-	}
-}
-
-// contents returns a function that yields the new blobs of some changes, one after the other.
+// contents returns a function that returns the new blobs of some changes, one at each call. From the
+// first call on it fetches the next pack while its caller writes one, until stop is called.
 func contents(ctx context.Context, from tree.Source, changes []tree.Change) (next func() ([]byte, error), stop func()) {
 	var digests []wire.Digest
 	for _, c := range changes {
 		digests = append(digests, c.To.Blobs...)
 	}
-	pull, stop := iter.Pull2(fetchAhead(ctx, from, digests))
+	ctx, stop = context.WithCancel(ctx)
+	var packs chan [][]byte
+	var pack [][]byte
+	var fetchErr error // may be read once packs is closed
 	return func() ([]byte, error) {
-		blob, err, ok := pull()
-		if !ok {
-			err = errors.New("the snapshot's blobs ended early")
+		if packs == nil {
+			packs = make(chan [][]byte, 1)
+			go func() {
+				defer close(packs)
+				fetchErr = panics.Catch("fetching files", func() error { return fetchInto(ctx, packs, from, digests) })
+			}()
 		}
-		return blob, err
+		if len(pack) == 0 {
+			pack = <-packs
+		}
+		if len(pack) == 0 {
+			return nil, cmp.Or(fetchErr, errors.New("the snapshot's blobs ended early"))
+		}
+		blob := pack[0]
+		pack = pack[1:]
+		return blob, nil
 	}, stop
 }
 
-// Changed reports whether an error means that a file was being written while it was read, so that
-// a new scan may well succeed.
-func Changed(err error) bool { return errors.Is(err, tree.ErrChanged) || gone(err) }
-
-// Send uploads what the server lacks of the last scan.
-func (t *Tree) Send(ctx context.Context, to tree.Server) error {
-	const mostFresh = 50_000
-	offer := wire.Offer{Project: to.Project, Root: t.Root, Fresh: t.fresh[:min(len(t.fresh), mostFresh)]}
-	for range 4 * tree.MaxDepth {
-		lacking, err := to.Offer(ctx, offer)
-		if err != nil || len(lacking.Blobs) == 0 {
+func fetchInto(ctx context.Context, packs chan<- [][]byte, from tree.Source, digests []wire.Digest) error {
+	for blobs, err := range tree.FetchPacks(ctx, from, digests) {
+		if err != nil {
 			return err
 		}
-		if err := t.upload(ctx, to, lacking.Blobs); err != nil {
-			return err
+		select {
+		case packs <- blobs:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
-		offer.Fresh = nil
 	}
-	return errors.New("the server keeps asking for more of the snapshot")
+	return nil
+}
+
+// Send uploads what the server lacks of the last scan. It reads only the files that are lacking, and
+// fails with an error that [Changed] accepts if one is no longer as it was.
+func (t *Tree) Send(ctx context.Context, to tree.Server) error {
+	return to.Send(ctx, t.Root, t.fresh, func(lacking []wire.Digest) error { return t.upload(ctx, to, lacking) })
 }
 
 // upload goes through the tree in the order of a checkout, so that one reads the packs in turn.
@@ -98,10 +77,7 @@ func (t *Tree) upload(ctx context.Context, to tree.Server, digests []wire.Digest
 	group.SetLimit(3)
 	packer := tree.NewPacker(digests, func(blobs [][]byte) {
 		group.Go(func() error {
-			_, err := panics.Call("sending files", func() (wire.None, error) {
-				return to.Upload(ctx, wire.Upload{Project: to.Project, Pack: tree.Pack(blobs)})
-			})
-			return err
+			return panics.Catch("sending files", func() error { return to.SendPack(ctx, blobs) })
 		})
 	})
 	dirs := slices.Sorted(maps.Keys(t.seen))
@@ -140,7 +116,7 @@ func packFiles(packer *tree.Packer, top folder, dir string, files []seenFile) er
 				return false
 			})
 			if err == nil && packer.Wants(d) {
-				err = tree.ErrChanged
+				err = ErrChanged
 			}
 			if err != nil {
 				return fmt.Errorf("%s: %w", join(dir, file.Name), err)

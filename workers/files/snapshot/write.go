@@ -48,18 +48,7 @@ func (f folder) copyTo(to folder, name, newName string, e tree.Entry) error {
 		return err
 	}
 	e.Name = name
-	buf, index := bufferFor(e.Size), 0
-	err = to.create(newName, e, mode, func() (blob []byte, err error) {
-		err = f.read(e, index, buf, func(read []byte) bool {
-			blob = read
-			return false
-		})
-		if err == nil && tree.SumBlob(blob) != e.Blobs[index] {
-			err = tree.ErrChanged
-		}
-		index++
-		return blob, err
-	})
+	err = to.create(newName, e, mode, f.verifiedBlobs(e))
 	if err != nil || e.Kind == tree.Symlink {
 		return err
 	}
