@@ -47,7 +47,7 @@ type builder struct {
 	anchorTop int
 	anchored  map[string]bool
 
-	mounted           map[string]identity
+	mounted           map[string]files.FileID
 	writable, sockets []string
 }
 
@@ -94,7 +94,7 @@ func (b *builder) build(private []string) error {
 
 // begin mounts the new root over the old one. Absolute paths keep leading to the host until finish.
 func (b *builder) begin() (err error) {
-	b.layers, b.anchored, b.mounted = map[string]layer{"/": {}}, map[string]bool{}, map[string]identity{}
+	b.layers, b.anchored, b.mounted = map[string]layer{"/": {}}, map[string]bool{}, map[string]files.FileID{}
 	if b.root, err = b.newSkeleton(); err != nil {
 		return err
 	}
@@ -195,7 +195,7 @@ func (b *builder) addHost(it item) error {
 		source, sources = systemSource(source), &b.room.system
 	}
 	// Record the identity before opening, so that a race with the host counts as a change.
-	sources.add(source, stampAt(sources.root, source[1:]).identity)
+	sources.add(source, files.StampInMount(sources.root, source[1:]).ID)
 	fd, err := openPath(atWorkingDirectory, source)
 	switch {
 	case isMissing(err), it.kind == systemItem && errors.Is(err, unix.EACCES):
@@ -269,7 +269,7 @@ func (b *builder) hide(it item) error {
 	}
 	fd, err := openPath(b.root, it.path[1:])
 	if isMissing(err) || errors.Is(err, unix.EACCES) {
-		b.mounted[it.path] = identity{}
+		b.mounted[it.path] = files.FileID{}
 		return nil
 	}
 	if err != nil {
@@ -311,7 +311,7 @@ func (b *builder) place(mount int, path string, l layer) error {
 	}
 	_, under := b.layerAt(path)
 	if _, watched := b.mounted[path]; watched || under.kind == hostLayer || under.kind == movedLayer {
-		b.mounted[path] = stampAt(mount, "").identity
+		b.mounted[path] = files.StampInMount(mount, "").ID
 	}
 	b.layers[path] = l
 	return nil

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // devices lists the host's devices that every task may use.
@@ -92,7 +94,7 @@ func (b *builder) addProc() error {
 		secret = append(secret, "kpagecgroup", "kpagecount", "kpageflags", "pagetypeinfo", "slabinfo", "timer_list", "vmallocinfo")
 	}
 	for _, name := range secret {
-		if stampAt(proc, name) != (stamp{}) {
+		if files.StampInMount(proc, name) != (files.Stamp{}) {
 			if err := b.addFile("/proc/"+name, nil, 0); err != nil {
 				return err
 			}

@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // This file carries out each kind of call for a [caller].
@@ -185,7 +187,7 @@ func (c *caller) ifAllowed(changes []Change, act func() error) error {
 // judge.
 func (c *caller) make(kind ChangeKind, where place, act func() error, also ...Change) error {
 	changes := append(c.screener.toJudge(kind, where.path), also...)
-	if len(changes) > 0 && stampAt(where.folder, where.name) != (stamp{}) {
+	if len(changes) > 0 && files.StampInMount(where.folder, where.name) != (files.Stamp{}) {
 		return unix.EEXIST
 	}
 	if err := c.adoptUmask(); err != nil {
@@ -247,7 +249,7 @@ func (c *caller) link(from, to pathArgument, flags int) error {
 	if err != nil {
 		return err
 	}
-	if stampAt(old.fd, "").mount != stampAt(where.folder, "").mount {
+	if files.StampInMount(old.fd, "").ID.Mount != files.StampInMount(where.folder, "").ID.Mount {
 		return errPass // The kernel refuses a link across mounts, and programs then copy the file.
 	}
 	return c.make(kindOf(old.kind()), where, func() error {
@@ -261,7 +263,7 @@ func (c *caller) unlink(p pathArgument, flags int) error {
 		return err
 	}
 	changes := c.screener.toJudge(Modify, where.path)
-	if len(changes) > 0 && stampAt(where.folder, where.name) == (stamp{}) {
+	if len(changes) > 0 && files.StampInMount(where.folder, where.name) == (files.Stamp{}) {
 		return unix.ENOENT
 	}
 	return c.ifAllowed(changes, func() error { return unix.Unlinkat(where.folder, where.name, flags) })

@@ -5,10 +5,12 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 func TestOnlyTheProjectIsWritable(t *testing.T) {
@@ -99,7 +101,7 @@ func TestPinSurvivesTheHostsEdits(t *testing.T) {
 			`mv a/b/justfile old; echo x > a/b/justfile`, `mv a c; cp -r c a`,
 			`cd ..; mv project former; cp -r former project`,
 		} {
-			w.eventually("the folder's time is in the past", func() bool { return stampAt(atWorkingDirectory, w.path("project/a/b")).settled() })
+			w.eventually("the folder's time is in the past", func() bool { return files.StampInMount(atWorkingDirectory, w.path("project/a/b")).Settled(time.Now()) })
 			w.inside(`true`)
 			w.inside(`true`)
 			w.outside(edit)

@@ -12,6 +12,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 // A pinSet keeps a room's pins showing their bytes, whatever the host does to their files.
@@ -38,11 +40,11 @@ type pinSet struct {
 // A hostPin is a pin that lies over a file of the host's.
 type hostPin struct {
 	*Pin
-	shown identity
+	shown files.FileID
 
 	// These apply only while the pin is the host's own file.
-	file     int // or -1
-	verified unix.StatxTimestamp
+	file     int   // or -1
+	verified int64 // the ctime at which its content was last found to match
 	leased   bool
 }
 
@@ -186,12 +188,12 @@ func (s *pinSet) watchMounts() {
 func (s *pinSet) lease(p *hostPin) bool {
 	s.signalKeeper(p.file) // The kernel forgets the signal's target when a lease ends.
 	p.leased = setLease(p.file, unix.F_RDLCK) == nil
-	now := stampAt(p.file, "")
-	if !p.leased || now.changed != p.verified && !p.matches(p.file) {
+	now := files.StampInMount(p.file, "")
+	if !p.leased || now.Changed != p.verified && !p.matches(p.file) {
 		return false
 	}
-	if now.settled() {
-		p.verified = now.changed
+	if now.Settled(time.Now()) {
+		p.verified = now.Changed
 	}
 	return true
 }
@@ -279,9 +281,9 @@ func (s *pinSet) coverReplaced() {
 	s.watchFolders() // A folder may be a new one too.
 	s.missing = false
 	for _, p := range s.pins {
-		now := stampAt(atWorkingDirectory, p.Path).identity
+		now := files.StampInMount(atWorkingDirectory, p.Path).ID
 		switch now {
-		case identity{}:
+		case files.FileID{}:
 			p.shown, s.missing = now, true
 		case p.shown:
 		default:
@@ -331,7 +333,7 @@ func (s *pinSet) cover(p *hostPin) error {
 		}
 		defer closeAll(mount)
 		err = attach(mount, point)
-		p.shown = stampAt(mount, "").identity
+		p.shown = files.StampInMount(mount, "").ID
 	}
 	if isMissing(err) { // The host has just removed the file. We get a signal when a new one appears.
 		s.missing = true

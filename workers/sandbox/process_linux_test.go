@@ -10,10 +10,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/workers/files"
 )
 
 func TestNothingIsInherited(t *testing.T) {
@@ -189,7 +191,7 @@ func TestRoomIsKeptOnlyForAnEqualView(t *testing.T) {
 	const room = `touch /tmp/f; stat -c %z /`
 	first := w.inside(room)
 	w.prints(room, first)
-	w.eventually("the clock has moved on", func() bool { return stampAt(atWorkingDirectory, w.path("project")).settled() })
+	w.eventually("the clock has moved on", func() bool { return files.StampInMount(atWorkingDirectory, w.path("project")).Settled(time.Now()) })
 	w.view.Owner = "another"
 	if w.inside(room) == first {
 		t.Error("two owners shared a room")
