@@ -3,6 +3,7 @@ package tree
 import (
 	"cmp"
 	"context"
+	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -10,7 +11,7 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// A Change is a file or a symlink that differs between two snapshots.
+// A Change is a file or a symlink that differs between two trees.
 type Change struct {
 	Dir      string
 	From, To Entry // either may be absent, and neither is a folder
@@ -25,7 +26,7 @@ func (c Change) Path() string { return path.Join(c.Dir, c.Name()) }
 // Removes reports whether the change leaves nothing at its path.
 func (c Change) Removes() bool { return c.To.Kind == 0 }
 
-// Diff returns the changes from one snapshot to another, by folder and name. The zero digest is an
+// Diff returns the changes from one tree to another, by folder and name. The zero digest is an
 // empty tree. It fetches only the folders that differ, a level at a time.
 func Diff(ctx context.Context, source Source, from, to wire.Digest) (changes []Change, err error) {
 	type pair struct {
@@ -87,7 +88,7 @@ func readFolders(ctx context.Context, source Source, digests []wire.Digest) (map
 }
 
 // paired yields the entries of two sorted folders side by side, with a zero one for a missing name.
-func paired(a, b []Entry) func(func(Entry, Entry) bool) {
+func paired(a, b []Entry) iter.Seq2[Entry, Entry] {
 	return func(yield func(Entry, Entry) bool) {
 		for len(a)+len(b) > 0 {
 			var x, y Entry

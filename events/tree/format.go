@@ -1,7 +1,9 @@
 // Package tree is the format of a set of files, known by their content, and the difference between
-// two such sets. It touches no disk: package snapshot does that. No path can leave its folder or enter .git.
+// two such sets. It is the only kind of tree, and the digest of its top folder's blob, its root, is the
+// digest of the whole. A snapshot is a tree that is stored. The package does no I/O: package snapshot
+// reads and writes trees on disk. No path can leave its folder or enter .git.
 //
-// A snapshot is a tree of blobs, each named by its SHA-256. A file is cut into blobs of 1 MiB, and a
+// A tree is made of blobs, each named by its SHA-256. A file is cut into blobs of 1 MiB, and a
 // symlink is one blob that holds its target. A folder is one blob, with an entry for each name,
 // sorted by bytes. These forms are stored, so they must not change:
 //
@@ -35,6 +37,8 @@ const (
 	BlobBytes = 1 << 20
 	// PackBytes is the size past which a pack takes no further blob.
 	PackBytes = 1 << 20
+	// MaxPackBlobs bounds the blobs of one pack.
+	MaxPackBlobs = 4096
 	// maxUnpacked leaves room for the blob of a folder with 200,000 names.
 	maxUnpacked = 24 << 20
 )
@@ -63,7 +67,7 @@ func (e Entry) Same(other Entry) bool {
 	return e.Kind == other.Kind && slices.Equal(e.Blobs, other.Blobs)
 }
 
-// SumBlob returns a blob's name.
+// SumBlob returns a blob's digest, which is its name.
 func SumBlob(blob []byte) wire.Digest { return sha256.Sum256(blob) }
 
 // FormatFolder sorts the entries, and returns their blob.
@@ -114,7 +118,7 @@ func parseEntry(line []byte) (e Entry, ok bool) {
 	return e, ok && err == nil && validName(e.Name)
 }
 
-// validName also refuses what macOS and Windows file systems would take for .git.
+// validName reports whether a name is safe to create. That excludes what macOS and Windows file systems would take for .git.
 func validName(name string) bool {
 	visible := strings.Map(func(r rune) rune {
 		if r > unicode.MaxASCII && unicode.Is(unicode.Cf, r) {
@@ -162,6 +166,3 @@ func Unpack(pack []byte) (blobs [][]byte, err error) {
 	}
 	return blobs, nil
 }
-
-// MaxPackBlobs bounds the blobs of one pack.
-const MaxPackBlobs = 4096

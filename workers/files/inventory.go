@@ -26,7 +26,7 @@ type Inventory struct {
 }
 
 const (
-	// sentryEntries is the size past which a tree's stats cost a noticeable part of a task.
+	// sentryEntries is the number of entries past which a stat for each would noticeably slow a short task.
 	sentryEntries = 100
 	sentryRetry   = 10 * time.Second
 )
@@ -82,7 +82,7 @@ func holdsRules(name string) bool {
 
 func (v *Inventory) stampOf(name string) Stamp { return stampAt(v.root+"/"+name, true) }
 
-// list returns a folder's entries, and notes the stamp that stands for them.
+// list returns a folder's entries, and remembers its stamp, which changes when they do.
 func (v *Inventory) list(dir string) []fs.DirEntry {
 	before := v.stampOf(dir)
 	if before.racy() {
@@ -112,7 +112,8 @@ func (v *Inventory) Check() (added []string, unchanged bool) {
 	return added, unchanged && !slices.ContainsFunc(added, holdsRules)
 }
 
-// renewSentry must be followed by a look at the tree, since a sentry knows nothing of the past.
+// renewSentry starts a new sentry if the tree is large enough to need one. The caller must then look
+// at the tree itself, since a sentry reports only what happens after its start.
 func (v *Inventory) renewSentry() {
 	v.Close()
 	if len(v.files)+len(v.folders) <= sentryEntries || time.Now().Before(v.retry) {
@@ -178,7 +179,7 @@ func (v *Inventory) Ignore(names []string) {
 	}
 }
 
-// Close releases what the inventory holds of the kernel's.
+// Close releases the inventory's inotify watches.
 func (v *Inventory) Close() {
 	v.sentry.close()
 	v.sentry = nil

@@ -31,27 +31,29 @@ type Watch struct {
 	mu     sync.Mutex
 	probes []probe
 	absent map[string]*absences // by folder
-	// These are for Openings.
-	wanted   map[string]bool
+	// Openings reports these.
+	wanted   map[string]bool // the paths that were asked for and found missing
 	listings []listing
 }
 
+// A probe is one question that a watch has asked about a path, with the stamp that the path had then.
 type probe struct {
 	path  string
 	stamp Stamp
-	racy  bool
+	racy  bool // the file was so new that it could change and keep the stamp
 	link  bool // a symlink at path is not followed
 	// same repeats the question, when the stamp cannot settle it. Nil means the stamp is the answer.
 	same func() bool
 }
 
-// absences are the names that a folder lacks. While the folder's stamp stands, none has appeared.
+// absences are the names that a folder lacks. As long as the folder keeps its stamp, none has appeared.
 type absences struct {
 	paths []string
 	stamp Stamp // zero if it cannot be relied on
 }
 
-func (a *absences) hold(dir string) bool {
+// stillMissing reports whether none of the names has appeared.
+func (a *absences) stillMissing(dir string) bool {
 	now := stampOf(dir)
 	if now == a.stamp && now != (Stamp{}) {
 		return true
@@ -172,7 +174,8 @@ func (w *Watch) Entry(path string) (isDir bool) {
 	return p.stamp.isDir()
 }
 
-// missing watches the topmost missing ancestor of path, which stands for everything below it.
+// missing remembers that a path is missing, and returns the error for reading it. It watches only the
+// topmost missing folder above it, since nothing below that can appear first.
 func (w *Watch) missing(path string) error {
 	top := path
 	for parent := filepath.Dir(top); parent != top && stampOf(parent) == (Stamp{}); parent = filepath.Dir(top) {
@@ -184,7 +187,8 @@ func (w *Watch) missing(path string) error {
 		w.absent, w.wanted = map[string]*absences{}, map[string]bool{}
 	}
 	w.wanted[path] = true
-	if a := cmp.Or(w.absent[filepath.Dir(top)], new(absences)); !slices.Contains(a.paths, top) {
+	a := cmp.Or(w.absent[filepath.Dir(top)], new(absences))
+	if !slices.Contains(a.paths, top) {
 		w.absent[filepath.Dir(top)] = &absences{paths: append(a.paths, top)}
 	}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrPermission) {
@@ -205,7 +209,7 @@ func (w *Watch) Unchanged() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for dir, a := range w.absent {
-		if !a.hold(dir) {
+		if !a.stillMissing(dir) {
 			return false
 		}
 	}

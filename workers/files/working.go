@@ -156,15 +156,16 @@ func Copy(ctx context.Context, fromDir, toDir string, patterns ...string) error 
 // Create writes a file that does not exist yet, and its folders. It cannot reach outside the root.
 func Create(root *os.Root, file events.File, content io.Reader) error {
 	err := create(root, file, content)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = root.MkdirAll(path.Dir(file.Path), 0o755); err == nil {
-			err = create(root, file, content)
-		}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	return err
+	if err := root.MkdirAll(path.Dir(file.Path), 0o755); err != nil {
+		return err
+	}
+	return create(root, file, content)
 }
 
-// create reads nothing of the content if the file's folder is missing.
+// create reads nothing of the content if the file's folder is missing, so that it can be called again.
 func create(root *os.Root, file events.File, content io.Reader) error {
 	if file.Symlink {
 		if _, err := root.Lstat(path.Dir(file.Path)); err != nil {

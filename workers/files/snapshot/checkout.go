@@ -13,11 +13,11 @@ import (
 	"github.com/runclerk/runclerk/workers/files"
 )
 
-// Checkout brings a tree that nobody else writes to a snapshot and its modes. Ignored files, such as build
-// products, stay for as long as the rules that ignore them do. After an error the tree is of no
-// further use.
+// Checkout makes the folder hold a snapshot, with its modes. Nothing else may write there meanwhile.
+// Ignored files, such as build products, stay until the ignore rules change. After an error the tree
+// is of no further use.
 func (t *Tree) Checkout(ctx context.Context, source tree.Source, root wire.Digest, modes events.Modes) error {
-	defer func() { t.lentAt = time.Now() }()
+	defer func() { t.checkedOutAt = time.Now() }()
 	changes, err := tree.Diff(ctx, source, t.Root, root)
 	if err != nil {
 		return err
@@ -43,7 +43,7 @@ func (t *Tree) Checkout(ctx context.Context, source tree.Source, root wire.Diges
 	}
 	newRules := slices.ContainsFunc(changes, func(c tree.Change) bool { return c.Name() == ignoreFile })
 	if used && newRules || t.hasHiddenRules() {
-		t.survey = survey{} // With nothing known to be ignored, Tidy leaves only the snapshot.
+		t.ignores = ignoreCache{} // With nothing known to be ignored, Tidy leaves only the snapshot.
 		t.untidy = true
 		return t.Tidy()
 	}

@@ -30,7 +30,7 @@ func pathError(op, path string, err error) error {
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
 
-// cause drops the name from an error, for a name that means nothing to a person.
+// cause drops the path from an error, where that is a temporary name that would mean nothing to a person.
 func cause(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err
@@ -172,7 +172,8 @@ func (f folder) verifiedBlobs(e tree.Entry) func() ([]byte, error) {
 	}
 }
 
-// bufferFor has a byte to spare, so that a symlink that has grown is not taken for the old one.
+// bufferFor returns room for one blob of a file. It has a byte to spare,
+// so that a symlink that has grown is not taken for the old one.
 func bufferFor(size int64) []byte { return make([]byte, min(size, tree.BlobBytes)+1) }
 
 // hash fills in an entry's blobs.

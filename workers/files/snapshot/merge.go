@@ -128,7 +128,8 @@ func (m *merge) pending(keep func(*edit) bool) (edits []*edit) {
 	return edits
 }
 
-// commit makes edits, and then syncs the folder of each that is done, whoever did it.
+// commit makes edits, and then syncs the folder of every edit that is done. That includes those
+// that an interrupted merge made, and may not have synced.
 func (m *merge) commit(ctx context.Context, edits []*edit, do func(*edit) error) error {
 	for _, e := range edits {
 		err := ctx.Err()
@@ -162,7 +163,7 @@ func syncFolders(ctx context.Context, top folder, edits []*edit) error {
 	return eachFolder(ctx, top, slices.Collect(maps.Keys(dirs)), removed, func(f folder, _ string) error { return f.sync(".") })
 }
 
-// confirm returns ErrChanged unless a name still is what an edit begins from. Fetching took a
+// confirm returns ErrChanged unless a file still has the content that an edit replaces. Fetching took a
 // while, in which the person may have saved the file.
 func (m *merge) confirm(f folder, e *edit) error {
 	found, err := m.lookIn(f, e.Change)
@@ -259,7 +260,8 @@ func modeChanges(ctx context.Context, source tree.Source, root wire.Digest, chan
 	return chmods, slices.DeleteFunc(slices.Sorted(maps.Keys(dirs)), func(dir string) bool { return modes.Of(dir) == 0 }), err
 }
 
-// narrowFolders is for the folders that are here already. A new one is made with its mode.
+// narrowFolders takes from each existing folder the permissions that its mode lacks.
+// A new one is made with its mode.
 func (m *merge) narrowFolders() error {
 	for _, dir := range m.folders {
 		if err := m.step("narrow"); err != nil {

@@ -46,7 +46,8 @@ func FetchModes(ctx context.Context, from tree.Source, root wire.Digest) (modes 
 	return modes, err
 }
 
-// modeOf returns the mode that some permissions amount to.
+// modeOf turns permissions into a mode, which is the same for a file, an executable and a folder:
+// the owner may do all, and whoever may read a plain file also gets the execute bit.
 func modeOf(permissions uint32, kind tree.Kind) events.Mode {
 	switch kind {
 	case tree.Symlink:
@@ -85,8 +86,9 @@ func (t *Tree) folderPermissions(dir string) uint32 {
 // Modes returns the modes that the last scan found, where they are not the usual one.
 func (t *Tree) Modes() events.Modes { return t.modesSince(nil, events.MaxModesBytes) }
 
-// modesSince returns the modes that differ from those of an earlier look, or from the usual one at
-// a new path. If they exceed a size, all below some depth is given as its narrowest.
+// modesSince returns the modes that differ from those of an earlier scan, or from the usual one at
+// a new path. If they would take more than size bytes, each folder at some depth gets one mode for
+// all below it: the narrowest, so that no file ends up more open than it was.
 func (t *Tree) modesSince(before map[string]*listing, size int) events.Modes {
 	w := modesWriter{before: before, now: t.seen, below: map[string][]string{}}
 	for dir := range t.seen {
@@ -107,6 +109,7 @@ func (t *Tree) modesSince(before map[string]*listing, size int) events.Modes {
 	}
 }
 
+// A modesWriter states the modes of a tree with few keys.
 type modesWriter struct {
 	before, now map[string]*listing
 	below       map[string][]string // the folders in each folder

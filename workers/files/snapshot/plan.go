@@ -15,11 +15,11 @@ import (
 type edit struct {
 	tree.Change
 	state    editState
-	found    sighting // what the plan found at its path
-	mode     uint32   // the permissions that a written file gets
-	inTheWay []*edit  // the removals that must come before this write
-	chmod    bool     // the task changed nothing but its permissions
-	staged   string   // the name of its content in the staging folder
+	found    diskEntry // what the plan found at its path
+	mode     uint32    // the permissions that a written file gets
+	inTheWay []*edit   // the removals that must come before this write
+	chmod    bool      // the task changed nothing but its permissions
+	staged   string    // the name of its content in the staging folder
 }
 
 type editState int
@@ -47,29 +47,30 @@ func (e *edit) displaced() []*edit {
 	return []*edit{e}
 }
 
-// A sighting is what lies at a path.
-type sighting struct {
+// A diskEntry is what a merge finds on disk at a path.
+type diskEntry struct {
 	tree.Entry
 	inode files.FileID
 	mode  uint32
 }
 
-func (m *merge) look(c tree.Change) (sighting, error) {
+func (m *merge) look(c tree.Change) (diskEntry, error) {
 	f, err := m.top.open(c.Dir, false)
 	if gone(err) {
-		return sighting{}, nil
+		return diskEntry{}, nil
 	} else if err != nil {
-		return sighting{}, err
+		return diskEntry{}, err
 	}
 	defer f.close()
 	return m.lookIn(f, c)
 }
 
-// lookIn reads a file only if its size is that of a side of the change. Any other, and one that is
-// being written, gets a blob that no content has.
-func (m *merge) lookIn(f folder, c tree.Change) (sighting, error) {
+// lookIn returns what is at a change's name in its open folder. It hashes a file only if that has the
+// size of the old or the new content. Any other file, and one that is being written, gets the zero
+// digest, so that it equals neither.
+func (m *merge) lookIn(f folder, c tree.Change) (diskEntry, error) {
 	e, before, mode, err := f.stat(c.Name())
-	found := sighting{e, before.ID, mode}
+	found := diskEntry{e, before.ID, mode}
 	if err != nil || e.Kind == 0 || e.Kind == tree.Folder {
 		return found, err
 	}
@@ -96,7 +97,8 @@ func (m *merge) plan(changes []tree.Change) (err error) {
 			e.state = protected
 			continue
 		}
-		if e.found, err = m.look(c); err != nil {
+		e.found, err = m.look(c)
+		if err != nil {
 			return fmt.Errorf("%s: %w", c.Path(), err)
 		}
 		switch {

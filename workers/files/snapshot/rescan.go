@@ -17,14 +17,14 @@ type Lister func(context.Context) (unignored, ignored []string, err error)
 
 const ignoreFile = ".gitignore"
 
-// A survey is what is known of a checkout beyond its snapshot.
-type survey struct {
+// An ignoreCache remembers what the lister last said of a checkout, so that a rescan can often do without it.
+type ignoreCache struct {
 	ignored map[string]bool
-	rules   map[string]files.Stamp // by folder: the .gitignore that ignored rests on
-	folders map[string]surveyed    // those found to hold no name that is new
+	rules   map[string]files.Stamp   // by folder: its .gitignore, when ignored was listed
+	folders map[string]checkedFolder // those found to hold no new name
 }
 
-type surveyed struct {
+type checkedFolder struct {
 	stamp files.Stamp
 	below []string // its folders that are not ignored
 }
@@ -39,8 +39,8 @@ type Remarks struct {
 }
 
 // Rescan makes the snapshot of a checkout that a task has run in: the files that it had, and the new
-// ones that are not ignored. Listing costs more than a short task, so it does that only if there is
-// a name that it has not met, or a .gitignore has changed.
+// ones that are not ignored. The lister runs git, which takes longer than a short task, so Rescan
+// calls it only if there is a name that it has not seen before, or a .gitignore has changed.
 func (t *Tree) Rescan(ctx context.Context, list Lister) (Remarks, error) {
 	top, err := openTop(t.Path)
 	if err != nil {
@@ -48,13 +48,15 @@ func (t *Tree) Rescan(ctx context.Context, list Lister) (Remarks, error) {
 	}
 	defer top.close()
 	var paths []string
-	if now := time.Now(); !t.explains(top, ".", now) {
+	now := time.Now()
+	if !t.hasOnlyKnownNames(top, ".", now) {
 		var ignored []string
-		if paths, ignored, err = list(ctx); err != nil {
+		paths, ignored, err = list(ctx)
+		if err != nil {
 			return Remarks{}, err
 		}
 		paths = slices.DeleteFunc(paths, func(path string) bool { return t.isOldProduct(top, path) })
-		t.survey = newSurvey(top, paths, ignored, now)
+		t.ignores = newIgnoreCache(top, paths, ignored, now)
 	} else if t.verify(ctx, top, now) == nil {
 		return Remarks{}, nil
 	}
@@ -67,11 +69,12 @@ func (t *Tree) Rescan(ctx context.Context, list Lister) (Remarks, error) {
 	return Remarks{LeftOut: t.leftOut(top, removed), Modes: t.modesSince(before, maxStoredModesBytes)}, nil
 }
 
-// isOldProduct reports whether an earlier task made a file, which this one has only ceased to ignore.
+// isOldProduct reports whether a file is an earlier task's ignored output, which is listed now only
+// because this task changed the ignore rules.
 func (t *Tree) isOldProduct(top folder, path string) bool {
-	wasIgnored := t.ignored[path]
+	wasIgnored := t.ignores.ignored[path]
 	for above, _ := split(path); above != "." && !wasIgnored; above, _ = split(above) {
-		wasIgnored = t.ignored[above+"/"]
+		wasIgnored = t.ignores.ignored[above+"/"]
 	}
 	if !wasIgnored {
 		return false
@@ -80,11 +83,11 @@ func (t *Tree) isOldProduct(top folder, path string) bool {
 	return found && !t.touched(stamp)
 }
 
-// touched reports whether a file may have changed since the checkout was lent.
-func (t *Tree) touched(s files.Stamp) bool { return !s.Settled(t.lentAt) }
+// touched reports whether a file may have changed since the last checkout.
+func (t *Tree) touched(s files.Stamp) bool { return !s.Settled(t.checkedOutAt) }
 
-func newSurvey(top folder, unignored, ignored []string, now time.Time) survey {
-	s := survey{ignored: map[string]bool{}, rules: map[string]files.Stamp{}}
+func newIgnoreCache(top folder, unignored, ignored []string, now time.Time) ignoreCache {
+	s := ignoreCache{ignored: map[string]bool{}, rules: map[string]files.Stamp{}}
 	for _, path := range ignored {
 		s.ignored[path] = true
 	}
@@ -99,10 +102,10 @@ func newSurvey(top folder, unignored, ignored []string, now time.Time) survey {
 	return s
 }
 
-// explains reports whether all that lies in a folder and below it is in the snapshot, or ignored.
-func (t *Tree) explains(f folder, dir string, now time.Time) bool {
-	if len(t.ignored) > 0 {
-		if _, rules, _, err := f.stat(ignoreFile); err != nil || rules != t.rules[dir] {
+// hasOnlyKnownNames reports whether all that lies in a folder and below it is in the snapshot, or ignored.
+func (t *Tree) hasOnlyKnownNames(f folder, dir string, now time.Time) bool {
+	if len(t.ignores.ignored) > 0 {
+		if _, rules, _, err := f.stat(ignoreFile); err != nil || rules != t.ignores.rules[dir] {
 			return false
 		}
 	}
@@ -110,17 +113,17 @@ func (t *Tree) explains(f folder, dir string, now time.Time) bool {
 	if err != nil || mode != t.folderPermissions(dir) {
 		return false
 	}
-	was, ok := t.folders[dir]
+	was, ok := t.ignores.folders[dir]
 	if !ok || was.stamp != current {
-		was.below, ok = t.explainNames(f, dir)
+		was.below, ok = t.checkNames(f, dir)
 		if !ok {
 			return false
 		}
-		if t.folders == nil {
-			t.folders = map[string]surveyed{}
+		if t.ignores.folders == nil {
+			t.ignores.folders = map[string]checkedFolder{}
 		}
 		if current.Settled(now) {
-			t.folders[dir] = surveyed{current, was.below}
+			t.ignores.folders[dir] = checkedFolder{current, was.below}
 		}
 	}
 	return !slices.ContainsFunc(was.below, func(name string) bool {
@@ -129,11 +132,13 @@ func (t *Tree) explains(f folder, dir string, now time.Time) bool {
 			return true
 		}
 		defer below.close()
-		return !t.explains(below, join(dir, name), now)
+		return !t.hasOnlyKnownNames(below, join(dir, name), now)
 	})
 }
 
-func (t *Tree) explainNames(f folder, dir string) (below []string, ok bool) {
+// checkNames reports whether each file in one folder is in the snapshot or ignored, and returns
+// the subfolders that are not ignored. An empty folder counts as new, so that Tidy removes it.
+func (t *Tree) checkNames(f folder, dir string) (below []string, ok bool) {
 	entries, err := f.list()
 	for _, e := range entries {
 		if e.IsDir() {

@@ -1,6 +1,7 @@
-// Package snapshot carries a working tree between machines, by content: it scans a folder, sends
-// the blobs that a server lacks, and brings a folder from one snapshot to another.
-// It follows no symlink. The stored format is in package tree.
+// Package snapshot is the one scanner of trees on disk, for local approvals and remote runs alike. It
+// scans a folder, copies it, sends the blobs that a server lacks, and brings a folder from one
+// snapshot to another. It follows no symlink and runs no program, so its caller says which paths
+// count. The stored format is in package tree.
 package snapshot
 
 import (
@@ -25,18 +26,18 @@ import (
 	"github.com/runclerk/runclerk/workers/files"
 )
 
-// A Tree is a folder on disk, and what was last seen in it. It is not safe for concurrent use.
+// A Tree is a folder on disk, and the files that were last seen in it. It is not safe for concurrent use.
 type Tree struct {
 	Path string
-	Root wire.Digest // the snapshot that it holds; zero before the first scan or checkout
+	Root wire.Digest // the digest of those files; zero before the first scan or checkout
 
 	seen  map[string]*listing // by folder
 	fresh []wire.Digest       // the blobs that the last scan had not seen before
 
-	// These are for a checkout.
-	survey
-	lentAt time.Time // when it was last brought to a snapshot
-	untidy bool      // a rescan has found that a task touched it
+	// Only a worker's checkout uses these.
+	ignores      ignoreCache
+	checkedOutAt time.Time // when it was last brought to a snapshot
+	untidy       bool      // a rescan has found that a task touched it
 }
 
 // A listing is one folder of a tree. The fields are exported for the cache file.
@@ -48,8 +49,8 @@ type listing struct {
 	mode   events.Mode  // zero if it is not known
 }
 
-// holds reports whether a listing's blob is that of another too.
-func (l *listing) holds(other *listing) bool {
+// sameEntries reports whether a listing has a blob that would do for another too.
+func (l *listing) sameEntries(other *listing) bool {
 	same := func(a, b tree.Entry) bool { return a.Name == b.Name && a.Same(b) }
 	return l != nil && l.blob != nil && slices.EqualFunc(l.below, other.below, same) &&
 		slices.EqualFunc(l.Files, other.Files, func(a, b seenFile) bool { return same(a.Entry, b.Entry) })
@@ -196,11 +197,13 @@ func (t *Tree) scan(ctx context.Context, paths []string, admit func(map[string]*
 	return len(stale)+len(t.fresh) > 0, nil
 }
 
+// A scan is one pass over a tree. Both maps are by folder.
 type scan struct {
 	began       time.Time
 	before, now map[string]*listing
 }
 
+// unread reports whether a scan has yet to hash a file.
 func unread(f seenFile) bool { return f.Blobs == nil && f.Size > 0 }
 
 // eachFolder works on several folders at once. It calls absent for one that is gone.
@@ -234,6 +237,7 @@ func (s *scan) absent(dir string) error {
 	return nil
 }
 
+// stat looks up one folder's files, and keeps the blobs of those whose stamp has not changed.
 func (s *scan) stat(f folder, dir string) error {
 	l := s.now[dir]
 	_, _, permissions, err := f.stat(".")
@@ -291,7 +295,7 @@ func (s *scan) seal() (fresh []wire.Digest) {
 			continue
 		}
 		l.below = below[dir]
-		if old.holds(l) {
+		if old.sameEntries(l) {
 			l.blob, l.Digest = old.blob, old.Digest
 		} else {
 			entries := slices.Grow(slices.Clone(l.below), len(l.Files))

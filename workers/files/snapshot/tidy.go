@@ -13,7 +13,7 @@ import (
 // hasHiddenRules reports whether a folder of the snapshot has a .gitignore that the snapshot lacks.
 // A task has left it, and it would keep later tasks' files from coming back.
 func (t *Tree) hasHiddenRules() bool {
-	for dir := range t.rules {
+	for dir := range t.ignores.rules {
 		if t.seen[dir] != nil && !t.Has(join(dir, ignoreFile)) {
 			return true
 		}
@@ -45,8 +45,9 @@ func flawOf(f folder, file seenFile) flaw {
 }
 
 // Tidy makes a rescanned checkout equal to its snapshot, apart from ignored files, so that nothing
-// else that a task left can steer the next. It resets the permissions that are no mode, parts hard links, and removes
-// what a snapshot cannot hold: empty folders, pipes, sockets and repositories.
+// else that a task left can affect the next. It resets the permissions that the snapshot's modes cannot
+// express, replaces hard links with copies, and removes what a snapshot cannot hold: empty folders,
+// pipes, sockets and repositories.
 func (t *Tree) Tidy() error {
 	if !t.untidy {
 		return nil
@@ -78,7 +79,8 @@ func (t *Tree) tidyFolder(f folder, dir string, inIgnored bool) error {
 		case ignored && t.seen[join(dir, name)] == nil:
 		case entry.IsDir():
 			var below folder
-			if below, err = f.open(name, false); err == nil {
+			below, err = f.open(name, false)
+			if err == nil {
 				err = t.tidyFolder(below, join(dir, name), ignored)
 				below.close()
 				f.removeEmptyFolders(name)
@@ -113,15 +115,15 @@ func tidyFile(f folder, file seenFile) error {
 
 func (t *Tree) isIgnored(dir string, entry fs.DirEntry) bool {
 	if entry.IsDir() {
-		return t.ignored[join(dir, entry.Name())+"/"]
+		return t.ignores.ignored[join(dir, entry.Name())+"/"]
 	}
-	return t.ignored[join(dir, entry.Name())]
+	return t.ignores.ignored[join(dir, entry.Name())]
 }
 
 // maxLeftOut bounds the names that a rescan gives of what its snapshot lacks.
 const maxLeftOut = 20
 
-// leftOut returns some of what has been written since the checkout was lent, and is not in its
+// leftOut returns some of what has been written since the last checkout, and is not in its
 // snapshot. A folder, which ends in a slash, stands for all that is in it.
 func (t *Tree) leftOut(top folder, withIgnored bool) (paths []string) {
 	var visit func(f folder, dir string)

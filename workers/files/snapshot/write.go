@@ -35,7 +35,8 @@ func (f folder) create(name string, e tree.Entry, mode uint32, next func() ([]by
 			break
 		}
 	}
-	if err = errors.Join(err, unix.Close(fd)); err != nil {
+	err = errors.Join(err, unix.Close(fd))
+	if err != nil {
 		_ = f.remove(name) // The first error says more.
 	}
 	return pathError("write", name, err)
@@ -44,7 +45,8 @@ func (f folder) create(name string, e tree.Entry, mode uint32, next func() ([]by
 // copyTo copies a file or a symlink whose content is that of an entry, and syncs the copy.
 func (f folder) copyTo(to folder, name, newName string, e tree.Entry) error {
 	_, _, mode, err := f.stat(name)
-	if err = errors.Join(err, to.remove(newName)); err != nil {
+	err = errors.Join(err, to.remove(newName))
+	if err != nil {
 		return err
 	}
 	e.Name = name
@@ -63,7 +65,7 @@ func (f folder) chmod(name string, mode uint32) error {
 	return err
 }
 
-// narrow takes from a folder the permissions that are not among some. It keeps the setgid and sticky bits.
+// narrow removes every permission of a folder but the given ones. It keeps the setgid and sticky bits.
 func (f folder) narrow(permissions uint32) error {
 	return f.withFile(".", func(file *os.File) error {
 		info, err := file.Stat()
@@ -101,7 +103,7 @@ func (f folder) remove(name string) error {
 // removeEmptyFolders removes a folder and those above it, as far as they are empty.
 func (f folder) removeEmptyFolders(dir string) { f.removeEmptyFoldersBut(dir, ".") }
 
-// removeEmptyFoldersBut leaves one folder, and so all above it.
+// removeEmptyFoldersBut is removeEmptyFolders, but it keeps one folder and those above that.
 func (f folder) removeEmptyFoldersBut(dir, kept string) {
 	for dir != "." && !strings.HasPrefix(kept+"/", dir+"/") {
 		parentDir, name := split(dir)
