@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
+	"github.com/runclerk/runclerk/ops/plumbing/transfer"
 )
 
 // fullDiskPatience is how long output waits for a full disk, holding its task still, before the
@@ -47,12 +47,12 @@ func persisting[Req, Resp any](op wire.Op[Req, Resp], to rpc.Peer) func(context.
 // A server is the orchestrator as the machine sees it.
 type server struct{ *Worker }
 
-func (s server) Blobs(project string) tree.Server {
-	return tree.Server{Project: project, Get: persisting(wire.OpFetch, s.bulk)}
+func (s server) Blobs(project string) transfer.Server {
+	return transfer.Server{Project: project, Get: persisting(wire.OpFetch, s.bulk)}
 }
 
 // Results names the execution in each request, so that its actor is charged for what is sent.
-func (s server) Results(project, execution string) tree.Server {
+func (s server) Results(project, execution string) transfer.Server {
 	blobs := s.Blobs(project)
 	blobs.Offer = func(ctx context.Context, offer wire.Offer) (wire.Lacking, error) {
 		offer.Execution = execution

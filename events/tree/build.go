@@ -2,7 +2,6 @@ package tree
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -62,29 +61,6 @@ func (f Files) Seal(folders Memory) wire.Digest {
 		entries = append(entries, Entry{Name: name, Kind: Folder, Blobs: []wire.Digest{files.Seal(folders)}})
 	}
 	return folders.keep(FormatFolder(entries))
-}
-
-// Send stores the tree on a server, and returns its root. The server must already have any content
-// that is not among the blobs, to which Send adds those of the folders.
-func (f Files) Send(ctx context.Context, to Server, blobs Memory) (wire.Digest, error) {
-	root := f.Seal(blobs)
-	return root, to.Send(ctx, root, nil, func(lacking []wire.Digest) error {
-		var err error
-		packer := NewPacker(lacking, func(pack [][]byte) {
-			if err == nil {
-				err = to.SendPack(ctx, pack)
-			}
-		})
-		for _, d := range lacking {
-			blob, ok := blobs[d]
-			if !ok {
-				return fmt.Errorf("blob %s is no longer stored", d)
-			}
-			packer.Add(d, blob)
-		}
-		packer.Flush()
-		return err
-	})
 }
 
 // KindOf returns the kind of a file that is known by its flags.

@@ -15,15 +15,6 @@ type Source interface {
 	Fetch(context.Context, []wire.Digest) ([][]byte, error)
 }
 
-// Fetch implements [Source].
-func (s Server) Fetch(ctx context.Context, digests []wire.Digest) ([][]byte, error) {
-	pack, err := s.Get(ctx, wire.Fetch{Project: s.Project, Blobs: digests})
-	if err != nil {
-		return nil, err
-	}
-	return Unpack(pack)
-}
-
 // fetchBlobs is how many blobs one request names: about a pack of source files.
 const fetchBlobs = 600
 

@@ -18,8 +18,8 @@ import (
 	"sync"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/transfer"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/policy"
@@ -106,7 +106,7 @@ func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (
 }
 
 // blobsOf says in each offer whose files these are.
-func blobsOf(c *client.Client, project string, naming *wire.Naming) tree.Server {
+func blobsOf(c *client.Client, project string, naming *wire.Naming) transfer.Server {
 	server := c.Blobs(project)
 	offer := server.Offer
 	server.Offer = func(ctx context.Context, o wire.Offer) (wire.Lacking, error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/transfer"
 	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/review"
@@ -137,14 +138,14 @@ func (svc *Service) recordOfReview(ctx context.Context, c access.Caller, r reque
 	if err != nil {
 		return nil, err
 	}
-	root, err := files.Send(ctx, asServer(r.project, svc.Snapshots.Payer(ctx, c.Actor)), tree.Memory{})
+	root, err := asServer(r.project, svc.Snapshots.Payer(ctx, c.Actor)).SendFiles(ctx, files, tree.Memory{})
 	reviewed.Shown, reviewed.Omitted = root.String(), len(summary.Rest)
 	return reviewed, err
 }
 
 // asServer returns a project's blobs, for a snapshot that the orchestrator makes itself.
-func asServer(project *blobs.Project, payer blobs.Payer) tree.Server {
-	return tree.Server{
+func asServer(project *blobs.Project, payer blobs.Payer) transfer.Server {
+	return transfer.Server{
 		Offer: func(ctx context.Context, offer wire.Offer) (wire.Lacking, error) {
 			lacking, err := project.Offer(ctx, payer, offer.Root, offer.Fresh)
 			return wire.Lacking{Blobs: lacking}, err

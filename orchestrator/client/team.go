@@ -9,9 +9,9 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/display"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
+	"github.com/runclerk/runclerk/ops/plumbing/transfer"
 )
 
 // Files is the caller's working trees, for a client of a team server.
@@ -99,8 +99,8 @@ func (c *Client) NoteUnsettled(view *wire.View) {
 }
 
 // Blobs returns a project's blobs on the server.
-func (c *Client) Blobs(project string) tree.Server {
-	return tree.Server{Project: project, Offer: calling(c, wire.OpOffer), Upload: calling(c, wire.OpUpload), Get: calling(c, wire.OpFetch)}
+func (c *Client) Blobs(project string) transfer.Server {
+	return transfer.Server{Project: project, Offer: calling(c, wire.OpOffer), Upload: calling(c, wire.OpUpload), Get: calling(c, wire.OpFetch)}
 }
 
 // calling paces itself where a large transfer meets the limit on requests.

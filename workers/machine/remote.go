@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/transfer"
 	"github.com/runclerk/runclerk/workers/egress"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner/builtin"
@@ -23,8 +23,8 @@ import (
 // A Server is what a machine asks of the orchestrator, for projects that come as snapshots.
 type Server interface {
 	// Blobs is for reading, and Results for sending what an execution changed as well.
-	Blobs(project string) tree.Server
-	Results(project, execution string) tree.Server
+	Blobs(project string) transfer.Server
+	Results(project, execution string) transfer.Server
 	// Install has a tool installed here, as an execution of its own, for a running one.
 	Install(ctx context.Context, execution, tool string) error
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/transfer"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
@@ -26,7 +27,7 @@ const (
 //
 // It leaves out the files that may hold credentials, since the server's snapshots are printed and
 // backed up. A tree that is too large goes without its large files, and failing that, not at all.
-func (e Exact) Store(ctx context.Context, to tree.Server) (State, Stored, error) {
+func (e Exact) Store(ctx context.Context, to transfer.Server) (State, Stored, error) {
 	scanned, err := e.scan(ctx)
 	if err != nil {
 		return State{}, Stored{}, err

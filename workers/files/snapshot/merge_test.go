@@ -13,6 +13,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/transfer"
 	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
 
@@ -30,7 +31,7 @@ func (m memory) Fetch(_ context.Context, digests []wire.Digest) (blobs [][]byte,
 func (m memory) add(t *testing.T, dir string) wire.Digest {
 	scanned, uploads := &snapshot.Tree{Path: dir}, make(chan []byte, 100)
 	must(scanned.Scan(t.Context(), read(dir).paths()))
-	must(0, scanned.Send(t.Context(), tree.Server{
+	must(0, scanned.Send(t.Context(), transfer.Server{
 		Offer: func(_ context.Context, o wire.Offer) (wire.Lacking, error) { return wire.Lacking{Blobs: o.Fresh}, nil },
 		Upload: func(_ context.Context, u wire.Upload) (wire.None, error) {
 			uploads <- u.Pack

@@ -20,6 +20,7 @@ import (
 	"github.com/runclerk/runclerk/e2e/fixture/streamtest"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/transfer"
 	"github.com/runclerk/runclerk/orchestrator/store/blobs" //nolint:depguard // The model runs against the real store.
 	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
@@ -89,7 +90,7 @@ func edit(t *rapid.T, dir string, names ...string) {
 // A lab is a project of its own in the real store.
 type lab struct {
 	*rapid.T
-	server tree.Server
+	server transfer.Server
 	dir    string
 }
 
@@ -101,7 +102,7 @@ func inLabs(t *testing.T, test func(lab)) {
 		dir := must(os.MkdirTemp(t.TempDir(), ""))
 		defer os.RemoveAll(dir)
 		p := store.Project(dir)
-		test(lab{rt, tree.Server{
+		test(lab{rt, transfer.Server{
 			Offer: func(ctx context.Context, o wire.Offer) (wire.Lacking, error) {
 				lacking, err := p.Offer(ctx, payer, o.Root, o.Fresh)
 				return wire.Lacking{Blobs: lacking}, err

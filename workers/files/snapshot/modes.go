@@ -12,6 +12,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/transfer"
 	"github.com/runclerk/runclerk/workers/files"
 )
 
@@ -24,10 +25,10 @@ const maxStoredModesBytes = 128 << 20
 
 // SendModes stores modes as a snapshot of one file, and returns its root. So however many a task
 // has set, they are exact, stay out of the log, and count against its actor's quota.
-func SendModes(ctx context.Context, to tree.Server, modes events.Modes) (wire.Digest, error) {
+func SendModes(ctx context.Context, to transfer.Server, modes events.Modes) (wire.Digest, error) {
 	content, _ := json.Marshal(modes) // Strings and numbers always encode.
 	blobs := tree.Memory{}
-	return tree.Files{"modes.json": blobs.Add(tree.File, content)}.Send(ctx, to, blobs)
+	return to.SendFiles(ctx, tree.Files{"modes.json": blobs.Add(tree.File, content)}, blobs)
 }
 
 // FetchModes returns what [SendModes] stored.

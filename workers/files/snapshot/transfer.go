@@ -13,6 +13,7 @@ import (
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
+	"github.com/runclerk/runclerk/ops/plumbing/transfer"
 )
 
 // contents returns a function that returns the new blobs of some changes, one at each call. From the
@@ -62,12 +63,12 @@ func fetchInto(ctx context.Context, packs chan<- [][]byte, from tree.Source, dig
 
 // Send uploads what the server lacks of the last scan. It reads only the files that are lacking, and
 // fails with an error that [Changed] accepts if one is no longer as it was.
-func (t *Tree) Send(ctx context.Context, to tree.Server) error {
+func (t *Tree) Send(ctx context.Context, to transfer.Server) error {
 	return to.Send(ctx, t.Root, t.fresh, func(lacking []wire.Digest) error { return t.upload(ctx, to, lacking) })
 }
 
 // upload goes through the tree in the order of a checkout, so that one reads the packs in turn.
-func (t *Tree) upload(ctx context.Context, to tree.Server, digests []wire.Digest) error {
+func (t *Tree) upload(ctx context.Context, to transfer.Server, digests []wire.Digest) error {
 	top, err := openTop(t.Path)
 	if err != nil {
 		return err
@@ -75,7 +76,7 @@ func (t *Tree) upload(ctx context.Context, to tree.Server, digests []wire.Digest
 	defer top.close()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(3)
-	packer := tree.NewPacker(digests, func(blobs [][]byte) {
+	packer := transfer.NewPacker(digests, func(blobs [][]byte) {
 		group.Go(func() error {
 			return panics.Catch("sending files", func() error { return to.SendPack(ctx, blobs) })
 		})
@@ -95,7 +96,7 @@ func (t *Tree) upload(ctx context.Context, to tree.Server, digests []wire.Digest
 }
 
 // packFiles reads the wanted blobs of one folder's files.
-func packFiles(packer *tree.Packer, top folder, dir string, files []seenFile) error {
+func packFiles(packer *transfer.Packer, top folder, dir string, files []seenFile) error {
 	if !slices.ContainsFunc(files, func(f seenFile) bool { return packer.Wants(f.Blobs...) }) {
 		return nil
 	}

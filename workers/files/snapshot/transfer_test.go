@@ -12,13 +12,14 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/plumbing/transfer"
 	"github.com/runclerk/runclerk/workers/files/snapshot"
 )
 
 // flatServer keeps blobs in memory, and takes snapshots that have no folders below the top.
-func flatServer(stored tree.Memory) tree.Server {
+func flatServer(stored tree.Memory) transfer.Server {
 	var uploading sync.Mutex
-	return tree.Server{
+	return transfer.Server{
 		Offer: func(_ context.Context, offer wire.Offer) (lacking wire.Lacking, err error) {
 			needed := []wire.Digest{offer.Root}
 			entries, err := tree.ParseFolder(stored[offer.Root])

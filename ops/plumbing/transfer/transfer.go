@@ -1,10 +1,14 @@
-package tree
+// Package transfer carries the blobs of trees to and from an orchestrator's store, for clients, workers
+// and the orchestrator itself. It reads no file: package snapshot does that.
+package transfer
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -16,9 +20,18 @@ type Server struct {
 	Get     func(context.Context, wire.Fetch) (wire.Bytes, error)
 }
 
+// Fetch implements [tree.Source].
+func (s Server) Fetch(ctx context.Context, digests []wire.Digest) ([][]byte, error) {
+	pack, err := s.Get(ctx, wire.Fetch{Project: s.Project, Blobs: digests})
+	if err != nil {
+		return nil, err
+	}
+	return tree.Unpack(pack)
+}
+
 // maxOffers bounds the rounds of one sending. Each round shows the server at least one more level
 // of folders, or sends it as many blobs as one answer can name.
-const maxOffers = 4 * MaxDepth
+const maxOffers = 4 * tree.MaxDepth
 
 // Send offers a tree until the server has all of it, and calls upload with the blobs that each offer
 // finds lacking. The server learns of a folder's blobs only once it has the folder, so naming in
@@ -39,9 +52,32 @@ func (s Server) Send(ctx context.Context, root wire.Digest, fresh []wire.Digest,
 	return errors.New("the server keeps asking for more of the snapshot")
 }
 
+// SendFiles stores a tree that is not on disk, and returns its root. The server must already have any
+// content that is not among the blobs, to which SendFiles adds those of the folders.
+func (s Server) SendFiles(ctx context.Context, files tree.Files, blobs tree.Memory) (wire.Digest, error) {
+	root := files.Seal(blobs)
+	return root, s.Send(ctx, root, nil, func(lacking []wire.Digest) error {
+		var err error
+		packer := NewPacker(lacking, func(pack [][]byte) {
+			if err == nil {
+				err = s.SendPack(ctx, pack)
+			}
+		})
+		for _, d := range lacking {
+			blob, ok := blobs[d]
+			if !ok {
+				return fmt.Errorf("blob %s is no longer stored", d)
+			}
+			packer.Add(d, blob)
+		}
+		packer.Flush()
+		return err
+	})
+}
+
 // SendPack uploads the blobs that a [Packer] has gathered.
 func (s Server) SendPack(ctx context.Context, blobs [][]byte) error {
-	_, err := s.Upload(ctx, wire.Upload{Project: s.Project, Pack: Pack(blobs)})
+	_, err := s.Upload(ctx, wire.Upload{Project: s.Project, Pack: tree.Pack(blobs)})
 	return err
 }
 
@@ -75,7 +111,7 @@ func (p *Packer) Add(d wire.Digest, blob []byte) {
 	delete(p.wanted, d)
 	p.blobs = append(p.blobs, blob)
 	p.size += len(blob)
-	if p.size >= PackBytes || len(p.blobs) == MaxPackBlobs {
+	if p.size >= tree.PackBytes || len(p.blobs) == tree.MaxPackBlobs {
 		p.Flush()
 	}
 }
