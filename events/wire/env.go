@@ -32,8 +32,8 @@ var forwarded = []string{
 	"PIP_CERT", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO",
 }
 
-// Travelling returns the variables that are sent with every local command, and the extra ones named.
-func Travelling(lookup func(string) (string, bool), extra ...string) Env {
+// Forwarded returns the variables that are sent with every local command, and the extra ones named.
+func Forwarded(lookup func(string) (string, bool), extra ...string) Env {
 	env := Env{}
 	for _, name := range slices.Concat(forwarded, runnerVariables, extra) {
 		if value, ok := lookup(name); ok {

@@ -14,7 +14,7 @@ type Source struct {
 	// Chosen makes Dir itself the project if there is no such root, as for one that is yet to be set up.
 	Chosen   bool   `json:"chosen,omitempty"`
 	Justfile string `json:"justfile,omitempty"` // absolute; replaces the root's own
-	Env      Env    `json:"env,omitempty"`      // the travelling variables
+	Env      Env    `json:"env,omitempty"`      // the forwarded variables
 	Safe     bool   `json:"safe,omitempty"`     // run no project code at all
 
 	// On a team server the files are a snapshot of the project of this name: the one given, or else
@@ -46,7 +46,7 @@ func (s Source) Remote() bool { return s.Snapshot != "" }
 // answer, from its own environment. It has no files to check out.
 func AnyWorker() Source { return Source{Snapshot: "any"} }
 
-// A Naming says how a working tree came by its project's name.
+// A Naming says where a working tree's project name came from.
 type Naming struct {
 	Origin events.Origin `json:"origin"`
 	Chosen bool          `json:"chosen,omitempty"` // by a person, in runclerk.toml
@@ -67,7 +67,7 @@ func (t *Trust) SourceField() *Source { return &t.Source }
 // SourceField implements [Sourced].
 func (q *MiseQuery) SourceField() *Source { return &q.Source }
 
-// Key is equal for sources that see one project the same way, whichever snapshot of it they have.
+// Key returns a string that is equal for sources that see one project the same way, whichever snapshot they have.
 func (s Source) Key() string {
 	return fmt.Sprintf("%t %t %s %s %s\x00%s\x00%s", s.Safe, s.Chosen, s.Project, s.Actor, s.Dir, s.Justfile, strings.Join(s.Env.List(), "\x00"))
 }

@@ -41,7 +41,7 @@ type Claim struct {
 	Build    Build        `json:"build"` // a worker of protocol 1 states none
 	Session  string       `json:"session"`
 	Slots    int          `json:"slots"`             // zero while it drains
-	Trouble  string       `json:"trouble,omitempty"` // why it can begin no work, whatever its slots
+	Trouble  string       `json:"trouble,omitempty"` // why it cannot start work, even with free slots
 	Pool     string       `json:"pool,omitempty"`
 	Sandbox  events.Level `json:"sandbox"`
 	Running  []string     `json:"running,omitempty"`
@@ -60,7 +60,7 @@ type Denied struct {
 type Lease struct {
 	// Halt lists the executions that the worker must stop: cancelled, or no longer its own.
 	Halt []string `json:"halt,omitempty"`
-	// Assigned counts the executions that the log has running on it.
+	// Assigned counts the executions that, according to the log, are running on the worker.
 	Assigned int `json:"assigned,omitempty"`
 	// Protocol is the orchestrator's. In a cluster it can change with the leader.
 	Protocol int `json:"protocol,omitempty"`
@@ -176,13 +176,13 @@ type Prepared struct {
 	Unstored   Unstored `json:"unstored,omitzero"`
 }
 
-// Unstored is what an approval in a folder covers, and the snapshot for its review lacks.
+// Unstored describes the files that a local approval covers but that are not in the snapshot for its review.
 type Unstored struct {
 	Files []UnstoredFile `json:"files,omitempty"`
 	All   string         `json:"all,omitempty"` // why no file at all was stored
 }
 
-// An UnstoredFile may hold credentials, or else is a large one in a tree that is too large.
+// An UnstoredFile was left out of a snapshot, because it may hold credentials or because the tree was too large.
 type UnstoredFile struct {
 	events.File
 	Size    int64 `json:"size"`

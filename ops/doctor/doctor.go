@@ -137,7 +137,7 @@ func (c *checkup) checkRunners(ctx context.Context) error {
 		}
 	}
 	source := c.Client.Source(trial)
-	source.Env = wire.Travelling(func(name string) (string, bool) {
+	source.Env = wire.Forwarded(func(name string) (string, bool) {
 		value, set := source.Env[name]
 		return value, set && !strings.HasPrefix(name, "TASK_MCP_")
 	})

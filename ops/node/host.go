@@ -56,7 +56,7 @@ type Shared struct {
 // teamMachineConfig is machineConfig for a machine that runs other people's snapshots.
 func (h Host) teamMachineConfig(shared Shared) (machine.Config, error) {
 	config := h.machineConfig()
-	config.Env = wire.Travelling(shared.Lookup)
+	config.Env = wire.Forwarded(shared.Lookup)
 	for _, name := range []string{"TASK_MCP_MODE", "TASK_MCP_JUSTFILE", "TASK_MCP_ALLOWED_DIRS"} {
 		delete(config.Env, name)
 	}

@@ -23,7 +23,7 @@ type guard struct {
 
 // newGuard reads the tree as it is now. config are the files that define its tasks, and granted the
 // paths that the task may write.
-func newGuard(ctx context.Context, p project, files *snapshot.Tree, config, granted []string) (g guard, err error) {
+func newGuard(ctx context.Context, p localTree, files *snapshot.Tree, config, granted []string) (g guard, err error) {
 	definitions := workspace.NewProtections(p.Root)
 	for _, file := range config {
 		definitions.Add(p.Root + "/" + file)
@@ -54,7 +54,7 @@ func newGuard(ctx context.Context, p project, files *snapshot.Tree, config, gran
 }
 
 // hooks returns the absolute path of the hooks of the repository that a folder lies in.
-func (p project) hooks(ctx context.Context, dir string) (string, error) {
+func (p localTree) hooks(ctx context.Context, dir string) (string, error) {
 	out, err := p.git(ctx, dir, "rev-parse", "--git-path", "hooks")
 	hooks := strings.TrimSuffix(string(out), "\n")
 	if !filepath.IsAbs(hooks) {

@@ -28,7 +28,7 @@ func (t *Trees) Name(ctx context.Context, local wire.Source) (wire.Source, error
 var notInName = regexp.MustCompile(`[^A-Za-z0-9._]+`)
 
 // name is the configured one, or else that of the repository, followed by the project's folder in it.
-func (p project) name() (string, error) {
+func (p localTree) name() (string, error) {
 	name := p.file.Project
 	if name == "" {
 		name = filepath.Base(p.Root)
@@ -50,7 +50,7 @@ func (p project) name() (string, error) {
 
 // naming tells the server which repository the name came from, since acme/api and other/api are both named api. Finding
 // a repository's root commits reads all of its history, so it uses knownRoots if there are any.
-func (p project) naming(ctx context.Context, knownRoots []string) *wire.Naming {
+func (p localTree) naming(ctx context.Context, knownRoots []string) *wire.Naming {
 	var origin events.Origin
 	if p.Repo.Top != "" {
 		origin = originOf(strings.TrimSuffix(p.Repo.Common, "/.git"), p.Repo.Common)
@@ -66,7 +66,7 @@ func (p project) naming(ctx context.Context, knownRoots []string) *wire.Naming {
 }
 
 // roots returns the first commits of the repository, the oldest first. The reflog keeps one that was amended.
-func (p project) roots(ctx context.Context) []string {
+func (p localTree) roots(ctx context.Context) []string {
 	out, _ := p.git(ctx, ".", "rev-list", "--max-parents=0", "--all", "--reflog") // If git fails, so does the scan.
 	roots := strings.Fields(string(out))
 	slices.Reverse(roots)

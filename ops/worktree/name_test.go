@@ -20,12 +20,12 @@ func sh(t *testing.T, dir, script string, args ...string) {
 	}
 }
 
-func projectAt(top, folder string) project {
+func projectAt(top, folder string) localTree {
 	repo := workspace.Repo{Top: top, Dir: top + "/.git", Common: top + "/.git"}
-	return project{Place: workspace.Place{Root: filepath.Join(top, folder), Repo: repo}, file: new(policy.File)}
+	return localTree{Place: workspace.Place{Root: filepath.Join(top, folder), Repo: repo}, file: new(policy.File)}
 }
 
-func withRemote(t *testing.T, url string) project {
+func withRemote(t *testing.T, url string) localTree {
 	top := t.TempDir()
 	sh(t, top, `git init -q; git remote add origin "$1"`, url)
 	return projectAt(top, ".")

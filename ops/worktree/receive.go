@@ -127,7 +127,7 @@ func modesOf(ctx context.Context, c *client.Client, x events.Execution) (events.
 }
 
 // unmodified returns the files whose content git has stored, or none if git cannot tell.
-func (p project) unmodified(ctx context.Context) map[string]bool {
+func (p localTree) unmodified(ctx context.Context) map[string]bool {
 	if p.Repo.Top == "" {
 		return nil
 	}

@@ -35,24 +35,24 @@ type Trees struct {
 	Dir datadir.Dir
 
 	mu       sync.Mutex // one scan or merge at a time
-	trees    map[string]*sent
+	trees    map[string]*sentTree
 	sentries files.Sentries
 }
 
-// A sent is what is remembered of a working tree.
-type sent struct {
+// A sentTree is what is remembered of a working tree that was sent.
+type sentTree struct {
 	snapshot.Tree
 	git   *workspace.GitState // nil until it is sent again
 	roots []string            // of its repository, if that has no remote
 }
 
-// A project is a working tree with its runclerk.toml.
-type project struct {
+// A localTree is a working tree with its runclerk.toml.
+type localTree struct {
 	workspace.Place
 	file *policy.File
 }
 
-func (t *Trees) locate(source wire.Source) (p project, err error) {
+func (t *Trees) locate(source wire.Source) (p localTree, err error) {
 	watch := new(files.Watch)
 	if p.Place, err = workspace.Locate(watch, source, files.Real(string(t.Dir)), builtin.Runners().IsRoot); err != nil {
 		return p, err
@@ -89,7 +89,8 @@ func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (
 	background.Go(func() { remote.Git = p.gitState(ctx, known.git) })
 	background.Go(func() { _, _ = c.Connect(ctx) }) // The first call meets the same error.
 	for range 3 {
-		if err = t.scan(ctx, p, files); err == nil {
+		err = t.scan(ctx, p, files)
+		if err == nil {
 			err = files.Send(ctx, blobsOf(c, remote.Project, naming()))
 		}
 		if !snapshot.Changed(err) {
@@ -122,13 +123,13 @@ func (t *Trees) cachePath(root string) string {
 
 // tree returns what is remembered of a working tree. Setting up a watch on git's state costs more than
 // asking git once, so it is done only on the second call, which a single CLI command rarely makes.
-func (t *Trees) tree(p project) *sent {
+func (t *Trees) tree(p localTree) *sentTree {
 	known := t.trees[p.Root]
 	if known == nil {
 		if t.trees == nil {
-			t.trees = map[string]*sent{}
+			t.trees = map[string]*sentTree{}
 		}
-		known = &sent{Tree: snapshot.Tree{Path: p.Root}}
+		known = &sentTree{Tree: snapshot.Tree{Path: p.Root}}
 		t.trees[p.Root] = known
 	} else if known.git == nil || known.git.Repo != p.Repo {
 		top := p
@@ -139,7 +140,7 @@ func (t *Trees) tree(p project) *sent {
 	return known
 }
 
-func (t *Trees) scan(ctx context.Context, p project, files *snapshot.Tree) error {
+func (t *Trees) scan(ctx context.Context, p localTree, files *snapshot.Tree) error {
 	first := files.Root == wire.Digest{}
 	var loading sync.WaitGroup
 	if first {
@@ -168,7 +169,7 @@ func (t *Trees) scan(ctx context.Context, p project, files *snapshot.Tree) error
 	return nil
 }
 
-func (p project) paths(ctx context.Context) ([]string, error) {
+func (p localTree) paths(ctx context.Context) ([]string, error) {
 	root, err := os.OpenRoot(p.Root)
 	if err != nil {
 		return nil, err
@@ -196,7 +197,7 @@ func (p project) paths(ctx context.Context) ([]string, error) {
 }
 
 // git runs the person's own git, so that their own ignore rules count too.
-func (p project) git(ctx context.Context, dir string, args ...string) ([]byte, error) {
+func (p localTree) git(ctx context.Context, dir string, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false"}, args...)...)
 	var stderr bytes.Buffer
 	cmd.Dir, cmd.Stderr = filepath.Join(p.Root, dir), &stderr
@@ -207,11 +208,11 @@ func (p project) git(ctx context.Context, dir string, args ...string) ([]byte, e
 	return out, nil
 }
 
-func (p project) gitSettings() *gitconfig.Reader {
-	return &gitconfig.Reader{Env: wire.Travelling(os.LookupEnv), Place: p.Place, Program: func() string { return "git" }}
+func (p localTree) gitSettings() *gitconfig.Reader {
+	return &gitconfig.Reader{Env: wire.Forwarded(os.LookupEnv), Place: p.Place, Program: func() string { return "git" }}
 }
 
-func (p project) gitState(ctx context.Context, watched *workspace.GitState) events.Git {
+func (p localTree) gitState(ctx context.Context, watched *workspace.GitState) events.Git {
 	switch {
 	case p.Repo.Top == "":
 		return events.Git{}

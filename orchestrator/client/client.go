@@ -38,7 +38,7 @@ type Client struct {
 
 // New returns a client whose commands carry variables from the given environment.
 func New(dialer Dialer, lookup func(string) (string, bool)) *Client {
-	return &Client{dialer: dialer, lookup: lookup, files: noFiles{}, env: wire.Travelling(lookup), passed: map[string]map[string]*string{}}
+	return &Client{dialer: dialer, lookup: lookup, files: noFiles{}, env: wire.Forwarded(lookup), passed: map[string]map[string]*string{}}
 }
 
 // Source returns the source of the project at or above an absolute path, as this caller sees it.

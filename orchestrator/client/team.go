@@ -103,7 +103,7 @@ func (c *Client) Blobs(project string) transfer.Server {
 	return transfer.Server{Project: project, Offer: calling(c, wire.OpOffer), Upload: calling(c, wire.OpUpload), Get: calling(c, wire.OpFetch)}
 }
 
-// calling paces itself where a large transfer meets the limit on requests.
+// calling returns a function that calls op, and that waits and retries when a large transfer hits the rate limit.
 func calling[Req, Resp any](c *Client, op wire.Op[Req, Resp]) func(context.Context, Req) (Resp, error) {
 	return func(ctx context.Context, req Req) (Resp, error) {
 		for {
@@ -127,7 +127,7 @@ func attempt[Req, Resp any](ctx context.Context, c *Client, peer rpc.Peer, op wi
 		resp, err = rpc.CallWatching(ctx, peer, op, req, func(ctx context.Context) error {
 			waited := time.Since(sent)
 			hello, err := rpc.Call(ctx, peer, wire.OpHello, wire.Greet())
-			if wire.Is(err, wire.LimitExceeded) { // It has too many requests open, and so it is there.
+			if wire.Is(err, wire.LimitExceeded) { // It answered, so it is still there.
 				return nil
 			}
 			if err == nil && hello.AgeMS < waited.Milliseconds() {

@@ -8,8 +8,8 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-// Config compares a project's config with the one that was last trusted, which is nil if none was.
-// before has that one's content. A file that it lacks, or that the last review left out, is shown whole.
+// Config compares a project's config with the last trusted one, or with nothing if last is nil. before holds the
+// content of the trusted files. A file that is not in before, or that the last review left out, is shown whole.
 func Config(last *events.Trusted, before, now []wire.ConfigFile) Comparison {
 	blobs := tree.Memory{}
 	c := Comparison{Blobs: blobs, Unread: map[string]Unread{}}

@@ -98,7 +98,7 @@ func TestSetupHasTheFilesThatVariablesName(t *testing.T) {
 		{"UV_CONFIG_FILE", "/corp/uv.toml", fixture.Files{".config/uv/uv.toml": index}},
 	} {
 		shell := wire.Env{"HOME": home, tt.variable: home + tt.value}
-		env := wire.Travelling(func(name string) (string, bool) { return shell[name], shell[name] != "" })
+		env := wire.Forwarded(func(name string) (string, bool) { return shell[name], shell[name] != "" })
 		if got := lentFiles(&egress.SetupReader{Env: env}); !maps.Equal(got, tt.want) {
 			t.Errorf("%s: got %q", tt.variable, got)
 		}

@@ -49,7 +49,7 @@ type Config struct {
 
 	// These are for projects that come as snapshots.
 	Server  Server
-	Env     wire.Env // this machine's own travelling variables
+	Env     wire.Env // this machine's own forwarded variables
 	Ceiling wire.Ceiling
 	// RemoteOnly refuses all other projects: a server must not name a folder of this machine.
 	RemoteOnly bool

@@ -34,8 +34,8 @@ type State struct {
 	Repository string // the digest of the commit and of git's settings; not empty, even with no repository
 }
 
-// A Copy is a project that nothing else can reach. Its git folder borrows the objects of the real
-// one, which are named by their content, and has its own of all that can change.
+// A Copy is a private copy of a project. Its git folder shares the original's objects, which are named by their
+// content, and has its own copy of every file that can change.
 type Copy struct {
 	Tree, Git string // Git is empty if there is no repository
 }

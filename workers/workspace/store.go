@@ -25,8 +25,8 @@ const (
 // Store sends the tree to the server as a snapshot, for a person to review. The snapshot and the
 // state come from one scan, so the review is of exactly the bytes that an approval covers.
 //
-// It leaves out the files that may hold credentials, since the server's snapshots are printed and
-// backed up. A tree that is too large goes without its large files, and failing that, not at all.
+// It leaves out the files that may hold credentials, since the server's snapshots are printed and backed up. If the
+// tree is too large, it leaves out the large files too. If that is not enough, it stores nothing.
 func (e Exact) Store(ctx context.Context, to transfer.Server) (State, Stored, error) {
 	scanned, err := e.scan(ctx)
 	if err != nil {
