@@ -38,14 +38,14 @@ func (o *Orchestrator) makeParts(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	bases := approvals.NewBases(o.core)
+	bases, trusts := approvals.NewBases(o.core), projects.NewTrusts(o.core)
 	o.snapshots = snapshots.New(snapshots.Config{
-		Core: o.core, Store: o.Store, Tokens: o.access, Workers: o.leases, Reviews: bases,
+		Core: o.core, Store: o.Store, Tokens: o.access, Workers: o.leases, Reviews: bases, Trusts: trusts,
 		Quota: o.SnapshotQuota, Retention: o.SnapshotRetention, Clustered: o.Clustered,
 	})
 	o.approvals = approvals.New(approvals.Config{Core: o.core, Store: o.Store, Bases: bases, Queries: o.queries, Snapshots: o.snapshots, Workers: o.leases})
 	o.projects, err = projects.New(projects.Config{
-		Core: o.core, Store: o.Store, Workers: o.leases, Snapshots: o.snapshots, Spending: o.spending, ReviewURL: o.reviewURL(),
+		Core: o.core, Store: o.Store, Trusts: trusts, Workers: o.leases, Snapshots: o.snapshots, Spending: o.spending, ReviewURL: o.reviewURL(),
 	})
 	if err != nil {
 		return err

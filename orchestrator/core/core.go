@@ -85,6 +85,9 @@ func New(ctx context.Context, config Config) (c *Core, err error) {
 // The decision lock guards that state from then on. Call it before the first decision.
 func (c *Core) Attach(fold schedule.Fold) { c.state.Attach(fold, c.standing) }
 
+// SetTrust says who knows whether a request's trust still stands. Call it before the first decision.
+func (c *Core) SetTrust(trust schedule.Trust) { c.state.Trust = trust }
+
 // SetWorkers says who carries out decisions. Call it before the first decision.
 func (c *Core) SetWorkers(workers Workers) { c.workers = workers }
 

@@ -41,6 +41,7 @@ type Spending interface {
 type Config struct {
 	Core      *core.Core
 	Store     *store.Store
+	Trusts    *Trusts
 	Workers   Workers
 	Snapshots Snapshots
 	Spending  Spending

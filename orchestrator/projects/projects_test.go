@@ -13,6 +13,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/core/coretest"
 	"github.com/runclerk/runclerk/orchestrator/projects"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
 var (
@@ -49,7 +50,7 @@ func (*neighbour) ClaimName(*schedule.State, time.Time, string, wire.Source) err
 
 func start(t *testing.T) (*coretest.Rig, *projects.Service, *neighbour) {
 	rig, n := coretest.Start(t), &neighbour{justfile: "first"}
-	svc, err := projects.New(projects.Config{Core: rig.Core, Store: rig.Store, Workers: n, Snapshots: n})
+	svc, err := projects.New(projects.Config{Core: rig.Core, Store: rig.Store, Trusts: rig.Trusts, Workers: n, Snapshots: n})
 	rig.Must(err)
 	return rig, svc, n
 }
@@ -96,4 +97,28 @@ func TestAnEditDuringTheReviewIsNotTrusted(t *testing.T) {
 	if info, err := svc.Describe(t.Context(), owner, folder); err != nil || info.Trusted {
 		t.Errorf("the project is %+v, %v", info, err)
 	}
+}
+
+func TestTrustOutlastsATermAndAdmitsNothingOnceWithdrawn(t *testing.T) {
+	rig := coretest.Start(t)
+	record := func(data events.Data) uint64 {
+		rig.Must(rig.Core.Record(store.Command, "admin", "shop", data))
+		return rig.Store.History.Position().Seq
+	}
+	request := func(project string, trustSeq uint64) error {
+		return rig.Core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
+			return s.Request(now, "alice", events.NewID(), &events.Requested{Project: project, TrustSeq: trustSeq}, nil)
+		})
+	}
+	older, newer := record(&events.Trusted{Snapshot: "older"}), record(&events.Trusted{Snapshot: "newer"})
+	rig.Restart()
+	rig.Must(request("shop", older))
+	rig.WantCode(request("bank", older), wire.Untrusted)
+	if pinned := rig.Trusts.Pinned("shop"); !slices.Equal(pinned, []string{"newer"}) {
+		t.Errorf("it pins %q", pinned)
+	}
+	record(&events.Untrusted{})
+	again := record(&events.Trusted{})
+	rig.WantCode(request("shop", newer), wire.Untrusted)
+	rig.Must(request("shop", again))
 }

@@ -120,7 +120,7 @@ func (svc *Service) Untrust(ctx context.Context, c access.Caller, source wire.So
 		info = v.info()
 	}
 	return info, svc.Core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error {
-		info.Trusted = len(s.Trusts(info.Project)) > 0
+		info.Trusted = svc.Trusts.Any(info.Project)
 		if info.Trusted {
 			s.Untrust(now, c.Actor, info.Project)
 		}

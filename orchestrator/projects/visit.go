@@ -13,7 +13,6 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/policy"
-	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/spending"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -184,10 +183,11 @@ func (v Visit) policyFor(trusted bool) (*policy.Policy, error) {
 	return v.cached.policies[mode], nil
 }
 
-func (svc *Service) trusts(project string) []schedule.Trust {
-	state := svc.Core.Lock()
+// trusts returns a project's trusted configs, oldest first. The caller must not change them.
+func (svc *Service) trusts(project string) (trusts []trust) {
+	svc.Core.Lock()
 	defer svc.Core.Unlock()
-	return state.Trusts(project)
+	return svc.Trusts.byProject[project]
 }
 
 // trustOf returns the event that trusts a project's config, or zero.
@@ -196,9 +196,9 @@ func (svc *Service) trustOf(p *inspection) uint64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, t := range slices.Backward(trusts) {
-		if t.Seq == p.trustSeq || t.Config == p.config.Digest || policy.Covers(t.Files, p.files) {
-			p.trustSeq = t.Seq
-			return t.Seq
+		if t.seq == p.trustSeq || t.Config == p.config.Digest || policy.Covers(t.Files, p.files) {
+			p.trustSeq = t.seq
+			return t.seq
 		}
 	}
 	return 0

@@ -21,7 +21,7 @@ func (s *State) Request(now time.Time, actor, id string, req *events.Requested, 
 	if s.paused {
 		return ErrStopping
 	}
-	if !slices.ContainsFunc(s.trust[req.Project], func(t Trust) bool { return t.Seq == req.TrustSeq }) {
+	if !s.Trust.Stands(req.Project, req.TrustSeq) {
 		return wire.Errorf(wire.Untrusted, "trust in this project has just been withdrawn")
 	}
 	if s.open[id] != nil {

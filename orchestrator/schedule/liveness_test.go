@@ -18,7 +18,7 @@ type yard struct {
 }
 
 func newYard(t *testing.T, instances ...string) *yard {
-	s, err := schedule.New(0, nil, epoch)
+	s, _, err := newState(0, nil, epoch)
 	if err == nil {
 		err = s.Record(epoch, "admin", "shop", &events.Trusted{})
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/runclerk/runclerk/e2e/fixture/streamtest"
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store/journal"
 )
 
@@ -78,9 +77,7 @@ func (w *world) request() {
 		Snapshot:    draw(w, "snapshot", "", "sent"),
 		Concurrency: draw(w, "keys", nil, []string{"db"}, []string{"db", "port"}, []string{"port"}),
 	}
-	if trusts := w.state.Trusts(project); len(trusts) > 0 {
-		req.TrustSeq = trusts[0].Seq
-	}
+	req.TrustSeq = w.trusts[project]
 	approval := &events.Approval{Reason: "it has secrets", Expires: w.now.Add(time.Minute)}
 	req.Approval = draw(w, "approval", nil, nil, approval)
 	var installs []*events.Requested
@@ -122,7 +119,7 @@ func (w *world) steer() {
 }
 
 func (w *world) changeTrust() {
-	if project := draw(w, "project", projects...); len(w.state.Trusts(project)) > 0 {
+	if project := draw(w, "project", projects...); w.trusts[project] > 0 {
 		w.state.Untrust(w.now, "admin", project)
 	} else {
 		w.must(w.state.Record(w.now, "admin", project, &events.Trusted{}))
@@ -255,7 +252,7 @@ func (w *world) checkPromises() {
 
 func TestActorsAreTakenInTurn(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		s, _ := schedule.New(0, nil, epoch)
+		s, _, _ := newState(0, nil, epoch)
 		w := &world{t: t}
 		w.must(s.Record(epoch, "admin", "shop", &events.Trusted{}))
 		queues, owner := map[string][]string{}, map[string]string{}
@@ -287,7 +284,7 @@ func TestActorsAreTakenInTurn(t *testing.T) {
 }
 
 func TestALeaseLastsItsTimeAndALateReportChangesNothing(t *testing.T) {
-	s, _ := schedule.New(0, nil, epoch)
+	s, _, _ := newState(0, nil, epoch)
 	_ = s.Record(epoch, "admin", "shop", &events.Trusted{})
 	_ = s.Request(epoch, "a", "X", &events.Requested{Project: "shop", TrustSeq: 1, Snapshot: "sent"}, nil)
 	claim := wire.Claim{Worker: "w", Session: "1", Slots: 1, Running: []string{"X"}}

@@ -216,7 +216,7 @@ func (s *scenario) request(id string, step step) error {
 
 func (s *scenario) restart() {
 	var err error
-	s.state, err = schedule.New(uint64(len(s.log)), s.log, s.now)
+	s.state, _, err = newState(uint64(len(s.log)), s.log, s.now)
 	s.must(err)
 }
 

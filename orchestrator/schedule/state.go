@@ -12,7 +12,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 )
 
-// State is the fold of the log's open executions and its trust, plus the workers' claims, which
+// State is the fold of the log's open executions, plus the workers' claims, which
 // are not events. It is not safe for concurrent use.
 type State struct {
 	seq   uint64 // of the last event applied
@@ -30,11 +30,12 @@ type State struct {
 	lanes  map[int]bool  // their output lanes
 	// workers has an entry, by instance, for each running execution and each live claim.
 	workers map[string]*worker
-	trust   map[string][]Trust // by project, oldest first
 	paused  bool
 	pings   []string // the instances to ping
 	ticked  time.Time
 
+	// Trust must be set before the first request.
+	Trust Trust
 	// MaxWaiting bounds the executions that one actor has queued or awaiting approval.
 	MaxWaiting int
 	// Node is the name of the orchestrator's node, in a cluster.
@@ -43,18 +44,18 @@ type State struct {
 
 type lock struct{ project, key string }
 
-// A Trust is one config that a person accepted, and has not withdrawn.
-type Trust struct {
-	Seq uint64
-	*events.Trusted
+// Trust is all that the scheduler asks about trust, which package projects keeps.
+type Trust interface {
+	// Stands reports whether the event of a seq trusted a project, and that has not been withdrawn.
+	Stands(project string, seq uint64) bool
 }
 
-// New returns the state at the end of a log. The events are those of its open executions and its
-// trust, in order. Whoever was running something gets one lease from now to claim it again.
+// New returns the state at the end of a log. The events include those of its open executions, in
+// order. Whoever was running something gets one lease from now to claim it again.
 func New(seq uint64, past []events.Event, now time.Time) (*State, error) {
 	s := &State{
 		open: map[string]*events.Execution{}, queues: map[string][]*events.Execution{}, served: map[string]uint64{},
-		held: map[lock]bool{}, lanes: map[int]bool{}, workers: map[string]*worker{}, trust: map[string][]Trust{},
+		held: map[lock]bool{}, lanes: map[int]bool{}, workers: map[string]*worker{},
 		MaxWaiting: MaxWaiting, queuedAt: map[string]uint64{}, ticked: now,
 	}
 	for _, e := range past {
@@ -108,12 +109,6 @@ func (s *State) record(now time.Time, actor, subject string, data events.Data) {
 }
 
 func (s *State) apply(e events.Event) error {
-	switch data := e.Data.(type) {
-	case *events.Trusted:
-		s.trust[e.Subject] = append(s.trust[e.Subject], Trust{e.Seq, data})
-	case *events.Untrusted:
-		delete(s.trust, e.Subject)
-	}
 	if !e.AboutExecution() {
 		for _, fold := range s.folds {
 			fold.Apply(e)
@@ -177,14 +172,8 @@ func (s *State) hold(x *events.Execution, held bool) {
 	}
 }
 
-// Trusts returns a project's trusted configs, oldest first. The caller must not change them.
-func (s *State) Trusts(project string) []Trust { return s.trust[project] }
-
-// Pinned returns the snapshots of a project that its latest trust and its open executions need, however old they are.
+// Pinned returns the snapshots that a project's open executions need, however old they are.
 func (s *State) Pinned(project string) (snapshots []string) {
-	if trusts := s.trust[project]; len(trusts) > 0 {
-		snapshots = append(snapshots, trusts[len(trusts)-1].Snapshot)
-	}
 	for _, x := range s.open {
 		if x.Requested.Project == project {
 			snapshots = append(snapshots, x.Requested.Snapshot, x.Requested.ApprovedSnapshot())

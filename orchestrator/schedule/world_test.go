@@ -26,12 +26,39 @@ type world struct {
 	journal *journal.Journal
 	history *history.History
 	state   *schedule.State
+	trusts  trusts
 	now     time.Time
 
 	pending [][]events.Event // decided, and not yet durable
 	log     []events.Event
 	workers []*worker
 	runs    map[string]int // how often a process was started for each execution
+}
+
+// trusts plays package projects. It holds the seq of each trusted project's one trust.
+type trusts map[string]uint64
+
+func (ts trusts) Apply(e events.Event) {
+	switch e.Data.(type) {
+	case *events.Trusted:
+		ts[e.Subject] = e.Seq
+	case *events.Untrusted:
+		delete(ts, e.Subject)
+	}
+}
+
+func (ts trusts) Stands(project string, seq uint64) bool { return seq > 0 && ts[project] == seq }
+
+// newState is [schedule.New], with the trust that the state goes by.
+func newState(seq uint64, past []events.Event, now time.Time) (*schedule.State, trusts, error) {
+	s, err := schedule.New(seq, past, now)
+	if err != nil {
+		return nil, nil, err
+	}
+	ts := trusts{}
+	s.Attach(ts, past)
+	s.Trust = ts
+	return s, ts, nil
 }
 
 type worker struct {
@@ -128,7 +155,7 @@ func (w *world) start() {
 	w.history, w.pending = w.open("live.db"), nil
 	standing, err := w.history.Standing(w.ctx)
 	w.must(err)
-	w.state, err = schedule.New(w.history.Position().Seq, standing, w.now)
+	w.state, w.trusts, err = newState(w.history.Position().Seq, standing, w.now)
 	w.must(err)
 }
 

@@ -29,7 +29,7 @@ func (p pushes) Apply(e events.Event) {
 func (svc *Service) RecordPush(c access.Caller, source wire.Source, trusted bool) error {
 	return svc.Core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
 		// A project that is trusted with other config may well be another repository's.
-		if trusted || len(s.Trusts(source.Project)) == 0 {
+		if trusted || !svc.Trusts.Any(source.Project) {
 			if err := svc.ClaimName(s, now, c.Actor, source); err != nil {
 				return err
 			}

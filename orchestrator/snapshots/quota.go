@@ -71,6 +71,7 @@ func (svc *Service) pins(ctx context.Context, rule pushedRule) blobs.Pins {
 		state := svc.Core.Lock()
 		defer svc.Core.Unlock()
 		snapshots = append(snapshots, state.Pinned(project)...)
+		snapshots = append(snapshots, svc.Trusts.Pinned(project)...)
 		snapshots = append(snapshots, svc.Reviews.Pinned(project)...)
 		if pushed := svc.pushes[project]; pushed != nil && rule == keepPushed {
 			snapshots = append(snapshots, pushed.Snapshot)

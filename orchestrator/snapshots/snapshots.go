@@ -30,6 +30,13 @@ type Workers interface {
 // Reviews names the snapshots that later reviews are compared with. It is called with the decision lock held.
 type Reviews interface{ Pinned(project string) []string }
 
+// Trusts says whether a project has any trusted config, and names the snapshot that was last trusted.
+// It is called with the decision lock held.
+type Trusts interface {
+	Any(project string) bool
+	Pinned(project string) []string
+}
+
 // Config describes the service.
 type Config struct {
 	Core    *core.Core
@@ -37,6 +44,7 @@ type Config struct {
 	Tokens  Tokens
 	Workers Workers
 	Reviews Reviews
+	Trusts  Trusts
 	Quota   int64 // bytes, for each actor
 	// Retention is how long a snapshot is kept after its last use.
 	Retention time.Duration

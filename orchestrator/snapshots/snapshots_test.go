@@ -23,7 +23,7 @@ func (neighbour) Pinned(string) []string   { return nil }
 
 func newService(rig *coretest.Rig) *snapshots.Service {
 	return snapshots.New(snapshots.Config{
-		Core: rig.Core, Store: rig.Store, Tokens: neighbour{}, Workers: neighbour{}, Reviews: neighbour{}, Quota: 1 << 30, Retention: time.Hour,
+		Core: rig.Core, Store: rig.Store, Tokens: neighbour{}, Workers: neighbour{}, Reviews: neighbour{}, Trusts: rig.Trusts, Quota: 1 << 30, Retention: time.Hour,
 	})
 }
 

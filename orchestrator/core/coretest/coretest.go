@@ -16,6 +16,7 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/orchestrator/projects"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -27,6 +28,8 @@ const Project = "shop"
 type Rig struct {
 	Core  *core.Core
 	Store *store.Store
+	// Trusts is the trust that the core goes by.
+	Trusts *projects.Trusts
 	// Conn is a connection to the store's broker, for a test that plays a worker or a client.
 	Conn *nats.Conn
 
@@ -62,6 +65,7 @@ func (r *Rig) begin() {
 	r.Core, err = core.New(r.t.Context(), core.Config{Store: opened, Observer: Ignore{}, MaxWaiting: schedule.MaxWaiting})
 	r.Must(err)
 	r.Core.SetWorkers(Ignore{})
+	r.Trusts = projects.NewTrusts(r.Core)
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
 	go func(c *core.Core) { ended <- c.Run(ctx) }(r.Core)
@@ -93,8 +97,8 @@ func (r *Rig) Request(actor string, req events.Requested) string {
 	r.t.Helper()
 	id := events.NewID()
 	r.Must(r.Core.Record(store.Command, "admin", Project, &events.Trusted{}))
+	req.Project, req.TrustSeq = Project, r.Store.History.Position().Seq
 	r.Must(r.Core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
-		req.Project, req.TrustSeq = Project, s.Trusts(Project)[0].Seq
 		r.Core.KeepInputs(id, &wire.Inputs{})
 		return s.Request(now, actor, id, &req, nil)
 	}))
