@@ -12,6 +12,7 @@ import (
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
 	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store/blobs"
 	"github.com/runclerk/runclerk/orchestrator/store/stream"
@@ -144,9 +145,7 @@ func (o *Orchestrator) serve(ctx context.Context) error {
 	for _, sub := range subscriptions {
 		_ = sub.Drain() // It fails only if the connection is closed already.
 	}
-	o.core.Lock()
-	o.closing = true
-	o.core.Unlock()
+	o.core.Read(func(core.Reader) { o.closing = true })
 	o.requests.Wait()
 	o.auditing.Wait()
 	for _, sub := range subscriptions {
@@ -173,17 +172,19 @@ func (o *Orchestrator) accept(ctx context.Context, msg *nats.Msg, handle handler
 	if o.Clustered && !o.Leading() {
 		return
 	}
-	state := o.core.Lock()
-	defer o.core.Unlock()
+	o.core.Receive(func(now time.Time) { o.begin(ctx, now, principal, op, msg, handle) })
+}
+
+// begin identifies a request's caller, and starts its handler. The caller holds the decision lock.
+func (o *Orchestrator) begin(ctx context.Context, now time.Time, principal, op string, msg *nats.Msg, handle handler) {
 	if o.closing {
 		rpc.Fail(msg, schedule.ErrStopping)
 		return
 	}
-	state.Tick(time.Now()) // After a pause, a request may come before the next tick does.
 	if op != string(wire.OpClaim) {
-		o.lastRequest = time.Now()
+		o.lastRequest = now
 	}
-	c, allowance, err := o.access.Enter(principal, time.Now())
+	c, allowance, err := o.access.Enter(principal, now)
 	if err != nil {
 		o.Observer.Refused(wire.AsError(err).Code)
 		rpc.Fail(msg, err)

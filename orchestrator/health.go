@@ -5,6 +5,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
 )
 
 // health gathers what is wrong now. Each part says how it stands when it is asked, so nothing has
@@ -25,9 +26,9 @@ func (o *Orchestrator) accepting(context.Context, access.Caller, wire.None) (wir
 	if outage := health.Outage(); outage != nil {
 		return health, outage
 	}
-	state := o.core.Lock()
-	defer o.core.Unlock()
-	if state.Paused() {
+	var paused bool
+	o.core.Read(func(r core.Reader) { paused = r.Paused() })
+	if paused {
 		return health, wire.Errorf(wire.Conflict, "runclerk is draining")
 	}
 	return health, nil

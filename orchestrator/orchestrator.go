@@ -13,7 +13,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
@@ -151,19 +150,9 @@ func (o *Orchestrator) Run(ctx context.Context) error {
 }
 
 // Pause keeps queued executions from starting, for good.
-func (o *Orchestrator) Pause() {
-	state := o.core.Lock()
-	defer o.core.Unlock()
-	state.Pause()
-}
+func (o *Orchestrator) Pause() { o.core.Pause() }
 
 // PauseIfIdle pauses, and reports true, if nothing is running and nobody has asked anything for so long.
 func (o *Orchestrator) PauseIfIdle(quiet time.Duration) bool {
-	state := o.core.Lock()
-	defer o.core.Unlock()
-	if time.Since(o.lastRequest) < quiet || state.Count()[events.Running] > 0 {
-		return false
-	}
-	state.Pause()
-	return true
+	return o.core.PauseIfIdle(func() bool { return time.Since(o.lastRequest) >= quiet })
 }

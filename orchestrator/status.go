@@ -6,6 +6,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
 )
 
 func (o *Orchestrator) hello(_ context.Context, c access.Caller, greeting wire.Greeting) (wire.Hello, error) {
@@ -53,9 +54,7 @@ func (o *Orchestrator) status(ctx context.Context, c access.Caller, _ wire.None)
 	if !c.Local() {
 		status.Home = ""
 	}
-	state := o.core.Lock()
-	defer o.core.Unlock()
-	status.Load = state.Load(time.Now(), c.Projects)
+	o.core.Read(func(r core.Reader) { status.Load = r.Load(time.Now(), c.Projects) })
 	return status, nil
 }
 

@@ -5,6 +5,7 @@
 package access
 
 import (
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -50,14 +51,14 @@ var errUnknownToken = wire.Errorf(wire.Unauthorized, "the token is unknown, expi
 // An Allowance is how much an actor may ask of a team server.
 type Allowance struct {
 	rate *rate.Limiter
-	open int
+	open atomic.Int64 // only Leave changes it without the decision lock
 }
 
 // maxOpenRequests is far above what the agents of one person keep waiting.
 const maxOpenRequests = 1024
 
 // Enter identifies a principal and counts its request, which must be passed to [Service.Leave].
-// The caller holds the decision lock.
+// Call it within [core.Core.Receive].
 func (svc *Service) Enter(principal string, now time.Time) (Caller, *Allowance, error) {
 	switch principal {
 	case wire.Local:
@@ -79,20 +80,18 @@ func (svc *Service) Enter(principal string, now time.Time) (Caller, *Allowance, 
 		svc.allowances[principal] = a
 	}
 	switch {
-	case a.open >= maxOpenRequests:
+	case a.open.Load() >= maxOpenRequests:
 		return c, nil, wire.Errorf(wire.LimitExceeded, "%s has %d requests open at once, which is the limit: wait for some to end", c.Actor, maxOpenRequests)
 	case !a.rate.AllowN(now, 1):
 		return c, nil, wire.Errorf(wire.RateLimited, "%s is over the limit of %d requests a second: slow down", c.Actor, svc.RequestsPerSecond)
 	}
-	a.open++
+	a.open.Add(1)
 	return c, a, nil
 }
 
 // Leave ends a request that [Service.Enter] counted.
 func (svc *Service) Leave(a *Allowance) {
 	if a != nil {
-		svc.Core.Lock()
-		defer svc.Core.Unlock()
-		a.open--
+		a.open.Add(-1)
 	}
 }

@@ -20,10 +20,8 @@ func token(name string, role events.Access, projects ...string) wire.NewToken {
 	return wire.NewToken{Identity: wire.Identity{Name: name, Role: role, Projects: projects}, SHA256: events.Hash([]byte(name))}
 }
 
-func enter(svc *access.Service, principal string, now time.Time) (access.Caller, error) {
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	c, _, err := svc.Enter(principal, now)
+func enter(svc *access.Service, principal string, now time.Time) (c access.Caller, err error) {
+	svc.Core.Receive(func(time.Time) { c, _, err = svc.Enter(principal, now) })
 	return c, err
 }
 

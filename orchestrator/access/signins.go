@@ -7,6 +7,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -106,9 +107,9 @@ func (svc *Service) SignOut(_ context.Context, _ Caller, sha256 string) (wire.No
 
 // IdentifySignIn returns the token behind the sign-in that has a hash, if both are good now.
 func (svc *Service) IdentifySignIn(_ context.Context, _ Caller, sha256 string) (wire.Identity, error) {
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	id, good := svc.signIns.identify(time.Now(), sha256)
+	var id wire.Identity
+	var good bool
+	svc.Core.Read(func(core.Reader) { id, good = svc.signIns.identify(time.Now(), sha256) })
 	if !good {
 		return wire.Identity{}, errSignInOver
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -117,10 +118,9 @@ func (svc *Service) RevokeToken(_ context.Context, c Caller, name string) (wire.
 }
 
 // Tokens returns the tokens that are not revoked, by name. Some may have expired.
-func (svc *Service) Tokens(context.Context, Caller, wire.None) ([]wire.Identity, error) {
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	return svc.tokens.list(time.Now()), nil
+func (svc *Service) Tokens(context.Context, Caller, wire.None) (all []wire.Identity, _ error) {
+	svc.Core.Read(func(core.Reader) { all = svc.tokens.list(time.Now()) })
+	return all, nil
 }
 
 // Identify returns the token that has a hash, if that is good now.
@@ -128,9 +128,9 @@ func (svc *Service) Identify(_ context.Context, _ Caller, sha256 string) (wire.I
 	if svc.Fault != nil {
 		return wire.Identity{}, wire.Errorf(svc.Fault.Code, "the server cannot use its log: `runclerk status` on that machine says why")
 	}
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	id, good := svc.tokens.byHash(time.Now(), sha256)
+	var id wire.Identity
+	var good bool
+	svc.Core.Read(func(core.Reader) { id, good = svc.tokens.byHash(time.Now(), sha256) })
 	if !good {
 		return wire.Identity{}, errUnknownToken
 	}
@@ -138,9 +138,7 @@ func (svc *Service) Identify(_ context.Context, _ Caller, sha256 string) (wire.I
 }
 
 // HasToken reports whether an actor is a token that is good now.
-func (svc *Service) HasToken(actor string) bool {
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	_, good := svc.tokens.byName(time.Now(), actor)
+func (svc *Service) HasToken(actor string) (good bool) {
+	svc.Core.Read(func(core.Reader) { _, good = svc.tokens.byName(time.Now(), actor) })
 	return good
 }

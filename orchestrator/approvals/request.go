@@ -9,6 +9,7 @@ import (
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/review"
 	"github.com/runclerk/runclerk/orchestrator/store"
 	"github.com/runclerk/runclerk/orchestrator/store/blobs"
@@ -58,9 +59,9 @@ func (svc *Service) compareWithBase(ctx context.Context, c access.Caller, r *req
 	for _, t := range r.inputs.Tasks {
 		r.comparison.Recipes += t.Text + "\n"
 	}
-	svc.Core.Lock()
-	base, ok := svc.Bases.byProject[r.Requested.Project]
-	svc.Core.Unlock()
+	var base baseReview
+	var ok bool
+	svc.Core.Read(func(core.Reader) { base, ok = svc.Bases.byProject[r.Requested.Project] })
 	var shown, approved wire.Digest
 	if ok {
 		shown, approved, err = openBase(ctx, r.project, svc.Snapshots.Payer(ctx, c.Actor), base)

@@ -34,9 +34,10 @@ type Workers interface {
 	// Ping asks whether a worker is there, since queued work waits to know.
 	Ping(instance string)
 	// Assign hands an execution to its worker, once its start is durable.
-	Assign(*Live)
+	// inputs is nil once a restart has left them only in the private store.
+	Assign(x events.Execution, inputs *wire.Inputs)
 	// Halt tells a worker to stop an execution, once the cancellation is durable.
-	Halt(*Live)
+	Halt(x events.Execution)
 }
 
 // Config describes a core.
@@ -62,12 +63,12 @@ type Core struct {
 	// before their commit is done.
 	state *schedule.State
 	// live has an entry for each execution from its admission until its final status is durable.
-	live map[string]*Live
+	live map[string]*live
 }
 
 // New returns a core that continues from the end of the store's log.
 func New(ctx context.Context, config Config) (c *Core, err error) {
-	c = &Core{config: config, live: map[string]*Live{}}
+	c = &Core{config: config, live: map[string]*live{}}
 	c.began.Store(new(time.Now()))
 	if config.Store.Fault == nil { // Nothing is decided from a log that cannot be relied on.
 		c.standing = config.Store.Standing
@@ -115,15 +116,34 @@ const reconnectTime = 3 * wire.ClaimInterval
 // AwaitsWorkers reports whether the term is so new that a missing worker may still be on its way.
 func (c *Core) AwaitsWorkers() bool { return time.Since(c.Began()) < reconnectTime }
 
-// Lock takes the decision lock, and returns the schedule, which may be used until [Core.Unlock].
-// Whatever records an event goes through [Core.Decide] instead.
-func (c *Core) Lock() *schedule.State {
+// Receive tells the schedule that a request has come, and then calls enter with the decision lock held.
+// After the process was suspended, a request may come before the next tick does.
+func (c *Core) Receive(enter func(now time.Time)) {
 	c.mu.Lock()
-	return c.state
+	defer c.mu.Unlock()
+	now := time.Now()
+	c.state.Tick(now)
+	enter(now)
 }
 
-// Unlock releases the decision lock.
-func (c *Core) Unlock() { c.mu.Unlock() }
+// Pause keeps queued executions from starting, for good.
+func (c *Core) Pause() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.state.Pause()
+}
+
+// PauseIfIdle pauses, and reports true, if nothing is running and quiet agrees. It calls quiet with
+// the decision lock held.
+func (c *Core) PauseIfIdle(quiet func() bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !quiet() || c.state.Count()[events.Running] > 0 {
+		return false
+	}
+	c.state.Pause()
+	return true
+}
 
 // A Decision reads the state and records events in it. It runs with the decision lock held, and does no I/O.
 // An error is a refusal, and takes back no event that was recorded before it.

@@ -21,8 +21,8 @@ type witness struct {
 	assigned []events.Status
 }
 
-func (w *witness) Assign(l *core.Live) {
-	x, _ := w.store.History.Get(context.Background(), l.ID)
+func (w *witness) Assign(assigned events.Execution, _ *wire.Inputs) {
+	x, _ := w.store.History.Get(context.Background(), assigned.ID)
 	w.assigned = append(w.assigned, x.Status)
 }
 

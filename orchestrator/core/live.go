@@ -2,24 +2,21 @@ package core
 
 import (
 	"context"
-	"iter"
 	"log/slog"
-	"maps"
-	"strings"
 	"time"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store/journal"
 	"github.com/runclerk/runclerk/orchestrator/store/output"
 )
 
-// A Live is an open execution as others may see it: only what is durable. The decision lock
+// A live is an open execution as others may see it: only what is durable. The decision lock
 // guards its fields.
-type Live struct {
+type live struct {
 	Progress
-	Inputs *wire.Inputs // nil once a restart has left them only in the private store
-	Result string       // the snapshot of changed files that its worker has offered
+	inputs *wire.Inputs // nil once a restart has left them only in the private store
 	sealed bool         // its end is decided, so it takes no more output
 	// changed is closed and replaced at each new status or frame. done is closed at the last.
 	changed, done chan struct{}
@@ -32,40 +29,68 @@ type Progress struct {
 	Denials []events.Denial // as its worker last claimed
 }
 
-// Live returns an open execution, or nil. The caller holds the decision lock.
-func (c *Core) Live(id string) *Live { return c.live[id] }
-
-// AllLive returns the open executions, in no order. The caller holds the decision lock.
-func (c *Core) AllLive() iter.Seq[*Live] { return maps.Values(c.live) }
-
 // KeepInputs keeps in memory the inputs of an execution that the calling decision has just requested,
 // so that its start need not read them back.
-func (c *Core) KeepInputs(id string, inputs *wire.Inputs) { c.liveFor(id).Inputs = inputs }
+func (c *Core) KeepInputs(id string, inputs *wire.Inputs) { c.liveFor(id).inputs = inputs }
 
-func (c *Core) liveFor(id string) *Live {
+func (c *Core) liveFor(id string) *live {
 	l := c.live[id]
 	if l == nil {
-		l = &Live{changed: make(chan struct{}), done: make(chan struct{})}
+		l = &live{changed: make(chan struct{}), done: make(chan struct{})}
 		c.live[id] = l
 	}
 	return l
 }
 
-// RunsOn reports whether the execution is running on one of a principal's workers.
-func (l *Live) RunsOn(principal string) bool {
-	return l.Status == events.Running && strings.HasPrefix(l.Started.Instance, wire.Instance(principal, ""))
+// Claim renews the lease of a worker's instance, and notes the denials that it reports. Whatever the
+// worker was given and has not received is assigned again. It needs no room on the disk.
+func (c *Core) Claim(instance string, claim wire.Claim) (lease wire.Lease, err error) {
+	commit := c.Note(func(s *schedule.State, now time.Time) {
+		for _, d := range claim.Denials {
+			if l := c.live[d.ID]; l != nil && l.Status == events.Running && l.Started.Instance == instance {
+				l.Denials = d.Denials
+			}
+		}
+		var missing []string
+		lease, missing = s.Claim(now, instance, claim)
+		for _, id := range missing {
+			if l := c.live[id]; l.Status == events.Running {
+				c.workers.Assign(l.Execution, l.inputs)
+			}
+		}
+	})
+	if commit != nil {
+		err = commit.Wait()
+	}
+	return lease, err
 }
 
-// Sealed reports whether the execution's end is decided, so that it takes no more output.
-func (l *Live) Sealed() bool { return l.sealed }
+// OutputExtent returns how far an execution's output reaches, if a principal's workers may add to it.
+func (c *Core) OutputExtent(principal, id string) (output.Extent, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l := c.live[id]
+	if l == nil || !l.runsOn(principal) || l.sealed {
+		return output.Extent{}, false
+	}
+	return l.Extent, true
+}
 
-// Grow notes that a frame has been stored, which brings the output to a size, and wakes its readers.
-func (l *Live) Grow(frame uint64, size [2]int64) {
-	l.Extent.Last, l.Extent.Size = frame, size
+// GrowOutput notes that the frame of a seq has been stored, and wakes the output's readers. It reports
+// false, and does nothing, if the execution has ended meanwhile or its output no longer has the size from.
+func (c *Core) GrowOutput(id string, seq uint64, from, to [2]int64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l := c.live[id]
+	if l == nil || l.sealed || l.Extent.Size != from {
+		return false
+	}
+	l.Extent.Last, l.Extent.Size = seq, to
 	l.signal()
+	return true
 }
 
-func (l *Live) signal() {
+func (l *live) signal() {
 	close(l.changed)
 	l.changed = make(chan struct{})
 }
@@ -137,9 +162,9 @@ func (c *Core) committed(batch journal.Batch) error {
 			l.Extent = output.ExtentOf(l.Execution)
 		case *events.Started:
 			l.Extent = output.ExtentOf(l.Execution)
-			c.workers.Assign(l)
+			c.workers.Assign(l.Execution, l.inputs)
 		case *events.Cancelling:
-			c.workers.Halt(l)
+			c.workers.Halt(l.Execution)
 		case *events.Finished:
 			delete(c.live, l.ID)
 			close(l.done)

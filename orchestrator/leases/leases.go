@@ -48,13 +48,11 @@ type Service struct {
 func New(config Config) *Service {
 	svc := &Service{Config: config, uses: map[use]bool{}}
 	svc.Core.SetWorkers(svc)
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	for l := range svc.Core.AllLive() {
-		if l.Status == events.Running {
-			svc.noteUse(l.Started.Instance, l.Requested.Project)
+	svc.Core.Read(func(r core.Reader) {
+		for _, x := range r.Running() {
+			svc.noteUse(x.Started.Instance, x.Requested.Project)
 		}
-	}
+	})
 	return svc
 }
 
@@ -70,24 +68,7 @@ func (svc *Service) Claim(_ context.Context, c access.Caller, claim wire.Claim) 
 	if err := wire.CheckWorker(c.Principal, claim.Worker, claim.Build, svc.Build); err != nil {
 		return lease, err
 	}
-	commit := svc.Core.Note(func(s *schedule.State, now time.Time) {
-		instance := wire.Instance(c.Principal, claim.Session)
-		for _, d := range claim.Denials {
-			if l := svc.Core.Live(d.ID); l != nil && l.Status == events.Running && l.Started.Instance == instance {
-				l.Denials = d.Denials
-			}
-		}
-		var missing []string
-		lease, missing = s.Claim(now, instance, claim)
-		for _, id := range missing {
-			if l := svc.Core.Live(id); l.Status == events.Running {
-				svc.Assign(l)
-			}
-		}
-	})
-	if commit != nil {
-		err = commit.Wait()
-	}
+	lease, err = svc.Core.Claim(wire.Instance(c.Principal, claim.Session), claim)
 	lease.Protocol = wire.Protocol
 	return lease, err
 }
@@ -118,15 +99,14 @@ func (svc *Service) worker(instance string) rpc.Peer {
 
 // Assign hands a started execution to its worker. If the message is lost, the worker's next claim
 // shows that, and it is sent again. The caller holds the decision lock.
-func (svc *Service) Assign(l *core.Live) {
-	x := l.Execution
+func (svc *Service) Assign(x events.Execution, kept *wire.Inputs) {
 	svc.noteUse(x.Started.Instance, x.Requested.Project)
 	send := func(inputs wire.Inputs) {
 		assignment := wire.Assignment{ID: x.ID, Requested: x.Requested, Sandbox: x.Started.Sandbox, Inputs: inputs}
 		core.LogFailure("assigning an execution", rpc.Send(svc.worker(x.Started.Instance), wire.OpAssign, assignment))
 	}
-	if l.Inputs != nil {
-		send(*l.Inputs)
+	if kept != nil {
+		send(*kept)
 		return
 	}
 	panics.Go("assigning an execution", func() {
@@ -142,18 +122,17 @@ func (svc *Service) Assign(l *core.Live) {
 }
 
 // Halt tells a worker to stop an execution. If the message is lost, the answer to its next claim says the same.
-func (svc *Service) Halt(l *core.Live) {
-	core.LogFailure("halting an execution", rpc.Send(svc.worker(l.Started.Instance), wire.OpHalt, wire.Lease{Halt: []string{l.ID}}))
+func (svc *Service) Halt(x events.Execution) {
+	core.LogFailure("halting an execution", rpc.Send(svc.worker(x.Started.Instance), wire.OpHalt, wire.Lease{Halt: []string{x.ID}}))
 }
 
 // A use is a worker's principal and a project that it has been given something to do in.
 type use struct{ principal, project string }
 
 // WorksOn reports whether a principal's workers have been given something to do in a project during this term.
-func (svc *Service) WorksOn(principal, project string) bool {
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	return svc.uses[use{principal, project}]
+func (svc *Service) WorksOn(principal, project string) (works bool) {
+	svc.Core.Read(func(core.Reader) { works = svc.uses[use{principal, project}] })
+	return works
 }
 
 // noteUse notes that a worker is given something to do in a project. The caller holds the decision lock.

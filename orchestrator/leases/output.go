@@ -7,7 +7,6 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/store"
-	"github.com/runclerk/runclerk/orchestrator/store/output"
 )
 
 // Output stores the next frame of a running execution. A frame sent twice is stored once.
@@ -16,14 +15,8 @@ func (svc *Service) Output(ctx context.Context, c access.Caller, data wire.Bytes
 	if err != nil {
 		return none, wire.Errorf(wire.InvalidRequest, "%v", err)
 	}
-	svc.Core.Lock()
-	l := svc.Core.Live(f.ID())
-	owned := l != nil && l.RunsOn(c.Principal) && !l.Sealed()
-	var extent output.Extent
-	if owned {
-		extent = l.Extent
-	}
-	svc.Core.Unlock()
+	id := f.ID()
+	extent, owned := svc.Core.OutputExtent(c.Principal, id)
 	switch {
 	case !owned:
 		return none, wire.Errorf(wire.Conflict, "execution %.26q is not running on this worker", f.ID())
@@ -41,12 +34,10 @@ func (svc *Service) Output(ctx context.Context, c access.Caller, data wire.Bytes
 	} else if err != nil {
 		return none, err
 	}
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	if !l.Sealed() && l.Extent.Size == f.Start() {
-		end := f.End()
-		svc.Observer.Stored(end[frame.Stdout] + end[frame.Stderr] - extent.Size[frame.Stdout] - extent.Size[frame.Stderr])
-		l.Grow(seq, end)
+	start, end := f.Start(), f.End()
+	grew := svc.Core.GrowOutput(id, seq, start, end)
+	if grew {
+		svc.Observer.Stored(end[frame.Stdout] + end[frame.Stderr] - start[frame.Stdout] - start[frame.Stderr])
 	}
 	return none, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 )
 
@@ -43,9 +44,8 @@ func (svc *Service) Ping(instance string) {
 // PingAhead returns the instance of the worker that would take a request, if that answers a ping
 // at once. The request and its start then cost one fsync, and not two.
 func (svc *Service) PingAhead(ctx context.Context, req *events.Requested) string {
-	state := svc.Core.Lock()
-	instance := state.Candidate(time.Now(), req)
-	svc.Core.Unlock()
+	var instance string
+	svc.Core.Read(func(r core.Reader) { instance = r.Candidate(time.Now(), req) })
 	if instance == "" || !svc.ping(ctx, instance, schedule.PingPatience) {
 		return ""
 	}
@@ -54,13 +54,14 @@ func (svc *Service) PingAhead(ctx context.Context, req *events.Requested) string
 
 // Problems reports a lack of workers, workers that can take no work, and queued work that none can take.
 func (svc *Service) Problems(projects []string) (problems []wire.Problem) {
-	state := svc.Core.Lock()
-	defer svc.Core.Unlock()
-	errs := state.Troubled(time.Now(), projects)
-	if !svc.Core.AwaitsWorkers() {
-		errs = append(errs, state.Unserved(time.Now(), projects)...)
-		errs = append(errs, state.Stranded(time.Now(), projects)...)
-	}
+	var errs []error
+	svc.Core.Read(func(r core.Reader) {
+		errs = r.Troubled(time.Now(), projects)
+		if !svc.Core.AwaitsWorkers() {
+			errs = append(errs, r.Unserved(time.Now(), projects)...)
+			errs = append(errs, r.Stranded(time.Now(), projects)...)
+		}
+	})
 	for _, err := range errs {
 		problems = append(problems, wire.Warning(wire.PartWorkers, err))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/rpc"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 )
 
@@ -76,17 +77,23 @@ func ask[Req, Resp any](ctx context.Context, svc *Service, op wire.Op[Req, Resp]
 
 // nextInspector returns the best worker that has not been tried, and whether it is the last.
 func (svc *Service) nextInspector(source wire.Source, tried []string) (worker schedule.Inspector, last bool, err error) {
-	now := time.Now()
-	state := svc.Core.Lock()
-	defer svc.Core.Unlock()
-	left := slices.DeleteFunc(state.Inspectors(now, source), func(w schedule.Inspector) bool { return slices.Contains(tried, w.Instance) })
+	var left []schedule.Inspector
+	var reconnecting bool
+	svc.Core.Read(func(r core.Reader) {
+		now := time.Now()
+		left = slices.DeleteFunc(r.Inspectors(now, source), func(w schedule.Inspector) bool { return slices.Contains(tried, w.Instance) })
+		if len(left) > 0 {
+			svc.noteUse(left[0].Instance, source.Project)
+		} else {
+			reconnecting = r.Reconnecting(now, source)
+		}
+	})
 	if len(left) > 0 {
-		svc.noteUse(left[0].Instance, source.Project)
 		return left[0], len(left) == 1, nil
 	}
 	code := wire.NoWorker
 	// Unavailable makes the caller ask again. In a cluster a worker may be moving to another node.
-	if svc.Clustered || svc.Core.AwaitsWorkers() || state.Reconnecting(now, source) {
+	if svc.Clustered || svc.Core.AwaitsWorkers() || reconnecting {
 		code = wire.Unavailable
 	}
 	return worker, false, wire.Errorf(code, "no worker is connected that can take this project: start one with `runclerk worker`")

@@ -12,6 +12,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/orchestrator/spending"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -185,9 +186,8 @@ func (v Visit) policyFor(trusted bool) (*policy.Policy, error) {
 
 // trusts returns a project's trusted configs, oldest first. The caller must not change them.
 func (svc *Service) trusts(project string) (trusts []trust) {
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	return svc.Trusts.byProject[project]
+	svc.Core.Read(func(core.Reader) { trusts = svc.Trusts.byProject[project] })
+	return trusts
 }
 
 // trustOf returns the event that trusts a project's config, or zero.

@@ -98,14 +98,10 @@ func (svc *Service) lookUntil(ctx context.Context, c access.Caller, look wire.Lo
 		view.Denials = p.Denials
 	}
 	if p.Status == events.Queued {
-		state := svc.Core.Lock()
-		view.Waiting = state.Waiting(time.Now(), p.ID)
-		svc.Core.Unlock()
+		svc.Core.Read(func(r core.Reader) { view.Waiting = r.Waiting(time.Now(), p.ID) })
 		view.Stuck = svc.stuck(p)
 	} else if p.Status == events.Running && p.Requested.Remote() {
-		state := svc.Core.Lock()
-		view.Waiting = state.Installing(p.ID)
-		svc.Core.Unlock()
+		svc.Core.Read(func(r core.Reader) { view.Waiting = r.Installing(p.ID) })
 	}
 	if look.Bytes > 0 {
 		view.Output, view.Next, err = svc.excerpt(ctx, c, p, look)
@@ -125,10 +121,9 @@ func (svc *Service) lookUntil(ctx context.Context, c access.Caller, look wire.Lo
 }
 
 // stuck reports whether no worker could run a queued execution. At the start of a term they get a moment to come back.
-func (svc *Service) stuck(p core.Progress) bool {
-	state := svc.Core.Lock()
-	defer svc.Core.Unlock()
-	return !svc.Core.AwaitsWorkers() && state.Stuck(time.Now(), p.ID)
+func (svc *Service) stuck(p core.Progress) (stuck bool) {
+	svc.Core.Read(func(r core.Reader) { stuck = !svc.Core.AwaitsWorkers() && r.Stuck(time.Now(), p.ID) })
+	return stuck
 }
 
 func milliseconds(ms int64) time.Duration {

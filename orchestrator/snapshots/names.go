@@ -8,6 +8,7 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
 	"github.com/runclerk/runclerk/orchestrator/store/blobs"
@@ -79,9 +80,8 @@ func (svc *Service) namedBlobs(c access.Caller, project string, naming *wire.Nam
 	if err != nil {
 		return nil, err
 	}
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	return found, svc.origins.check(project, naming)
+	svc.Core.Read(func(core.Reader) { err = svc.origins.check(project, naming) })
+	return found, err
 }
 
 // TakeName gives a project's name to the repository that the source is a checkout of.

@@ -11,6 +11,7 @@ import (
 	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
+	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
@@ -39,10 +40,13 @@ func (svc *Service) RecordPush(c access.Caller, source wire.Source, trusted bool
 }
 
 // usePushed fills in a source that names no snapshot with the one that was last pushed.
-func (svc *Service) usePushed(c access.Caller, s *wire.Source) error {
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	visible := slices.DeleteFunc(slices.Sorted(maps.Keys(svc.pushes)), func(name string) bool { return !c.Sees(name) })
+func (svc *Service) usePushed(c access.Caller, s *wire.Source) (err error) {
+	svc.Core.Read(func(core.Reader) { err = svc.pushes.fillIn(c, s) })
+	return err
+}
+
+func (p pushes) fillIn(c access.Caller, s *wire.Source) error {
+	visible := slices.DeleteFunc(slices.Sorted(maps.Keys(p)), func(name string) bool { return !c.Sees(name) })
 	if !s.Named() && len(visible) == 1 {
 		s.Project = visible[0]
 	}
@@ -54,7 +58,7 @@ func (svc *Service) usePushed(c access.Caller, s *wire.Source) error {
 		return wire.Errorf(wire.NoProject, "%s; those that %s can use: %s. `runclerk push` in a checkout adds one",
 			what, c.Actor, cmp.Or(display.Clip(strings.Join(visible, ", "), 1000), "none"))
 	}
-	pushed := svc.pushes[s.Project]
+	pushed := p[s.Project]
 	s.Snapshot, s.Git, s.Unsent, s.Dir = pushed.Snapshot, pushed.Git, pushed.Unsent, ""
 	return nil
 }

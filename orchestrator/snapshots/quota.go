@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -25,34 +26,35 @@ func (svc *Service) quota(has int64) int64 {
 	return min(svc.Quota, disk.Share(string(svc.Store.Dir), has))
 }
 
-// resultOf returns the execution whose changed files a worker is sending, or nil if it runs no such one.
-// The caller holds the decision lock.
-func (svc *Service) resultOf(c access.Caller, id, project string) *core.Live {
-	l := svc.Core.Live(id)
-	if l == nil || !l.RunsOn(c.Principal) || l.Requested.Project != project {
-		return nil
-	}
-	return l
+// A result is the snapshot of the files that an open execution changed, as its worker has offered it.
+type result struct{ project, snapshot string }
+
+// resultOf returns the execution whose changed files a worker is sending, if it runs such a one.
+func resultOf(r core.Reader, c access.Caller, id, project string) (events.Execution, bool) {
+	x, running := r.RunningOn(c.Principal, id)
+	return x, running && x.Requested.Project == project
 }
 
 // uploader returns who pays for an upload. What a task changed is charged to whoever asked for the
 // task, or one actor could use up the quota of a worker that serves all.
 func (svc *Service) uploader(ctx context.Context, c access.Caller, execution, project string) blobs.Payer {
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	if l := svc.resultOf(c, execution, project); l != nil {
-		return svc.Payer(ctx, l.Actor)
-	}
-	return svc.Payer(ctx, c.Actor)
+	actor := c.Actor
+	svc.Core.Read(func(r core.Reader) {
+		if x, ok := resultOf(r, c, execution, project); ok {
+			actor = x.Actor
+		}
+	})
+	return svc.Payer(ctx, actor)
 }
 
 // pinResult keeps the changed files that a worker offers, until their execution is over.
 func (svc *Service) pinResult(c access.Caller, offer wire.Offer) {
-	svc.Core.Lock()
-	defer svc.Core.Unlock()
-	if l := svc.resultOf(c, offer.Execution, offer.Project); l != nil {
-		l.Result = offer.Root.String()
-	}
+	svc.Core.Read(func(r core.Reader) {
+		if _, ok := resultOf(r, c, offer.Execution, offer.Project); ok {
+			maps.DeleteFunc(svc.results, func(id string, _ result) bool { return !r.IsOpen(id) })
+			svc.results[offer.Execution] = result{offer.Project, offer.Root.String()}
+		}
+	})
 }
 
 // A pushedRule says whether a project's pushed snapshot is pinned.
@@ -68,19 +70,17 @@ const (
 func (svc *Service) pins(ctx context.Context, rule pushedRule) blobs.Pins {
 	return func(project string) (roots []wire.Digest, err error) {
 		snapshots, err := svc.awaitingTrust(ctx, project)
-		state := svc.Core.Lock()
-		defer svc.Core.Unlock()
-		snapshots = append(snapshots, state.Pinned(project)...)
-		snapshots = append(snapshots, svc.Trusts.Pinned(project)...)
-		snapshots = append(snapshots, svc.Reviews.Pinned(project)...)
-		if pushed := svc.pushes[project]; pushed != nil && rule == keepPushed {
-			snapshots = append(snapshots, pushed.Snapshot)
-		}
-		for l := range svc.Core.AllLive() {
-			if l.Result != "" && l.Requested.Project == project {
-				snapshots = append(snapshots, l.Result)
+		svc.Core.Read(func(r core.Reader) {
+			snapshots = slices.Concat(snapshots, r.Pinned(project), svc.Trusts.Pinned(project), svc.Reviews.Pinned(project))
+			if pushed := svc.pushes[project]; pushed != nil && rule == keepPushed {
+				snapshots = append(snapshots, pushed.Snapshot)
 			}
-		}
+			for id, offered := range svc.results {
+				if offered.project == project && r.IsOpen(id) {
+					snapshots = append(snapshots, offered.snapshot)
+				}
+			}
+		})
 		for _, snapshot := range snapshots {
 			if root, err := wire.ParseDigest(snapshot); err == nil { // A folder on this machine has none.
 				roots = append(roots, root)

@@ -57,11 +57,12 @@ type Service struct {
 	// The decision lock guards these.
 	origins origins
 	pushes  pushes
+	results map[string]result // by execution; the next offer drops those that are over
 }
 
 // New returns a service that knows the names and the pushes in the core's log.
 func New(config Config) *Service {
-	svc := &Service{Config: config, origins: origins{}, pushes: pushes{}}
+	svc := &Service{Config: config, origins: origins{}, pushes: pushes{}, results: map[string]result{}}
 	svc.Core.Attach(svc.origins)
 	svc.Core.Attach(svc.pushes)
 	return svc

@@ -1,6 +1,7 @@
 package snapshots_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -9,7 +10,9 @@ import (
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/core/coretest"
+	"github.com/runclerk/runclerk/orchestrator/schedule"
 	"github.com/runclerk/runclerk/orchestrator/snapshots"
+	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
 var alice = access.Caller{Principal: "alice", Actor: "alice", Role: events.Agent}
@@ -82,4 +85,28 @@ func TestACallerReachesOnlyItsOwnProjectsFiles(t *testing.T) {
 	}
 	_, err := svc.Locate(t.Context(), alice, wire.Source{Dir: "/srv/shop"})
 	rig.WantCode(err, wire.Forbidden)
+}
+
+func TestWhatATaskChangedIsKeptUntilItsExecutionIsOver(t *testing.T) {
+	rig := coretest.Start(t)
+	svc, instance := newService(rig), wire.Instance(wire.Local, "one")
+	_, err := rig.Core.Claim(instance, wire.Claim{Worker: "here", Session: "one", Slots: 1})
+	rig.Must(err)
+	id, root := rig.Request("alice", events.Requested{}), tree.SumBlob([]byte("changes"))
+	wantPinned := func(want bool) {
+		t.Helper()
+		roots, err := svc.Payer(t.Context(), "alice").Pinned(coretest.Project)
+		if err != nil || slices.Contains(roots, root) != want {
+			t.Errorf("the pins are %v, %v", roots, err)
+		}
+	}
+	for _, sender := range []access.Caller{alice, {Principal: wire.Local}} {
+		_, err := svc.Offer(t.Context(), sender, wire.Offer{Project: coretest.Project, Execution: id, Root: root})
+		rig.Must(err)
+		wantPinned(sender.Local()) // Only its worker speaks for it.
+	}
+	rig.Must(rig.Core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error {
+		return s.Finish(now, instance, id, &events.Finished{Status: events.Succeeded})
+	}))
+	wantPinned(false)
 }

@@ -129,7 +129,7 @@ func (Ignore) Stored(int64) {}
 func (Ignore) Ping(string) {}
 
 // Assign does nothing.
-func (Ignore) Assign(*core.Live) {}
+func (Ignore) Assign(events.Execution, *wire.Inputs) {}
 
 // Halt does nothing.
-func (Ignore) Halt(*core.Live) {}
+func (Ignore) Halt(events.Execution) {}
