@@ -100,7 +100,7 @@ func TestTeamRefusesAWorkerOfAnotherProtocolByName(t *testing.T) {
 		{}: "states no version (protocol 1)",
 		{Version: "v9.0.0", Protocol: wire.Protocol + 1}: fmt.Sprintf("runclerk v9.0.0 (protocol %d)", wire.Protocol+1),
 	} {
-		_, err := rpc.Call(t.Context(), peer, wire.OpClaim, wire.Claim{Worker: "old", Session: events.NewID(), Slots: 1, Build: build})
+		_, err := rpc.Call(t.Context(), peer, wire.OpClaim, wire.Claim{Worker: "old", Instance: events.NewID(), Slots: 1, Build: build})
 		if !wire.Is(err, wire.Forbidden) { // That code ends a worker of any version.
 			t.Fatalf("got %v", err)
 		}

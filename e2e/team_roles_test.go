@@ -133,7 +133,7 @@ func TestTeamRoles(t *testing.T) {
 			}
 		}
 		for i, got := range []wire.Code{
-			askRaw(t, idle, wire.OpFinish, wire.Report{ID: waiting, Session: events.NewID(), Finished: events.Finished{Status: events.Succeeded}}),
+			askRaw(t, idle, wire.OpFinish, wire.Report{ID: waiting, Instance: events.NewID(), Finished: events.Finished{Status: events.Succeeded}}),
 			askRaw(t, idle, wire.OpNeed, wire.Need{ID: events.NewID(), For: waiting, Tool: "node@22"}),
 			askRaw(t, idle, wire.OpOutput, wire.Bytes(frame.New(nil, waiting, [2]int64{}))),
 			askRaw(t, bob, wire.OpRun, wire.Run{Submission: wire.Submission{ID: done, Source: shop}, Task: "show"}),

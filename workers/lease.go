@@ -74,7 +74,7 @@ func (w *Worker) renew(sent time.Time) {
 func (w *Worker) claim(ctx context.Context) error {
 	w.mu.Lock()
 	claim := wire.Claim{
-		Worker: w.Name, Build: w.Build, Session: w.instance, Slots: w.Slots, Pool: w.Pool, Ceiling: w.machine.Config.Ceiling,
+		Worker: w.Name, Build: w.Build, Instance: w.instance, Slots: w.Slots, Pool: w.Pool, Ceiling: w.machine.Config.Ceiling,
 		Sandbox: w.machine.Config.Level, Running: slices.Collect(maps.Keys(w.running)),
 	}
 	for id, job := range w.running {

@@ -67,7 +67,7 @@ func (s server) Results(project, execution string) transfer.Server {
 
 // Install waits for the install, which arrives as an assignment like any other.
 func (s server) Install(ctx context.Context, execution, tool string) error {
-	need, done := wire.Need{ID: events.NewID(), For: execution, Session: s.instance, Tool: tool}, make(chan events.Finished, 1)
+	need, done := wire.Need{ID: events.NewID(), For: execution, Instance: s.instance, Tool: tool}, make(chan events.Finished, 1)
 	s.mu.Lock()
 	s.awaited[need.ID] = done
 	s.mu.Unlock()

@@ -248,7 +248,7 @@ func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt cont
 // report tells the orchestrator how an execution ended. If the report is refused it sends a bare one:
 // with none at all, the execution would stay running for as long as this worker does.
 func (w *Worker) report(life context.Context, id string, end events.Finished) {
-	report := wire.Report{ID: id, Session: w.instance, Finished: end}
+	report := wire.Report{ID: id, Instance: w.instance, Finished: end}
 	_, err := persist(life, wire.OpFinish, w.control, report)
 	if wire.Is(err, wire.LimitExceeded) || wire.Is(err, wire.Internal) {
 		report.Finished = events.Finished{

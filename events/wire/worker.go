@@ -39,7 +39,7 @@ const (
 type Claim struct {
 	Worker   string       `json:"worker"`
 	Build    Build        `json:"build"` // a worker of protocol 1 states none
-	Session  string       `json:"session"`
+	Instance string       `json:"session"`
 	Slots    int          `json:"slots"`             // zero while it drains
 	Trouble  string       `json:"trouble,omitempty"` // why it cannot start work, even with free slots
 	Pool     string       `json:"pool,omitempty"`
@@ -86,16 +86,16 @@ type Inputs struct {
 
 // A Need asks for a tool that a running execution lacks to be installed on its worker.
 type Need struct {
-	ID      string `json:"id"` // for the install; the worker chooses it, so that it can ask again
-	For     string `json:"for"`
-	Session string `json:"session"`
-	Tool    string `json:"tool"` // NAME@VERSION
+	ID       string `json:"id"` // for the install; the worker chooses it, so that it can ask again
+	For      string `json:"for"`
+	Instance string `json:"session"`
+	Tool     string `json:"tool"` // NAME@VERSION
 }
 
 // A Report says how an execution ended. All its output has been acknowledged by then.
 type Report struct {
 	ID       string          `json:"id"`
-	Session  string          `json:"session"`
+	Instance string          `json:"session"`
 	Finished events.Finished `json:"finished"`
 }
 

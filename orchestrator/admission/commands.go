@@ -36,26 +36,26 @@ func runCommand(run wire.Run) command {
 		if err != nil {
 			return p, err
 		}
-		p.Requested = &events.Requested{Kind: events.KindTask, Task: task.Name, Runner: task.Runner}
+		p.request = &events.Requested{Kind: events.KindTask, Task: task.Name, Runner: task.Runner}
 		if run.ByName {
-			p.Args, err = policy.BindNamed(task, run.Named)
+			p.request.Args, err = policy.BindNamed(task, run.Named)
 		} else {
-			p.Args, err = policy.BindWords(task, run.Words)
+			p.request.Args, err = policy.BindWords(task, run.Words)
 		}
 		if err != nil {
 			return p, err
 		}
-		p.Argv, p.terms = slices.Concat(task.Argv, p.Args), v.Policy.Terms(task)
+		p.request.Argv, p.terms = slices.Concat(task.Argv, p.request.Args), v.Policy.Terms(task)
 		p.terms.Grants.Limits.TimeoutMS = policy.TimeoutMS(p.terms.Grants.Limits.TimeoutMS, task, run)
 		if p.terms.Approval != "" {
 			p.tasks = v.Policy.Definitions(task)
 		}
 		if !v.Source.Remote() { // A remote worker asks for what it lacks.
 			for _, missing := range v.Missing[policy.FullName(task)] {
-				p.installs = append(p.installs, missingStep(v, missing))
+				p.installs = append(p.installs, missingPlan(v, missing))
 			}
 		}
-		p.Content, err = policy.CheckContent(run.Content)
+		p.request.Content, err = policy.CheckContent(run.Content)
 		return p, err
 	}
 	return cmd
@@ -68,19 +68,19 @@ func (svc *Service) installCommand(install wire.Install) command {
 		plan: func(ctx context.Context, v projects.Visit) (plan, error) {
 			resolve := wire.Resolve{Source: v.Source, Trusted: v.Evaluable(), Tool: install.Tool, Version: install.Version}
 			tool, err := svc.Workers.Resolve(ctx, resolve)
-			return plan{step: installStep(v, tool)}, err
+			return installPlan(v, tool), err
 		},
 	}
 }
 
-// missingStep returns the install of a configured tool, given as NAME@VERSION.
-func missingStep(v projects.Visit, tool string) step {
+// missingPlan returns the install of a configured tool, given as NAME@VERSION.
+func missingPlan(v projects.Visit, tool string) plan {
 	at := strings.LastIndexByte(tool, '@')
-	return installStep(v, wire.Tool{Name: tool[:max(at, 0)], Version: tool[at+1:], Known: true})
+	return installPlan(v, wire.Tool{Name: tool[:max(at, 0)], Version: tool[at+1:], Known: true})
 }
 
-func installStep(v projects.Visit, tool wire.Tool) step {
-	return step{Requested: &events.Requested{Kind: events.KindInstall, Task: tool.Name, Version: tool.Version, Runner: "mise"}, terms: v.Policy.InstallTerms(tool)}
+func installPlan(v projects.Visit, tool wire.Tool) plan {
+	return plan{request: &events.Requested{Kind: events.KindInstall, Task: tool.Name, Version: tool.Version, Runner: "mise"}, terms: v.Policy.InstallTerms(tool)}
 }
 
 // Cancel ends an execution that has not started, or has a running one stopped. Only a reviewer may cancel another actor's.

@@ -15,7 +15,7 @@ import (
 // Need starts an install for a remote execution. Which worker would lack which tool is not known
 // when that is admitted.
 func (svc *Service) Need(ctx context.Context, c access.Caller, need wire.Need) (none wire.None, err error) {
-	instance := wire.Instance(c.Principal, need.Session)
+	instance := wire.Instance(c.Principal, need.Instance)
 	x, err := svc.Core.Await(ctx, need.For, 0, nil)
 	if err != nil || x.Status != events.Running || x.Started.Instance != instance || !events.ValidID(need.ID) {
 		return none, cmp.Or(err, error(wire.Errorf(wire.Conflict, "execution %.26q is not running on this worker", need.For)))
@@ -32,8 +32,8 @@ func (svc *Service) Need(ctx context.Context, c access.Caller, need wire.Need) (
 		if err != nil {
 			return "", err
 		}
-		install := missingStep(v, need.Tool)
-		install.For = x.ID
+		install := missingPlan(v, need.Tool)
+		install.request.For = x.ID
 		if install.terms.Approval != "" || v.TrustSeq == 0 {
 			return "", wire.Errorf(wire.Untrusted, "installing %.100s needs a person: run `runclerk install %[1]s`", need.Tool)
 		}
@@ -42,7 +42,7 @@ func (svc *Service) Need(ctx context.Context, c access.Caller, need wire.Need) (
 			return "", err
 		}
 		return "", svc.Core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
-			return s.StartInstall(now, instance, need.ID, install.Requested, svc.Store.Output.Last())
+			return s.StartInstall(now, instance, need.ID, install.request, svc.Store.Output.Last())
 		})
 	})
 	return none, err

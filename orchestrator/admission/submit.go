@@ -37,17 +37,12 @@ type command struct {
 	plan func(context.Context, projects.Visit) (plan, error)
 }
 
-// A plan is an execution that policy allows, with the installs that must come first.
+// A plan is an execution that policy allows, with the terms that policy gives it.
 type plan struct {
-	step
-	installs []step
-}
-
-// A step is one execution of a plan, with the terms that policy gives it.
-type step struct {
-	*events.Requested
-	terms policy.Terms
-	tasks []wire.Definition // what it runs, if a person must approve it
+	request  *events.Requested
+	terms    policy.Terms
+	tasks    []wire.Definition // what it runs, if a person must approve it
+	installs []plan            // must come first
 }
 
 // submit admits a command once, however often it is sent, and then looks at its execution.
@@ -129,11 +124,11 @@ func (svc *Service) admit(ctx context.Context, c access.Caller, v projects.Visit
 	if err != nil {
 		return err
 	}
-	p.Key, p.RerunOf = cmd.Key, cmd.rerunOf
+	p.request.Key, p.request.RerunOf = cmd.Key, cmd.rerunOf
 	if cmd.Key != "" {
-		p.Asked = events.Hash([]byte(cmd.asked))
+		p.request.Asked = events.Hash([]byte(cmd.asked))
 	}
-	inputs, err := svc.complete(ctx, v, cmd, p.step)
+	inputs, err := svc.complete(ctx, v, cmd, p)
 	if err != nil {
 		return err
 	}
@@ -143,14 +138,14 @@ func (svc *Service) admit(ctx context.Context, c access.Caller, v projects.Visit
 		if _, err := svc.complete(ctx, v, cmd, install); err != nil {
 			return err
 		}
-		installs = append(installs, install.Requested)
+		installs = append(installs, install.request)
 	}
-	answered := svc.Workers.PingAhead(ctx, p.Requested)
+	answered := svc.Workers.PingAhead(ctx, p.request)
 	return svc.Core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
 		if err := svc.Names.ClaimName(s, now, c.Actor, v.Source); err != nil {
 			return err
 		}
-		err := s.Request(now, c.Actor, cmd.ID, p.Requested, installs)
+		err := s.Request(now, c.Actor, cmd.ID, p.request, installs)
 		if err == nil {
 			s.Answered(now, answered)
 			svc.Core.KeepInputs(cmd.ID, &inputs)
@@ -159,36 +154,37 @@ func (svc *Service) admit(ctx context.Context, c access.Caller, v projects.Visit
 	})
 }
 
-// complete records in a step the inputs of the decision, and stores those that are private.
-func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command, s step) (inputs wire.Inputs, err error) {
-	s.Project, s.Dir, s.Client, s.Git = v.Project, v.Root, cmd.Client, v.Git
-	s.Snapshot, s.Unsent = v.Source.Snapshot, v.Source.Unsent
-	s.Config, s.TrustSeq, s.RunnerVersion = v.Digest, v.TrustSeq, v.Policy.RunnerVersion(s.Runner)
-	s.Grants, s.Concurrency, s.Pool, s.Include = s.terms.Grants, s.terms.Concurrency, s.terms.Pool, v.PolicyFile.Include
+// complete records in a plan's request the inputs of the decision, and stores those that are private.
+func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command, p plan) (inputs wire.Inputs, err error) {
+	req := p.request
+	req.Project, req.Dir, req.Client, req.Git = v.Project, v.Root, cmd.Client, v.Git
+	req.Snapshot, req.Unsent = v.Source.Snapshot, v.Source.Unsent
+	req.Config, req.TrustSeq, req.RunnerVersion = v.Digest, v.TrustSeq, v.Policy.RunnerVersion(req.Runner)
+	req.Grants, req.Concurrency, req.Pool, req.Include = p.terms.Grants, p.terms.Concurrency, p.terms.Pool, v.PolicyFile.Include
 	for _, f := range v.Digests {
 		if f.Role == events.RoleData {
-			s.DataFiles = append(s.DataFiles, f)
+			req.DataFiles = append(req.DataFiles, f)
 		}
 	}
-	inputs = wire.Inputs{Source: v.Source, Content: cmd.content, Tasks: s.tasks}
-	if inputs.Passed, err = passed(s.Grants.Env, cmd.Passed); err != nil {
+	inputs = wire.Inputs{Source: v.Source, Content: cmd.content, Tasks: p.tasks}
+	if inputs.Passed, err = passed(req.Grants.Env, cmd.Passed); err != nil {
 		return inputs, err
 	}
-	if s.terms.Approval != "" { // Set before the arguments are checked, since that check then gets no grants.
-		s.Approval = &events.Approval{Reason: s.terms.Approval, Expires: time.Now().Add(svc.ApprovalTimeout).UTC().Truncate(time.Millisecond)}
+	if p.terms.Approval != "" { // Set before the arguments are checked, since that check then gets no grants.
+		req.Approval = &events.Approval{Reason: p.terms.Approval, Expires: time.Now().Add(svc.ApprovalTimeout).UTC().Truncate(time.Millisecond)}
 	}
-	if !wire.AllPlain(s.Args, inputs.Content) {
-		if _, err := svc.Workers.CheckArguments(ctx, wire.CheckArguments{Requested: s.Requested, Inputs: inputs}); err != nil {
+	if !wire.AllPlain(req.Args, inputs.Content) {
+		if _, err := svc.Workers.CheckArguments(ctx, wire.CheckArguments{Requested: req, Inputs: inputs}); err != nil {
 			return inputs, err
 		}
 	}
-	if s.terms.Approval != "" {
-		inputs.Unstored, err = svc.fixApprovedTree(ctx, v, s)
+	if p.terms.Approval != "" {
+		inputs.Unstored, err = svc.fixApprovedTree(ctx, v, req)
 		if err != nil {
 			return inputs, err
 		}
 	}
-	encoded, err := events.Encode(s.Requested)
+	encoded, err := events.Encode(req)
 	if err != nil {
 		return inputs, wire.Errorf(wire.LimitExceeded, "the command is too large: %v. Pass long text in a file", err)
 	}
@@ -198,23 +194,23 @@ func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command,
 			return inputs, err
 		}
 	}
-	s.Inputs, err = svc.Store.Private.SaveInputs(ctx, inputs)
+	req.Inputs, err = svc.Store.Private.SaveInputs(ctx, inputs)
 	return inputs, err
 }
 
 // fixApprovedTree records the tree that an approval would be for. It returns what of a folder was not stored.
-func (svc *Service) fixApprovedTree(ctx context.Context, v projects.Visit, s step) (wire.Unstored, error) {
-	if s.Remote() {
-		s.Approval.Tree = s.Snapshot
+func (svc *Service) fixApprovedTree(ctx context.Context, v projects.Visit, req *events.Requested) (wire.Unstored, error) {
+	if req.Remote() {
+		req.Approval.Tree = req.Snapshot
 		return wire.Unstored{}, nil
 	}
-	prepared, err := svc.Workers.Prepare(ctx, wire.Prepare{Source: v.Source, Include: s.Include, Secrets: s.Grants.Secrets, Store: s.Kind.RunsProjectCode()})
+	prepared, err := svc.Workers.Prepare(ctx, wire.Prepare{Source: v.Source, Include: req.Include, Secrets: req.Grants.Secrets, Store: req.Kind.RunsProjectCode()})
 	if err != nil {
 		return wire.Unstored{}, err
 	}
-	s.Approval.Tree, s.Approval.Repository = prepared.Tree, prepared.Repository
+	req.Approval.Tree, req.Approval.Repository = prepared.Tree, prepared.Repository
 	if prepared.Snapshot != (wire.Digest{}) {
-		s.Approval.Snapshot = prepared.Snapshot.String()
+		req.Approval.Snapshot = prepared.Snapshot.String()
 	}
 	return prepared.Unstored, nil
 }

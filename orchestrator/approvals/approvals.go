@@ -144,7 +144,7 @@ func (svc *Service) recordOfReview(ctx context.Context, c access.Caller, r reque
 }
 
 // asServer returns a project's blobs, for a snapshot that the orchestrator makes itself.
-func asServer(project *blobs.Project, payer blobs.Payer) transfer.Server {
+func asServer(project *blobs.Set, payer blobs.Payer) transfer.Server {
 	return transfer.Server{
 		Offer: func(ctx context.Context, offer wire.Offer) (wire.Lacking, error) {
 			lacking, err := project.Offer(ctx, payer, offer.Root, offer.Fresh)

@@ -19,7 +19,7 @@ import (
 type request struct {
 	events.Execution
 	inputs     wire.Inputs
-	project    *blobs.Project
+	project    *blobs.Set
 	tree       wire.Digest // zero if there is no code to show
 	base       *wire.Base
 	comparison review.Comparison
@@ -57,7 +57,7 @@ func (svc *Service) findRequest(ctx context.Context, c access.Caller, id string)
 func (svc *Service) compareWithBase(ctx context.Context, c access.Caller, r *request) (err error) {
 	r.comparison.Blobs = r.project
 	for _, t := range r.inputs.Tasks {
-		r.comparison.Recipes += t.Text + "\n"
+		r.comparison.TaskText += t.Text + "\n"
 	}
 	var base baseReview
 	var ok bool
@@ -102,7 +102,7 @@ func (svc *Service) unstoredOf(ctx context.Context, id string) ([]wire.UnstoredF
 }
 
 // openBase returns a base's two snapshots, once it has found that they are whole.
-func openBase(ctx context.Context, project *blobs.Project, payer blobs.Payer, base baseReview) (shown, approved wire.Digest, err error) {
+func openBase(ctx context.Context, project *blobs.Set, payer blobs.Payer, base baseReview) (shown, approved wire.Digest, err error) {
 	shown, shownErr := wire.ParseDigest(base.Shown)
 	approved, approvedErr := wire.ParseDigest(base.Snapshot)
 	if err := cmp.Or(shownErr, approvedErr); err != nil {

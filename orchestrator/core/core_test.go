@@ -28,7 +28,7 @@ func (w *witness) Assign(assigned events.Execution, _ *wire.Inputs) {
 
 func claim(rig *coretest.Rig) {
 	rig.Core.Note(func(s *schedule.State, now time.Time) {
-		s.Claim(now, wire.Instance(wire.Local, "one"), wire.Claim{Worker: "here", Session: "one", Slots: 1})
+		s.Claim(now, wire.Instance(wire.Local, "one"), wire.Claim{Worker: "here", Instance: "one", Slots: 1})
 	})
 }
 

@@ -58,7 +58,7 @@ func New(config Config) *Service {
 
 // Claim renews a worker's lease. A full disk must not end leases, so it needs no room.
 func (svc *Service) Claim(_ context.Context, c access.Caller, claim wire.Claim) (lease wire.Lease, err error) {
-	if !events.ValidID(claim.Session) { // It becomes part of a subject.
+	if !events.ValidID(claim.Instance) { // It becomes part of a subject.
 		return lease, wire.Errorf(wire.InvalidRequest, "a worker's instance must be a ULID")
 	}
 	claim.Projects = c.Projects
@@ -68,7 +68,7 @@ func (svc *Service) Claim(_ context.Context, c access.Caller, claim wire.Claim) 
 	if err := wire.CheckWorker(c.Principal, claim.Worker, claim.Build, svc.Build); err != nil {
 		return lease, err
 	}
-	lease, err = svc.Core.Claim(wire.Instance(c.Principal, claim.Session), claim)
+	lease, err = svc.Core.Claim(wire.Instance(c.Principal, claim.Instance), claim)
 	lease.Protocol = wire.Protocol
 	return lease, err
 }
@@ -79,7 +79,7 @@ func (svc *Service) Finish(_ context.Context, c access.Caller, report wire.Repor
 		return wire.None{}, wire.Errorf(wire.LimitExceeded, "the report is too large: %v", err)
 	}
 	return wire.None{}, svc.Core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error {
-		return s.Finish(now, wire.Instance(c.Principal, report.Session), report.ID, &report.Finished)
+		return s.Finish(now, wire.Instance(c.Principal, report.Instance), report.ID, &report.Finished)
 	})
 }
 

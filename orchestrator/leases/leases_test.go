@@ -39,7 +39,7 @@ func startWorker(t *testing.T) *worker {
 
 func (w *worker) claim(running ...string) wire.Lease {
 	w.t.Helper()
-	lease, err := w.svc.Claim(w.t.Context(), embedded, wire.Claim{Worker: "here", Session: w.instance, Slots: 1, Build: w.svc.Build, Running: running})
+	lease, err := w.svc.Claim(w.t.Context(), embedded, wire.Claim{Worker: "here", Instance: w.instance, Slots: 1, Build: w.svc.Build, Running: running})
 	w.Must(err)
 	return lease
 }
@@ -79,7 +79,7 @@ func TestOutputIsStoredOnceInOrderAndOnlyFromItsWorker(t *testing.T) {
 	w.Must(send(embedded, 0))
 	w.WantCode(send(embedded, 6), wire.Conflict)
 	w.WantCode(send(access.Caller{Principal: "other"}, 5), wire.Conflict)
-	_, err := w.svc.Finish(t.Context(), embedded, wire.Report{ID: id, Session: w.instance, Finished: events.Finished{Status: events.Succeeded}})
+	_, err := w.svc.Finish(t.Context(), embedded, wire.Report{ID: id, Instance: w.instance, Finished: events.Finished{Status: events.Succeeded}})
 	w.Must(err)
 	w.WantCode(send(embedded, 5), wire.Conflict)
 	if got := w.Execution(id).Finished.Stdout.Bytes; got != 5 || w.Store.Output.Last() != 1 {

@@ -34,9 +34,9 @@ type Comparison struct {
 	// Unread holds the paths that the last review left out. One that has not been edited since is shown only on
 	// request, so that it does not bury the new edits.
 	Unread map[string]Unread
-	// Recipes is the text of the tasks to be run. The files that it mentions have priority in the review, even if they
+	// TaskText is the text of the tasks to be run. The files that it mentions have priority in the review, even if they
 	// are unread and unchanged.
-	Recipes string
+	TaskText string
 }
 
 // An Unread says what has become of a file since a review left it out.
@@ -111,7 +111,7 @@ func (c Comparison) byPriority() []int {
 }
 
 func (c Comparison) mentions(change tree.Change) bool {
-	return strings.Contains(c.Recipes, change.Path())
+	return strings.Contains(c.TaskText, change.Path())
 }
 
 // A budget is the space that is left in a review.

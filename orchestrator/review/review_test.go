@@ -108,7 +108,7 @@ func TestPaddingCrowdsOutNeitherAnEditNorTheRecipesScript(t *testing.T) {
 		after[fmt.Sprint("a/", i)] = plain(fmt.Sprintln(i))
 	}
 	c := compare(t, files{"z/edited": plain("fine\n")}, after)
-	c.Recipes = "deploy:\n  sh z/deploy.sh"
+	c.TaskText = "deploy:\n  sh z/deploy.sh"
 	s := summarize(t, c)
 	seen := map[string]bool{}
 	for _, f := range s.Files {
@@ -139,7 +139,7 @@ func TestAnUnreadFileIsShownOnceItIsEditedOrARecipeMentionsIt(t *testing.T) {
 	unread, err := review.LeftOut(t.Context(), blobs, shown, approved, later)
 	must(t, err)
 	var got []string
-	for _, f := range summarize(t, review.Comparison{Blobs: blobs, Changes: changes, Unread: unread, Recipes: "sh deploy.sh"}).Files {
+	for _, f := range summarize(t, review.Comparison{Blobs: blobs, Changes: changes, Unread: unread, TaskText: "sh deploy.sh"}).Files {
 		got = append(got, fmt.Sprint(f.Path, " ", f.Unread, " ", strings.Contains(f.Diff, "+a\n")))
 	}
 	if want := []string{"deploy.sh true true", "edited true true", "new false true", "other true false"}; !slices.Equal(got, want) {
@@ -149,7 +149,7 @@ func TestAnUnreadFileIsShownOnceItIsEditedOrARecipeMentionsIt(t *testing.T) {
 
 func TestAnUnreadFileThatStillDoesNotFitIsNotCalledChanged(t *testing.T) {
 	c := compare(t, nil, files{"seed.sql": plain(strings.Repeat("INSERT;\n", 50_000))})
-	c.Unread, c.Recipes = map[string]review.Unread{"seed.sql": review.Unchanged}, "psql < seed.sql"
+	c.Unread, c.TaskText = map[string]review.Unread{"seed.sql": review.Unchanged}, "psql < seed.sql"
 	if s := summarize(t, c); s.Backlog != 1 || s.Total != 1 {
 		t.Errorf("got %+v", s.Changes)
 	}

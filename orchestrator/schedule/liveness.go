@@ -116,7 +116,7 @@ func (s *State) Tick(now time.Time) {
 
 // recent reports whether a worker has claimed lately. It may have been found gone since.
 func (s *State) recent(now time.Time, w *worker) bool {
-	return w.claim.Session != "" && (s.own(w) || now.Sub(w.renewed) <= offerTime)
+	return w.claim.Instance != "" && (s.own(w) || now.Sub(w.renewed) <= offerTime)
 }
 
 // liveWorkers returns those that are connected, the least busy first.
@@ -184,7 +184,7 @@ func (s *State) Reconnecting(now time.Time, source wire.Source) bool {
 
 func (w *worker) inspects(source wire.Source) bool {
 	if !source.Remote() {
-		return w.claim.Session != "" && w.embedded()
+		return w.claim.Instance != "" && w.embedded()
 	}
-	return w.claim.Session != "" && w.serves(source.Project)
+	return w.claim.Instance != "" && w.serves(source.Project)
 }

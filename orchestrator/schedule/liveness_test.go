@@ -26,7 +26,7 @@ func newYard(t *testing.T, instances ...string) *yard {
 		t.Fatal(err)
 	}
 	for _, instance := range instances {
-		s.Claim(epoch, instance, wire.Claim{Worker: instance, Session: instance, Slots: 4})
+		s.Claim(epoch, instance, wire.Claim{Worker: instance, Instance: instance, Slots: 4})
 	}
 	return &yard{s, t, epoch}
 }
@@ -64,7 +64,7 @@ func TestWorkStartsOnlyOnAWorkerThatHasAnsweredSinceItWasQueued(t *testing.T) {
 	y.Gone("w.a")
 	y.expect([]string{"w.b", "w.b", "w.b"}, nil)
 
-	y.Claim(y.now, "w.a", wire.Claim{Worker: "w.a", Session: "w.a", Slots: 4})
+	y.Claim(y.now, "w.a", wire.Claim{Worker: "w.a", Instance: "w.a", Slots: 4})
 	y.request(1)
 	y.expect(nil, []string{"w.a"})
 }

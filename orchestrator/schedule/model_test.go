@@ -261,7 +261,7 @@ func TestActorsAreTakenInTurn(t *testing.T) {
 			w.must(s.Request(epoch, actor, id, &events.Requested{Project: "shop", TrustSeq: 1, Snapshot: "sent"}, nil))
 			queues[actor], owner[id] = append(queues[actor], id), actor
 		}
-		s.Claim(epoch, "w.1", wire.Claim{Worker: "w", Session: "1", Slots: 1})
+		s.Claim(epoch, "w.1", wire.Claim{Worker: "w", Instance: "1", Slots: 1})
 		s.Answered(epoch, "w.1")
 		served := map[string]int{}
 		for range owner {
@@ -287,7 +287,7 @@ func TestALeaseLastsItsTimeAndALateReportChangesNothing(t *testing.T) {
 	s, _, _ := newState(0, nil, epoch)
 	_ = s.Record(epoch, "admin", "shop", &events.Trusted{})
 	_ = s.Request(epoch, "a", "X", &events.Requested{Project: "shop", TrustSeq: 1, Snapshot: "sent"}, nil)
-	claim := wire.Claim{Worker: "w", Session: "1", Slots: 1, Running: []string{"X"}}
+	claim := wire.Claim{Worker: "w", Instance: "1", Slots: 1, Running: []string{"X"}}
 	s.Claim(epoch, "w.1", claim)
 	s.Answered(epoch, "w.1")
 	s.Dispatch(epoch, 0)

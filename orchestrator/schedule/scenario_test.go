@@ -188,7 +188,7 @@ func (s *scenario) take(step step) error {
 }
 
 func (s *scenario) connect(name string, step step) {
-	claim := wire.Claim{Worker: name, Session: name, Slots: s.number(cmp.Or(step.option("slots"), "1")), Pool: step.option("pool")}
+	claim := wire.Claim{Worker: name, Instance: name, Slots: s.number(cmp.Or(step.option("slots"), "1")), Pool: step.option("pool")}
 	if project := step.option("only"); project != "" {
 		claim.Projects = []string{project}
 	}

@@ -131,7 +131,7 @@ func (w *world) assign(instance, id string) {
 }
 
 func (w *world) claim(worker *worker) {
-	claim := wire.Claim{Worker: worker.name, Session: worker.id, Slots: worker.slots, Pool: worker.pool, Running: worker.running}
+	claim := wire.Claim{Worker: worker.name, Instance: worker.id, Slots: worker.slots, Pool: worker.pool, Running: worker.running}
 	_, missing := w.state.Claim(w.now, worker.instance(), claim)
 	durable := fold(w.t, w.log)
 	for _, id := range missing {

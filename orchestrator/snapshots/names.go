@@ -75,7 +75,7 @@ func giveName(s *schedule.State, now time.Time, actor, project string, origin ev
 
 // namedBlobs is blobsOf for a name that may come from a working tree. It keeps two repositories that
 // happen to have one name from sharing a project. The token comes first, since the refusal names the owner.
-func (svc *Service) namedBlobs(c access.Caller, project string, naming *wire.Naming) (*blobs.Project, error) {
+func (svc *Service) namedBlobs(c access.Caller, project string, naming *wire.Naming) (*blobs.Set, error) {
 	found, err := svc.blobsOf(c, project)
 	if err != nil {
 		return nil, err

@@ -70,7 +70,7 @@ func New(config Config) *Service {
 
 // blobsOf returns a project's blobs, if the caller may use them. A worker may once it has been
 // given something to do in that project.
-func (svc *Service) blobsOf(c access.Caller, project string) (*blobs.Project, error) {
+func (svc *Service) blobsOf(c access.Caller, project string) (*blobs.Set, error) {
 	inFolder := c.Local() && filepath.IsAbs(project) // Such a project is named by its path.
 	if err := wire.CheckProjectName(project); err != nil && !inFolder {
 		return nil, err

@@ -90,7 +90,7 @@ func TestACallerReachesOnlyItsOwnProjectsFiles(t *testing.T) {
 func TestWhatATaskChangedIsKeptUntilItsExecutionIsOver(t *testing.T) {
 	rig := coretest.Start(t)
 	svc, instance := newService(rig), wire.Instance(wire.Local, "one")
-	_, err := rig.Core.Claim(instance, wire.Claim{Worker: "here", Session: "one", Slots: 1})
+	_, err := rig.Core.Claim(instance, wire.Claim{Worker: "here", Instance: "one", Slots: 1})
 	rig.Must(err)
 	id, root := rig.Request("alice", events.Requested{}), tree.SumBlob([]byte("changes"))
 	wantPinned := func(want bool) {

@@ -32,7 +32,7 @@ type Store struct {
 	loaded  bool // whether accounts has been read from the stream
 
 	mu       sync.Mutex
-	projects map[string]*Project
+	projects map[string]*Set
 	accounts map[string]*account // by actor
 }
 
@@ -43,24 +43,24 @@ func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Store, er
 		return nil, err
 	}
 	packs, err := lru.New[uint64, [][]byte](24)
-	return &Store{stream: s, packs: packs, projects: map[string]*Project{}, accounts: map[string]*account{}}, err
+	return &Store{stream: s, packs: packs, projects: map[string]*Set{}, accounts: map[string]*account{}}, err
 }
 
 // Stream returns the stream itself, for copying it whole.
 func (s *Store) Stream() *stream.Stream { return s.stream }
 
 // Project returns one project's blobs.
-func (s *Store) Project(name string) *Project {
+func (s *Store) Project(name string) *Set {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.projects[name] == nil {
-		s.projects[name] = &Project{store: s, name: name, held: map[wire.Digest]int{}}
+		s.projects[name] = &Set{store: s, name: name, held: map[wire.Digest]int{}}
 	}
 	return s.projects[name]
 }
 
-// A Project is one project's blobs. It is safe for concurrent use.
-type Project struct {
+// A Set is one project's blobs. It is safe for concurrent use.
+type Set struct {
 	store *Store
 	name  string
 
@@ -98,7 +98,7 @@ type useKey struct {
 }
 
 // lock takes the project's lock, unless the index cannot be loaded.
-func (p *Project) lock(ctx context.Context) error {
+func (p *Set) lock(ctx context.Context) error {
 	p.mu.Lock()
 	if p.index != nil {
 		return nil
@@ -111,7 +111,7 @@ func (p *Project) lock(ctx context.Context) error {
 	return nil
 }
 
-func (p *Project) load(ctx context.Context) error {
+func (p *Set) load(ctx context.Context) error {
 	p.index, p.packs, p.uses, p.whole = map[wire.Digest]place{}, map[uint64]message{}, map[useKey]use{}, map[wire.Digest]total{}
 	if err := p.store.loadAccounts(ctx); err != nil {
 		return err
@@ -144,7 +144,7 @@ func sums(blobs [][]byte) []wire.Digest {
 	return digests
 }
 
-func (p *Project) add(pack message, blobs [][]byte, digests []wire.Digest) {
+func (p *Set) add(pack message, blobs [][]byte, digests []wire.Digest) {
 	p.packs[pack.seq] = pack
 	for i, d := range digests {
 		// A copy must not take the place of the first, which others may be relying on.
@@ -155,7 +155,7 @@ func (p *Project) add(pack message, blobs [][]byte, digests []wire.Digest) {
 }
 
 // Upload stores a pack. It computes each blob's digest itself, so that a sender cannot pass one blob off as another.
-func (p *Project) Upload(ctx context.Context, payer Payer, pack []byte) (err error) {
+func (p *Set) Upload(ctx context.Context, payer Payer, pack []byte) (err error) {
 	blobs, err := tree.Unpack(pack)
 	if err != nil {
 		return err
@@ -194,7 +194,7 @@ func (s *Store) keep(seq uint64, blobs [][]byte) {
 }
 
 // Fetch implements [tree.Source].
-func (p *Project) Fetch(ctx context.Context, digests []wire.Digest) (blobs [][]byte, err error) {
+func (p *Set) Fetch(ctx context.Context, digests []wire.Digest) (blobs [][]byte, err error) {
 	if err := p.lock(ctx); err != nil {
 		return nil, err
 	}
@@ -213,7 +213,7 @@ func (p *Project) Fetch(ctx context.Context, digests []wire.Digest) (blobs [][]b
 	return blobs, nil
 }
 
-func (p *Project) read(ctx context.Context, d wire.Digest) ([]byte, error) {
+func (p *Set) read(ctx context.Context, d wire.Digest) ([]byte, error) {
 	at, known := p.index[d]
 	if !known {
 		return nil, errCollected
@@ -239,7 +239,7 @@ func (p *Project) read(ctx context.Context, d wire.Digest) ([]byte, error) {
 var errCollected = wire.Errorf(wire.NotFound, "the server no longer has those files: run the task afresh from a checkout, or push again")
 
 // forget takes the blobs of some packs out of the index.
-func (p *Project) forget(packs map[uint64]bool) {
+func (p *Set) forget(packs map[uint64]bool) {
 	for d, at := range p.index {
 		if packs[at.pack] {
 			delete(p.index, d)

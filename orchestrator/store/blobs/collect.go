@@ -32,7 +32,7 @@ func (s *Store) Collect(ctx context.Context, old Old, pinned Pins) error {
 	return err
 }
 
-func (p *Project) collect(ctx context.Context, old Old, pinned Pins) error {
+func (p *Set) collect(ctx context.Context, old Old, pinned Pins) error {
 	if err := p.lock(ctx); err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (p *Project) collect(ctx context.Context, old Old, pinned Pins) error {
 	return nil
 }
 
-func (p *Project) delete(ctx context.Context, m message) error {
+func (p *Set) delete(ctx context.Context, m message) error {
 	err := p.store.stream.DeleteMsg(ctx, m.seq)
 	if err == nil {
 		p.store.charge(m.label, -1)
@@ -81,7 +81,7 @@ func (p *Project) delete(ctx context.Context, m message) error {
 }
 
 // spare removes from dead each pack that holds a blob of the given folders, at any depth.
-func (p *Project) spare(ctx context.Context, folders []wire.Digest, dead map[uint64]bool) error {
+func (p *Set) spare(ctx context.Context, folders []wire.Digest, dead map[uint64]bool) error {
 	visited := map[wire.Digest]bool{}
 	for len(folders) > 0 && len(dead) > 0 {
 		d := folders[len(folders)-1]

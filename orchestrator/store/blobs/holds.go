@@ -15,7 +15,7 @@ type holds struct {
 
 type holdsKey struct{}
 
-// WithHolds returns the context for one request. A snapshot that is passed to [Project.Keep] with this context is not
+// WithHolds returns the context for one request. A snapshot that is passed to [Set.Keep] with this context is not
 // deleted until release is called, so the request has time to read or pin it.
 func WithHolds(ctx context.Context) (_ context.Context, release func()) {
 	h := new(holds)
@@ -28,7 +28,7 @@ func WithHolds(ctx context.Context) (_ context.Context, release func()) {
 	}
 }
 
-func (p *Project) hold(ctx context.Context, root wire.Digest) {
+func (p *Set) hold(ctx context.Context, root wire.Digest) {
 	h, ok := ctx.Value(holdsKey{}).(*holds)
 	if !ok {
 		return
@@ -39,7 +39,7 @@ func (p *Project) hold(ctx context.Context, root wire.Digest) {
 	h.releases = append(h.releases, func() { p.countHold(root, -1) })
 }
 
-func (p *Project) countHold(root wire.Digest, change int) {
+func (p *Set) countHold(root wire.Digest, change int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.held[root] += change

@@ -23,7 +23,7 @@ const maxLacking = 50_000
 
 // Offer returns the blobs of a snapshot that the project lacks. If there are none, the snapshot is well formed and
 // within the limits, and is kept for the retention time from now.
-func (p *Project) Offer(ctx context.Context, payer Payer, root wire.Digest, fresh []wire.Digest) ([]wire.Digest, error) {
+func (p *Set) Offer(ctx context.Context, payer Payer, root wire.Digest, fresh []wire.Digest) ([]wire.Digest, error) {
 	p.store.mu.Lock()
 	p.store.account(payer.Actor).latest = snapshotOf{p.name, root}
 	p.store.mu.Unlock()
@@ -33,7 +33,7 @@ func (p *Project) Offer(ctx context.Context, payer Payer, root wire.Digest, fres
 
 // Keep is Offer for a snapshot that the project must have already, and holds it as [WithHolds] says.
 // It returns about how much of a disk its files take once they are checked out.
-func (p *Project) Keep(ctx context.Context, payer Payer, root wire.Digest) (disk.Amount, error) {
+func (p *Set) Keep(ctx context.Context, payer Payer, root wire.Digest) (disk.Amount, error) {
 	const blockBytes = 4 << 10
 	p.hold(ctx, root)
 	sum, lacking, err := p.offer(ctx, payer, root, nil)
@@ -43,7 +43,7 @@ func (p *Project) Keep(ctx context.Context, payer Payer, root wire.Digest) (disk
 	return disk.Amount{Bytes: sum.bytes + sum.entries*blockBytes, Inodes: sum.entries}, err
 }
 
-func (p *Project) offer(ctx context.Context, payer Payer, root wire.Digest, fresh []wire.Digest) (sum total, lacking []wire.Digest, err error) {
+func (p *Set) offer(ctx context.Context, payer Payer, root wire.Digest, fresh []wire.Digest) (sum total, lacking []wire.Digest, err error) {
 	sum, lacking, stored, err := p.check(ctx, payer, root, fresh)
 	if stored {
 		// A use is never refused, but it is charged, and so it pushes out older ones.
@@ -56,12 +56,12 @@ func (p *Project) offer(ctx context.Context, payer Payer, root wire.Digest, fres
 }
 
 // check walks a snapshot, and records its use if it is complete. stored reports whether that appended a message.
-func (p *Project) check(ctx context.Context, payer Payer, root wire.Digest, fresh []wire.Digest) (sum total, lacking []wire.Digest, stored bool, err error) {
+func (p *Set) check(ctx context.Context, payer Payer, root wire.Digest, fresh []wire.Digest) (sum total, lacking []wire.Digest, stored bool, err error) {
 	if err := p.lock(ctx); err != nil {
 		return sum, nil, false, err
 	}
 	defer p.mu.Unlock()
-	w := walk{Project: p, lacking: map[wire.Digest]bool{}, partial: map[wire.Digest]bool{}}
+	w := walk{Set: p, lacking: map[wire.Digest]bool{}, partial: map[wire.Digest]bool{}}
 	sum, whole, err := w.folder(ctx, root, 0)
 	if err != nil {
 		return sum, nil, false, err
@@ -78,7 +78,7 @@ func (p *Project) check(ctx context.Context, payer Payer, root wire.Digest, fres
 
 // use records that a snapshot was needed. It appends a message at most ten times per retention period, so most calls
 // cost nothing.
-func (p *Project) use(ctx context.Context, by useKey, retention time.Duration) (stored bool, err error) {
+func (p *Set) use(ctx context.Context, by useKey, retention time.Duration) (stored bool, err error) {
 	earlier, now := p.uses[by].message, time.Now()
 	if now.Sub(earlier.at) < retention/10 {
 		p.uses[by] = use{earlier, now}
@@ -99,7 +99,7 @@ func (p *Project) use(ctx context.Context, by useKey, retention time.Duration) (
 }
 
 type walk struct {
-	*Project
+	*Set
 	lacking map[wire.Digest]bool
 	partial map[wire.Digest]bool // the folders found to lack something
 }

@@ -94,7 +94,7 @@ func (s *Store) shrink(ctx context.Context, payer Payer, a *account, target int6
 }
 
 // timesOf returns when an actor stored each of its packs, and last used each of its snapshots.
-func (p *Project) timesOf(ctx context.Context, actor string) (times []time.Time, err error) {
+func (p *Set) timesOf(ctx context.Context, actor string) (times []time.Time, err error) {
 	if err := p.lock(ctx); err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func noise(seeds ...byte) [][]byte {
 
 func rootOf(seeds ...byte) wire.Digest { return tree.SumBlob(noise(seeds...)[0]) }
 
-func send(ctx context.Context, p *Project, payer Payer, seeds ...byte) error {
+func send(ctx context.Context, p *Set, payer Payer, seeds ...byte) error {
 	blobs := noise(seeds...)
 	for range 3 {
 		lacking, err := p.Offer(ctx, payer, rootOf(seeds...), nil)
@@ -63,7 +63,7 @@ func send(ctx context.Context, p *Project, payer Payer, seeds ...byte) error {
 }
 
 // present returns those of the seeds, from 0 to 13, whose file the project has.
-func present(ctx context.Context, p *Project) (seeds []byte) {
+func present(ctx context.Context, p *Set) (seeds []byte) {
 	for seed := range byte(14) {
 		if _, err := p.Fetch(ctx, sums(noise(seed))); err == nil {
 			seeds = append(seeds, seed)
@@ -95,9 +95,9 @@ func TestAnActorAtItsQuotaLosesItsOwnOldestUnusedSnapshots(t *testing.T) {
 }
 
 func TestWhatIsStillWantedOutlivesWhatIsNewer(t *testing.T) {
-	for name, want := range map[string]func(context.Context, *Project){
-		"another actor has used it": func(ctx context.Context, p *Project) { must(p.Keep(ctx, limited("bob"), rootOf(1))) },
-		"a request holds it": func(ctx context.Context, p *Project) {
+	for name, want := range map[string]func(context.Context, *Set){
+		"another actor has used it": func(ctx context.Context, p *Set) { must(p.Keep(ctx, limited("bob"), rootOf(1))) },
+		"a request holds it": func(ctx context.Context, p *Set) {
 			held, _ := WithHolds(ctx)
 			must(p.Keep(held, limited("alice"), rootOf(1)))
 		},

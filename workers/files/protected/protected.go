@@ -12,9 +12,9 @@ import (
 	"strings"
 )
 
-// RepositoryMark is the file that makes git take any folder for a repository, and obey the config
+// repositoryMark is the file that makes git take any folder for a repository, and obey the config
 // beside it. It counts only in capitals, since "head" is a common name.
-const RepositoryMark = "HEAD"
+const repositoryMark = "HEAD"
 
 // Rules adapt the list to one project. The zero Rules are the list alone.
 type Rules struct {
@@ -40,7 +40,7 @@ func (r Rules) Find(file string) (entry string, found bool) {
 		}
 		inPackage = inPackage || slices.Contains(packageFolders, folded[end-1])
 	}
-	if !inPackage && names[len(names)-1] == RepositoryMark {
+	if !inPackage && names[len(names)-1] == repositoryMark {
 		return file, true
 	}
 	return "", false
@@ -49,7 +49,7 @@ func (r Rules) Find(file string) (entry string, found bool) {
 // MarksRepository reports whether an entry that [Rules.Find] has returned makes its folder a repository.
 func MarksRepository(entry string) bool {
 	name := path.Base(entry)
-	return fold(name) == ".git" || name == RepositoryMark
+	return fold(name) == ".git" || name == repositoryMark
 }
 
 // Governed returns the folder in which a tool obeys an entry. For .github/hooks it is the one above .github.
