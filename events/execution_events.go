@@ -8,19 +8,22 @@ type Requested struct {
 	Kind    Kind   `json:"kind"`
 	Project string `json:"project"`
 	Dir     string `json:"dir"`
-	Client  string `json:"client,omitempty"` // the program that asked, as it names itself
-	Key     string `json:"key,omitempty"`    // the idempotency key
-	Asked   string `json:"asked,omitempty"`  // with a key: the digest of the command, to notice its reuse for another
+	Client  string `json:"client,omitempty"`  // the program that asked, as it names itself
+	Session string `json:"session,omitempty"` // the conversation that it is part of, if any
+	Key     string `json:"key,omitempty"`     // the idempotency key
+	Asked   string `json:"asked,omitempty"`   // with a key: the digest of the command, to notice its reuse for another
 	RerunOf string `json:"rerun_of,omitempty"`
 	For     string `json:"for,omitempty"` // of an install: the execution that found the tool missing
 
-	Task          string   `json:"task"`              // a task's name, or a tool's
+	Task          string   `json:"task"`              // a task's name, a tool's, or "exec"
 	Args          []string `json:"args,omitempty"`    // the words given to the task
 	Version       string   `json:"version,omitempty"` // of the tool to install, as asked for
 	Runner        string   `json:"runner"`
 	RunnerVersion string   `json:"runner_version,omitempty"`
 	Argv          []string `json:"argv,omitempty"`
 	Content       []string `json:"content,omitempty"` // the keys only
+	// Cwd is the folder in which a shell command starts: relative to Dir, or absolute if outside it.
+	Cwd string `json:"cwd,omitempty"`
 	// Inputs names the private record of the values that the log must not hold.
 	Inputs string `json:"inputs,omitempty"`
 

@@ -7,10 +7,11 @@ type Kind string
 const (
 	KindTask    Kind = "task"
 	KindInstall Kind = "install"
+	KindExec    Kind = "exec" // a shell command
 )
 
 // Kinds returns every kind of execution.
-func Kinds() []Kind { return []Kind{KindTask, KindInstall} }
+func Kinds() []Kind { return []Kind{KindTask, KindInstall, KindExec} }
 
 // RunsProjectCode reports whether executions of this kind run the project's own files, which
 // whoever approves one must then be shown.

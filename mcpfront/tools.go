@@ -32,6 +32,8 @@ func (s *Server) addTools() error {
 			"Run a task in the sandbox, with its dependencies and no stdin. If it outlasts wait_secs it goes on, and the result says what to call next."),
 		addTool(s, "run", runs, (*call).run,
 			"Run a task as run_task does, with arguments by name and with long or multi-line text as content."),
+		addTool(s, "exec", runs, (*call).exec,
+			"Run a bash command in the sandbox, with no stdin. It waits as run_task does."),
 		addTool(s, "wait", reads, (*call).wait,
 			"Wait again for an execution. With the cursor of an earlier result, returns only the new output."),
 		addTool(s, "logs", reads, (*call).logs,

@@ -53,6 +53,13 @@ type runArgs struct {
 	startArgs
 }
 
+type execArgs struct {
+	Command     string   `json:"command"`
+	Cwd         string   `json:"cwd,omitempty" jsonschema:"Default: the project's root."`
+	TimeoutSecs *float64 `json:"timeout_secs,omitempty" jsonschema:"Seconds after which it is killed."`
+	startArgs
+}
+
 type installArgs struct {
 	Tool    string `json:"tool" jsonschema:"Such as node, or conda:just."`
 	Version string `json:"version,omitempty" jsonschema:"Default: the configured one, else the latest."`
@@ -89,17 +96,37 @@ func (c *call) run(ctx context.Context, args runArgs) (*mcp.CallToolResult, erro
 			run.Named[name] = strs(given)
 		}
 	}
-	if args.TimeoutSecs != nil {
-		const year = 365 * 24 * 60 * 60
-		run.TimeoutMS = int64(min(*args.TimeoutSecs, year) * 1000)
-		if run.TimeoutMS <= 0 {
-			return nil, wire.Errorf(wire.InvalidRequest, "timeout_secs must be more than 0: leave it out for the default")
-		}
+	var err error
+	if run.TimeoutMS, err = timeoutMS(args.TimeoutSecs); err != nil {
+		return nil, err
 	}
 	return c.start(ctx, args.startArgs, func(s wire.Submission) (wire.View, error) {
 		run.Submission = s
 		return c.client.Run(ctx, run)
 	})
+}
+
+func (c *call) exec(ctx context.Context, args execArgs) (*mcp.CallToolResult, error) {
+	timeout, err := timeoutMS(args.TimeoutSecs)
+	if err != nil {
+		return nil, err
+	}
+	return c.start(ctx, args.startArgs, func(s wire.Submission) (wire.View, error) {
+		return c.client.Exec(ctx, wire.Exec{Submission: s, Command: []byte(args.Command), Cwd: args.Cwd, TimeoutMS: timeout})
+	})
+}
+
+// timeoutMS reads timeout_secs. It returns zero if that was left out.
+func timeoutMS(secs *float64) (int64, error) {
+	if secs == nil {
+		return 0, nil
+	}
+	const year = 365 * 24 * 60 * 60
+	ms := int64(min(*secs, year) * 1000)
+	if ms <= 0 {
+		return 0, wire.Errorf(wire.InvalidRequest, "timeout_secs must be more than 0: leave it out for the default")
+	}
+	return ms, nil
 }
 
 func (c *call) installTool(ctx context.Context, args installArgs) (*mcp.CallToolResult, error) {

@@ -57,6 +57,7 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(control, wire.OpTakeName, access.Reviewers, o.snapshots.TakeName)
 
 	route(control, wire.OpRun, access.Agents, o.admission.Run)
+	route(control, wire.OpExec, access.Agents, o.admission.Exec)
 	route(control, wire.OpInstall, access.Agents, o.admission.Install)
 	route(control, wire.OpRerun, access.Agents, o.admission.Rerun)
 	route(control, wire.OpCancel, access.Agents, o.admission.Cancel)

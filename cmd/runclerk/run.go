@@ -78,7 +78,7 @@ func (a *app) work(ctx context.Context, flags workFlags, submit func(context.Con
 	ids := make(chan string, 1)
 	go a.cancelOnInterrupt(ctx, interrupts, ids)
 
-	view, err := submit(ctx, wire.Submission{Key: flags.key, Client: "cli", Source: a.source()})
+	view, err := submit(ctx, wire.Submission{Key: flags.key, Client: "cli", Session: os.Getenv("RUNCLERK_SESSION"), Source: a.source()})
 	if err != nil {
 		return exitError{exitNotRun, err}
 	}

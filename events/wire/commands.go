@@ -3,6 +3,7 @@ package wire
 // The commands: what a front end asks the orchestrator to do.
 const (
 	OpRun     Op[Run, View]           = "run"
+	OpExec    Op[Exec, View]          = "exec"
 	OpInstall Op[Install, View]       = "install"
 	OpRerun   Op[Rerun, View]         = "rerun"
 	OpCancel  Op[Look, View]          = "cancel"
@@ -20,7 +21,9 @@ type Submission struct {
 	ID     string `json:"id"`
 	Key    string `json:"key,omitempty"` // the caller's own idempotency key
 	Client string `json:"client,omitempty"`
-	Source Source `json:"source"`
+	// Session names the conversation that the work is part of. With none, it is a session of its own.
+	Session string `json:"session,omitempty"`
+	Source  Source `json:"source"`
 	// Passed answers an EnvNeeded error: each variable asked for, or nil where it is not set.
 	Passed map[string]*string `json:"passed,omitempty"`
 	// Look shapes the reply, which may wait for the outcome. Its ID is ignored.

@@ -20,6 +20,7 @@ const (
 	NoProject         Code = "NoProject"
 	OutsideAllowed    Code = "OutsideAllowedDirs"
 	Untrusted         Code = "Untrusted"
+	ExecClosed        Code = "ExecClosed"
 	SafeMode          Code = "SafeMode"
 	UnknownTask       Code = "UnknownTask"
 	AmbiguousTask     Code = "AmbiguousTask"
@@ -47,7 +48,7 @@ const (
 func Codes() []Code {
 	return []Code{
 		InvalidRequest, InvalidArgument, UnsafeArgument, InvalidContentKey, InvalidContent, InvalidConfig, InvalidTool, NoProject,
-		OutsideAllowed, Untrusted, SafeMode, UnknownTask, AmbiguousTask, RunnerMissing, RunnerTooOld, NoSandbox,
+		OutsideAllowed, Untrusted, ExecClosed, SafeMode, UnknownTask, AmbiguousTask, RunnerMissing, RunnerTooOld, NoSandbox,
 		MissingSecret, NotFound, Conflict, LimitExceeded, EnvNeeded, RerunDiffers, StoreFull, StoreDamaged, OutputRemoved,
 		Unauthorized, Forbidden, RateLimited, NoWorker, Unavailable, Internal,
 	}

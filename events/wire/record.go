@@ -38,6 +38,9 @@ type Record struct {
 
 	Actor   string       `json:"actor"`
 	Project string       `json:"project"`
+	Dir     string       `json:"dir"` // the worktree
+	Session string       `json:"session,omitempty"`
+	Client  string       `json:"client,omitempty"`
 	Worker  string       `json:"worker,omitempty"`
 	Sandbox events.Level `json:"sandbox,omitempty"`
 	RerunOf string       `json:"rerun_of,omitempty"`
@@ -66,6 +69,7 @@ func Summarize(x events.Execution) Record {
 	r := Record{
 		ID: x.ID, Kind: req.Kind, TaskName: req.Task, Tool: req.Tool(), Args: append([]string{}, req.Args...), Status: x.Status,
 		RequestedAt: x.RequestedAt.Unix(), Actor: x.Actor, Project: req.Project, RerunOf: req.RerunOf,
+		Dir: req.Dir, Session: req.Session, Client: req.Client,
 	}
 	r.Snapshot, r.Notes = req.Snapshot, unsentNotes(req.Unsent)
 	if x.Status == events.AwaitingApproval {

@@ -79,6 +79,7 @@ type Inputs struct {
 	Source  Source            `json:"source"`
 	Passed  Env               `json:"passed,omitempty"`
 	Content map[string]string `json:"content,omitempty"`
+	Command []byte            `json:"command,omitempty"` // of an exec
 	// Tasks and Unstored are for the review of an execution that needs approval.
 	Tasks    []Definition `json:"tasks,omitempty"`
 	Unstored Unstored     `json:"unstored,omitzero"`

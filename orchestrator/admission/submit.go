@@ -25,14 +25,17 @@ const (
 	maxClientBytes = 200
 )
 
-// A command is a request to start work, in the form that runs and installs share.
+// A command is a request to start work, in the form that all kinds of execution share.
 type command struct {
 	wire.Submission
-	name    string // "run" or "install"
+	name    string // "run", "exec" or "install"
 	task    string
 	asked   string // what was asked, in full, to compare commands that share a key
 	content map[string]string
+	text    []byte // of a shell command
 	rerunOf string
+	// untrusted, if set, returns the refusal in a project that is not trusted.
+	untrusted func(projects.Visit) error
 	// plan decides what to start, in a trusted project.
 	plan func(context.Context, projects.Visit) (plan, error)
 }
@@ -115,6 +118,9 @@ func (svc *Service) admit(ctx context.Context, c access.Caller, v projects.Visit
 		return wire.Errorf(wire.SafeMode, "safe mode is on (MISE_SAFE or --safe), so nothing can be run or installed: restart the server without it")
 	}
 	if v.TrustSeq == 0 {
+		if cmd.untrusted != nil {
+			return cmd.untrusted(v)
+		}
 		return svc.Projects.Untrusted(v)
 	}
 	if err := svc.Store.Room(store.Command); err != nil {
@@ -157,7 +163,8 @@ func (svc *Service) admit(ctx context.Context, c access.Caller, v projects.Visit
 // complete records in a plan's request the inputs of the decision, and stores those that are private.
 func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command, p plan) (inputs wire.Inputs, err error) {
 	req := p.request
-	req.Project, req.Dir, req.Client, req.Git = v.Project, v.Root, cmd.Client, v.Git
+	req.Project, req.Dir, req.Git = v.Project, v.Root, v.Git
+	req.Client, req.Session = cmd.Client, cmd.Session
 	req.Snapshot, req.Unsent = v.Source.Snapshot, v.Source.Unsent
 	req.Config, req.TrustSeq, req.RunnerVersion = v.Digest, v.TrustSeq, v.Policy.RunnerVersion(req.Runner)
 	req.Grants, req.Concurrency, req.Pool, req.Include = p.terms.Grants, p.terms.Concurrency, p.terms.Pool, v.PolicyFile.Include
@@ -166,7 +173,7 @@ func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command,
 			req.DataFiles = append(req.DataFiles, f)
 		}
 	}
-	inputs = wire.Inputs{Source: v.Source, Content: cmd.content, Tasks: p.tasks}
+	inputs = wire.Inputs{Source: v.Source, Content: cmd.content, Command: cmd.text, Tasks: p.tasks}
 	if inputs.Passed, err = passed(req.Grants.Env, cmd.Passed); err != nil {
 		return inputs, err
 	}

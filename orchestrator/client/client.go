@@ -113,6 +113,11 @@ func (c *Client) Run(ctx context.Context, run wire.Run) (wire.View, error) {
 	return submit(ctx, c, wire.OpRun, &run, &run.Submission, run.Task)
 }
 
+// Exec submits a shell command, as [Client.Run] does a task.
+func (c *Client) Exec(ctx context.Context, exec wire.Exec) (wire.View, error) {
+	return submit(ctx, c, wire.OpExec, &exec, &exec.Submission, "[exec]")
+}
+
 // Install submits an install, as [Client.Run] does a task.
 func (c *Client) Install(ctx context.Context, install wire.Install) (wire.View, error) {
 	return submit(ctx, c, wire.OpInstall, &install, &install.Submission, "")

@@ -26,11 +26,12 @@ type File struct {
 	Deny     []string         `toml:"deny"`
 	Include  []string         `toml:"include"`
 	Defaults Table            `toml:"defaults"`
+	Exec     *Table           `toml:"exec"` // nil if shell commands are closed
 	Install  Table            `toml:"install"`
 	Tasks    map[string]Table `toml:"tasks"`
 }
 
-// A Table is [defaults], [install] or one [tasks.NAME]. A nil field is a key that is not set.
+// A Table is [defaults], [exec], [install] or one [tasks.NAME]. A nil field is a key that is not set.
 type Table struct {
 	Network     *[]destination `toml:"network"`
 	Read        *[]path        `toml:"read"`
@@ -70,6 +71,9 @@ func ParseFile(content []byte) (*File, error) {
 
 func (f *File) tables() map[string]Table {
 	all := map[string]Table{"[defaults]": f.Defaults, "[install]": f.Install}
+	if f.Exec != nil {
+		all["[exec]"] = *f.Exec
+	}
 	for name, table := range f.Tasks {
 		all["[tasks."+name+"]"] = table
 	}
@@ -153,6 +157,9 @@ func rewordError(message string) string {
 // unknownKey finds the element of a dotted key that a struct type lacks, and suggests another.
 func unknownKey(t reflect.Type, dotted []string) (key, hint string) {
 	for _, key = range dotted {
+		if t.Kind() == reflect.Pointer {
+			t = t.Elem()
+		}
 		if t.Kind() == reflect.Map {
 			t = t.Elem()
 			continue

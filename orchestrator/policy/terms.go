@@ -103,6 +103,26 @@ func (p *Policy) Terms(t *wire.Task) Terms {
 	return terms
 }
 
+// ExecTerms returns the terms of a shell command, and false if the project allows none.
+func (p *Policy) ExecTerms() (Terms, bool) {
+	if p.File.Exec == nil {
+		return Terms{}, false
+	}
+	terms := p.File.Exec.over(p.File.Defaults).Terms()
+	if terms.Approval != "" {
+		terms.Approval = "[exec] " + terms.Approval
+	}
+	return terms, true
+}
+
+// ExecTimeoutMS returns the time limit of a shell command, given the policy's and the caller's, or zero.
+func ExecTimeoutMS(policy, asked int64) int64 {
+	if asked > 0 && policy > 0 {
+		return min(asked, policy)
+	}
+	return cmp.Or(asked, policy, defaultTimeout.Milliseconds())
+}
+
 // InstallTerms returns the terms of an install: any public host, and no time limit unless
 // [install] sets one. A tool that neither the project nor mise's registry names needs approval.
 func (p *Policy) InstallTerms(tool wire.Tool) Terms {

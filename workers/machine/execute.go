@@ -203,6 +203,7 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 		st.env[wire.ContentPrefix+strings.ToUpper(key)] = value
 	}
 	st.env["RUNCLERK_EXECUTION_ID"] = x.id
+	st.dir = x.startFolder(st.dir)
 	cmd := st.command(call.Argv)
 	cmd.Stdout, cmd.Stderr, cmd.Deadline = x.out[frame.Stdout], x.out[frame.Stderr], x.machine.Config.Lease
 	proxy := x.newProxy()

@@ -29,6 +29,8 @@ func kindOf(name events.Kind) kind {
 	switch name {
 	case events.KindTask:
 		return kind{run: runTask, writesProject: true, usesRunner: true}
+	case events.KindExec:
+		return kind{run: runExec, writesProject: true, grantSource: denial.GrantSource{Table: "exec"}}
 	case events.KindInstall:
 		return kind{run: runInstall, grantSource: denial.GrantSource{Table: "install", DefaultHosts: true}}
 	}

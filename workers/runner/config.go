@@ -116,6 +116,10 @@ func (c *Config) Command(argv []string) (Call, error) {
 	return Call{}, wire.Errorf(wire.UnknownTask, "the project has no runner for the command %.60q", strings.Join(argv, " "))
 }
 
+// Shell returns the call of a shell, from which the runners can be started. It shows none of the
+// config: the shell reads the project's own files as they are, and may edit them.
+func (c *Config) Shell(argv []string) Call { return c.project.Base.With(argv, c.project.offline) }
+
 // Program returns the call of a runner's program for a command other than a task. With guard, it
 // shows no foreign file before [Config.Evaluate].
 func (c *Config) Program(name string, guard bool, args ...string) (Call, error) {

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
+)
+
+func (a *app) exec() *cobra.Command {
+	var flags workFlags
+	var timeout time.Duration
+	var text string
+	cmd := &cobra.Command{
+		Use:                   "exec [--detach] {-c COMMAND | -- PROGRAM [ARG...]}",
+		Short:                 "Run a shell command in the sandbox, under the grants of [exec]",
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("command") == (len(args) > 0) {
+				return exitError{exitNotRun, fmt.Errorf("usage: %s", cmd.UseLine())}
+			}
+			if len(args) > 0 {
+				text = narrate.Words(args)
+			}
+			return a.work(cmd.Context(), flags, func(ctx context.Context, s wire.Submission) (wire.View, error) {
+				return a.client.Exec(ctx, wire.Exec{Submission: s, Command: []byte(text), Cwd: a.path(""), TimeoutMS: timeout.Milliseconds()})
+			})
+		},
+	}
+	cmd.Flags().SetInterspersed(false)
+	cmd.Flags().StringVarP(&text, "command", "c", "", "run this `COMMAND` with bash")
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "kill the command after this long; it cannot exceed the project's own setting")
+	flags.addTo(cmd)
+	return cmd
+}

@@ -1,0 +1,14 @@
+package wire
+
+// MaxCommandBytes bounds the text of a shell command, as Linux does any one argument of a program.
+const MaxCommandBytes = 128<<10 - 1
+
+// Exec asks for a shell command.
+type Exec struct {
+	Submission
+	// Command is any bytes but NUL, since a shell takes those.
+	Command []byte `json:"command"`
+	// Cwd is where it starts: absolute, or relative to the project's root.
+	Cwd       string `json:"cwd,omitempty"`
+	TimeoutMS int64  `json:"timeout_ms,omitempty"`
+}
