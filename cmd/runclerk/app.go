@@ -53,6 +53,11 @@ func newApp() *app {
 	return a
 }
 
+// stayLocal makes the command act on this machine, even where a team server is in use.
+func (a *app) stayLocal() {
+	a.client, a.server, a.serverErr = client.New(a, a.lookup), nil, nil
+}
+
 func (a *app) close() { a.client.Close() }
 
 // lookup fills in the home, which some MCP clients leave out of a server's environment.

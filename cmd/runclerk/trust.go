@@ -28,18 +28,11 @@ func (a *app) trust() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			status, err := client.Call(ctx, a.client, wire.OpStatus, wire.None{})
-			if err != nil {
-				return err
-			}
-			read := func(reading wire.Reading) (wire.Page, error) {
-				return client.Call(ctx, a.client, wire.OpReadConfig, wire.ReadConfig{Reading: reading, Source: source, Config: review.Config})
-			}
 			if shown.file != "" {
-				return printPages(read, shown.file)
+				return printPages(a.configReader(ctx, source, review), shown.file)
 			}
-			words := narrate.TrustReview(review, status.WeakestSandbox())
-			if err := printReview(words, shown.all, read); err != nil {
+			words, err := a.printTrustReview(ctx, source, review, shown.all)
+			if err != nil {
 				return err
 			}
 			if review.Trusted {
@@ -63,6 +56,22 @@ func (a *app) trust() *cobra.Command {
 	return cmd
 }
 
+func (a *app) printTrustReview(ctx context.Context, source wire.Source, review wire.Review, all bool) (narrate.Review, error) {
+	status, err := client.Call(ctx, a.client, wire.OpStatus, wire.None{})
+	if err != nil {
+		return narrate.Review{}, err
+	}
+	words := narrate.TrustReview(review, status.WeakestSandbox())
+	return words, printReview(words, all, a.configReader(ctx, source, review))
+}
+
+// configReader returns a way to read what a review leaves out.
+func (a *app) configReader(ctx context.Context, source wire.Source, review wire.Review) func(wire.Reading) (wire.Page, error) {
+	return func(reading wire.Reading) (wire.Page, error) {
+		return client.Call(ctx, a.client, wire.OpReadConfig, wire.ReadConfig{Reading: reading, Source: source, Config: review.Config})
+	}
+}
+
 // storedFlags name a project on a team server, for someone who has no checkout of it.
 type storedFlags struct{ project, snapshot string }
 
@@ -79,18 +88,24 @@ func (f *storedFlags) apply(local wire.Source) wire.Source {
 
 // review first settles with the person whatever would make the first run fail.
 func (a *app) review(ctx context.Context, source wire.Source, interactive bool) (wire.Review, error) {
-	review, err := client.Call(ctx, a.client, wire.OpReview, source)
-	if wire.Is(err, wire.NoSandbox) && !a.client.Team() {
-		if err := a.offerLandlock(ctx, err, interactive); err != nil {
-			return review, err
-		}
-		review, err = client.Call(ctx, a.client, wire.OpReview, source)
-	}
+	review, err := a.reviewInSandbox(ctx, source, interactive)
 	if err != nil || review.Trusted || review.NetworkSet || source.Named() {
 		return review, err
 	}
 	added, err := a.offerRegistries(review.Workdir, interactive)
 	if err != nil || !added {
+		return review, err
+	}
+	return client.Call(ctx, a.client, wire.OpReview, source)
+}
+
+// reviewInSandbox offers the ways out if the sandbox, in which config is read, cannot start.
+func (a *app) reviewInSandbox(ctx context.Context, source wire.Source, interactive bool) (wire.Review, error) {
+	review, err := client.Call(ctx, a.client, wire.OpReview, source)
+	if !wire.Is(err, wire.NoSandbox) || a.client.Team() {
+		return review, err
+	}
+	if err := a.offerLandlock(ctx, err, interactive); err != nil {
 		return review, err
 	}
 	return client.Call(ctx, a.client, wire.OpReview, source)

@@ -1,4 +1,4 @@
-// Package textfile reads text as people's editors save it. It does no I/O.
+// Package textfile reads text as people's editors save it, and quotes values for their files. It does no I/O.
 package textfile
 
 import (

@@ -166,6 +166,7 @@ type Review struct {
 	Hidden   int            `json:"hidden"` // tasks that stay closed to agents
 	Defaults events.Grants  `json:"defaults"`
 	Install  events.Grants  `json:"install"`
+	Exec     *ReviewedTask  `json:"exec,omitempty"` // the terms of shell commands, if trust would open them
 	Problems []string       `json:"problems,omitempty"`
 	// NetworkSet reports whether runclerk.toml has any network key.
 	NetworkSet bool `json:"network_set,omitempty"`

@@ -3,6 +3,7 @@ package narrate
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
@@ -13,9 +14,13 @@ import (
 // TrustReview puts into words what a person reads before they trust a project's config. The level is
 // the weakest at which a worker would run its tasks.
 func TrustReview(r wire.Review, level events.Level) Review {
+	sections := []Section{openTasks(r), defaults(r, level)}
+	if r.Exec != nil {
+		sections = slices.Insert(sections, 0, shellCommands(r))
+	}
 	return Review{
 		Title:    "Project " + r.Workdir,
-		Sections: []Section{openTasks(r), defaults(r, level)},
+		Sections: sections,
 		Files:    configFiles(r),
 		Omitted:  omitted(r.Changes),
 		Warnings: append(fileWarnings(r.Changes), r.Problems...),
@@ -42,6 +47,14 @@ func configFiles(r wire.Review) Section {
 		s.Items = append(s.Items, item)
 	}
 	return s
+}
+
+func shellCommands(r wire.Review) Section {
+	item := openTask(*r.Exec, r.Defaults)
+	item.Description = "any shell command"
+	return Section{Title: "Commands that agents may run", Items: []Item{item}, Lines: []Line{
+		{Text: "A command can also edit the files that define tasks. An edited task runs with no new review, unless it has more grants than exec or needs approval."},
+	}}
 }
 
 func openTasks(r wire.Review) Section {

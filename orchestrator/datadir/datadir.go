@@ -67,6 +67,7 @@ const (
 	Secrets     Name = "secrets"
 	Caches      Name = "caches" // each project's private home
 	Scratch     Name = "scratch"
+	Setup       Name = "setup"   // what `runclerk setup` has added to which files
 	Written     Name = "written" // the folders that tasks have been let write
 
 	Socket    Name = "daemon.sock"

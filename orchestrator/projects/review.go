@@ -47,6 +47,12 @@ func (svc *Service) Review(ctx context.Context, c access.Caller, source wire.Sou
 			ListedTask: listed, Grants: terms.Grants, Concurrency: terms.Concurrency, Pool: terms.Pool, Warnings: policy.Warnings(t, terms.Grants),
 		})
 	}
+	if terms, open := v.Policy.ExecTerms(); open {
+		r.Exec = &wire.ReviewedTask{
+			ListedTask: wire.ListedTask{Name: "exec", Approval: terms.Approval != ""},
+			Grants:     terms.Grants, Concurrency: terms.Concurrency, Pool: terms.Pool, Warnings: policy.Warnings(new(wire.Task), terms.Grants),
+		}
+	}
 	r.Changed = svc.lastTrust(v) != nil
 	for _, f := range v.Digests {
 		if f.Role == events.RoleData || r.Trusted {
