@@ -2,12 +2,13 @@ package wire
 
 import (
 	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/net/idna"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // Registries is the network grant for the package registries that the caller's tools use.
@@ -25,7 +26,7 @@ const maxHostBytes = 253
 
 // hostPattern wants a letter at the start of the last label, since resolvers read names such as
 // 127.1 and 0x7f000001 as addresses.
-var hostPattern = regexp.MustCompile(`^([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9_-]{0,62}$`)
+var hostPattern = lazy.Regexp(`^([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9_-]{0,62}$`)
 
 // hostProfile maps a name as a resolver would, but admits the underscores that real hosts have.
 var hostProfile = idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.CheckHyphens(false))
@@ -76,7 +77,7 @@ func canonicalHost(host string) (string, bool) {
 	below := strings.TrimPrefix(host, "*.")
 	name, err := hostProfile.ToASCII(below)
 	name = strings.TrimSuffix(name, ".")
-	ok := err == nil && utf8.ValidString(host) && len(name) <= maxHostBytes && hostPattern.MatchString(name)
+	ok := err == nil && utf8.ValidString(host) && len(name) <= maxHostBytes && hostPattern().MatchString(name)
 	return host[:len(host)-len(below)] + name, ok
 }
 

@@ -2,10 +2,10 @@ package wire
 
 import (
 	"net/netip"
-	"regexp"
 	"time"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // The operations on tokens.
@@ -55,11 +55,11 @@ type NewToken struct {
 	SHA256 string `json:"sha256"`
 }
 
-var projectName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
+var projectName = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 
 // CheckProjectName returns an error if a team server cannot know a project by this name.
 func CheckProjectName(name string) error {
-	if projectName.MatchString(name) {
+	if projectName().MatchString(name) {
 		return nil
 	}
 	return Errorf(NoProject, "%.120q is not the name of a project on a team server, which is letters, digits, dots, - and _, and never a path", name)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"html/template"
 	"image/color"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/frame"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -71,7 +71,7 @@ type pen struct {
 }
 
 // styling also matches Erase in Line, which many programs send after each colour.
-var styling = regexp.MustCompile(`\x1b\[([0-9;:]*)([mK])`)
+var styling = lazy.Regexp(`\x1b\[([0-9;:]*)([mK])`)
 
 func (p *pen) draw(out *strings.Builder, stream int, line []byte) {
 	if stream == frame.Stderr {
@@ -79,7 +79,7 @@ func (p *pen) draw(out *strings.Builder, stream int, line []byte) {
 		defer out.WriteString("</span>")
 	}
 	done := 0
-	for _, at := range styling.FindAllSubmatchIndex(line, -1) {
+	for _, at := range styling().FindAllSubmatchIndex(line, -1) {
 		p.write(out, line[done:at[0]])
 		done = at[1]
 		if line[at[4]] == 'm' {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/gateway"
 	"github.com/runclerk/runclerk/orchestrator/client"
@@ -65,7 +65,7 @@ func (v *visit) setCookie(secret string, seconds int) {
 	})
 }
 
-var ownPage = regexp.MustCompile(`^(/\w+)*/?(\?[!-~]*)?$`)
+var ownPage = lazy.Regexp(`^(/\w+)*/?(\?[!-~]*)?$`)
 
 // destination returns the page to show after signing in, which is never another site's.
 func (v *visit) destination() string {
@@ -73,7 +73,7 @@ func (v *visit) destination() string {
 	if v.r.Method == http.MethodGet {
 		next = v.r.URL.RequestURI()
 	}
-	if !strings.HasPrefix(next, "/") || !ownPage.MatchString(next) {
+	if !strings.HasPrefix(next, "/") || !ownPage().MatchString(next) {
 		return "/"
 	}
 	return next

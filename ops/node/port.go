@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/orchestrator/broker"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
@@ -92,7 +92,7 @@ func (p *Port) url(listener net.Listener) string {
 	return scheme + net.JoinHostPort(host, fmt.Sprint(addr.Port))
 }
 
-var nodeName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,40}$`)
+var nodeName = lazy.Regexp(`^[A-Za-z0-9_-]{1,40}$`)
 
 // checkCluster returns a cluster's settings with the port's certificate, or nil for a single server.
 func checkCluster(c broker.Cluster, portTLS *tls.Config) (*broker.Cluster, error) {
@@ -100,7 +100,7 @@ func checkCluster(c broker.Cluster, portTLS *tls.Config) (*broker.Cluster, error
 	switch {
 	case c.Listen == "":
 		return nil, nil
-	case !nodeName.MatchString(c.Node):
+	case !nodeName().MatchString(c.Node):
 		return nil, errors.New("--node must be at most 40 letters, digits, - and _")
 	case len(c.Peers) < 2 || len(c.Peers) > 3:
 		return nil, errors.New("a cluster has three nodes: give --peers the other two, or all three")

@@ -2,13 +2,14 @@ package query
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
-var spelledAge = regexp.MustCompile(`^(\d{1,4}) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)$`)
+var spelledAge = lazy.Regexp(`^(\d{1,4}) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)$`)
 
 const toTheSecond = "2006-01-02T15:04:05"
 
@@ -39,7 +40,7 @@ func parseTime(text string, now time.Time) (first, last time.Time, err error) {
 	if d, err := time.ParseDuration(age); err == nil {
 		return now.Add(-d.Abs()), now.Add(-d.Abs()), nil
 	}
-	if m := spelledAge.FindStringSubmatch(age); m != nil {
+	if m := spelledAge().FindStringSubmatch(age); m != nil {
 		n, _ := strconv.Atoi(m[1]) // The pattern admits only a small number.
 		unit := m[2][0]
 		then := now.AddDate(0, 0, -n*map[byte]int{'d': 1, 'w': 7}[unit]).

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 )
@@ -16,7 +16,7 @@ const RegistriesGrant = `network = ["registries"]` + "\n"
 
 var (
 	manifests      = []string{"go.mod", "package.json", "Cargo.toml", "pyproject.toml", "requirements.txt"}
-	defaultsHeader = regexp.MustCompile(`(?m)^[ \t]*\[[ \t]*defaults[ \t]*\].*\n?`)
+	defaultsHeader = lazy.Regexp(`(?m)^[ \t]*\[[ \t]*defaults[ \t]*\].*\n?`)
 )
 
 // FindManifest returns the name of a file in which a project lists dependencies to download.
@@ -41,7 +41,7 @@ func GrantRegistries(root string) error {
 }
 
 func withDefault(text, line string) string {
-	if at := defaultsHeader.FindStringIndex(text); at != nil {
+	if at := defaultsHeader().FindStringIndex(text); at != nil {
 		return display.EndLine(text[:at[1]]) + line + text[at[1]:]
 	}
 	if text != "" {

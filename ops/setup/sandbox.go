@@ -3,10 +3,10 @@ package setup
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"runtime"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/workers/sandbox"
 )
@@ -37,11 +37,11 @@ func SandboxFix(ctx context.Context, dir datadir.Dir, executable string) (fix st
 	return fix, landlockWorks
 }
 
-var sandboxKey = regexp.MustCompile(`(?m)^[ \t]*sandbox[ \t]*=.*\n?`)
+var sandboxKey = lazy.Regexp(`(?m)^[ \t]*sandbox[ \t]*=.*\n?`)
 
 // ChooseLandlock sets the weaker level in a data directory's config.toml. A daemon reads that when it starts.
 func ChooseLandlock(dir datadir.Dir) error {
 	return editText(dir.Path(datadir.Config), 0o600, func(text string) (string, error) {
-		return `sandbox = "landlock"` + "\n" + sandboxKey.ReplaceAllString(text, ""), nil
+		return `sandbox = "landlock"` + "\n" + sandboxKey().ReplaceAllString(text, ""), nil
 	})
 }

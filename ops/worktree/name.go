@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -25,7 +26,7 @@ func (t *Trees) Name(ctx context.Context, local wire.Source) (wire.Source, error
 	return wire.Source{Project: name, Naming: p.naming(ctx, nil)}, err
 }
 
-var notInName = regexp.MustCompile(`[^A-Za-z0-9._]+`)
+var notInName = lazy.Regexp(`[^A-Za-z0-9._]+`)
 
 // name is the configured one, or else that of the repository, followed by the project's folder in it.
 func (p localTree) name() (string, error) {
@@ -34,13 +35,13 @@ func (p localTree) name() (string, error) {
 		name = filepath.Base(p.Root)
 		if p.Repo.Top != "" {
 			name = filepath.Base(strings.TrimSuffix(p.Repo.Common, "/.git"))
-			if remote := remoteURL(p.Repo.Common, originURL); remote != "" {
+			if remote := remoteURL(p.Repo.Common, originURL()); remote != "" {
 				host, repo := splitURL(remote)
 				name = path.Base(cmp.Or(repo, host))
 			}
 			name = strings.TrimSuffix(name, ".git") + strings.TrimPrefix(p.Root, p.Repo.Top)
 		}
-		name = strings.Trim(notInName.ReplaceAllString(name, "-"), "-._")
+		name = strings.Trim(notInName().ReplaceAllString(name, "-"), "-._")
 	}
 	if err := wire.CheckProjectName(name); err != nil {
 		return "", fmt.Errorf("%w: set project in %s", err, wire.PolicyFile)
@@ -77,13 +78,13 @@ func (p localTree) roots(ctx context.Context) []string {
 const maxClones = 8
 
 // hostingParts are in only some of the URLs that Bitbucket and Azure DevOps give one repository.
-var hostingParts = regexp.MustCompile(`^(scm|v3)/|\b_git/`)
+var hostingParts = lazy.Regexp(`^(scm|v3)/|\b_git/`)
 
 // originOf returns a repository's origin. For a clone of another working tree on this machine, it returns that tree's
 // origin.
 func originOf(top, gitDir string) events.Origin {
 	for range maxClones {
-		remote := cmp.Or(remoteURL(gitDir, originURL), remoteURL(gitDir, anyURL))
+		remote := cmp.Or(remoteURL(gitDir, originURL()), remoteURL(gitDir, anyURL()))
 		if remote == "" {
 			break
 		}
@@ -99,14 +100,14 @@ func originOf(top, gitDir string) events.Origin {
 			}
 		}
 		repo = strings.TrimSuffix(strings.Trim(path.Clean(strings.ToLower(repo)), "/"), ".git")
-		return events.Origin{Host: strings.ToLower(host), Path: hostingParts.ReplaceAllString(strings.TrimSuffix(repo, "/"), "")}
+		return events.Origin{Host: strings.ToLower(host), Path: hostingParts().ReplaceAllString(strings.TrimSuffix(repo, "/"), "")}
 	}
 	return events.Origin{}
 }
 
 var (
-	originURL = regexp.MustCompile(`(?m)^\s*\[remote "origin"\][^\[]*?^\s*url\s*=\s*(.*?)\s*$`)
-	anyURL    = regexp.MustCompile(`(?m)^\s*\[remote "[^\[]*?^\s*url\s*=\s*(.*?)\s*$`)
+	originURL = lazy.Regexp(`(?m)^\s*\[remote "origin"\][^\[]*?^\s*url\s*=\s*(.*?)\s*$`)
+	anyURL    = lazy.Regexp(`(?m)^\s*\[remote "[^\[]*?^\s*url\s*=\s*(.*?)\s*$`)
 )
 
 // remoteURL reads the file, since starting git would slow every command.
@@ -119,7 +120,7 @@ func remoteURL(gitDir string, pattern *regexp.Regexp) string {
 }
 
 // query matches a URL's query. It requires a key, so that it does not match a question mark in a password.
-var query = regexp.MustCompile(`\?\w+=[^/]*$`)
+var query = lazy.Regexp(`\?\w+=[^/]*$`)
 
 // splitURL returns the host and the path of any form of URL that git takes. It drops the user, the
 // password, the port and the query, any of which may be a secret. A local path has no host.
@@ -129,7 +130,7 @@ func splitURL(remote string) (host, repo string) {
 	}
 	if _, rest, found := strings.Cut(remote, "://"); found {
 		// A password that is not escaped can hold anything, so a URL parser would take part of it for the path.
-		rest = query.ReplaceAllString(rest, "")
+		rest = query().ReplaceAllString(rest, "")
 		rest, _, _ = strings.Cut(rest[strings.LastIndexByte(rest, '@')+1:], "?")
 		host, repo, _ = strings.Cut(rest, "/")
 		host, _, _ = strings.Cut(host, ":")

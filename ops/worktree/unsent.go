@@ -4,14 +4,14 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/workers/files/snapshot"
 	"github.com/runclerk/runclerk/workers/runner"
 )
 
-var dotenvName = regexp.MustCompile(`^(\.env(\..+)?|.+\.env)$`)
+var dotenvName = lazy.Regexp(`^(\.env(\..+)?|.+\.env)$`)
 
 // unsent returns the config and dotenv files that a local run would have, and the snapshot lacks.
 // Listing every folder would cost as much as the scan, so most are asked only for the usual names.
@@ -24,7 +24,7 @@ func unsent(files *snapshot.Tree, runners runner.Registry) (names []string) {
 		inherited = append(inherited, spec.Files.Inherited...)
 	}
 	isConfig := func(name string) bool {
-		return dotenvName.MatchString(name) || slices.ContainsFunc(runners, func(spec runner.Spec) bool { return spec.Files.IsConfig(name) })
+		return dotenvName().MatchString(name) || slices.ContainsFunc(runners, func(spec runner.Spec) bool { return spec.Files.IsConfig(name) })
 	}
 	look := func(dir string, candidates ...string) {
 		for _, candidate := range candidates {

@@ -3,11 +3,11 @@ package access
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
@@ -77,7 +77,7 @@ func (ts tokens) revoke(s *schedule.State, now time.Time, actor, name string) er
 }
 
 // A token's name becomes one element of a subject.
-var tokenName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,39}$`)
+var tokenName = lazy.Regexp(`^[a-z0-9][a-z0-9_-]{0,39}$`)
 
 // CreateToken adds a token. Adding the same one again does nothing.
 func (svc *Service) CreateToken(_ context.Context, c Caller, t wire.NewToken) (wire.Identity, error) {
@@ -86,7 +86,7 @@ func (svc *Service) CreateToken(_ context.Context, c Caller, t wire.NewToken) (w
 	}
 	_, badHash := wire.ParseDigest(t.SHA256)
 	switch {
-	case !tokenName.MatchString(t.Name):
+	case !tokenName().MatchString(t.Name):
 		return invalid("a token's name is at most 40 small letters, digits, - and _, and %.60q is not", t.Name)
 	case t.Name == wire.Local || t.Name == wire.Node || t.Name == svc.Owner:
 		return invalid("the history knows the server itself as %s: choose another name", t.Name)

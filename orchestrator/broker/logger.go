@@ -3,9 +3,10 @@ package broker
 import (
 	"fmt"
 	"log/slog"
-	"regexp"
 	"strings"
 	"sync/atomic"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // A logger passes on what the NATS server finds wrong, and keeps the error that stopped it.
@@ -16,10 +17,10 @@ type logger struct {
 }
 
 // stopsWriting matches what JetStream logs when it stops a stream, or itself, after a failed write.
-var stopsWriting = regexp.MustCompile(`(?i)critical write error|disabling JetStream|will be disabled`)
+var stopsWriting = lazy.Regexp(`(?i)critical write error|disabling JetStream|will be disabled`)
 
 func (l *logger) watch(format string, args []any) {
-	if !stopsWriting.MatchString(format) {
+	if !stopsWriting().MatchString(format) {
 		return
 	}
 	cause := fmt.Errorf(format, args...)

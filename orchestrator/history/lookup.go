@@ -5,13 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/oklog/ulid/v2"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/store/journal"
 )
@@ -150,7 +150,7 @@ func (h *History) one(ctx context.Context, access func(context.Context, func(*da
 	return t, err
 }
 
-var idPart = regexp.MustCompile(`^[0-9A-Z]{1,26}$`)
+var idPart = lazy.Regexp(`^[0-9A-Z]{1,26}$`)
 
 // Resolve returns the id that a person means by "last", or by the start or the end of one.
 // It considers only the given projects, or all if there are none.
@@ -184,7 +184,7 @@ func (db *database) candidates(ctx context.Context, part string, projects []stri
 	if part == "LAST" {
 		return db.locate(ctx, "e.seq = (SELECT max(seq) FROM latest WHERE "+scope.where()+")", scope.args...)
 	}
-	if !idPart.MatchString(part) {
+	if !idPart().MatchString(part) {
 		return nil, nil
 	}
 	byStart, err := db.startingWith(ctx, "id", part, scope)

@@ -2,10 +2,10 @@ package policy
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -17,7 +17,7 @@ const (
 	maxContentBytes = 1 << 20
 )
 
-var contentKey = regexp.MustCompile(`^` + contentKeyPattern + `$`)
+var contentKey = lazy.Regexp(`^` + contentKeyPattern + `$`)
 
 // CheckContent returns the sorted keys, or an error if an entry cannot reach a task unchanged.
 func CheckContent(content map[string]string) ([]string, error) {
@@ -28,7 +28,7 @@ func CheckContent(content map[string]string) ([]string, error) {
 		size := len(name) + len("=") + len(content[key]) + len("\x00")
 		total += size
 		switch {
-		case !contentKey.MatchString(key):
+		case !contentKey().MatchString(key):
 			return nil, wire.Errorf(wire.InvalidContentKey, "the content key %.100q must match %s", key, contentKeyPattern)
 		case seen[name] != "":
 			return nil, wire.Errorf(wire.InvalidContentKey, "the content keys %q and %q would both become %s: rename one", seen[name], key, name)

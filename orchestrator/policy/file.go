@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -15,6 +14,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
 )
@@ -139,7 +139,7 @@ func lookalike(text []byte, line, column int) string {
 	return ""
 }
 
-var wrongType = regexp.MustCompile(`^cannot (?:decode|store) (?:TOML |an? )?([a-z ]+?) in(?:to)? .*?(\[\]|bool|string|uint|$)`)
+var wrongType = lazy.Regexp(`^cannot (?:decode|store) (?:TOML |an? )?([a-z ]+?) in(?:to)? .*?(\[\]|bool|string|uint|$)`)
 
 // rewordError rewrites the decoder's messages about Go types, and about a duplicate table or key, for the file's
 // author.
@@ -147,7 +147,7 @@ func rewordError(message string) string {
 	if strings.Contains(message, "already") {
 		return message + ": merge the two, since each table and each of its keys may appear only once"
 	}
-	if m := wrongType.FindStringSubmatch(message); m != nil {
+	if m := wrongType().FindStringSubmatch(message); m != nil {
 		want := map[string]string{"[]": "a list in [brackets]", "bool": "true or false", "string": `text in "quotes"`, "uint": "a whole number"}[m[2]]
 		return fmt.Sprintf("this key takes no %s: give it %s", m[1], cmp.Or(want, "a value as docs/config.md shows"))
 	}

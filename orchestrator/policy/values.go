@@ -3,13 +3,13 @@ package policy
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/pelletier/go-toml/v2/unstable"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -60,12 +60,12 @@ func (p *path) UnmarshalText(value []byte) error {
 
 type variable struct{ text }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var variableName = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func (v *variable) UnmarshalText(value []byte) error {
 	v.value = string(value)
 	switch name := v.value; {
-	case !variableName.MatchString(name):
+	case !variableName().MatchString(name):
 		return invalidValue(value, "%q is not the name of a variable: give names only, such as \"RUST_LOG\"", name)
 	case wire.SteersRunner(name):
 		return invalidValue(value, "%s changes what just or mise trusts and runs, so it cannot be passed in: set it inside the task", name)

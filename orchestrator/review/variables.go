@@ -3,17 +3,17 @@ package review
 import (
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
 var (
-	credential = regexp.MustCompile(`(?i)PASS|PWD?(\b|_)|TOKEN|SECRET|KEY|AUTH|CRED|PRIVATE|SALT|SEED|COOKIE|SESSION|(\b|_)(PIN|OTP|PAT)(\b|_)`)
-	word       = regexp.MustCompile(`[\pL\pN]+`)
-	plainWord  = regexp.MustCompile(`^([A-Z]?[a-z]{1,12}|[A-Z]{1,12}|v?\d{1,4})$`)
+	credential = lazy.Regexp(`(?i)PASS|PWD?(\b|_)|TOKEN|SECRET|KEY|AUTH|CRED|PRIVATE|SALT|SEED|COOKIE|SESSION|(\b|_)(PIN|OTP|PAT)(\b|_)`)
+	word       = lazy.Regexp(`[\pL\pN]+`)
+	plainWord  = lazy.Regexp(`^([A-Z]?[a-z]{1,12}|[A-Z]{1,12}|v?\d{1,4})$`)
 )
 
 // Variables returns what a reviewer may see of the variables that a caller passes to a task.
@@ -35,10 +35,10 @@ func Variables(passed wire.Env) (list []wire.Variable) {
 // isSetting reports whether a value has only short words and small numbers, and nothing suggests a
 // credential. A colon does, as in user:password.
 func isSetting(name, value string) bool {
-	if value != "" && credential.MatchString(name+" "+value) || strings.Contains(value, ":") {
+	if value != "" && credential().MatchString(name+" "+value) || strings.Contains(value, ":") {
 		return false
 	}
-	return !slices.ContainsFunc(word.FindAllString(value, -1), func(w string) bool { return !plainWord.MatchString(w) })
+	return !slices.ContainsFunc(word().FindAllString(value, -1), func(w string) bool { return !plainWord().MatchString(w) })
 }
 
 // origin returns the scheme and host of a URL, or "" for any other value. With a stray @, what is

@@ -4,20 +4,20 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 )
 
 var (
-	plainNames = regexp.MustCompile(`^[\w,-]{0,200}$`)
-	commitID   = regexp.MustCompile(`^[0-9a-f]{0,64}$`)
+	plainNames = lazy.Regexp(`^[\w,-]{0,200}$`)
+	commitID   = lazy.Regexp(`^[0-9a-f]{0,64}$`)
 )
 
 const maxUnsent = 20
@@ -46,7 +46,7 @@ func (svc *Service) Locate(ctx context.Context, c access.Caller, s wire.Source) 
 		return s, err
 	}
 	env := s.Env.ConfigChoice()
-	if !allPlainNames(env) || s.Justfile != "" && !filepath.IsLocal(s.Justfile) || !commitID.MatchString(s.Git.Commit) {
+	if !allPlainNames(env) || s.Justfile != "" && !filepath.IsLocal(s.Justfile) || !commitID().MatchString(s.Git.Commit) {
 		return s, wire.Errorf(wire.InvalidRequest, "on a team server, %s must be plain names, and a justfile must lie inside the project",
 			strings.Join(wire.ConfigVariables(), " and "))
 	}
@@ -68,7 +68,7 @@ func (svc *Service) Locate(ctx context.Context, c access.Caller, s wire.Source) 
 
 func allPlainNames(env wire.Env) bool {
 	for _, value := range env {
-		if !plainNames.MatchString(value) {
+		if !plainNames().MatchString(value) {
 			return false
 		}
 	}

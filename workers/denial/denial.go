@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/sandbox"
@@ -126,7 +126,7 @@ func (s Scene) list(key string) []string {
 	return have
 }
 
-var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+var bareKey = lazy.Regexp(`^[A-Za-z0-9_-]+$`)
 
 // table names the table whose keys outrank all others for the execution.
 func (s Scene) table() string {
@@ -140,7 +140,7 @@ func (s Scene) table() string {
 	if _, exact := file.Tasks[name]; !exact {
 		name = s.Requested.Task
 	}
-	if !bareKey.MatchString(name) {
+	if !bareKey().MatchString(name) {
 		name = quote(name)
 	}
 	return "tasks." + name

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events/display"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
@@ -15,30 +16,30 @@ import (
 
 // The kernel does not say what it refused, so these read what programs print about it.
 var (
-	readOnly    = regexp.MustCompile(`(?i)read-only file system|EROFS|resource busy|EBUSY`)
-	forbidden   = regexp.MustCompile(`(?i)permission denied|not permitted|EACCES|EPERM`)
-	absent      = regexp.MustCompile(`(?i)no such file|ENOENT|not found|does not exist|nonexistent|cannot (open|find|connect)|can't (open|cd)`)
-	writing     = regexp.MustCompile(`(?i)creat|\btouch\b|\bmkdir\b|\bwrit|\btee\b|cannot (remove|move)`)
-	unreachable = regexp.MustCompile(`(?i)dial tcp|connection refused|ECONNREFUSED|network is unreachable|ENETUNREACH|(couldn't|failed to|cannot|could not) connect|resolve host|ENOTFOUND|EAI_AGAIN|name resolution`)
+	readOnly    = lazy.Regexp(`(?i)read-only file system|EROFS|resource busy|EBUSY`)
+	forbidden   = lazy.Regexp(`(?i)permission denied|not permitted|EACCES|EPERM`)
+	absent      = lazy.Regexp(`(?i)no such file|ENOENT|not found|does not exist|nonexistent|cannot (open|find|connect)|can't (open|cd)`)
+	writing     = lazy.Regexp(`(?i)creat|\btouch\b|\bmkdir\b|\bwrit|\btee\b|cannot (remove|move)`)
+	unreachable = lazy.Regexp(`(?i)dial tcp|connection refused|ECONNREFUSED|network is unreachable|ENETUNREACH|(couldn't|failed to|cannot|could not) connect|resolve host|ENOTFOUND|EAI_AGAIN|name resolution`)
 
-	quotedPath = regexp.MustCompile("['\"`‘]([^'\"`’]+)['\"`’]")
-	barePath   = regexp.MustCompile(`(?:^|[\s=(]|unix://)((?:/|\.\./|~/|\.git/)[^\s:'"‘’` + "`" + `,;()]+)`)
-	createdRaw = regexp.MustCompile(`(?:cannot create|: line \d+:|open) ([^\s:'"‘]+):`)
-	hostPort   = regexp.MustCompile(`(localhost|\d+\.\d+\.\d+\.\d+|[a-z0-9.-]+\.[a-z]{2,})[")]*(?::|,? port |/)(\d{2,5})\b`)
-	hostName   = regexp.MustCompile(`(?i)(?:resolve host(?:name)?:?|ENOTFOUND|EAI_AGAIN|lookup) ([a-z0-9.-]+\.[a-z]{2,})`)
+	quotedPath = lazy.Regexp("['\"`‘]([^'\"`’]+)['\"`’]")
+	barePath   = lazy.Regexp(`(?:^|[\s=(]|unix://)((?:/|\.\./|~/|\.git/)[^\s:'"‘’` + "`" + `,;()]+)`)
+	createdRaw = lazy.Regexp(`(?:cannot create|: line \d+:|open) ([^\s:'"‘]+):`)
+	hostPort   = lazy.Regexp(`(localhost|\d+\.\d+\.\d+\.\d+|[a-z0-9.-]+\.[a-z]{2,})[")]*(?::|,? port |/)(\d{2,5})\b`)
+	hostName   = lazy.Regexp(`(?i)(?:resolve host(?:name)?:?|ENOTFOUND|EAI_AGAIN|lookup) ([a-z0-9.-]+\.[a-z]{2,})`)
 )
 
 // infer returns the likely denials in the last lines of a failed task's output.
 func (s Scene) infer(errors string) (findings []finding) {
 	for line := range strings.Lines(display.Plain([]byte(errors))) {
-		if unreachable.MatchString(line) {
-			if m := hostPort.FindStringSubmatch(line); m != nil {
+		if unreachable().MatchString(line) {
+			if m := hostPort().FindStringSubmatch(line); m != nil {
 				findings = append(findings, s.network(m[1]+":"+m[2], true))
-			} else if m := hostName.FindStringSubmatch(line); m != nil {
+			} else if m := hostName().FindStringSubmatch(line); m != nil {
 				findings = append(findings, s.network(m[1], true))
 			}
 		}
-		if readOnly.MatchString(line) || forbidden.MatchString(line) || absent.MatchString(line) {
+		if readOnly().MatchString(line) || forbidden().MatchString(line) || absent().MatchString(line) {
 			for _, path := range s.paths(line) {
 				if d, ok := s.file(path, line); ok {
 					findings = append(findings, d)
@@ -50,7 +51,7 @@ func (s Scene) infer(errors string) (findings []finding) {
 }
 
 func (s Scene) paths(line string) (paths []string) {
-	for _, pattern := range []*regexp.Regexp{quotedPath, createdRaw, barePath} {
+	for _, pattern := range []*regexp.Regexp{quotedPath(), createdRaw(), barePath()} {
 		for _, m := range pattern.FindAllStringSubmatch(line, 4) {
 			// A line starts with the name of the program that complains.
 			if path := (wire.Env{"HOME": s.Home}).Expand(strings.TrimRight(m[1], ".\n")); strings.HasPrefix(line, m[1]+":") && strings.Count(line, ": ") > 1 {
@@ -74,9 +75,9 @@ func (s Scene) file(path, line string) (finding, bool) {
 	likely := func(key, entry string) (finding, bool) {
 		return finding{Denial: found(key, path, true), entry: entry}, true
 	}
-	write := readOnly.MatchString(line) || writing.MatchString(line)
+	write := readOnly().MatchString(line) || writing().MatchString(line)
 	shown, writable := s.access(path)
-	refused := readOnly.MatchString(line) || forbidden.MatchString(line)
+	refused := readOnly().MatchString(line) || forbidden().MatchString(line)
 	switch {
 	case slices.ContainsFunc([]string{"/proc", "/dev", "/sys"}, inside):
 	case inside(s.DataDir):

@@ -7,9 +7,9 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"regexp"
 	"time"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 )
@@ -56,12 +56,12 @@ func (q *query) dependsOn(files ...string) {
 }
 
 // userinfo finds credentials in text that holds URLs, even in ones that do not parse.
-var userinfo = regexp.MustCompile(`://[^/\s]*@`)
+var userinfo = lazy.Regexp(`://[^/\s]*@`)
 
 // allow grants the host of a registry's URL, and returns the URL without credentials.
 // It returns nil for anything else, such as a folder or a keyword.
 func (q *query) allow(address string) *url.URL {
-	u, err := url.Parse(userinfo.ReplaceAllString(address, "://"))
+	u, err := url.Parse(userinfo().ReplaceAllString(address, "://"))
 	if err != nil {
 		return nil
 	}

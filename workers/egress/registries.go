@@ -5,12 +5,12 @@ import (
 	"maps"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/workers/files"
@@ -55,13 +55,13 @@ func (r *Registries) Cover(env wire.Env, project string, target wire.Destination
 	return slices.ContainsFunc(r.settings(env, project).hosts, func(d wire.Destination) bool { return d.Covers(target) })
 }
 
-var networkVariable = regexp.MustCompile(`(?i)(proxy|sumdb|goprivate|goenv|registry|registry_server|index|index_url|find_links|userconfig|globalconfig|config_prefix|config_file)$`)
+var networkVariable = lazy.Regexp(`(?i)(proxy|sumdb|goprivate|goenv|registry|registry_server|index|index_url|find_links|userconfig|globalconfig|config_prefix|config_file)$`)
 
 // Direct returns the caller's proxy and registry variables, for a task that has no sandbox and so
 // finds its own way out.
 func Direct(env wire.Env) wire.Env {
 	direct := maps.Clone(env)
-	maps.DeleteFunc(direct, func(name, _ string) bool { return !networkVariable.MatchString(name) })
+	maps.DeleteFunc(direct, func(name, _ string) bool { return !networkVariable().MatchString(name) })
 	return direct
 }
 

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
@@ -166,17 +166,17 @@ func (q *query) readText(path string) (string, error) {
 func asItIs(_ *query, value string) string { return value }
 
 var (
-	urlInText = regexp.MustCompile(`(?i)https?://\S+`)
+	urlInText = lazy.Regexp(`(?i)https?://\S+`)
 	// brokenLogin finds a password with a slash in it, which keeps its URL from parsing.
-	brokenLogin = regexp.MustCompile(`://.*@`)
+	brokenLogin = lazy.Regexp(`://.*@`)
 )
 
 // cleanURLs is the [cleaner] of any text. A URL that does not parse, as with a ${VARIABLE} in it, is
 // kept too: the tool then fails on it, where it would otherwise turn to its default.
 func cleanURLs(q *query, text string) string {
-	return urlInText.ReplaceAllStringFunc(userinfo.ReplaceAllString(text, "://"), func(address string) string {
+	return urlInText().ReplaceAllStringFunc(userinfo().ReplaceAllString(text, "://"), func(address string) string {
 		if q.allow(address) == nil {
-			address = brokenLogin.ReplaceAllString(address, "://")
+			address = brokenLogin().ReplaceAllString(address, "://")
 		}
 		address, _, _ = strings.Cut(address, "?") // It may be a token.
 		return address

@@ -38,7 +38,7 @@ func cleanCargoConfig(q *query, text string) (string, error) {
 	}
 	for name, source := range config.Source {
 		source.Registry = cleanCargoIndex(q, source.Registry)
-		source.Git = userinfo.ReplaceAllString(source.Git, "://") // It is no registry, so its host is not granted.
+		source.Git = userinfo().ReplaceAllString(source.Git, "://") // It is no registry, so its host is not granted.
 		config.Source[name] = source
 	}
 	return tomlText(config)

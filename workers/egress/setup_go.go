@@ -1,17 +1,18 @@
 package egress
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // largeModule is a large file to probe for. A Go proxy that keeps large files on another host redirects there.
 const largeModule = "golang.org/toolchain/@v/v0.0.1-go1.21.0.linux-amd64.zip"
 
-var goProxyEntry = regexp.MustCompile(`[^,|]+`)
+var goProxyEntry = lazy.Regexp(`[^,|]+`)
 
 func cleanGoProxy(q *query, list string) string {
-	return goProxyEntry.ReplaceAllStringFunc(list, func(entry string) string {
+	return goProxyEntry().ReplaceAllStringFunc(list, func(entry string) string {
 		entry = strings.TrimSpace(entry)
 		if entry == "direct" || entry == "off" || strings.HasPrefix(entry, "file:") {
 			return entry

@@ -13,13 +13,14 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/workers/files"
 )
 
 var (
-	npmrcRegistry  = regexp.MustCompile(`(?m)^[ \t]*["']?((?:@[^\s:="']+:)?registry)["']?[ \t]*=[ \t]*["']?([^\s"']+)`)
-	npmrcPrefix    = regexp.MustCompile(`(?m)^[ \t]*prefix[ \t]*=[ \t]*["']?([^\n"']+)`)
-	yarnrcRegistry = regexp.MustCompile(`(?m)^"?((?:@[^\s:"]+:)?registry)"?[ \t]+"?([^\s"]+)`)
+	npmrcRegistry  = lazy.Regexp(`(?m)^[ \t]*["']?((?:@[^\s:="']+:)?registry)["']?[ \t]*=[ \t]*["']?([^\s"']+)`)
+	npmrcPrefix    = lazy.Regexp(`(?m)^[ \t]*prefix[ \t]*=[ \t]*["']?([^\n"']+)`)
+	yarnrcRegistry = lazy.Regexp(`(?m)^"?((?:@[^\s:"]+:)?registry)"?[ \t]+"?([^\s"]+)`)
 )
 
 // keepMatches returns a line in a format for each key that a pattern finds. The last value of a key wins.
@@ -37,7 +38,7 @@ func keepMatches(q *query, text string, pattern *regexp.Regexp, format string) s
 
 // cleanNpmrc takes npm's format, which pnpm, yarn 1, bun and mise read too.
 func cleanNpmrc(q *query, text string) (string, error) {
-	return keepMatches(q, text, npmrcRegistry, "%s=%s\n"), nil
+	return keepMatches(q, text, npmrcRegistry(), "%s=%s\n"), nil
 }
 
 // cleanNpmrcWithGlobal adds what `npm config set --global` has set, which the user's file outranks.
@@ -54,7 +55,7 @@ func npmGlobalFile(q *query, npmrc string) string {
 	if prefix := cmp.Or(q.env["npm_config_prefix"], q.env["NPM_CONFIG_PREFIX"]); prefix != "" {
 		return filepath.Join(prefix, "etc/npmrc")
 	}
-	if match := npmrcPrefix.FindStringSubmatch(npmrc); match != nil {
+	if match := npmrcPrefix().FindStringSubmatch(npmrc); match != nil {
 		prefix := strings.NewReplacer("${HOME}", q.env["HOME"], "~/", q.env["HOME"]+"/").Replace(strings.TrimSpace(match[1]))
 		return filepath.Join(prefix, "etc/npmrc")
 	}
@@ -68,7 +69,7 @@ func npmGlobalFile(q *query, npmrc string) string {
 
 // cleanYarnrc takes the file of yarn 1.
 func cleanYarnrc(q *query, text string) (string, error) {
-	return keepMatches(q, text, yarnrcRegistry, "%q %q\n"), nil
+	return keepMatches(q, text, yarnrcRegistry(), "%q %q\n"), nil
 }
 
 // cleanYarnYAML takes the file of yarn 2 and later.

@@ -1,15 +1,16 @@
 package egress
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 var (
-	pipSection      = regexp.MustCompile(`^\[[\w:-]+\]`)
-	pipIndexSetting = regexp.MustCompile(`(?i)^(index[-_]url|extra[-_]index[-_]url|no[-_]index|find[-_]links|trusted[-_]host)[ \t]*[=:]`)
+	pipSection      = lazy.Regexp(`^\[[\w:-]+\]`)
+	pipIndexSetting = lazy.Regexp(`(?i)^(index[-_]url|extra[-_]index[-_]url|no[-_]index|find[-_]links|trusted[-_]host)[ \t]*[=:]`)
 )
 
 // cleanPipConf takes an INI file, in which a value goes on over the lines that are indented further than its first.
@@ -28,9 +29,9 @@ func cleanPipConf(q *query, text string) (string, error) {
 			}
 		case content[0] == '[':
 			inSetting = false
-			kept.WriteString(pipSection.FindString(content) + "\n")
+			kept.WriteString(pipSection().FindString(content) + "\n")
 		default:
-			inSetting, settingIndent, keeping = true, indent, pipIndexSetting.MatchString(content)
+			inSetting, settingIndent, keeping = true, indent, pipIndexSetting().MatchString(content)
 			if keeping {
 				hasIndex = true
 				kept.WriteString(cleanURLs(q, content) + "\n")

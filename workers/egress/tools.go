@@ -11,8 +11,9 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"regexp"
 	"strings"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // tools are the package managers whose default registries the registries grant covers, besides
@@ -44,7 +45,7 @@ func askGo(ctx context.Context, q *query) error {
 }
 
 // npmSetting matches a line of `npm config list --long`, which comments out what is overridden.
-var npmSetting = regexp.MustCompile(`(?m)^((?:@[^\s:=]+:)?registry|userconfig|globalconfig) = "([^"]*)"`)
+var npmSetting = lazy.Regexp(`(?m)^((?:@[^\s:=]+:)?registry|userconfig|globalconfig) = "([^"]*)"`)
 
 func askNpm(ctx context.Context, q *query) error {
 	q.dependsOn("$HOME/.npmrc")
@@ -52,7 +53,7 @@ func askNpm(ctx context.Context, q *query) error {
 	if err != nil {
 		return err
 	}
-	for _, match := range npmSetting.FindAllStringSubmatch(string(out), -1) {
+	for _, match := range npmSetting().FindAllStringSubmatch(string(out), -1) {
 		key, value := match[1], match[2]
 		if strings.HasSuffix(key, "config") {
 			q.dependsOn(value)

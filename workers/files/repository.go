@@ -2,12 +2,13 @@ package files
 
 import (
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
-var validHead = regexp.MustCompile(`^(ref:\s*refs/|[0-9a-f]{40})`)
+var validHead = lazy.Regexp(`^(ref:\s*refs/|[0-9a-f]{40})`)
 
 // HasRepository reports whether a folder's .git is, or links to, what git would take for a
 // repository. Other sandboxes leave empty ones about, even in /tmp.
@@ -36,8 +37,8 @@ func isGitFolder(w *Watch, folder string) bool {
 	// A good HEAD is not watched, since it changes with every switch of branch.
 	head := filepath.Join(folder, "HEAD")
 	content, _ := readRegular(head)
-	if !validHead.Match(content) {
+	if !validHead().Match(content) {
 		content, _, _ = w.Read(head)
 	}
-	return validHead.Match(content)
+	return validHead().Match(content)
 }

@@ -3,9 +3,10 @@ package gitconfig
 import (
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // lentKeys are the settings that decide what git writes or shows, by section. A section that ends
@@ -75,16 +76,16 @@ var projectPathKeys = []string{"core.hookspath", "blame.ignorerevsfile", "diff.o
 
 var (
 	// urlWithLogin finds a name or a token before a URL's host.
-	urlWithLogin = regexp.MustCompile(`://[^/\s]*@`)
+	urlWithLogin = lazy.Regexp(`://[^/\s]*@`)
 	// gitOnlyAlias matches an alias for a git command, as against a shell line or one with settings of its own.
-	gitOnlyAlias = regexp.MustCompile(`^[a-z]`)
+	gitOnlyAlias = lazy.Regexp(`^[a-z]`)
 )
 
 // withoutLogin removes the login from the target of a URL rewrite. Dropping the whole rewrite would make git send a
 // public host the requests meant for a private one.
 func (e entry) withoutLogin() entry {
 	if strings.HasPrefix(e.key, "url.") {
-		e.key = urlWithLogin.ReplaceAllString(e.key, "://")
+		e.key = urlWithLogin().ReplaceAllString(e.key, "://")
 	}
 	return e
 }
@@ -93,12 +94,12 @@ func (e entry) withoutLogin() entry {
 func (e entry) lent() bool {
 	section, subsection, name := e.parts()
 	switch {
-	case urlWithLogin.MatchString(e.key + " " + e.value):
+	case urlWithLogin().MatchString(e.key + " " + e.value):
 		return false
 	case slices.Contains(projectPathKeys, e.key):
 		return filepath.IsLocal(e.value) && !strings.HasPrefix(e.value, "~")
 	case section == "alias":
-		return gitOnlyAlias.MatchString(e.value)
+		return gitOnlyAlias().MatchString(e.value)
 	case section == "url":
 		// A task has no ssh keys, so a rewrite to ssh would only break what works over HTTPS.
 		base, err := url.Parse(subsection)

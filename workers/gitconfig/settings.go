@@ -3,11 +3,11 @@ package gitconfig
 import (
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/toolchain"
 	"github.com/runclerk/runclerk/workers/workspace"
@@ -44,7 +44,7 @@ type ruleFile struct {
 var ruleFiles = []ruleFile{{"core.excludesfile", "ignore", true}, {"core.attributesfile", "attributes", true}, {"mailmap.file", "mailmap", false}}
 
 // ruleFileName must match the name of a file that a task could have chosen, so that it cannot choose a key file.
-var ruleFileName = regexp.MustCompile(`(?i)ignore|exclude|attributes|mailmap`)
+var ruleFileName = lazy.Regexp(`(?i)ignore|exclude|attributes|mailmap`)
 
 func unreadable(err error) *Settings {
 	// git must not go on without the user's ignore rules. It stops at this line, and names it.
@@ -117,7 +117,7 @@ func (r *Reader) lendNamedRules(s *Settings, rules ruleFile, e entry, watch *fil
 func (r *Reader) readRules(path string, tasksChoose bool, watch *files.Watch) []byte {
 	target := files.Real(path)
 	tasksChoose = tasksChoose || toolchain.InProject(path, r.Place.Root)
-	if tasksChoose && !files.Within(r.Place.Root, target) && !ruleFileName.MatchString(filepath.Base(target)) {
+	if tasksChoose && !files.Within(r.Place.Root, target) && !ruleFileName().MatchString(filepath.Base(target)) {
 		watch.Kind(path)
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner/quoting"
 )
@@ -160,8 +161,8 @@ func (t *Trial) Call(in Inputs, index int, flags ...string) (Call, error) {
 }
 
 var (
-	colour    = regexp.MustCompile(`\x1b\[[\d;]*m`)
-	errorLine = regexp.MustCompile(`(?m)^(?:error:|.*\bERROR\b).*`)
+	colour    = lazy.Regexp(`\x1b\[[\d;]*m`)
+	errorLine = lazy.Regexp(`(?m)^(?:error:|.*\bERROR\b).*`)
 )
 
 // DryRun returns what the call printed. If the runner fails, the values are refused.
@@ -169,7 +170,7 @@ func (t *Trial) DryRun(ctx context.Context, call Call) (string, error) {
 	printed, err := t.dryRunner(ctx, call)
 	if exit, failed := errors.AsType[*ExitError](err); failed {
 		// The rest of the output is scripts, which may hold the values of variables.
-		lines := errorLine.FindAllString(colour.ReplaceAllString(exit.Stderr, ""), 2)
+		lines := errorLine().FindAllString(colour().ReplaceAllString(exit.Stderr, ""), 2)
 		cause := fmt.Sprintf("%s cannot show the task's commands beforehand (%.300s)", t.Task.Argv[0], cmp.Or(strings.Join(lines, "; "), fmt.Sprint("exit code ", exit.Code)))
 		t.failure = &quoting.Refusal{Cause: cause}
 		return "", t.failure

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -82,11 +82,11 @@ func linesFor(names []string, variables []variable) (lines []int) {
 }
 
 // commonlyObeyed matches the variables that choose what any program or shell executes.
-var commonlyObeyed = regexp.MustCompile(`^(?:LD_\w|BASH_\w|(?:SHELLOPTS|PATH|CI)$)`)
+var commonlyObeyed = lazy.Regexp(`^(?:LD_\w|BASH_\w|(?:SHELLOPTS|PATH|CI)$)`)
 
 // obeys reports whether a variable chooses what a runner or a shell executes.
 func (p *Project) obeys(variable string) bool {
-	return commonlyObeyed.MatchString(variable) || slices.ContainsFunc(p.runners, func(r loaded) bool { return r.spec.Obeys(variable) })
+	return commonlyObeyed().MatchString(variable) || slices.ContainsFunc(p.runners, func(r loaded) bool { return r.spec.Obeys(variable) })
 }
 
 // A variable is one assignment in a dotenv file.
@@ -101,12 +101,12 @@ type variable struct {
 const plainText = "[^;&|<>()$`\\\\'\"\r\n]*"
 
 var (
-	plainValue     = regexp.MustCompile(`^` + plainText + `$`)
-	commentOrBlank = regexp.MustCompile(`^[ \t]*(?:#[^\r]*)?\s*$`)
-	wholeLine      = regexp.MustCompile(`^[ \t]*(?:#|(?:export[ \t]+)?\w+[ \t]*=[ \t]*(?:"[^"\\]*"|'[^'\\]*'|[^"'\\` + "`" + `]*)(?:[ \t]+#.*)?\s*$)`)
+	plainValue     = lazy.Regexp(`^` + plainText + `$`)
+	commentOrBlank = lazy.Regexp(`^[ \t]*(?:#[^\r]*)?\s*$`)
+	wholeLine      = lazy.Regexp(`^[ \t]*(?:#|(?:export[ \t]+)?\w+[ \t]*=[ \t]*(?:"[^"\\]*"|'[^'\\]*'|[^"'\\` + "`" + `]*)(?:[ \t]+#.*)?\s*$)`)
 	// assignment is not tied to the start of a line, so that it holds for every dialect of dotenv.
-	assignment     = regexp.MustCompile(`(?:^|[^\w$])(\w+)["']?\s*[=:]`)
-	plainLineValue = regexp.MustCompile(`^[ \t]*(?:"` + plainText + `"|'` + plainText + `'|` + plainText + `?)(?:[ \t]+#.*)?[ \t\r]*(?:\n|$)`)
+	assignment     = lazy.Regexp(`(?:^|[^\w$])(\w+)["']?\s*[=:]`)
+	plainLineValue = lazy.Regexp(`^[ \t]*(?:"` + plainText + `"|'` + plainText + `'|` + plainText + `?)(?:[ \t]+#.*)?[ \t\r]*(?:\n|$)`)
 )
 
 // variablesIn returns all that a runner may take for an assignment in a file, and maybe more.
@@ -120,7 +120,7 @@ func variablesIn(path string, content []byte) []variable {
 		var values map[string]any
 		if decode([]byte(text), &values) == nil {
 			for name, value := range values {
-				variables = append(variables, variable{name: name, plain: plainValue.MatchString(fmt.Sprint(value))})
+				variables = append(variables, variable{name: name, plain: plainValue().MatchString(fmt.Sprint(value))})
 			}
 			return variables
 		}
@@ -129,13 +129,13 @@ func variablesIn(path string, content []byte) []variable {
 	}
 	inValue := false // set once a value may span lines, where a # starts no comment
 	for i, line := range strings.SplitAfter(text, "\n") {
-		if !inValue && commentOrBlank.MatchString(line) {
+		if !inValue && commentOrBlank().MatchString(line) {
 			continue
 		}
-		matches := assignment.FindAllStringSubmatchIndex(line, -1)
+		matches := assignment().FindAllStringSubmatchIndex(line, -1)
 		// The first value extends to the end of the line, so its result applies to any other match.
-		plain := len(matches) > 0 && plainLineValue.MatchString(line[matches[0][1]:])
-		whole := len(matches) > 0 && wholeLine.MatchString(line)
+		plain := len(matches) > 0 && plainLineValue().MatchString(line[matches[0][1]:])
+		whole := len(matches) > 0 && wholeLine().MatchString(line)
 		inValue = inValue || !whole
 		for _, span := range matches {
 			v := variable{name: line[span[2]:span[3]], plain: plain, line: i}
@@ -170,10 +170,10 @@ func addExpanded(names map[string]bool, dotenvs []*FoundFile) {
 	}
 }
 
-var expansion = regexp.MustCompile(`\$\{?(\w+)`)
+var expansion = lazy.Regexp(`\$\{?(\w+)`)
 
 func expandedIn(text string) (names []string) {
-	for _, match := range expansion.FindAllStringSubmatch(text, -1) {
+	for _, match := range expansion().FindAllStringSubmatch(text, -1) {
 		names = append(names, match[1])
 	}
 	return names

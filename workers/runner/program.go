@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/mod/semver"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/sandbox"
@@ -95,7 +95,7 @@ func (s Spec) missing() *wire.Error {
 		"since tasks can write there): install %s or later, see %s", s.Name, s.MinVersion, s.Website)
 }
 
-var versionPattern = regexp.MustCompile(`\d+\.\d+\.\d+`)
+var versionPattern = lazy.Regexp(`\d+\.\d+\.\d+`)
 
 // Version asks a runner's program for its version, and fails if that is too old. It hides the
 // project's config, which a program that is too old might run.
@@ -109,7 +109,7 @@ func (p *Project) Version(ctx context.Context, s Spec, program string) (string, 
 	} else if err != nil {
 		return "", err
 	}
-	version := versionPattern.FindString(string(out))
+	version := versionPattern().FindString(string(out))
 	if semver.Compare("v"+version, "v"+s.MinVersion) < 0 {
 		found := fmt.Sprintf("%s is version %s", program, version)
 		if version == "" {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // Templates is what a runner's templates may take from the environment and paste into a script.
@@ -26,9 +27,9 @@ const anyVariable = ""
 
 var (
 	// templateCommand matches a command whose output a template takes in: backquotes, shell() or exec().
-	templateCommand = regexp.MustCompile("(?s:```.*?```)|`[^`\n]*`|\\b(?:shell|exec)\\s*\\(.*")
-	word            = regexp.MustCompile(`\w+`)
-	commentLine     = regexp.MustCompile(`(?m)^#.*`)
+	templateCommand = lazy.Regexp("(?s:```.*?```)|`[^`\n]*`|\\b(?:shell|exec)\\s*\\(.*")
+	word            = lazy.Regexp(`\w+`)
+	commentLine     = lazy.Regexp(`(?m)^#.*`)
 )
 
 // AddReads records what some templates read. The pattern matches the reading of a variable, and
@@ -39,11 +40,11 @@ func (t *Templates) AddReads(templates string, read *regexp.Regexp) {
 		t.ReadsAny = t.ReadsAny || name == anyVariable
 		t.Reads = append(t.Reads, name)
 	}
-	t.Reads = append(t.Reads, templateCommand.FindAllString(templates, -1)...)
+	t.Reads = append(t.Reads, templateCommand().FindAllString(templates, -1)...)
 }
 
 // Uncommented returns the file's content without the lines that start with #.
-func (f *File) Uncommented() string { return commentLine.ReplaceAllString(string(f.Content), "") }
+func (f *File) Uncommented() string { return commentLine().ReplaceAllString(string(f.Content), "") }
 
 // templateVariables returns the variables that the config's templates may paste into a script.
 //
@@ -69,7 +70,7 @@ func (p *Project) templateVariables() map[string]bool {
 	}
 	names := map[string]bool{}
 	if reads {
-		for _, name := range word.FindAllString(strings.Join(texts, "\n"), -1) {
+		for _, name := range word().FindAllString(strings.Join(texts, "\n"), -1) {
 			names[name] = true
 		}
 	}

@@ -7,12 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/google/renameio/v2"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -25,14 +25,14 @@ const (
 // A Store is the folder that holds the secrets.
 type Store string
 
-var validName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
+var validName = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 
 func (s Store) dir(project string) string {
 	return filepath.Join(string(s), events.Hash([]byte(project))[:24])
 }
 
 func (s Store) path(project, name string) (string, error) {
-	if !validName.MatchString(name) {
+	if !validName().MatchString(name) {
 		// The name is not echoed: it may be NAME=value.
 		return "", wire.Errorf(wire.InvalidRequest, "a secret's name is letters, digits and _, as a variable's is; its value is read from standard input")
 	}
@@ -73,7 +73,7 @@ func (s Store) Names(project string) (names []string, err error) {
 		return nil, nil
 	}
 	for _, entry := range entries {
-		if validName.MatchString(entry.Name()) {
+		if validName().MatchString(entry.Name()) {
 			names = append(names, entry.Name())
 		}
 	}

@@ -3,14 +3,15 @@ package workspace
 import (
 	"os"
 	"path/filepath"
-	"regexp"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
-var fileName = regexp.MustCompile(`[^/.]\.[A-Za-z][A-Za-z0-9]*$`)
+var fileName = lazy.Regexp(`[^/.]\.[A-Za-z][A-Za-z0-9]*$`)
 
 // NamesFile reports whether an entry of a write grant means a file, should it not exist yet: its
 // name has an extension. A final slash makes any entry a folder.
-func NamesFile(entry string) bool { return fileName.MatchString(entry) }
+func NamesFile(entry string) bool { return fileName().MatchString(entry) }
 
 // Provide creates an empty file or folder where nothing exists, since only what exists can be granted.
 func Provide(path string, file bool) error {

@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 )
@@ -95,7 +95,7 @@ func sameOwner(root, dotGit string) bool {
 	return syscall.Stat(root, &project) == nil && syscall.Stat(dotGit, &git) == nil && (git.Uid == project.Uid || int(git.Uid) == os.Geteuid())
 }
 
-var worktreeSetting = regexp.MustCompile(`(?m)^\s*worktree\s*=\s*"?(.*?)"?\s*$`)
+var worktreeSetting = lazy.Regexp(`(?m)^\s*worktree\s*=\s*"?(.*?)"?\s*$`)
 
 // linkedRepo follows a .git file. Anyone can write one that names any repository, so it counts
 // only if that repository names this working tree in return.
@@ -122,7 +122,7 @@ func linkedRepo(w *files.Watch, top string) Repo {
 		return Repo{top, dir, common}
 	}
 	submodule := follow(dir, "config", func(s string) string {
-		if match := worktreeSetting.FindStringSubmatch(s); match != nil {
+		if match := worktreeSetting().FindStringSubmatch(s); match != nil {
 			return match[1]
 		}
 		return ""

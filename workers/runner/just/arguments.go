@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/runner/just/justfile"
@@ -66,7 +66,7 @@ func dryRunTask(ctx context.Context, t *runner.Trial, route *justfile.Route) (st
 	return t.Plainly(standIns), actual, err
 }
 
-var expandedString = regexp.MustCompile(`\bx["']`)
+var expandedString = lazy.Regexp(`\bx["']`)
 
 // expandsContent reports whether content could reach a template in a way that the dump does not
 // show: through an x'...' string, a dotenv file or the words of a dotenv-command.
@@ -75,7 +75,7 @@ func (j *just) expandsContent(t *runner.Trial, commanded string) bool {
 		return false
 	}
 	for _, f := range j.project.Files {
-		if bytes.Contains(f.Content, []byte(wire.ContentPrefix)) && (f.Dotenv || j.isSource(f) && expandedString.Match(f.Content)) {
+		if bytes.Contains(f.Content, []byte(wire.ContentPrefix)) && (f.Dotenv || j.isSource(f) && expandedString().Match(f.Content)) {
 			return true
 		}
 	}

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/runner/just/justfile"
@@ -225,8 +225,8 @@ func (j *just) dump(ctx context.Context, argv []string) ([]byte, error) {
 
 // unsteady matches what differs between two dumps of one justfile: the temporary file that just
 // makes of Markdown, and a set that an older just prints in random order.
-var unsteady = regexp.MustCompile(`"source":"(?:[^"\\]|\\.)*"|"unexports":\[[^\]]*\]`)
+var unsteady = lazy.Regexp(`"source":"(?:[^"\\]|\\.)*"|"unexports":\[[^\]]*\]`)
 
 func sameDump(a, b []byte) bool {
-	return bytes.Equal(unsteady.ReplaceAll(a, nil), unsteady.ReplaceAll(b, nil))
+	return bytes.Equal(unsteady().ReplaceAll(a, nil), unsteady().ReplaceAll(b, nil))
 }

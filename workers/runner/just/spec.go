@@ -5,9 +5,9 @@
 package just
 
 import (
-	"regexp"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/runner/just/justfile"
@@ -17,9 +17,9 @@ import (
 const Name = "just"
 
 var (
-	obeyed = regexp.MustCompile(`^JUST_\w`)
+	obeyed = lazy.Regexp(`^JUST_\w`)
 	// templateRead matches a template's reading of a variable. It captures no name that is computed.
-	templateRead = regexp.MustCompile(`\b(?:env|env_var|env_var_or_default)\s*\(\s*(?:x?["']+(\w+)["']+\s*[,)])?`)
+	templateRead = lazy.Regexp(`\b(?:env|env_var|env_var_or_default)\s*\(\s*(?:x?["']+(\w+)["']+\s*[,)])?`)
 )
 
 // Spec declares the runner.
@@ -32,7 +32,7 @@ func Spec() runner.Spec {
 			Main:     "justfile",
 			IsConfig: func(name string) bool { return isJustfile(name) || name != ".just" && strings.HasSuffix(name, ".just") },
 		},
-		Obeys:  obeyed.MatchString,
+		Obeys:  obeyed().MatchString,
 		IsRoot: func(w *files.Watch, dir string) bool { return len(justfilesIn(w, dir)) > 0 },
 		Choose: choose,
 		New:    func(p *runner.Project) runner.Runner { return &just{project: p} },
@@ -50,7 +50,7 @@ func justfilesIn(w *files.Watch, dir string) []string {
 
 func (*just) Templates(own []*runner.FoundFile) (t runner.Templates) {
 	for _, f := range own {
-		t.AddReads(f.Uncommented(), templateRead)
+		t.AddReads(f.Uncommented(), templateRead())
 		t.Texts = append(t.Texts, justfile.Scan(f.Content).Texts...)
 	}
 	return t

@@ -49,7 +49,7 @@ func readChecksums(cfg *runner.Config, configDir, tool, version string) (*checks
 	return c, nil
 }
 
-func isLock(f runner.File) bool { return lockName.MatchString(filepath.Base(f.Path)) }
+func isLock(f runner.File) bool { return lockName().MatchString(filepath.Base(f.Path)) }
 
 // enforce returns an installer's call that checks the download, if anything is locked.
 func (c *checksums) enforce(call runner.Call, s *staging, root string, cfg *runner.Config) (runner.Call, error) {

@@ -8,11 +8,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/runner/mise/misefile"
@@ -73,19 +73,19 @@ func (m *mise) folder(dir string) folder {
 }
 
 // miseName matches every name that mise looks for, and few others.
-var miseName = regexp.MustCompile(`^(\.?(mise|rtx|config)|conf\.d$|tasks$|\.tool-versions$)`)
+var miseName = lazy.Regexp(`^(\.?(mise|rtx|config)|conf\.d$|tasks$|\.tool-versions$)`)
 
 func (f folder) list(sub string) []string {
 	names, listed := f.entries[sub]
 	if !listed && (sub == "." || f.has(sub)) {
-		names, _ = f.watch.List(filepath.Join(f.dir, sub), miseName.MatchString)
+		names, _ = f.watch.List(filepath.Join(f.dir, sub), miseName().MatchString)
 		f.entries[sub] = names
 	}
 	return names
 }
 
 func (f folder) has(name string) bool {
-	if f.entries != nil && miseName.MatchString(path.Base(name)) {
+	if f.entries != nil && miseName().MatchString(path.Base(name)) {
 		return slices.Contains(f.list(path.Dir(name)), path.Base(name))
 	}
 	exists, _ := f.watch.Kind(filepath.Join(f.dir, name))

@@ -148,7 +148,7 @@ func (m *mise) addReportedFiles(s *overview) error {
 	for _, config := range s.configs {
 		switch path := config.Path; {
 		case m.project.Files[path] != nil || m.isGlobal(path):
-		case strings.HasSuffix(path, ".toml") && !versionFile.MatchString(filepath.Base(path)):
+		case strings.HasSuffix(path, ".toml") && !versionFile().MatchString(filepath.Base(path)):
 			err = cmp.Or(err, m.readConfig(path, configRoot(path), usual(path)))
 		default:
 			_, _ = m.project.Add(path, runner.Use{Runner: Name, Role: events.RoleData})

@@ -4,14 +4,15 @@ import (
 	"bytes"
 	"errors"
 	"maps"
-	"regexp"
 	"runtime"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
-var lockName = regexp.MustCompile(`^mise\.(.+\.)?lock$`)
+var lockName = lazy.Regexp(`^mise\.(.+\.)?lock$`)
 
 // A lockFile is the part of mise.lock that an installer may see. The file needs no trust, so it must
 // not choose what enters the user's store, as its URLs and backends would. A checksum can only refuse.

@@ -3,10 +3,10 @@ package mise
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner"
 )
@@ -16,10 +16,10 @@ const maxRequestBytes = 512
 var (
 	// toolPattern is a name, or a backend and a package. It has no room for a flag, an option in
 	// brackets, a URL or a path.
-	toolPattern    = regexp.MustCompile(`^\w[\w.+-]*(:@?\w[\w.+-]*(/\w[\w.+-]*)*)?$`)
-	versionPattern = regexp.MustCompile(`^(lts/)?\w[\w.+-]*$`)
+	toolPattern    = lazy.Regexp(`^\w[\w.+-]*(:@?\w[\w.+-]*(/\w[\w.+-]*)*)?$`)
+	versionPattern = lazy.Regexp(`^(lts/)?\w[\w.+-]*$`)
 	// notVersions look like versions, and mean a source to build or a program that is not mise's.
-	notVersions = regexp.MustCompile(`^(system$|(ref|tag|branch|rev|path)-)`)
+	notVersions = lazy.Regexp(`^(system$|(ref|tag|branch|rev|path)-)`)
 )
 
 // Resolve checks a request to install, and picks the version: the one given, in either field,
@@ -46,7 +46,7 @@ func Resolve(ctx context.Context, host runner.Host, cfg *runner.Config, tool, ve
 	versions := configured[t.Name]
 	t.Version, t.Known = cmp.Or(version, t.Version, cmp.Or(versions...), "latest"), len(versions) > 0
 	switch {
-	case !t.Known && !toolPattern.MatchString(t.Name):
+	case !t.Known && !toolPattern().MatchString(t.Name):
 		return wire.Tool{}, wire.Errorf(wire.InvalidTool, `%q is not the name of a tool, such as "node" or "npm:prettier"`, t.Name)
 	case t.Version == "system" || strings.HasPrefix(t.Version, "path:"):
 		return wire.Tool{}, wire.Errorf(wire.InvalidTool, "%s@%s is not something that mise installs: give a version", t.Name, t.Version)
@@ -59,7 +59,7 @@ func Resolve(ctx context.Context, host runner.Host, cfg *runner.Config, tool, ve
 }
 
 func isVersion(text string) bool {
-	return versionPattern.MatchString(text) && !notVersions.MatchString(text)
+	return versionPattern().MatchString(text) && !notVersions().MatchString(text)
 }
 
 // splitRequest splits NAME@VERSION. The @ that begins an npm scope belongs to the name.

@@ -6,8 +6,7 @@
 package mise
 
 import (
-	"regexp"
-
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/runner"
@@ -17,8 +16,8 @@ import (
 const Name = "mise"
 
 var (
-	obeyed     = regexp.MustCompile(`^_*MISE_\w`)
-	configName = regexp.MustCompile(`^(\.?mise(rc)?(\..+)?\.toml|config(\..+)?\.toml|\.tool-versions)$`)
+	obeyed     = lazy.Regexp(`^_*MISE_\w`)
+	configName = lazy.Regexp(`^(\.?mise(rc)?(\..+)?\.toml|config(\..+)?\.toml|\.tool-versions)$`)
 )
 
 // Spec declares the runner.
@@ -30,12 +29,12 @@ func Spec() runner.Spec {
 		Website:    "https://mise.jdx.dev",
 		Files: runner.FileNames{
 			Main:      "mise.toml",
-			IsConfig:  configName.MatchString,
+			IsConfig:  configName().MatchString,
 			Folders:   []string{".config", ".config/mise", ".mise", "mise"},
 			Local:     []string{"mise.local.toml"},
 			Inherited: []string{"mise.toml", ".mise.toml", "mise.local.toml", ".config/mise.toml", toolVersions},
 		},
-		Obeys:   obeyed.MatchString,
+		Obeys:   obeyed().MatchString,
 		Offline: offline,
 		Store:   userStore,
 		IsRoot:  hasConfig,

@@ -1,31 +1,31 @@
 package mise
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/runner/mise/misefile"
 )
 
 var (
-	templateTag = regexp.MustCompile(`(?s)\{[{%].*?[}%]\}`)
+	templateTag = lazy.Regexp(`(?s)\{[{%].*?[}%]\}`)
 	// templateRead matches a template's reading of a variable. It captures no name if that is
 	// computed, or if the template takes all of env.
-	templateRead     = regexp.MustCompile(`\bget_env\s*\((?:[^()]*?name\s*=\s*["'](\w+)["']\s*[,)])?|\b(?:env|vars)(?:\.(\w+)|\[(?:["'](\w+)["']\])?)|[\s={]env\s*(?:\||-?[%}]\})`)
-	templateArgument = regexp.MustCompile(`\b(?:usage\b|(?:arg|option|flag)\s*\()`)
+	templateRead     = lazy.Regexp(`\bget_env\s*\((?:[^()]*?name\s*=\s*["'](\w+)["']\s*[,)])?|\b(?:env|vars)(?:\.(\w+)|\[(?:["'](\w+)["']\])?)|[\s={]env\s*(?:\||-?[%}]\})`)
+	templateArgument = lazy.Regexp(`\b(?:usage\b|(?:arg|option|flag)\s*\()`)
 )
 
 func (m *mise) Templates(own []*runner.FoundFile) (t runner.Templates) {
 	pastesArguments, setsArguments := false, false
 	for _, f := range own {
-		tags := strings.Join(templateTag.FindAllString(string(f.Content), -1), "\n")
+		tags := strings.Join(templateTag().FindAllString(string(f.Content), -1), "\n")
 		// A template's quotes may be escaped, as it lies in a TOML string.
 		tags = strings.ReplaceAll(tags, `\"`, `"`)
-		t.AddReads(tags, templateRead)
+		t.AddReads(tags, templateRead())
 		t.Texts = append(t.Texts, tags)
-		pastesArguments = pastesArguments || templateArgument.MatchString(tags)
+		pastesArguments = pastesArguments || templateArgument().MatchString(tags)
 		if m.sourced[f.FoundAt] {
 			t.Texts = append(t.Texts, f.Uncommented())
 		}

@@ -2,17 +2,18 @@ package mise
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // These rules do not resolve versions, which is mise's work. They bound what an installer can
 // pass off as the version that was asked for.
 
 var (
-	numeric = regexp.MustCompile(`^v?\d`)
-	numbers = regexp.MustCompile(`\d+`)
+	numeric = lazy.Regexp(`^v?\d`)
+	numbers = lazy.Regexp(`\d+`)
 )
 
 // answers reports whether a version could be what a request resolves to.
@@ -22,7 +23,7 @@ func answers(version, request string) bool {
 		return false
 	}
 	request = strings.TrimPrefix(request, "prefix:")
-	return !numeric.MatchString(request) || begins(strings.TrimPrefix(version, "v"), strings.TrimPrefix(request, "v"))
+	return !numeric().MatchString(request) || begins(strings.TrimPrefix(version, "v"), strings.TrimPrefix(request, "v"))
 }
 
 // begins reports whether prefix is the start of version, and does not end inside a number.
@@ -39,7 +40,7 @@ func standsFor(name, version string) bool {
 
 // compareVersions orders two versions by the numbers in them.
 func compareVersions(a, b string) int {
-	return slices.CompareFunc(numbers.FindAllString(a, -1), numbers.FindAllString(b, -1), func(x, y string) int {
+	return slices.CompareFunc(numbers().FindAllString(a, -1), numbers().FindAllString(b, -1), func(x, y string) int {
 		x, y = strings.TrimLeft(x, "0"), strings.TrimLeft(y, "0")
 		return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
 	})

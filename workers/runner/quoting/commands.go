@@ -3,19 +3,19 @@ package quoting
 import (
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
 // IsInert reports whether a text, put into a script, cannot change what becomes of the words after it.
 func IsInert(text string) bool {
 	return !strings.ContainsAny(text, "'\"`\\#<$;&|(\n") && !slices.ContainsFunc(strings.Fields(text), func(word string) bool {
-		return namePattern.MatchString(word) && kindOf(word) != ordinary
+		return namePattern().MatchString(word) && kindOf(word) != ordinary
 	})
 }
 
@@ -86,7 +86,7 @@ func (sh *shell) guessScripts(words []*syntax.Word) {
 		words = words[:end]
 	}
 	for _, word := range flaggedScripts(words) {
-		if text := writtenText(word.Parts); !wire.IsPlain(text) && !setsVariable.MatchString(text) {
+		if text := writtenText(word.Parts); !wire.IsPlain(text) && !setsVariable().MatchString(text) {
 			sh.refuseRisky("it is part of what looks like a script, after an option such as -c or -e", []*syntax.Word{word})
 		}
 	}
@@ -94,8 +94,8 @@ func (sh *shell) guessScripts(words []*syntax.Word) {
 
 var (
 	// scriptFlag is narrower than [isCodeFlag], since any program may have it: -name is not one.
-	scriptFlag   = regexp.MustCompile(`^(?:-[a-zA-Z]{0,2}[ce]|-cmd|--(?:command|eval|exec|execute))$`)
-	setsVariable = regexp.MustCompile(`^\w+=`) // as in docker run -e
+	scriptFlag   = lazy.Regexp(`^(?:-[a-zA-Z]{0,2}[ce]|-cmd|--(?:command|eval|exec|execute))$`)
+	setsVariable = lazy.Regexp(`^\w+=`) // as in docker run -e
 )
 
 // flaggedScripts returns the words that hold the value of an option such as -c, -e or --command.
@@ -107,7 +107,7 @@ func flaggedScripts(args []*syntax.Word) (scripts []*syntax.Word) {
 		}
 		flag, _, _ = strings.Cut(flag, "=")
 		switch {
-		case !scriptFlag.MatchString(flag):
+		case !scriptFlag().MatchString(flag):
 		case flag != arg.Lit(): // The value is in the same word.
 			scripts = append(scripts, arg)
 		case i+1 < len(args):
@@ -128,7 +128,7 @@ func (sh *shell) callWithin(args []*syntax.Word) {
 	seenClient := false // The first one sees the scripts of all.
 	for i, arg := range args {
 		program, known := sh.program(arg)
-		if !known || !namePattern.MatchString(program) {
+		if !known || !namePattern().MatchString(program) {
 			continue
 		}
 		// The word may as well be data, as in `cargo watch`, unless a script plainly follows.
@@ -236,7 +236,7 @@ func (sh *shell) feed(node, source syntax.Node) {
 					sh.carry(variable.Lit(), name)
 				}
 				sh.carry("REPLY", name)
-			case k == interpreter && namePattern.MatchString(program) && (readsScript(rest) || slices.ContainsFunc(call.Args[:i], isWord("xargs"))):
+			case k == interpreter && namePattern().MatchString(program) && (readsScript(rest) || slices.ContainsFunc(call.Args[:i], isWord("xargs"))):
 				sh.refuse(Refusal{Name: name, Cause: program + " reads it as a script", Executes: true})
 			case (k == client || k == opener && len(afterFile(rest)) == 0) && len(flaggedScripts(rest)) == 0 && printsWords(source):
 				sh.refuse(Refusal{Name: name, Cause: program + " reads it as a script", Executes: true})
@@ -290,13 +290,13 @@ func (sh *shell) reachingAny(words []*syntax.Word) string {
 	return ""
 }
 
-var optionOrNumber = regexp.MustCompile(`^-|^\.?[0-9][0-9.]*[smh]?$`)
+var optionOrNumber = lazy.Regexp(`^-|^\.?[0-9][0-9.]*[smh]?$`)
 
 // operands drops the leading options, assignments and numbers.
 func operands(args []*syntax.Word) []*syntax.Word {
 	for i, arg := range args {
 		text, _ := spellParts(arg.Parts)
-		if !isAssignment(arg) && !optionOrNumber.MatchString(text) {
+		if !isAssignment(arg) && !optionOrNumber().MatchString(text) {
 			return args[i:]
 		}
 	}
@@ -313,7 +313,7 @@ func isAssignment(word *syntax.Word) bool {
 	text, whole := spellParts(word.Parts)
 	_, startsBare := word.Parts[0].(*syntax.Lit)
 	name, _, assigns := strings.Cut(text, "=")
-	return assigns && namePattern.FindString(name) == name && (startsBare || !whole)
+	return assigns && namePattern().FindString(name) == name && (startsBare || !whole)
 }
 
 func isCodeFlag(word *syntax.Word) bool {

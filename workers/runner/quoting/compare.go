@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"sort"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 const (
@@ -165,7 +166,7 @@ func (start literalStart) scan(source string) literal {
 }
 
 // quotedDelimiter matches the usual ways to keep a here-document from expanding anything.
-var quotedDelimiter = regexp.MustCompile(`^(?:'(\w+)'|"(\w+)"|\\(\w+))$`)
+var quotedDelimiter = lazy.Regexp(`^(?:'(\w+)'|"(\w+)"|\\(\w+))$`)
 
 // literalStarts returns, in order, the places where quotes mean what they do in an ordinary word.
 func literalStarts(text string, file *syntax.File) []literalStart {
@@ -179,7 +180,7 @@ func literalStarts(text string, file *syntax.File) []literalStart {
 	}
 	syntax.Walk(file, func(node syntax.Node) bool {
 		if redirect, ok := node.(*syntax.Redirect); ok && redirect.Hdoc != nil {
-			match := quotedDelimiter.FindStringSubmatch(text[redirect.Word.Pos().Offset():redirect.Word.End().Offset()])
+			match := quotedDelimiter().FindStringSubmatch(text[redirect.Word.Pos().Offset():redirect.Word.End().Offset()])
 			if match != nil {
 				starts = append(starts, literalStart{offset: int(redirect.Hdoc.Pos().Offset()), delimiter: cmp.Or(match[1:]...)})
 			}

@@ -1,9 +1,10 @@
 package quoting
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // A literal is a stretch of a shell word with no expansion in it.
@@ -66,16 +67,16 @@ func endsLiteral(rest string, quote byte) bool {
 }
 
 var (
-	activeCharacter = regexp.MustCompile(`^#|[*?[~$\\]`)
-	braceExpansion  = regexp.MustCompile(`(?s)\{.*(,|\.\.).*\}`)
+	activeCharacter = lazy.Regexp(`^#|[*?[~$\\]`)
+	braceExpansion  = lazy.Regexp(`(?s)\{.*(,|\.\.).*\}`)
 )
 
 // admits reports whether a shell reads given as plain text. given has values where l has their stand-ins.
 func (l literal) admits(given literal, values []Value, expandsBraces bool) bool {
 	switch {
 	case l.quote != given.quote,
-		!slices.Equal(activeCharacter.FindAllString(l.bare, -1), activeCharacter.FindAllString(given.bare, -1)),
-		expandsBraces && braceExpansion.MatchString(given.bare) && !braceExpansion.MatchString(l.bare):
+		!slices.Equal(activeCharacter().FindAllString(l.bare, -1), activeCharacter().FindAllString(given.bare, -1)),
+		expandsBraces && braceExpansion().MatchString(given.bare) && !braceExpansion().MatchString(l.bare):
 		return false
 	case alike(StandIn(l.text), StandIn(given.text)): // Every character arrives.
 		return true

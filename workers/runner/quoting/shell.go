@@ -3,7 +3,6 @@ package quoting
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"sort"
 	"strconv"
@@ -11,13 +10,14 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
-var namePattern = regexp.MustCompile(`[A-Za-z_]\w*`)
+var namePattern = lazy.Regexp(`[A-Za-z_]\w*`)
 
 // ContentVariable matches the name of a variable that holds content, or the start of one.
-var ContentVariable = regexp.MustCompile(wire.ContentPrefix + `\w*`)
+var ContentVariable = lazy.Regexp(wire.ContentPrefix + `\w*`)
 
 // Follow returns a [*Refusal] if a script hands one of the values to something that reads it as code.
 func Follow(values []Value, scripts ...Script) error {
@@ -34,7 +34,7 @@ func Executes(scripts ...Script) bool {
 	return slices.ContainsFunc(scripts, func(s Script) bool {
 		variables := map[string]string{}
 		maps.Copy(variables, s.Variables)
-		for _, name := range ContentVariable.FindAllString(s.Text, -1) {
+		for _, name := range ContentVariable().FindAllString(s.Text, -1) {
 			variables[name] = name
 		}
 		s.Variables = variables
@@ -242,7 +242,7 @@ func (sh *shell) evaluate(node syntax.Node) {
 	for inner := range syntax.Preorder(node) {
 		if word, ok := inner.(*syntax.Word); ok {
 			text, _ := spellParts(word.Parts)
-			for _, variable := range namePattern.FindAllString(text, -1) {
+			for _, variable := range namePattern().FindAllString(text, -1) {
 				name = cmp.Or(name, sh.carriers[variable])
 			}
 		}
@@ -252,17 +252,17 @@ func (sh *shell) evaluate(node syntax.Node) {
 
 var (
 	// subscript matches a bracket in a script that is not a test command.
-	subscript = regexp.MustCompile(`[^\s\[]\[`)
+	subscript = lazy.Regexp(`[^\s\[]\[`)
 	// substitution allows for characters that the script drops, and for a prompt's octal escapes.
-	substitution      = regexp.MustCompile("`" + `|[$<>]\W*[({]|\\[0-7]{2}`)
-	substitutionStart = regexp.MustCompile(`[$<>]\W*$`)
-	substitutionRest  = regexp.MustCompile(`^\W*[({]`)
+	substitution      = lazy.Regexp("`" + `|[$<>]\W*[({]|\\[0-7]{2}`)
+	substitutionStart = lazy.Regexp(`[$<>]\W*$`)
+	substitutionRest  = lazy.Regexp(`^\W*[({]`)
 )
 
 // checkComputed checks a value that bash reads as arithmetic or as a variable's name. There bash expands only a
 // subscript, as in a[$(command)], whose brackets may come from a value or from the script.
 func (sh *shell) checkComputed(cause, name string) {
-	if name != "" && (subscript.MatchString(sh.text) || slices.ContainsFunc(sh.values, func(v Value) bool { return strings.Contains(v.Text, "[") })) {
+	if name != "" && (subscript().MatchString(sh.text) || slices.ContainsFunc(sh.values, func(v Value) bool { return strings.Contains(v.Text, "[") })) {
 		sh.expandAgain(cause, name)
 	}
 }
@@ -273,9 +273,9 @@ func (sh *shell) expandAgain(cause, name string) {
 	if name == "" {
 		return
 	}
-	joins := len(sh.values) > 1 && slices.ContainsFunc(sh.values, func(v Value) bool { return substitutionRest.MatchString(v.Text) })
+	joins := len(sh.values) > 1 && slices.ContainsFunc(sh.values, func(v Value) bool { return substitutionRest().MatchString(v.Text) })
 	for _, v := range sh.values {
-		if substitution.MatchString(v.Text) || joins && substitutionStart.MatchString(v.Text) {
+		if substitution().MatchString(v.Text) || joins && substitutionStart().MatchString(v.Text) {
 			sh.refuse(Refusal{Name: v.Name, Cause: cause, Characters: "$`<>\\"})
 		}
 	}

@@ -2,10 +2,10 @@ package justfile
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/workers/runner/quoting"
 )
 
@@ -34,18 +34,18 @@ func (r *Route) Compare(standIns, actual string) error {
 	if r.callsShell {
 		standIns, actual = replaceShellCalls(standIns, actual)
 	}
-	if !banner.MatchString(standIns) {
+	if !banner().MatchString(standIns) {
 		return &quoting.Refusal{Cause: "just shows the recipe's commands in a form that runclerk does not know"}
 	}
 	return quoting.Compare(r.scripts(standIns), r.scripts(actual), r.values)
 }
 
-var shellCall = regexp.MustCompile(`shell\("(?:[^"\\]|\\.)*"(?:, "(?:[^"\\]|\\.)*")*\)`)
+var shellCall = lazy.Regexp(`shell\("(?:[^"\\]|\\.)*"(?:, "(?:[^"\\]|\\.)*")*\)`)
 
 // replaceShellCalls replaces each shell() call that the dry runs left unevaluated with a plain word. If a call occurs
 // more or less often in actual, a value may contain its text, so it is left there for the comparison to see.
 func replaceShellCalls(standIns, actual string) (_, _ string) {
-	for _, call := range shellCall.FindAllString(standIns, -1) {
+	for _, call := range shellCall().FindAllString(standIns, -1) {
 		if strings.Count(actual, call) == strings.Count(standIns, call) {
 			actual = strings.ReplaceAll(actual, call, quoting.Unknown)
 		}
@@ -60,15 +60,15 @@ const (
 )
 
 var (
-	banner    = regexp.MustCompile("(?i)\x1b\\[1;36m===> running recipe `([^`]*)`...\x1b\\[0m\n")
-	timestamp = regexp.MustCompile(`(?m)^\[\x1b\[1m[^\x1b]*\x1b\[0m\] (?:[\w-]+\n)?`)
+	banner    = lazy.Regexp("(?i)\x1b\\[1;36m===> running recipe `([^`]*)`...\x1b\\[0m\n")
+	timestamp = lazy.Regexp(`(?m)^\[\x1b\[1m[^\x1b]*\x1b\[0m\] (?:[\w-]+\n)?`)
 )
 
 // scripts splits what a dry run printed into the recipes' scripts.
 func (r *Route) scripts(printed string) (scripts []quoting.Script) {
-	printed = timestamp.ReplaceAllString(printed, "")
-	bodies := banner.Split(printed, -1)[1:]
-	for i, name := range banner.FindAllStringSubmatch(printed, -1) {
+	printed = timestamp().ReplaceAllString(printed, "")
+	bodies := banner().Split(printed, -1)[1:]
+	for i, name := range banner().FindAllStringSubmatch(printed, -1) {
 		body, understood := strings.CutPrefix(strings.TrimSuffix(bodies[i], reset+"\n"), bold)
 		script, whole := r.describe(name[1])
 		if !understood {

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/workers/runner/quoting"
 )
 
@@ -141,17 +141,17 @@ type functions struct {
 }
 
 var (
-	functionDefinition = regexp.MustCompile(`(?m)^([\w-]+)[ \t]*\([^)]*\)\s*:=(.*(?:\n[ \t)}].*)*)`)
-	wordPattern        = regexp.MustCompile("[\\w-]+|`")
-	variableName       = regexp.MustCompile(`\w+`)
+	functionDefinition = lazy.Regexp(`(?m)^([\w-]+)[ \t]*\([^)]*\)\s*:=(.*(?:\n[ \t)}].*)*)`)
+	wordPattern        = lazy.Regexp("[\\w-]+|`")
+	variableName       = lazy.Regexp(`\w+`)
 )
 
 func findFunctions(source string) functions {
 	names := map[string]bool{}
 	var words []string
-	for _, match := range functionDefinition.FindAllStringSubmatch(source, -1) {
+	for _, match := range functionDefinition().FindAllStringSubmatch(source, -1) {
 		names[match[1]] = true
-		words = append(words, wordPattern.FindAllString(match[2], -1)...)
+		words = append(words, wordPattern().FindAllString(match[2], -1)...)
 	}
 	slices.Sort(words)
 	return functions{names, slices.Compact(words)}
@@ -213,9 +213,9 @@ func (t tracer) output(text, argument string) origin {
 // named returns a value whose variable a command names, or "".
 func (t tracer) named(command string) string {
 	t.steps += len(command)
-	for _, name := range variableName.FindAllString(command, -1) {
+	for _, name := range variableName().FindAllString(command, -1) {
 		value := t.exported[name]
-		if quoting.ContentVariable.MatchString(name) {
+		if quoting.ContentVariable().MatchString(name) {
 			value = t.content(name)
 		} else if a, assigned := t.Assignments[name]; assigned && (a.Export || t.Settings.Export) {
 			value = cmp.Or(value, t.variable(name).value)

@@ -116,7 +116,7 @@ func (x *index) runsArguments(n *node) bool {
 			values = append(values, quoting.Value{Name: p.Name})
 		}
 	}
-	for _, name := range quoting.ContentVariable.FindAllString(n.text(), -1) {
+	for _, name := range quoting.ContentVariable().FindAllString(n.text(), -1) {
 		values = append(values, quoting.Value{Name: name, Content: true})
 	}
 	if len(values) == 0 {

@@ -4,10 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -259,7 +259,7 @@ func (n *node) description() string {
 	return ""
 }
 
-var alternatives = regexp.MustCompile(`^[\w-]+(\|[\w-]+)*$`)
+var alternatives = lazy.Regexp(`^[\w-]+(\|[\w-]+)*$`)
 
 func (p parameter) describe() wire.Parameter {
 	out := wire.Parameter{
@@ -272,7 +272,7 @@ func (p parameter) describe() wire.Parameter {
 	if p.Default != nil && p.Default.isLiteral && !out.Switch {
 		out.Default = &p.Default.literal
 	}
-	if alternatives.MatchString(out.Pattern) {
+	if alternatives().MatchString(out.Pattern) {
 		out.Choices, out.Pattern = strings.Split(out.Pattern, "|"), ""
 	}
 	return out

@@ -9,12 +9,13 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // A Config is what one file says and mise's listings do not.
@@ -116,8 +117,8 @@ func ParseTasks(content []byte) (*Config, error) {
 }
 
 var (
-	headerLine = regexp.MustCompile(`(?m)^(?:#|//|::)\s*\[?(MISE|USAGE)\]?(.*)$`)
-	headerKey  = regexp.MustCompile(`^\s+[\w."'-]+\s*=`)
+	headerLine = lazy.Regexp(`(?m)^(?:#|//|::)\s*\[?(MISE|USAGE)\]?(.*)$`)
+	headerKey  = lazy.Regexp(`^\s+[\w."'-]+\s*=`)
 )
 
 // ParseScript reads the #MISE and #USAGE comments of a file task.
@@ -127,9 +128,9 @@ func ParseScript(content []byte) *Config {
 	c := &Config{tasks: map[string]*definition{"": task}}
 	var entry []byte // a value may go on over several lines
 	var usage strings.Builder
-	for _, line := range headerLine.FindAllSubmatch(bytes.TrimPrefix(content, []byte("\ufeff")), -1) {
+	for _, line := range headerLine().FindAllSubmatch(bytes.TrimPrefix(content, []byte("\ufeff")), -1) {
 		c.Templated = c.Templated || HasTemplate(line[2])
-		if string(line[1]) != "MISE" || entry == nil && !headerKey.Match(line[2]) || len(entry) > maxEntryBytes {
+		if string(line[1]) != "MISE" || entry == nil && !headerKey().Match(line[2]) || len(entry) > maxEntryBytes {
 			usage.WriteString(string(line[2]) + "\n")
 			continue
 		}
@@ -165,7 +166,7 @@ func (c *Config) definitions(tasks table) map[string]*definition {
 	return found
 }
 
-var argumentUse = regexp.MustCompile(`usage[._\[]|\{[{%][^}]*\busage\b`)
+var argumentUse = lazy.Regexp(`usage[._\[]|\{[{%][^}]*\busage\b`)
 
 // define adds what a table says to a task's definition.
 func (c *Config) define(d *definition, task table) {
@@ -183,7 +184,7 @@ func (c *Config) define(d *definition, task table) {
 	own.question = firstText(task["confirm"], at(task, "confirm", "message"))
 	for key, value := range task {
 		if !slices.Contains([]string{"run", "run_windows", "usage", "description", "confirm"}, key) {
-			own.usesArguments = own.usesArguments || argumentUse.MatchString(fmt.Sprint(value))
+			own.usesArguments = own.usesArguments || argumentUse().MatchString(fmt.Sprint(value))
 		}
 	}
 	d.merge(own)

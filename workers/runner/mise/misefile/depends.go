@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // A reference names other tasks: in depends, depends_post or among the steps of run.
@@ -25,7 +27,7 @@ func (r *reference) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &value); err != nil {
 		return err
 	}
-	r.forwards, r.optional = argumentUse.Match(data), at(value, "optional") == true
+	r.forwards, r.optional = argumentUse().Match(data), at(value, "optional") == true
 	items := slices.Concat(each(at(value, "task")), each(at(value, "tasks")))
 	if asTable(value) == nil {
 		items = each(value)
@@ -33,7 +35,7 @@ func (r *reference) UnmarshalJSON(data []byte) error {
 	}
 	r.calls, r.variables = texts(items), slices.Collect(maps.Keys(asTable(at(value, "env"))))
 	for _, call := range r.calls {
-		for _, match := range assignedVariable.FindAllStringSubmatch(call, -1) {
+		for _, match := range assignedVariable().FindAllStringSubmatch(call, -1) {
 			r.variables = append(r.variables, match[1])
 		}
 	}
@@ -46,14 +48,14 @@ func (r *reference) UnmarshalJSON(data []byte) error {
 }
 
 var (
-	leadingVariables = regexp.MustCompile(`^\s*(?:\w+=(?:"[^"]*"|'[^']*'|\S)*\s+)*`)
-	assignedVariable = regexp.MustCompile(`(?:^|\s)(\w+)=`)
+	leadingVariables = lazy.Regexp(`^\s*(?:\w+=(?:"[^"]*"|'[^']*'|\S)*\s+)*`)
+	assignedVariable = lazy.Regexp(`(?:^|\s)(\w+)=`)
 )
 
 // namesIn returns the names that a call may mean. Arguments may follow a name, which may itself hold spaces.
 func namesIn(call string) []string {
-	packed := templateTag.ReplaceAllStringFunc(call, func(tag string) string { return strings.Join(strings.Fields(tag), "") })
-	words := strings.Fields(leadingVariables.ReplaceAllString(packed, ""))
+	packed := templateTag().ReplaceAllStringFunc(call, func(tag string) string { return strings.Join(strings.Fields(tag), "") })
+	words := strings.Fields(leadingVariables().ReplaceAllString(packed, ""))
 	if len(words) == 0 {
 		return nil
 	}
@@ -123,7 +125,7 @@ func (g *graph) link(from int, prefix string, r reference) {
 				tasks = g.resolve(prefix, strings.TrimSuffix(name, path.Ext(name)))
 			}
 			g.edges[from] = append(g.edges[from], tasks...)
-			found = found || len(tasks) > 0 || wildcard.MatchString(name)
+			found = found || len(tasks) > 0 || wildcard().MatchString(name)
 		}
 		if !found {
 			g.unclear[from] = fmt.Sprintf("it depends on %.80q, which is no task that runclerk can find", call)
@@ -148,15 +150,15 @@ func (g *graph) resolve(prefix, name string) []int {
 	return slices.Concat(g.match(name), g.match("//"+name), g.match("//*:"+name))
 }
 
-var wildcard = regexp.MustCompile(`\{\{.*\}\}|\{%.*%\}|/?\.\.\.|\*+|\?|\[[^\]]*\]|\{[^}]*\}`)
+var wildcard = lazy.Regexp(`\{\{.*\}\}|\{%.*%\}|/?\.\.\.|\*+|\?|\[[^\]]*\]|\{[^}]*\}`)
 
 func (g *graph) match(pattern string) []int {
 	found, known := g.byName[pattern]
-	if known || !wildcard.MatchString(pattern) {
+	if known || !wildcard().MatchString(pattern) {
 		return found
 	}
 	expression, end := "^", 0
-	for _, span := range wildcard.FindAllStringIndex(pattern, -1) {
+	for _, span := range wildcard().FindAllStringIndex(pattern, -1) {
 		expression += regexp.QuoteMeta(pattern[end:span[0]])
 		end = span[1]
 		if choices := pattern[span[0]+1 : max(span[0]+1, end-1)]; pattern[span[0]] == '{' && !strings.ContainsAny(choices, "{%*?[") {

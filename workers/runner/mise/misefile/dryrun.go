@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner/quoting"
 )
@@ -17,17 +18,17 @@ var DryRunFlags = []string{"--dry-run", "--force", "--no-deps", "--task-cache", 
 var DryRunSettings = wire.Env{"MISE_TASK_SHOW_FULL_CMD": "1", "MISE_QUIET": "false", "MISE_SILENT": "false", "CLICOLOR_FORCE": "1"}
 
 var (
-	hidingSwitch = regexp.MustCompile(`\b((?:quiet|silent|redact)["']?\s*=\s*)(?:true|["']std(?:out|err)["'])`)
-	hidingOutput = regexp.MustCompile(`\b(output["']?\s*=\s*)["'](?:quiet|silent)["']`)
-	redactions   = regexp.MustCompile(`\b(redactions["']?\s*=\s*)\[[^\]]*\]`)
+	hidingSwitch = lazy.Regexp(`\b((?:quiet|silent|redact)["']?\s*=\s*)(?:true|["']std(?:out|err)["'])`)
+	hidingOutput = lazy.Regexp(`\b(output["']?\s*=\s*)["'](?:quiet|silent)["']`)
+	redactions   = lazy.Regexp(`\b(redactions["']?\s*=\s*)\[[^\]]*\]`)
 )
 
 // Reveal returns config without the settings that keep a script, or part of one, from being
 // printed. No flag overrides them.
 func Reveal(content []byte) []byte {
-	content = hidingSwitch.ReplaceAll(content, []byte("${1}false"))
-	content = hidingOutput.ReplaceAll(content, []byte(`${1}"interleave"`))
-	return redactions.ReplaceAll(content, []byte("${1}[]"))
+	content = hidingSwitch().ReplaceAll(content, []byte("${1}false"))
+	content = hidingOutput().ReplaceAll(content, []byte(`${1}"interleave"`))
+	return redactions().ReplaceAll(content, []byte("${1}[]"))
 }
 
 // mise runs a template's exec() even in a dry run, with the default shell for scripts. So a dry run gets a shell that
@@ -38,7 +39,7 @@ const (
 	execEnd   = "\x1b[end]"
 )
 
-var execRecord = regexp.MustCompile(`(?s)` + regexp.QuoteMeta(execStart) + `(.*?)` + regexp.QuoteMeta(execEnd))
+var execRecord = lazy.Regexp(`(?s)` + regexp.QuoteMeta(execStart) + `(.*?)` + regexp.QuoteMeta(execEnd))
 
 // ExecShell returns the shell for exec() in a dry run. If allowed is not nil, it runs no other command.
 func (l *Listing) ExecShell(allowed []quoting.Script) string {
@@ -61,7 +62,7 @@ func (l *Listing) ExecShell(allowed []quoting.Script) string {
 // Commands returns those that exec() was given in a dry run, once each. It never returns nil.
 func (r *Route) Commands(printed string) []quoting.Script {
 	commands := []quoting.Script{}
-	for _, match := range execRecord.FindAllStringSubmatch(printed, -1) {
+	for _, match := range execRecord().FindAllStringSubmatch(printed, -1) {
 		if !slices.ContainsFunc(commands, func(c quoting.Script) bool { return c.Text == match[1] }) {
 			commands = append(commands, quoting.Script{Interpreter: []string{"sh"}, Text: match[1], Variables: quoting.ContentVariables(r.values)})
 		}
@@ -89,13 +90,13 @@ func (r *Route) Compare(standIns, actual string) error {
 	return quoting.Compare(harmless, given, r.values)
 }
 
-var header = regexp.MustCompile(`(?:\x1b\[[\d;]*m)+\[([^\x1b]*)\]\x1b\[0m \x1b\[1m\$ ?`)
+var header = lazy.Regexp(`(?:\x1b\[[\d;]*m)+\[([^\x1b]*)\]\x1b\[0m \x1b\[1m\$ ?`)
 
 // scripts splits what a dry run printed, and returns the tasks that it showed too.
 func (r *Route) scripts(printed string) (scripts []quoting.Script, shown map[string]bool) {
-	printed, shown = execRecord.ReplaceAllString(printed, ""), map[string]bool{}
-	bodies := header.Split(printed, -1)[1:]
-	for i, label := range header.FindAllStringSubmatch(printed, -1) {
+	printed, shown = execRecord().ReplaceAllString(printed, ""), map[string]bool{}
+	bodies := header().Split(printed, -1)[1:]
+	for i, label := range header().FindAllStringSubmatch(printed, -1) {
 		script := quoting.Script{Text: bodies[i], Variables: map[string]string{}}
 		if end := strings.LastIndex(script.Text, "\x1b[0m\n"); end >= 0 {
 			script.Text = script.Text[:end] // mise's warnings may follow.

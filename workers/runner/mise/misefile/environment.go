@@ -1,8 +1,9 @@
 package misefile
 
 import (
-	"regexp"
 	"slices"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // Environment is the part of a file that mise may fill from variables before it fills in templates.
@@ -13,10 +14,10 @@ type Environment struct {
 	SetsArguments bool
 }
 
-var envWord = regexp.MustCompile(`\benv\b`)
+var envWord = lazy.Regexp(`\benv\b`)
 
 func (e *Environment) addUsage(spec string) {
-	if envWord.MatchString(spec) {
+	if envWord().MatchString(spec) {
 		e.Texts, e.SetsArguments = append(e.Texts, spec), true
 	}
 }

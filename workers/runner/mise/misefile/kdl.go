@@ -2,9 +2,10 @@ package misefile
 
 import (
 	"errors"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // A node is one statement of the KDL that `mise tasks ls --usage` prints. That is the only listing
@@ -18,8 +19,8 @@ type node struct {
 
 var (
 	errKDL        = errors.New("not the usage specification that runclerk knows")
-	kdlOpening    = regexp.MustCompile(`^(#*)("""\n|")`)
-	unicodeEscape = regexp.MustCompile(`^u\{([0-9a-fA-F]{1,6})\}`)
+	kdlOpening    = lazy.Regexp(`^(#*)("""\n|")`)
+	unicodeEscape = lazy.Regexp(`^u\{([0-9a-fA-F]{1,6})\}`)
 )
 
 func parseKDL(text string) ([]node, error) {
@@ -70,7 +71,7 @@ func parseValue(text string) (value, rest string, err error) {
 	if text == "" || text[0] != '"' && text[0] != '#' {
 		return parseBare(text)
 	}
-	opening := kdlOpening.FindStringSubmatch(text)
+	opening := kdlOpening().FindStringSubmatch(text)
 	if opening == nil {
 		return parseBare(text)
 	}
@@ -106,7 +107,7 @@ func parseBare(text string) (value, rest string, err error) {
 }
 
 func unescape(text string, out *strings.Builder) (rest string) {
-	if code := unicodeEscape.FindStringSubmatch(text); code != nil {
+	if code := unicodeEscape().FindStringSubmatch(text); code != nil {
 		r, _ := strconv.ParseInt(code[1], 16, 32)
 		out.WriteRune(rune(r))
 		return text[len(code[0]):]

@@ -3,9 +3,10 @@ package misefile
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/runclerk/runclerk/events/lazy"
 )
 
 // A Kind says what mise does with something that config refers to.
@@ -88,8 +89,8 @@ func (c *Config) directiveTable(directives table, task *definition) (unknown []s
 }
 
 var (
-	usageInclude     = regexp.MustCompile(`\binclude\b[\s\\"]*file\b`)
-	usageIncludePath = regexp.MustCompile(`^"?\s*=\s*(?:"([^"\\\n]+)"|#"([^"\n]+)"#|([^\s"#;{}\\]+)(?:[\s;}]|$))`)
+	usageInclude     = lazy.Regexp(`\binclude\b[\s\\"]*file\b`)
+	usageIncludePath = lazy.Regexp(`^"?\s*=\s*(?:"([^"\\\n]+)"|#"([^"\n]+)"#|([^\s"#;{}\\]+)(?:[\s;}]|$))`)
 	usageVariables   = strings.NewReplacer(
 		"$MISE_CONFIG_ROOT/", "{{config_root}}/", "${MISE_CONFIG_ROOT}/", "{{config_root}}/",
 		"$MISE_PROJECT_ROOT/", "{{config_root}}/", "${MISE_PROJECT_ROOT}/", "{{config_root}}/",
@@ -100,8 +101,8 @@ var (
 // usageIncludes finds the files that a usage spec includes. They declare parameters, so they
 // define the task. It reports whether it could read each path.
 func (c *Config) usageIncludes(spec string, task *definition) bool {
-	for _, span := range usageInclude.FindAllStringIndex(spec, -1) {
-		match := usageIncludePath.FindStringSubmatch(spec[span[1]:])
+	for _, span := range usageInclude().FindAllStringIndex(spec, -1) {
+		match := usageIncludePath().FindStringSubmatch(spec[span[1]:])
 		if match == nil {
 			if strings.HasPrefix(strings.TrimLeft(spec[span[1]:], "\" \t\r\n\\"), "=") {
 				return false
@@ -130,9 +131,9 @@ func ParseUsage(content []byte) (*Config, bool) {
 // AsPattern turns each template in a path into "*". It fails if that would match any file at all,
 // or a file in any folder.
 func AsPattern(path string) (string, bool) {
-	pattern := repeatedStars.ReplaceAllString(templateTag.ReplaceAllString(path, "*"), "*")
+	pattern := repeatedStars().ReplaceAllString(templateTag().ReplaceAllString(path, "*"), "*")
 	name := pattern[strings.LastIndexByte(pattern, '/')+1:]
 	return pattern, name != "*" && !strings.HasPrefix(pattern, "*/") && !strings.Contains(path, "{%") && !HasTemplate([]byte(pattern))
 }
 
-var repeatedStars = regexp.MustCompile(`\*\*+`)
+var repeatedStars = lazy.Regexp(`\*\*+`)

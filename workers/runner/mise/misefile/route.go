@@ -2,10 +2,10 @@ package misefile
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner/quoting"
 )
@@ -38,7 +38,7 @@ func (l *Listing) Route(task string, values []quoting.Value) *Route {
 	r := l.route(slices.IndexFunc(l.Entries, func(e Entry) bool { return e.Name == task }), values)
 	if len(quoting.ContentVariables(values)) > 0 {
 		for _, file := range l.Files {
-			if file.Config != nil && file.Templated && mayReadContent.Match(file.Content) {
+			if file.Config != nil && file.Templated && mayReadContent().Match(file.Content) {
 				r.Templated, r.inexact = true, true
 			}
 		}
@@ -64,7 +64,7 @@ func (l *Listing) runsArguments(task int, t *wire.Task) bool {
 }
 
 // mayReadContent matches config whose templates may put content into a command or a dependency.
-var mayReadContent = regexp.MustCompile(`\bexec\s*\(|` + wire.ContentPrefix)
+var mayReadContent = lazy.Regexp(`\bexec\s*\(|` + wire.ContentPrefix)
 
 func (l *Listing) route(task int, values []quoting.Value) *Route {
 	r := &Route{values: values}
@@ -92,14 +92,14 @@ func (l *Listing) route(task int, values []quoting.Value) *Route {
 		s.templated = (hasContent || len(given) > 0) && !s.file && HasTemplate([]byte(strings.Join(s.scripts, "\n")))
 		r.Templated = r.Templated || s.templated || forwards
 		r.Appends = r.Appends || len(given) > 0 && s.appends()
-		r.inexact = r.inexact || forwards || s.templated && HasTemplate([]byte(exactTag.ReplaceAllString(strings.Join(s.scripts, "\n"), "")))
+		r.inexact = r.inexact || forwards || s.templated && HasTemplate([]byte(exactTag().ReplaceAllString(strings.Join(s.scripts, "\n"), "")))
 		r.steps = append(r.steps, s)
 	}
 	return r
 }
 
 // exactTag matches the templates that an outline shows in full: a quoted argument, and the project's folder.
-var exactTag = regexp.MustCompile(`\{\{\s*(?:usage\.\w+\s*\|\s*quote|(?:config_root|cwd)(?:\s*\|\s*quote)?)\s*\}\}`)
+var exactTag = lazy.Regexp(`\{\{\s*(?:usage\.\w+\s*\|\s*quote|(?:config_root|cwd)(?:\s*\|\s*quote)?)\s*\}\}`)
 
 // Quoted reports whether mise quotes every value, outside any other quotes. Each then stays text whatever it holds,
 // even if a dry run cannot show that.
@@ -132,16 +132,16 @@ type body struct {
 }
 
 // listEval matches mise's way to get a variadic's words back: eval "words=($usage_x)", or eval "set -- $usage_x".
-var listEval = regexp.MustCompile(`(?m)(^[ \t]*|; *|&& *)eval "(?:((?:local )?\w+=)\(\$\{?(usage_\w+)(?::?-)?\}?\)|(set -- )\$\{?(usage_\w+)(?::?-)?\}?)"([ \t]*(?:$|;|&&))`)
+var listEval = lazy.Regexp(`(?m)(^[ \t]*|; *|&& *)eval "(?:((?:local )?\w+=)\(\$\{?(usage_\w+)(?::?-)?\}?\)|(set -- )\$\{?(usage_\w+)(?::?-)?\}?)"([ \t]*(?:$|;|&&))`)
 
 // withoutListEvals returns the script with a plain assignment in place of each such eval, which runs no value.
 func (b body) withoutListEvals(script string) string {
-	return listEval.ReplaceAllStringFunc(script, func(command string) string {
-		parts := listEval.FindStringSubmatch(command)
+	return listEval().ReplaceAllStringFunc(script, func(command string) string {
+		parts := listEval().FindStringSubmatch(command)
 		if !slices.Contains(b.lists, parts[3]+parts[5]) {
 			return command
 		}
-		return listEval.ReplaceAllString(command, `${1}${2}${4}"$$${3}${5}"${6}`)
+		return listEval().ReplaceAllString(command, `${1}${2}${4}"$$${3}${5}"${6}`)
 	})
 }
 
@@ -151,7 +151,7 @@ func (b body) takesWords() bool {
 		return false
 	}
 	last := b.scripts[len(b.scripts)-1]
-	return !b.appends() || !quoting.IsShell(b.shell) || quoting.TakesArguments(templateTag.ReplaceAllString(strings.TrimSpace(last), quoting.Unknown))
+	return !b.appends() || !quoting.IsShell(b.shell) || quoting.TakesArguments(templateTag().ReplaceAllString(strings.TrimSpace(last), quoting.Unknown))
 }
 
 // appends reports whether mise pastes the arguments after the last script, and does not pass them to it.
@@ -163,7 +163,7 @@ func shebang(script string) []string {
 	return quoting.Shebang(strings.TrimSpace(strings.TrimPrefix(script, "\ufeff")))
 }
 
-var usageVariable = regexp.MustCompile(`\busage_(\w+)`)
+var usageVariable = lazy.Regexp(`\busage_(\w+)`)
 
 // outline returns the scripts with the given arguments in them. If forwarded, any parameter may hold those.
 func (b body) outline(given []quoting.Value, forwarded bool) (scripts []quoting.Script) {
@@ -182,7 +182,7 @@ func (b body) outline(given []quoting.Value, forwarded bool) (scripts []quoting.
 		if interpreter := shebang(text); interpreter != nil {
 			script.Interpreter = interpreter
 		}
-		for _, match := range usageVariable.FindAllStringSubmatch(text, -1) {
+		for _, match := range usageVariable().FindAllStringSubmatch(text, -1) {
 			if name := named(match[1]); name != "" {
 				script.Variables[match[0]] = name
 			}
@@ -203,17 +203,17 @@ func (b body) outline(given []quoting.Value, forwarded bool) (scripts []quoting.
 	return scripts
 }
 
-var argumentName = regexp.MustCompile(`\busage(?:[._](\w+))?|\b(?:arg|option)\(`)
+var argumentName = lazy.Regexp(`\busage(?:[._](\w+))?|\b(?:arg|option)\(`)
 
 func outlineTemplates(script *quoting.Script, text string, named func(string) string) {
-	tags := templateTag.FindAllString(text, -1)
+	tags := templateTag().FindAllString(text, -1)
 	script.Text = ""
-	for i, between := range templateTag.Split(text, -1) {
+	for i, between := range templateTag().Split(text, -1) {
 		script.Text += between
 		if i >= len(tags) || tags[i][1] != '{' {
 			continue
 		}
-		if match := argumentName.FindStringSubmatch(tags[i]); match != nil && named(match[1]) != "" {
+		if match := argumentName().FindStringSubmatch(tags[i]); match != nil && named(match[1]) != "" {
 			script.Paste(named(match[1]))
 		} else {
 			script.Text += quoting.Unknown

@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -108,7 +108,7 @@ func (l *Listing) Tasks() ([]wire.Task, map[string][]Tool) {
 		slices.Sort(t.Depends)
 		t.RunsArguments = t.RunsArguments || l.runsArguments(i, &t)
 		t.Closed = cmp.Or(l.uncovered(&l.Entries[i]), t.Closed, g.unclear[i])
-		if t.Name == "" || misread.MatchString(t.Name) {
+		if t.Name == "" || misread().MatchString(t.Name) {
 			t.Closed = "`mise run` would take its name for a flag, a script or a separator: rename it"
 		}
 		tasks = append(tasks, t)
@@ -117,7 +117,7 @@ func (l *Listing) Tasks() ([]wire.Task, map[string][]Tool) {
 	return tasks, needs
 }
 
-var misread = regexp.MustCompile(`^(-|:|\.\.?/|/[^/]|~/)`)
+var misread = lazy.Regexp(`^(-|:|\.\.?/|/[^/]|~/)`)
 
 // uncovered says why trust does not cover a task, if one of its files is not among the project's.
 func (l *Listing) uncovered(e *Entry) string {
@@ -180,7 +180,7 @@ func (l *Listing) task(e *Entry, specs map[string]spec) (t wire.Task, b body) {
 	// An argument in a dependency's name chooses the task that runs.
 	t.RunsArguments = slices.ContainsFunc(references, func(r reference) bool {
 		return slices.ContainsFunc(r.calls, func(call string) bool {
-			return slices.ContainsFunc(namesIn(call), argumentUse.MatchString)
+			return slices.ContainsFunc(namesIn(call), argumentUse().MatchString)
 		})
 	})
 	return t, b
@@ -236,7 +236,7 @@ func splitName(full string) (prefix, name string) {
 	return "", full
 }
 
-var durationPart = regexp.MustCompile(`(\d+(?:\.\d+)?)\s*(ms|mil|[smhdw])?`)
+var durationPart = lazy.Regexp(`(\d+(?:\.\d+)?)\s*(ms|mil|[smhdw])?`)
 
 // shortest returns the least of the durations that are set, written as in "90", "1h30m" or "2 minutes".
 func shortest(texts ...string) time.Duration {
@@ -247,7 +247,7 @@ func shortest(texts ...string) time.Duration {
 	var least time.Duration
 	for _, text := range texts {
 		var sum time.Duration
-		for _, part := range durationPart.FindAllStringSubmatch(strings.ToLower(text), -1) {
+		for _, part := range durationPart().FindAllStringSubmatch(strings.ToLower(text), -1) {
 			count, _ := strconv.ParseFloat(part[1], 64)
 			sum += time.Duration(count * float64(units[part[2]]))
 		}

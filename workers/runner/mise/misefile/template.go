@@ -2,11 +2,11 @@ package misefile
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -14,14 +14,14 @@ import (
 const inertBrace = "\ue7b0"
 
 var (
-	templateStart = regexp.MustCompile(`\{[{%#]`)
-	templateTag   = regexp.MustCompile(`(?s)\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}`)
-	teraCall      = regexp.MustCompile(`\b(arg|option|flag)\(((?:"[^"]*"|'[^']*'|[^)])*)\)`)
-	teraKeyword   = regexp.MustCompile(`(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\w+))`)
+	templateStart = lazy.Regexp(`\{[{%#]`)
+	templateTag   = lazy.Regexp(`(?s)\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}`)
+	teraCall      = lazy.Regexp(`\b(arg|option|flag)\(((?:"[^"]*"|'[^']*'|[^)])*)\)`)
+	teraKeyword   = lazy.Regexp(`(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\w+))`)
 )
 
 // HasTemplate reports whether mise may find a template in the content.
-func HasTemplate(content []byte) bool { return templateStart.Match(content) }
+func HasTemplate(content []byte) bool { return templateStart().Match(content) }
 
 // Defuse returns config whose templates mise takes for plain text. In safe mode one template that
 // needs a variable or a command fails a whole listing.
@@ -44,14 +44,14 @@ func Restore(output []byte) []byte { return bytes.ReplaceAll(output, []byte(iner
 func Expand(path string, values map[string]string) (string, bool) {
 	const maxDepth, maxBytes = 4, 4096
 	for i := 0; i < maxDepth && len(path) < maxBytes; i++ {
-		path = templateTag.ReplaceAllStringFunc(path, func(tag string) string {
+		path = templateTag().ReplaceAllStringFunc(path, func(tag string) string {
 			if value, ok := values[tagBody(tag)]; ok {
 				return value
 			}
 			return tag
 		})
 	}
-	return path, !templateStart.MatchString(path)
+	return path, !templateStart().MatchString(path)
 }
 
 func tagBody(tag string) string { return strings.Trim(tag[2:len(tag)-2], "- \t\r\n") }
@@ -59,8 +59,8 @@ func tagBody(tag string) string { return strings.Trim(tag[2:len(tag)-2], "- \t\r
 // teraParameters returns the parameters that scripts declare with arg(), option() and flag().
 func teraParameters(scripts []string) []wire.Parameter {
 	var parameters []wire.Parameter
-	for _, tag := range templateTag.FindAllString(strings.Join(scripts, "\n"), -1) {
-		for _, call := range teraCall.FindAllStringSubmatch(tag, -1) {
+	for _, tag := range templateTag().FindAllString(strings.Join(scripts, "\n"), -1) {
+		for _, call := range teraCall().FindAllStringSubmatch(tag, -1) {
 			p := teraParameter(call[1], call[2])
 			if p.Name == "" {
 				p.Name = strconv.Itoa(len(parameters))
@@ -75,7 +75,7 @@ func teraParameters(scripts []string) []wire.Parameter {
 
 func teraParameter(function, arguments string) wire.Parameter {
 	p := wire.Parameter{Required: function == "arg", Switch: function == "flag"}
-	for _, match := range teraKeyword.FindAllStringSubmatch(arguments, -1) {
+	for _, match := range teraKeyword().FindAllStringSubmatch(arguments, -1) {
 		switch value := match[2] + match[3] + match[4]; match[1] {
 		case "name":
 			p.Name = value
