@@ -45,7 +45,7 @@ func main() {
 	fmt.Printf("%s/%s, %d cores, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), time.Now().Format(time.DateOnly))
 	failed := false
 	sections := []section{
-		{"tasks", tasks}, {"launch", launch}, {"output", largeOutput}, {"repository", largeRepository},
+		{"tasks", tasks}, {"exec", shellCommands}, {"launch", launch}, {"output", largeOutput}, {"repository", largeRepository},
 		{"listing", listing}, {"sandbox", sandboxCost}, {"masking", masking}, {"cluster", cluster},
 		{"team-http", teamHTTP}, {"team-10k", teamTree(10_000)}, {"team-100k", teamTree(100_000)}, {"team-crowd", teamCrowd},
 		{"temporal", temporal}, {"scale", longHistory},

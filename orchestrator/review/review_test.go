@@ -39,7 +39,7 @@ func must(t rapid.TB, err error) {
 	}
 }
 
-func store(t rapid.TB, blobs tree.Memory, written files) wire.Digest {
+func store(blobs tree.Memory, written files) wire.Digest {
 	entries := tree.Files{}
 	for path, f := range written {
 		entries[path] = blobs.Add(f.kind, []byte(f.content))
@@ -49,7 +49,7 @@ func store(t rapid.TB, blobs tree.Memory, written files) wire.Digest {
 
 func compare(t *testing.T, before, after files) review.Comparison {
 	blobs := tree.Memory{}
-	changes, err := tree.Diff(t.Context(), blobs, store(t, blobs, before), store(t, blobs, after))
+	changes, err := tree.Diff(t.Context(), blobs, store(blobs, before), store(blobs, after))
 	must(t, err)
 	return review.Comparison{Blobs: blobs, Changes: changes}
 }
@@ -131,9 +131,9 @@ func TestPaddingCrowdsOutNeitherAnEditNorTheRecipesScript(t *testing.T) {
 
 func TestAnUnreadFileIsShownOnceItIsEditedOrARecipeMentionsIt(t *testing.T) {
 	blobs := tree.Memory{}
-	shown := store(t, blobs, nil)
-	approved := store(t, blobs, files{"deploy.sh": plain("a\n"), "edited": plain("a\n"), "other": plain("a\n")})
-	later := store(t, blobs, files{"deploy.sh": plain("a\n"), "edited": plain("a\nb\n"), "other": plain("a\n"), "new": plain("a\n")})
+	shown := store(blobs, nil)
+	approved := store(blobs, files{"deploy.sh": plain("a\n"), "edited": plain("a\n"), "other": plain("a\n")})
+	later := store(blobs, files{"deploy.sh": plain("a\n"), "edited": plain("a\nb\n"), "other": plain("a\n"), "new": plain("a\n")})
 	changes, err := tree.Diff(t.Context(), blobs, shown, later)
 	must(t, err)
 	unread, err := review.LeftOut(t.Context(), blobs, shown, approved, later)
@@ -194,7 +194,7 @@ func TestNothingBecomesTheBaseUnseen(t *testing.T) {
 					now[path] = file{rapid.SampledFrom([]tree.Kind{tree.File, tree.Executable}).Draw(t, "kind"), contents[i]}
 				}
 			}
-			root := store(t, blobs, now)
+			root := store(blobs, now)
 			changes, err := tree.Diff(ctx, blobs, base, root)
 			must(t, err)
 			s, err := review.Comparison{Blobs: blobs, Changes: changes}.Summarize(ctx)
