@@ -202,10 +202,12 @@ func TestAWorkerWithAFullDiskLeavesTheWorkToOthersAndMakesRoom(t *testing.T) {
 	c := newCrew(t, files{"justfile": recipes("ok:\n@true", "cache:\n@head -c 10000000 /dev/zero > ~/cache")})
 	cramped := c.member("cramped", "worker")
 	disk := cramped.onSmallDisk()
-	cramped.startWorker()
+	worker := cramped.startWorker()
 	c.bob.trust()
 	c.alice.must("run", "cache")
+	worker.signal(syscall.SIGSTOP) // Otherwise it may make room while the disk is being filled, and lose that too.
 	disk.leave(0)
+	worker.signal(syscall.SIGCONT)
 	eventually(t, "the worker has made room", func() bool { return c.bob.cli("run", "ok").code == 0 })
 
 	c.worker("roomy")
