@@ -70,6 +70,9 @@ type Set struct {
 	uses  map[useKey]use
 	whole map[wire.Digest]total // the folders whose every blob is known to be there
 	held  map[wire.Digest]int   // how many requests are using each snapshot
+	last  uint64                // it knows every message of the project up to this one
+	// unsure is set once an append has failed. One that timed out may be stored all the same.
+	unsure bool
 }
 
 // A message describes one stored pack or use.
@@ -120,11 +123,19 @@ func (p *Set) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for msg, err := range p.store.stream.Range(ctx, projectSubject(p.name)+".*", 0, state.LastSeq) {
+	p.last = 0
+	return p.readUpTo(ctx, state.LastSeq, func(label) {})
+}
+
+// readUpTo adds the messages that the set does not know yet, and calls found for each.
+func (p *Set) readUpTo(ctx context.Context, last uint64, found func(label)) error {
+	for msg, err := range p.store.stream.Range(ctx, projectSubject(p.name)+".*", p.last, last) {
 		if err != nil {
 			return err
 		}
 		m := message{parseLabel(msg.Subject), msg.Sequence, msg.Time}
+		p.last = m.seq
+		found(m.label)
 		if root := len(wire.Digest{}); m.kind == useKind && len(msg.Data) == root+8 {
 			m.at = time.UnixMilli(int64(binary.BigEndian.Uint64(msg.Data[root:])))
 			p.uses[useKey{wire.Digest(msg.Data), m.actor}] = use{m, m.at}
@@ -134,6 +145,20 @@ func (p *Set) load(ctx context.Context) error {
 		p.add(m, blobs, sums(blobs))
 	}
 	return nil
+}
+
+// append stores a message. After a failure it also charges for whatever was stored with no
+// acknowledgement, which would otherwise escape the quota and never be collected.
+func (p *Set) append(ctx context.Context, l label, data []byte) (seq uint64, err error) {
+	seq, err = p.store.stream.Append(ctx, l.subject(), data)
+	if err == nil && p.unsure {
+		err = p.readUpTo(ctx, seq-1, func(stray label) { p.store.charge(stray, 1) })
+	}
+	p.unsure = err != nil
+	if err == nil {
+		p.last = seq
+	}
+	return seq, err
 }
 
 func sums(blobs [][]byte) []wire.Digest {
@@ -174,7 +199,7 @@ func (p *Set) Upload(ctx context.Context, payer Payer, pack []byte) (err error) 
 		return err
 	}
 	defer p.mu.Unlock()
-	seq, err := p.store.stream.Append(ctx, l.subject(), pack)
+	seq, err := p.append(ctx, l, pack)
 	if err == nil {
 		p.add(message{l, seq, time.Now()}, blobs, digests)
 		p.store.keep(seq, blobs)

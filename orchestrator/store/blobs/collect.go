@@ -74,10 +74,14 @@ func (p *Set) collect(ctx context.Context, old Old, pinned Pins) error {
 
 func (p *Set) delete(ctx context.Context, m message) error {
 	err := p.store.stream.DeleteMsg(ctx, m.seq)
-	if err == nil {
-		p.store.charge(m.label, -1)
+	if err != nil { // An earlier attempt that timed out may have deleted it.
+		next, readErr := p.store.stream.Next(ctx, m.subject(), m.seq)
+		if readErr != nil || next != nil && next.Sequence == m.seq {
+			return err
+		}
 	}
-	return err
+	p.store.charge(m.label, -1)
+	return nil
 }
 
 // spare removes from dead each pack that holds a blob of the given folders, at any depth.

@@ -86,7 +86,7 @@ func (p *Set) use(ctx context.Context, by useKey, retention time.Duration) (stor
 	}
 	data := binary.BigEndian.AppendUint64(by.root[:], uint64(now.UnixMilli()))
 	l := newLabel(p.name, useKind, by.actor, len(data))
-	seq, err := p.store.stream.Append(ctx, l.subject(), data)
+	seq, err := p.append(ctx, l, data)
 	if err != nil {
 		return false, err
 	}

@@ -164,3 +164,30 @@ func FuzzLabel(f *testing.F) {
 		}
 	})
 }
+
+func TestWritesThatTakeEffectUnacknowledgedAreAccountedFor(t *testing.T) {
+	ctx, js := t.Context(), streamtest.Start(t)
+	store := must(Open(ctx, js, 1))
+	p := store.Project("shop")
+	must(0, send(ctx, p, rich, 1))
+
+	// An upload fails, and its pack is stored all the same.
+	pack := tree.Pack(noise(2))
+	over, cancel := context.WithCancel(ctx)
+	cancel()
+	if p.Upload(over, rich, pack) == nil {
+		t.Fatal("the upload did not fail")
+	}
+	stray := must(store.stream.Append(ctx, newLabel("shop", packKind, rich.Actor, len(pack)).subject(), pack))
+	must(0, send(ctx, p, rich, 3))
+	if got, want := must(store.Usage(ctx)), must(must(Open(ctx, js, 1)).Usage(ctx)); !maps.Equal(got, want) {
+		t.Errorf("the totals are %v, and the stream has %v", got, want)
+	}
+
+	// A deletion has happened without our knowing.
+	must(0, store.stream.DeleteMsg(ctx, stray))
+	must(0, store.Collect(ctx, everything, pins()))
+	if usage, state := must(store.Usage(ctx)), must(store.stream.State(ctx)); len(usage) > 0 || state.Msgs > 0 {
+		t.Errorf("after a collection the totals are %v, and the stream has %d messages", usage, state.Msgs)
+	}
+}
