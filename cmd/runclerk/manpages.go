@@ -1,3 +1,5 @@
+//go:build manpages
+
 package main
 
 import (
@@ -5,8 +7,8 @@ import (
 	"github.com/spf13/cobra/doc"
 )
 
-func (a *app) manPages() *cobra.Command {
-	return &cobra.Command{
+func (a *app) addManPages(root *cobra.Command) {
+	root.AddCommand(&cobra.Command{
 		Use:    "man-pages DIR",
 		Short:  "Write a man page for each command; the release archives have them",
 		Hidden: true,
@@ -15,5 +17,5 @@ func (a *app) manPages() *cobra.Command {
 			cmd.Root().DisableAutoGenTag = true
 			return doc.GenManTree(cmd.Root(), &doc.GenManHeader{Section: "1", Source: "runclerk " + a.build.Version, Manual: "runclerk manual"}, args[0])
 		},
-	}
+	})
 }

@@ -12,7 +12,7 @@ export CGO_ENABLED=0
 
 # Completions and man pages are the same everywhere, so this machine's build writes them.
 mkdir -p "$dist" "$stage/common/completions" "$stage/common/man" "$stage/common/docs"
-go build -ldflags "-X main.version=$version" -o "$stage/runclerk" ./cmd/runclerk
+go build -tags manpages -ldflags "-X main.version=$version" -o "$stage/runclerk" ./cmd/runclerk
 "$stage/runclerk" completion bash >"$stage/common/completions/runclerk.bash"
 "$stage/runclerk" completion zsh >"$stage/common/completions/_runclerk"
 "$stage/runclerk" completion fish >"$stage/common/completions/runclerk.fish"
