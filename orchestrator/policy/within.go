@@ -1,0 +1,101 @@
+package policy
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/wire"
+)
+
+// Within reports whether outer covers every grant of inner. It does not compare their limits.
+//
+// It reads only the grants' text, so it cannot know where a symlink or a host's name leads. To give an
+// execution grants that nobody has reviewed, use [Common], which has the worker check that.
+func Within(inner, outer events.Grants) bool { return len(Beyond(inner, outer)) == 0 }
+
+// Beyond returns the grants of inner that outer does not cover, each as its key and its value.
+func Beyond(inner, outer events.Grants) (beyond []string) {
+	add := func(key string, entries []string) {
+		for _, entry := range entries {
+			beyond = append(beyond, key+" "+entry)
+		}
+	}
+	add("env", uncovered(inner.Env, outer.Env, equal))
+	add("secrets", uncovered(inner.Secrets, outer.Secrets, equal))
+	if outer.Unconfined {
+		return beyond
+	}
+	add("network", uncovered(inner.Network, outer.Network, coversHost))
+	add("read", uncovered(inner.Read, slices.Concat(outer.Read, outer.Write), coversPath))
+	add("write", uncovered(inner.Write, outer.Write, coversPath))
+	add("sockets", uncovered(inner.Sockets, outer.Sockets, equal))
+	for _, port := range uncovered(inner.Listen, outer.Listen, equal) {
+		beyond = append(beyond, "listen "+strconv.Itoa(int(port)))
+	}
+	if inner.GitWrite && !outer.GitWrite {
+		beyond = append(beyond, "git write")
+	}
+	if inner.Unconfined {
+		beyond = append(beyond, "sandbox off")
+	}
+	return beyond
+}
+
+func equal[T comparable](a, b T) bool { return a == b }
+
+// uncovered returns the entries of inner that no entry of outer covers.
+func uncovered[T any](inner, outer []T, covers func(outer, inner T) bool) (rest []T) {
+	for _, entry := range inner {
+		if !covered(entry, outer, covers) {
+			rest = append(rest, entry)
+		}
+	}
+	return rest
+}
+
+func covered[T any](entry T, outer []T, covers func(outer, inner T) bool) bool {
+	return slices.ContainsFunc(outer, func(wider T) bool { return covers(wider, entry) })
+}
+
+// coversHost compares two network entries. A wildcard reaches only public addresses, so it covers
+// no address, no name of this machine, and not the registries, which may be private.
+func coversHost(outer, inner string) bool {
+	wide, wideErr := wire.ParseDestination(outer)
+	narrow, narrowErr := wire.ParseDestination(inner)
+	if wideErr != nil || narrowErr != nil {
+		return false
+	}
+	if wide.Registries || narrow.Registries {
+		return wide == narrow
+	}
+	_, notAddress := netip.ParseAddr(narrow.Host)
+	if wide.Wildcard() && (notAddress == nil || narrow.Loopback()) {
+		return false
+	}
+	return wide.Covers(narrow)
+}
+
+// coversPath reports whether a granted path is another, or lies above it. The project's root covers
+// nothing below it, since it opens no protected file. Neither does "/", below which a sandbox has
+// folders of its own.
+func coversPath(outer, inner string) bool {
+	wide, narrow := pathNames(outer), pathNames(inner)
+	if len(wide) > len(narrow) || !slices.Equal(wide, narrow[:len(wide)]) {
+		return false
+	}
+	below := narrow[len(wide):]
+	return len(below) == 0 || (len(wide) > 1 || wide[0] == "~") && !slices.Contains(below, "..")
+}
+
+// pathNames splits a granted path. The first name says where it starts: "/", "~", or "." for the project.
+func pathNames(entry string) []string {
+	start := "."
+	if entry == "~" || strings.HasPrefix(entry, "~/") || strings.HasPrefix(entry, "/") {
+		start, entry = entry[:1], entry[1:]
+	}
+	names := slices.DeleteFunc(strings.Split(entry, "/"), func(name string) bool { return name == "" || name == "." })
+	return append([]string{start}, names...)
+}

@@ -1,0 +1,39 @@
+package policy_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/orchestrator/policy"
+)
+
+// grantsOf returns the grants of a table with these lines.
+func grantsOf(t *testing.T, lines string) events.Grants {
+	t.Helper()
+	file, err := policy.ParseFile([]byte("[defaults]\n" + lines))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file.Defaults.Terms().Grants
+}
+
+func TestBeyond(t *testing.T) {
+	for _, c := range []struct{ inner, outer, want string }{
+		{`memory = "64GiB"`, ``, ""},
+		{`network = ["A.example.com:443", "*.b.example.com"]`, `network = ["*.example.com"]`, ""},
+		{`network = ["example.com", "a.example.com:22", "*"]`, `network = ["*.example.com"]`, "network example.com, network a.example.com:22, network *"},
+		{`network = ["example.com"]`, `network = ["example.com:443"]`, "network example.com"},
+		{`network = ["registries", "localhost", "10.0.0.1"]`, `network = ["*"]`, "network registries, network localhost, network 10.0.0.1"},
+		{`read = ["/a/b/", "~/c", "./d"]`, "read = [\"/a\", \"~\"]\nwrite = [\"d\"]", ""},
+		{`read = ["/ab", "/a/../b", "a", "~/a"]`, `read = ["/a", "/"]`, "read /ab, read /a/../b, read a, read ~/a"},
+		{`write = [".vscode", "/a", "../.."]`, "write = [\".\", \"..\"]\nread = [\"/a\"]", "write .vscode, write /a, write ../.."},
+		{"sockets = [\"/run/a\"]\nlisten = [80]\ngit = \"write\"\nsandbox = \"off\"", `sockets = ["/run"]`, "sockets /run/a, listen 80, git write, sandbox off"},
+		{"network = [\"*\"]\nenv = [\"A\"]\nsecrets = [\"B\"]", `sandbox = "off"`, "env A, secrets B"},
+	} {
+		inner, outer := grantsOf(t, c.inner), grantsOf(t, c.outer)
+		if got := strings.Join(policy.Beyond(inner, outer), ", "); got != c.want || policy.Within(inner, outer) != (c.want == "") {
+			t.Errorf("%s\nbeyond\n%s\nis %q, want %q", c.inner, c.outer, got, c.want)
+		}
+	}
+}
