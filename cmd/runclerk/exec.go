@@ -1,14 +1,13 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/events/wire"
-	"github.com/runclerk/runclerk/ops/narrate"
+	"github.com/runclerk/runclerk/ops/attach"
 )
 
 func (a *app) exec() *cobra.Command {
@@ -24,11 +23,13 @@ func (a *app) exec() *cobra.Command {
 				return exitError{exitNotRun, fmt.Errorf("usage: %s", cmd.UseLine())}
 			}
 			if len(args) > 0 {
-				text = narrate.Words(args)
+				text = attach.CommandFor(args)
 			}
-			return a.work(cmd.Context(), flags, func(ctx context.Context, s wire.Submission) (wire.View, error) {
-				return a.client.Exec(ctx, wire.Exec{Submission: s, Command: []byte(text), Cwd: a.path(""), TimeoutMS: timeout.Milliseconds()})
-			})
+			exec := wire.Exec{Submission: a.submission(flags), Command: []byte(text), Cwd: a.path(""), TimeoutMS: timeout.Milliseconds()}
+			if flags.detach {
+				return exitWith(a.caller().Detach(cmd.Context(), exec))
+			}
+			return exitWith(a.caller().Shell(cmd.Context(), exec))
 		},
 	}
 	cmd.Flags().SetInterspersed(false)

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/attach"
 )
 
 func (a *app) logs() *cobra.Command {
@@ -27,19 +28,19 @@ func (a *app) logs() *cobra.Command {
 				return err
 			}
 			if follow {
-				err = a.follow(ctx, view.Execution.ID, streams)
+				err = a.caller().Follow(ctx, view.Execution.ID, streams)
 				if err == nil {
 					view, err = a.client.Look(ctx, wire.Look{ID: view.Execution.ID})
 				}
 				if err != nil {
 					return err
 				}
-				err = a.settle(ctx, view)
+				err = exitWith(a.caller().Settle(ctx, view))
 			} else {
-				err = a.client.Output(ctx, view.Execution.ID, false, copyTo(streams), nil)
+				err = a.client.Output(ctx, view.Execution.ID, false, attach.CopyTo(streams), nil)
 			}
 			if end := view.Execution.Finished; end != nil {
-				noteDropped(end)
+				a.caller().NoteDropped(end)
 			}
 			return err
 		},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/frame"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/attach"
 	"github.com/runclerk/runclerk/ops/replay"
 	"github.com/runclerk/runclerk/orchestrator/client"
 )
@@ -54,5 +55,5 @@ func (s liveScreen) Event(at time.Duration, text string) error {
 
 func (s liveScreen) Chunk(at time.Duration, chunk frame.Chunk) error {
 	time.Sleep(time.Until(s.began.Add(at)))
-	return copyTo([2]*os.File{os.Stdout, os.Stderr})(chunk)
+	return attach.CopyTo([2]*os.File{os.Stdout, os.Stderr})(chunk)
 }
