@@ -5,7 +5,6 @@ package denial
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/lazy"
 	"github.com/runclerk/runclerk/events/textfile"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/sandbox"
@@ -104,7 +102,7 @@ func (s Scene) write(findings []finding) (denials []events.Denial) {
 				}
 			}
 			for i := range have {
-				have[i] = quote(have[i])
+				have[i] = textfile.TOMLString(have[i])
 			}
 			f.value = "[" + strings.Join(have, ", ") + "]"
 		}
@@ -126,8 +124,6 @@ func (s Scene) list(key string) []string {
 	return have
 }
 
-var bareKey = lazy.Regexp(`^[A-Za-z0-9_-]+$`)
-
 // table names the table whose keys outrank all others for the execution.
 func (s Scene) table() string {
 	if s.GrantSource.Table != "" {
@@ -140,16 +136,7 @@ func (s Scene) table() string {
 	if _, exact := file.Tasks[name]; !exact {
 		name = s.Requested.Task
 	}
-	if !bareKey().MatchString(name) {
-		name = quote(name)
-	}
-	return "tasks." + name
-}
-
-// quote relies on a JSON string being a TOML one too.
-func quote(text string) string {
-	quoted, _ := json.Marshal(text) // Strings always encode.
-	return string(quoted)
+	return "tasks." + textfile.TOMLKey(name)
 }
 
 func (s Scene) network(address string, likely bool) finding {
@@ -187,12 +174,12 @@ func (s Scene) limit(limit events.Limit) finding {
 	case events.LimitProcesses:
 		return finding{Denial: found(key, fmt.Sprint(limits.Processes), false), value: fmt.Sprint(2 * limits.Processes)}
 	}
-	return finding{Denial: found(key, limits.Timeout().String(), false), value: quote(max(2*limits.Timeout(), time.Minute).String())}
+	return finding{Denial: found(key, limits.Timeout().String(), false), value: textfile.TOMLString(max(2*limits.Timeout(), time.Minute).String())}
 }
 
 func size(key string, had, proposed int64) finding {
 	text := func(n int64) string {
 		return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(n)))
 	}
-	return finding{Denial: found(key, text(had), false), value: quote(text(proposed))}
+	return finding{Denial: found(key, text(had), false), value: textfile.TOMLString(text(proposed))}
 }
