@@ -15,8 +15,8 @@ type Reader struct {
 	live map[string]*live
 }
 
-// Read calls read with the decision lock held. There a part may also use the state that it keeps under
-// that lock, such as its folds. read must not block, or call anything that takes the lock.
+// Read calls read with the decision lock held, which excludes other readers too. So a part may also read and
+// write there the state that it keeps under that lock. read must not block, or call anything that takes the lock.
 func (c *Core) Read(read func(Reader)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
