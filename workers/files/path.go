@@ -25,6 +25,29 @@ func Real(path string) string {
 	return path
 }
 
+// Resolve returns where an absolute path ends, as the kernel would find it. The path need not exist.
+// It calls entering before it looks up each name, and following for each symlink.
+func Resolve(path string, entering func(folder, name string), following func(link string)) string {
+	const maxLinks = 40 // as in the kernel
+	at, links := "/", 0
+	for rest := strings.Split(path, "/"); len(rest) > 0; {
+		name, next := rest[0], filepath.Join(at, rest[0])
+		rest = rest[1:]
+		entering(at, name)
+		target, err := os.Readlink(next)
+		if err != nil || links == maxLinks {
+			at = next
+			continue
+		}
+		following(next)
+		if filepath.IsAbs(target) {
+			at = "/"
+		}
+		rest, links = append(strings.Split(target, "/"), rest...), links+1
+	}
+	return at
+}
+
 // IsDir reports whether a path leads to a folder.
 func IsDir(path string) bool {
 	info, err := os.Stat(path)

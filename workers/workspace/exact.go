@@ -118,23 +118,24 @@ func (e Exact) paths(ctx context.Context, include []string) ([]string, error) {
 	return paths, nil
 }
 
-// withLinkTargets completes the paths that lead through a symlink to another folder of the project.
-// A scan follows no symlink, so it adds the file's real path and the links on the way.
+// withLinkTargets completes the paths that lead through symlinks to another folder of the project.
+// A scan follows no symlink, so this adds the file's real path and every link on the way.
 func withLinkTargets(root string, paths []string) []string {
 	root = files.Real(root)
-	realDirs := map[string]string{}
 	var added []string
+	add := func(abs string) {
+		if files.Within(root, abs) && abs != root {
+			added = append(added, abs[len(root)+1:])
+		}
+	}
+	realDirs := map[string]string{}
 	for _, file := range paths {
-		dir := path.Dir(file)
+		dir := filepath.Join(root, path.Dir(file))
 		if realDirs[dir] == "" {
-			realDirs[dir], _ = filepath.Rel(root, files.Real(filepath.Join(root, dir))) // Both are absolute.
+			realDirs[dir] = files.Resolve(dir, func(string, string) {}, add)
 		}
-		if realDirs[dir] == dir || !filepath.IsLocal(realDirs[dir]) {
-			continue
-		}
-		added = append(added, path.Join(realDirs[dir], path.Base(file)))
-		for ; dir != "."; dir = path.Dir(dir) {
-			added = append(added, dir) // A scan skips those that are real folders.
+		if realDirs[dir] != dir {
+			add(filepath.Join(realDirs[dir], path.Base(file)))
 		}
 	}
 	return append(paths, added...)

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/files/protected"
@@ -135,39 +134,24 @@ func (p *Protections) addInside(link string) {
 	}
 }
 
-// maxLinks is how many symlinks the kernel follows in one path.
-const maxLinks = 40
-
-// follow resolves an absolute path, which need not exist, as the kernel would. It protects each
-// symlink on the way, since another in its place would choose where the path ends.
+// follow resolves an absolute path, which need not exist. It protects each symlink on the way, since
+// another in its place would choose where the path ends.
 func (p *Protections) follow(path string) string {
 	p.watch.Entry(path)
-	at, links := "/", 0
-	for rest := strings.Split(path, "/"); len(rest) > 0; {
-		name, next := rest[0], filepath.Join(at, rest[0])
-		rest = rest[1:]
-		if name == ".." && p.inside(at) {
+	return files.Resolve(path, func(folder, name string) {
+		if name == ".." && p.inside(folder) {
 			// No file has this path. Adding it marks the folder as leading to a protected path, so it cannot become a
 			// symlink.
-			p.addExtra(p.relative(at) + "/..")
+			p.addExtra(p.relative(folder) + "/..")
 		}
-		if p.inside(next) && next != path {
+		if next := filepath.Join(folder, name); p.inside(next) && next != path {
 			p.watch.Entry(next)
 		}
-		target, err := os.Readlink(next)
-		if err != nil || links == maxLinks {
-			at = next
-			continue
+	}, func(link string) {
+		if p.inside(link) {
+			p.addExtra(p.relative(link))
 		}
-		if p.inside(next) {
-			p.addExtra(p.relative(next))
-		}
-		if filepath.IsAbs(target) {
-			at = "/"
-		}
-		rest, links = append(strings.Split(target, "/"), rest...), links+1
-	}
-	return at
+	})
 }
 
 // protect adds a path that follow has resolved.

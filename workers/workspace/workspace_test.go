@@ -119,10 +119,11 @@ func TestNamesFile(t *testing.T) {
 	}
 }
 
-func TestStateCoversAnIncludeBehindASymlink(t *testing.T) {
+func TestStateCoversAnIncludeBehindSymlinks(t *testing.T) {
 	base := files.Real(t.TempDir())
-	commit(t, base+"/main", fixture.Files{".gitignore": "build\ncurrent\n", "build/tool": "one"})
-	must(t, os.Symlink("build", base+"/main/current"))
+	commit(t, base+"/main", fixture.Files{".gitignore": "build\ncurrent\nlatest\n", "build/tool": "one", "other/tool": "other"})
+	must(t, os.Symlink("latest", base+"/main/current"))
+	must(t, os.Symlink("build", base+"/main/latest"))
 	place, err := locate(base, "main")
 	must(t, err)
 	e := Exact{Place: place, Git: gitIn(t, place.Root, new(int)), Include: []string{"current/tool"}}
@@ -134,5 +135,15 @@ func TestStateCoversAnIncludeBehindASymlink(t *testing.T) {
 	fixture.Write(t, place.Root, fixture.Files{"build/tool": "two"})
 	if after, err := e.State(t.Context()); err != nil || after.Tree == before.Tree {
 		t.Errorf("an edit left the tree at %s (%v)", after.Tree, err)
+	}
+
+	// Both folders are in the tree either way, so only the link in the middle tells them apart.
+	e.Include = append(e.Include, "build/tool")
+	before, err = e.State(t.Context())
+	must(t, err)
+	must(t, os.Remove(place.Root+"/latest"))
+	must(t, os.Symlink("other", place.Root+"/latest"))
+	if after, err := e.State(t.Context()); err != nil || after.Tree == before.Tree {
+		t.Errorf("a link that leads elsewhere left the tree at %s (%v)", after.Tree, err)
 	}
 }
