@@ -23,7 +23,9 @@ type Submission struct {
 	Client string `json:"client,omitempty"`
 	// Session names the conversation that the work is part of. With none, it is a session of its own.
 	Session string `json:"session,omitempty"`
-	Source  Source `json:"source"`
+	// Holder is the process with whose end the session ends. With none, it ends when it is idle.
+	Holder Holder `json:"holder,omitzero"`
+	Source Source `json:"source"`
 	// Passed answers an EnvNeeded error: each variable asked for, or nil where it is not set.
 	Passed map[string]*string `json:"passed,omitempty"`
 	// Look shapes the reply, which may wait for the outcome. Its ID is ignored.

@@ -26,6 +26,8 @@ type request struct {
 	Deadline  bool     // the last descriptor is its timer
 	Prepared  bool     // opPrepare came just before, and the loopback it made must be kept
 	Connect   []uint16 // the ports that Loopback.Listen opened
+
+	Signal syscall.Signal // for opSignal
 }
 
 type op uint8
@@ -33,7 +35,9 @@ type op uint8
 const (
 	opPrepare op = iota + 1
 	opRun
-	opCancel // the only request with no reply
+	// These two are about the command that runs, and have no reply.
+	opCancel
+	opSignal
 )
 
 type reply struct {

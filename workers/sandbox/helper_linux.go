@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -172,7 +173,7 @@ func (h *helper) run(ctx context.Context, v *View, private []string, c *Command,
 	}
 	stdio.start()
 	defer stdio.finish()
-	return h.await(ctx)
+	return h.await(ctx, c.Signals)
 }
 
 func (h *helper) prepare(r request) error {
@@ -189,7 +190,14 @@ func (h *helper) prepare(r request) error {
 }
 
 // await waits for the result of the command that was just sent, and cancels it if ctx ends.
-func (h *helper) await(ctx context.Context) (Result, error) {
+func (h *helper) await(ctx context.Context, signals <-chan syscall.Signal) (Result, error) {
+	var sending sync.Mutex
+	send := func(r request) {
+		sending.Lock()
+		defer sending.Unlock()
+		_ = h.commands.send(r) // if the helper is gone, receive says so
+	}
+	defer forwardSignals(signals, func(signal syscall.Signal) { send(request{Op: opSignal, Signal: signal}) })()
 	sent := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(sent)
@@ -197,7 +205,7 @@ func (h *helper) await(ctx context.Context) (Result, error) {
 			h.commands.file.Close() // the helper kills its tree when it loses the worker
 			return
 		}
-		_ = h.commands.send(request{Op: opCancel}) // if the helper is gone, receive says so
+		send(request{Op: opCancel})
 	})
 	var answer reply
 	_, err := h.commands.receive(&answer)

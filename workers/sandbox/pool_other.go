@@ -65,7 +65,9 @@ func (*HelperPool) Run(ctx context.Context, v View, c Command) (Result, error) {
 	if err := cmd.Start(); err != nil {
 		return Result{}, err
 	}
+	stop := forwardSignals(c.Signals, func(signal syscall.Signal) { _ = unix.Kill(-cmd.Process.Pid, signal) })
 	superviseGroup(ctx, cmd.Process.Pid)
+	stop()
 	_ = cmd.Wait() // the state has all that we report
 	state := cmd.ProcessState
 	if state == nil {

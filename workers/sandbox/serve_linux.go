@@ -144,7 +144,7 @@ func (s *server) next() {
 			if !s.receive() {
 				syscall.Exit(0)
 			}
-			if s.request.Op != opCancel { // A cancel that arrives here is for a command that has ended.
+			if s.request.Op != opCancel && s.request.Op != opSignal { // Those are for a command that has ended.
 				break
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"syscall"
 
 	"github.com/runclerk/runclerk/events"
 )
@@ -80,6 +81,9 @@ type Command struct {
 
 	Stdin          io.Reader // nil gives /dev/null
 	Stdout, Stderr io.Writer
+
+	// Signals, if not nil, carries signals for the process group of the command's main process.
+	Signals <-chan syscall.Signal
 
 	// Deadline, if not nil, kills the command when it passes. Run then returns [ErrDeadline].
 	Deadline *Deadline

@@ -102,9 +102,13 @@ func (t *processTree) supervise(s *server) Result {
 			if !s.receive() {
 				break
 			}
-			killAt = time.Now().Add(gracePeriod)
-			t.signal(unix.SIGTERM)
-			t.signal(unix.SIGCONT)
+			if s.request.Op == opCancel {
+				killAt = time.Now().Add(gracePeriod)
+				t.signal(unix.SIGTERM)
+				t.signal(unix.SIGCONT)
+			} else if !t.exited {
+				_ = unix.Kill(-t.pid, s.request.Signal) // It fails only for a number that is no signal.
+			}
 		}
 		alive = t.reap(unix.WNOHANG)
 		now := time.Now()

@@ -1,0 +1,22 @@
+package wire
+
+import "time"
+
+// A Holder is a process on the caller's machine that keeps a session alive. The zero Holder is none.
+type Holder struct {
+	PID int `json:"pid"`
+	// Started tells it from a later process with the same id. Its unit is the system's.
+	Started uint64 `json:"started"`
+	// Namespace names the process namespace in which PID has its meaning, on a system that has those.
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// A LiveSession is a session whose sandbox exists on a worker.
+type LiveSession struct {
+	Name      string    `json:"name"`
+	Dir       string    `json:"dir"` // the worktree
+	TempDir   string    `json:"temp_dir"`
+	Started   time.Time `json:"started"`
+	LastUsed  time.Time `json:"last_used"`
+	Processes int       `json:"processes"` // of its running commands, and those left in the background
+}
