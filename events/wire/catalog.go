@@ -30,7 +30,10 @@ type Runner struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// A Task is one recipe or mise task.
+// CommandRunner is the runner of the tasks that runclerk.toml defines by their argv. It is no program.
+const CommandRunner = "command"
+
+// A Task is one recipe, mise task or command task.
 type Task struct {
 	Runner      string      `json:"runner"`
 	Name        string      `json:"name"` // with its module or subproject path
@@ -65,7 +68,9 @@ type Task struct {
 	TimeoutMS     int64 `json:"timeout_ms,omitempty"` // the runner's own setting
 	// Argv runs the task from the project's root once its arguments are appended.
 	// Argv[0] is the runner's name, and no element is an absolute path into the project.
+	// A command task's is as runclerk.toml has it, and runs in Dir.
 	Argv []string `json:"argv"`
+	Dir  string   `json:"dir,omitempty"` // relative to the root; empty for the root itself
 }
 
 // Exposure is what a task's own definition says about agents.

@@ -45,6 +45,7 @@ func documented[T any](t *testing.T, heading string) (defaults []byte) {
 
 func TestDocsHaveEveryKeyWithItsDefault(t *testing.T) {
 	documented[policy.File](t, "Top-level keys")
+	documented[policy.Command](t, "Command tasks")
 
 	var table policy.Table
 	want := table.Terms()

@@ -36,7 +36,7 @@ func runCommand(run wire.Run) command {
 		if err != nil {
 			return p, err
 		}
-		p.request = &events.Requested{Kind: events.KindTask, Task: task.Name, Runner: task.Runner}
+		p.request = &events.Requested{Kind: events.KindTask, Task: task.Name, Runner: task.Runner, Cwd: task.Dir}
 		if run.ByName {
 			p.request.Args, err = policy.BindNamed(task, run.Named)
 		} else {

@@ -204,6 +204,10 @@ func (b *binding) check(p wire.Parameter, values []string) error {
 		switch {
 		case !utf8.ValidString(value):
 			return b.invalid("%s is not valid UTF-8", p.Name)
+		case b.task.Runner == wire.CommandRunner: // No script is made of its arguments, so they may have several lines.
+			if strings.ContainsRune(value, 0) {
+				return b.invalid("%s holds a NUL, which no program takes: pass such text in a file", p.Name)
+			}
 		case strings.ContainsAny(value, "\r\n\x00"):
 			return b.invalid("%s holds a line break or NUL, which no argument may: pass such text as content or in a file", p.Name)
 		case len(p.Choices) > 0 && !slices.Contains(p.Choices, value):

@@ -21,17 +21,17 @@ import (
 
 // A File is runclerk.toml. The zero File is a project without one.
 type File struct {
-	Project  string           `toml:"project"`
-	Allow    []string         `toml:"allow"`
-	Deny     []string         `toml:"deny"`
-	Include  []string         `toml:"include"`
-	Defaults Table            `toml:"defaults"`
-	Exec     *Table           `toml:"exec"` // nil if shell commands are closed
-	Install  Table            `toml:"install"`
-	Tasks    map[string]Table `toml:"tasks"`
+	Project  string               `toml:"project"`
+	Allow    []string             `toml:"allow"`
+	Deny     []string             `toml:"deny"`
+	Include  []string             `toml:"include"`
+	Defaults Table                `toml:"defaults"`
+	Exec     *Table               `toml:"exec"` // nil if shell commands are closed
+	Install  Table                `toml:"install"`
+	Tasks    map[string]TaskTable `toml:"tasks"`
 }
 
-// A Table is [defaults], [exec], [install] or one [tasks.NAME]. A nil field is a key that is not set.
+// A Table is [defaults], [exec], [install], or the terms in one [tasks.NAME]. A nil field is a key that is not set.
 type Table struct {
 	Network     *[]destination `toml:"network"`
 	Read        *[]path        `toml:"read"`
@@ -52,6 +52,12 @@ type Table struct {
 	Pool        *string        `toml:"pool"`
 }
 
+// A TaskTable is one [tasks.NAME].
+type TaskTable struct {
+	Table
+	Command
+}
+
 // ParseFile reads runclerk.toml.
 func ParseFile(content []byte) (*File, error) {
 	var f File
@@ -66,6 +72,9 @@ func ParseFile(content []byte) (*File, error) {
 			return nil, wire.Errorf(wire.InvalidConfig, "%s: processes under %s is 0: allow at least one", wire.PolicyFile, name)
 		}
 	}
+	if err := f.checkCommands(); err != nil {
+		return nil, err
+	}
 	return &f, nil
 }
 
@@ -75,7 +84,7 @@ func (f *File) tables() map[string]Table {
 		all["[exec]"] = *f.Exec
 	}
 	for name, table := range f.Tasks {
-		all["[tasks."+name+"]"] = table
+		all["[tasks."+name+"]"] = table.Table
 	}
 	return all
 }
@@ -170,13 +179,17 @@ func unknownKey(t reflect.Type, dotted []string) (key, hint string) {
 		known := keysOf(t)
 		i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, key) })
 		if i >= 0 {
-			t = t.Field(i).Type
+			t = fieldsOf(t)[i].Type
 			continue
+		}
+		inTable := t == reflect.TypeFor[Table]() || t == reflect.TypeFor[TaskTable]()
+		if (inTable || t == reflect.TypeFor[File]()) && slices.Contains(keysOf(reflect.TypeFor[Command]()), key) {
+			return key, "it belongs to one command task, so put it under [tasks.NAME]"
 		}
 		if t == reflect.TypeFor[File]() && slices.Contains(keysOf(reflect.TypeFor[Table]()), key) {
 			return key, "put it under [defaults] or [tasks.NAME]"
 		}
-		if t == reflect.TypeFor[Table]() && slices.Contains(keysOf(reflect.TypeFor[File]()), key) {
+		if inTable && slices.Contains(keysOf(reflect.TypeFor[File]()), key) {
 			return key, "put it at the top of the file, above the first [table]"
 		}
 		return key, fmt.Sprintf("the nearest is %q", nearest(key, known))
@@ -184,8 +197,13 @@ func unknownKey(t reflect.Type, dotted []string) (key, hint string) {
 	return key, "remove it"
 }
 
+// fieldsOf returns a struct's fields, with those of the structs that it embeds.
+func fieldsOf(t reflect.Type) []reflect.StructField {
+	return slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Anonymous })
+}
+
 func keysOf(t reflect.Type) (keys []string) {
-	for field := range t.Fields() {
+	for _, field := range fieldsOf(t) {
 		keys = append(keys, field.Tag.Get("toml"))
 	}
 	return keys

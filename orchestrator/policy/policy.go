@@ -52,18 +52,19 @@ type unusableTask struct {
 	reason string
 }
 
-// New applies the allow-list to a catalog.
+// New applies the allow-list to the tasks of a catalog and the command tasks of the file.
 func New(catalog *wire.Catalog, file *File, mode Mode) *Policy {
 	p := &Policy{File: file, Mode: mode, catalog: catalog, byFull: map[string]*wire.Task{}, byName: map[string][]*wire.Task{}}
 	allowed, denied := globs(file.Allow), map[*wire.Task]bool{}
 	deny := globs(file.Deny)
-	for i := range catalog.Tasks {
-		t := &catalog.Tasks[i]
+	tasks := slices.Concat(catalog.Tasks, file.commandTasks())
+	for i := range tasks {
+		t := &tasks[i]
 		p.byFull[FullName(t)] = t
 		denied[t] = slices.ContainsFunc(namesOf(t), deny)
 	}
-	for i := range catalog.Tasks {
-		t := &catalog.Tasks[i]
+	for i := range tasks {
+		t := &tasks[i]
 		open := slices.ContainsFunc(namesOf(t), allowed)
 		switch t.Exposure {
 		case wire.Marked:
@@ -96,6 +97,9 @@ func New(catalog *wire.Catalog, file *File, mode Mode) *Policy {
 	})
 	return p
 }
+
+// Closed returns how many of the project's tasks no agent may run.
+func (p *Policy) Closed() int { return len(p.byFull) - len(p.Open) }
 
 func (p *Policy) whyUnusable(t *wire.Task) string {
 	if t.Closed != "" {

@@ -75,10 +75,13 @@ func (t Table) Terms() Terms {
 }
 
 // table returns the task's own table over the defaults. Its most exact name wins.
+// A table that defines a command task is that task's alone.
 func (p *Policy) table(t *wire.Task) Table {
 	table := p.File.Defaults
 	for _, name := range slices.Backward(namesOf(t)) {
-		table = p.File.Tasks[name].over(table)
+		if own := p.File.Tasks[name]; own.Run == nil || t.Runner == wire.CommandRunner && commandName(name) == t.Name {
+			table = own.over(table)
+		}
 	}
 	return table
 }

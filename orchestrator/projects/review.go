@@ -26,7 +26,7 @@ func (svc *Service) Review(ctx context.Context, c access.Caller, source wire.Sou
 		return r, err
 	}
 	r = wire.Review{
-		ProjectInfo: v.info(), Config: v.Digest, Runners: v.Catalog.Runners, Hidden: len(v.Catalog.Tasks) - len(v.Policy.Open),
+		ProjectInfo: v.info(), Config: v.Digest, Runners: v.Catalog.Runners, Hidden: v.Policy.Closed(),
 		Defaults: v.PolicyFile.Defaults.Terms().Grants, Install: v.PolicyFile.Install.Terms().Grants, NetworkSet: v.PolicyFile.NetworkSet(),
 		Problems: append(v.Policy.Problems(), v.Policy.Strays()...),
 	}

@@ -129,11 +129,15 @@ func (s Scene) table() string {
 	if s.GrantSource.Table != "" {
 		return s.GrantSource.Table
 	}
-	var file struct{ Tasks map[string]struct{} }
+	var file struct {
+		Tasks map[string]struct{ Run []string }
+	}
 	text, _ := textfile.Decode(s.Policy)
 	_ = toml.Unmarshal(text, &file) // It was read without error before it was trusted.
 	name := s.Requested.Runner + ":" + s.Requested.Task
-	if _, exact := file.Tasks[name]; !exact {
+	_, exact := file.Tasks[name]
+	taken := file.Tasks[s.Requested.Task].Run != nil && s.Requested.Runner != wire.CommandRunner // by a command task
+	if !exact && !taken {
 		name = s.Requested.Task
 	}
 	return "tasks." + textfile.TOMLKey(name)

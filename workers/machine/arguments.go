@@ -47,7 +47,7 @@ func (p *project) checkUnapproved(ctx context.Context, ws Workspace, config *run
 // checkArguments gives the runner what the task would get, but for the values of its secrets, its
 // network and its right to write. It starts no process if every value is plain.
 func (p *project) checkArguments(ctx context.Context, ws Workspace, config *runner.Config, req *events.Requested, inputs wire.Inputs) error {
-	if !kindOf(req.Kind).usesRunner || wire.AllPlain(req.Args, inputs.Content) {
+	if !kindOf(req.Kind).usesRunner || req.Runner == wire.CommandRunner || wire.AllPlain(req.Args, inputs.Content) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, dryRunTimeout)

@@ -204,7 +204,11 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	}
 	st.env["RUNCLERK_EXECUTION_ID"] = x.id
 	st.dir = x.startFolder(st.dir)
-	cmd := st.command(call.Argv)
+	argv, err := st.findProgram(call.Argv, x.request)
+	if err != nil {
+		return 0, err
+	}
+	cmd := st.command(argv)
 	cmd.Stdout, cmd.Stderr, cmd.Deadline = x.out[frame.Stdout], x.out[frame.Stderr], x.machine.Config.Lease
 	proxy := x.newProxy()
 	if proxy != nil {

@@ -41,6 +41,9 @@ func kindOf(name events.Kind) kind {
 func CanRun(name events.Kind) bool { return kindOf(name).run != nil }
 
 func runTask(ctx context.Context, x *execution) error {
+	if x.request.Runner == wire.CommandRunner {
+		return x.workspace.limitDisk(ctx, x, callProgram)
+	}
 	return x.workspace.limitDisk(ctx, x, callRunner)
 }
 

@@ -116,6 +116,9 @@ func (c *Config) Command(argv []string) (Call, error) {
 	return Call{}, wire.Errorf(wire.UnknownTask, "the project has no runner for the command %.60q", strings.Join(argv, " "))
 }
 
+// Direct returns the call of any program, from which the runners can be started with the config as it was read.
+func (c *Config) Direct(argv []string) Call { return c.whole.With(argv, c.project.offline) }
+
 // Shell returns the call of a shell, from which the runners can be started. It shows none of the
 // config: the shell reads the project's own files as they are, and may edit them.
 func (c *Config) Shell(argv []string) Call { return c.project.Base.With(argv, c.project.offline) }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/reach"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 )
 
@@ -32,7 +33,7 @@ func TestBeyond(t *testing.T) {
 		{"network = [\"*\"]\nenv = [\"A\"]\nsecrets = [\"B\"]", `sandbox = "off"`, "env A, secrets B"},
 	} {
 		inner, outer := grantsOf(t, c.inner), grantsOf(t, c.outer)
-		if got := strings.Join(policy.Beyond(inner, outer), ", "); got != c.want || policy.Within(inner, outer) != (c.want == "") {
+		if got := strings.Join(reach.Beyond(inner, outer), ", "); got != c.want || reach.Within(inner, outer) != (c.want == "") {
 			t.Errorf("%s\nbeyond\n%s\nis %q, want %q", c.inner, c.outer, got, c.want)
 		}
 	}

@@ -1,4 +1,7 @@
-package policy
+// Package reach compares grants: whether one set is within another, and what two sets have in common.
+// It reads only their text. Package policy decides with it, and workers use it to tell which
+// executions may share a sandbox.
+package reach
 
 import (
 	"net/netip"
