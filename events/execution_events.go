@@ -24,6 +24,8 @@ type Requested struct {
 	Content       []string `json:"content,omitempty"` // the keys only
 	// Cwd is the folder in which a shell command starts: relative to Dir, or absolute if outside it.
 	Cwd string `json:"cwd,omitempty"`
+	// Attached is set for a shell command that a process waits for.
+	Attached *Attached `json:"attached,omitempty"`
 	// Inputs names the private record of the values that the log must not hold.
 	Inputs string `json:"inputs,omitempty"`
 

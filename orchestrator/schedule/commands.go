@@ -95,7 +95,7 @@ func (s *State) Cancel(now time.Time, actor, id string) {
 	case x.Status == events.Running:
 		s.record(now, actor, id, &events.Cancelling{})
 	default:
-		s.finish(now, actor, x, &events.Finished{Status: events.Cancelled, Reason: actor + " cancelled it before it started"})
+		s.finish(now, actor, x, &events.Finished{Status: events.Cancelled, Reason: cancelReason(x, actor) + " before it started"})
 	}
 }
 

@@ -14,14 +14,14 @@ func (s *State) Pause() { s.paused = true }
 // Paused reports whether Pause was called.
 func (s *State) Paused() bool { return s.paused }
 
-// Dispatch starts queued executions while there are free slots. It takes actors in turn: the next
+// Dispatch starts queued executions while workers have room. It takes actors in turn: the next
 // is the one whose last start lies furthest back. No frame of output lies past outputAfter yet.
 //
 // Where the chosen worker has not just answered, the execution waits for a ping: see [State.TakePings].
 func (s *State) Dispatch(now time.Time, outputAfter uint64) {
 	var reserved []*worker // for the executions that wait for a ping
 	for !s.paused && len(s.queues) > 0 {
-		free := slices.DeleteFunc(s.freeWorkers(now), func(w *worker) bool { return slices.Contains(reserved, w) })
+		free := slices.DeleteFunc(s.freeWorkers(now, s.queuedCommands > 0), func(w *worker) bool { return slices.Contains(reserved, w) })
 		if len(free) == 0 {
 			return
 		}
@@ -43,7 +43,7 @@ func (s *State) Dispatch(now time.Time, outputAfter uint64) {
 			s.start(now, next, on, outputAfter)
 			continue
 		}
-		able := slices.DeleteFunc(free, func(w *worker) bool { return !w.suits(next.Requested) })
+		able := slices.DeleteFunc(free, func(w *worker) bool { return !w.takes(next) })
 		s.ping(now, next, able)
 		reserved = append(reserved, able...)
 	}
@@ -69,7 +69,7 @@ func (s *State) firstReady(now time.Time, queue []*events.Execution, free []*wor
 			continue
 		}
 		for _, w := range free {
-			if w.suits(x.Requested) {
+			if w.takes(x) {
 				return x, w
 			}
 		}
@@ -110,12 +110,16 @@ func (s *State) Waiting(now time.Time, id string) string {
 	if s.Stuck(now, id) {
 		return unsuited(x.Requested)
 	}
-	return ""
+	return crowded(x, s.suitable(now, x.Requested))
 }
 
 // Stuck reports whether an execution is queued, and no connected worker could ever run it.
 func (s *State) Stuck(now time.Time, id string) bool {
 	x := s.open[id]
-	return x != nil && x.Status == events.Queued && x.Requested.Remote() &&
-		len(s.workersByLoad(func(w *worker) bool { return s.recent(now, w) && w.slots() > 0 && w.suits(x.Requested) })) == 0
+	return x != nil && x.Status == events.Queued && x.Requested.Remote() && len(s.suitable(now, x.Requested)) == 0
+}
+
+// suitable returns the connected workers that could run a request, once they have room.
+func (s *State) suitable(now time.Time, req *events.Requested) []*worker {
+	return s.workersByLoad(func(w *worker) bool { return s.recent(now, w) && w.slots() > 0 && w.suits(req) })
 }

@@ -90,7 +90,7 @@ func (s *State) Candidate(now time.Time, req *events.Requested) string {
 	if !req.Remote() || req.Approval != nil || len(s.queuedAt) > 0 {
 		return ""
 	}
-	free := s.freeWorkers(now)
+	free := s.freeWorkers(now, !takesSlot(req))
 	i := slices.IndexFunc(free, func(w *worker) bool { return w.suits(req) })
 	if i < 0 || s.own(free[i]) {
 		return ""
@@ -124,11 +124,14 @@ func (s *State) liveWorkers(now time.Time) []*worker {
 	return s.workersByLoad(func(w *worker) bool { return s.recent(now, w) && w.contact != gone })
 }
 
-func (s *State) freeWorkers(now time.Time) []*worker {
-	return slices.DeleteFunc(s.liveWorkers(now), func(w *worker) bool { return len(w.running) >= w.slots() || w.contact == slow })
+// freeWorkers returns those that have a free slot, and for a command all that take work.
+func (s *State) freeWorkers(now time.Time, forCommand bool) []*worker {
+	return slices.DeleteFunc(s.liveWorkers(now), func(w *worker) bool {
+		return w.contact == slow || w.slots() == 0 || !forCommand && !w.hasFreeSlot()
+	})
 }
 
-// slots returns how many executions a worker can run now.
+// slots returns how many tasks a worker can run now.
 func (w *worker) slots() int {
 	if w.claim.Trouble != "" {
 		return 0
@@ -143,7 +146,7 @@ func (s *State) workersByLoad(match func(*worker) bool) (found []*worker) {
 		}
 	}
 	slices.SortFunc(found, func(a, b *worker) int {
-		return cmp.Or(len(a.running)-len(b.running), strings.Compare(a.instance, b.instance))
+		return cmp.Or(a.busySlots()-b.busySlots(), a.commands-b.commands, strings.Compare(a.instance, b.instance))
 	})
 	return found
 }

@@ -26,7 +26,9 @@ func (s *State) Load(now time.Time, projects []string) wire.Load {
 			load.OldestWaitMS = max(load.OldestWaitMS, now.Sub(x.QueuedAt()).Milliseconds())
 		case events.Running:
 			load.Running++
-			busy[x.Started.Instance]++
+			if takesSlot(x.Requested) {
+				busy[x.Started.Instance]++
+			}
 		}
 	}
 	load.Workers = []wire.WorkerInfo{}

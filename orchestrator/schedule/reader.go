@@ -12,6 +12,7 @@ type Reader interface {
 	Paused() bool
 	Load(now time.Time, projects []string) wire.Load
 	Pinned(project string) []string
+	Attached() []string
 
 	// What one execution waits for.
 	Waiting(now time.Time, id string) string

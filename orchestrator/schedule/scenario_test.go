@@ -23,6 +23,8 @@ import (
 //	worker NAME [slots=N] [pool=P] [only=PROJECT]   it connects, renews its claim and answers pings
 //	mute WORKER                                     it stops doing so
 //	request ID [by=ACTOR] [in=PROJECT] [pool=P] [key=K] [needs=TOOL] [approval=DURATION] [local]
+//	command ID [session=S] [attached] [times=N]     a shell command, with the options of request; N of them are ID1 to IDN
+//	abandon ID, withdraw ID                         its caller has gone; its caller is signalled
 //	finish ID STATUS [from=WORKER]                  a worker reports; by default the one that runs it
 //	approve ID, reject ID, cancel ID, untrust PROJECT
 //	why ID                                          asks what it waits for
@@ -154,6 +156,12 @@ func (s *scenario) take(step step) error {
 		delete(s.claims, subject)
 	case "request":
 		return s.request(id, step)
+	case "command":
+		return s.commands(id, step)
+	case "abandon":
+		s.state.Abandon(s.now, id)
+	case "withdraw":
+		s.state.Withdraw(s.now, "alice", id)
 	case "finish":
 		return s.state.Finish(s.now, instanceOf(cmp.Or(step.option("from"), s.runsOn[id])), id, &events.Finished{Status: events.Status(step.words[2])})
 	case "approve":
@@ -204,6 +212,12 @@ func (s *scenario) request(id string, step step) error {
 	if !slices.Contains(step.words, "local") {
 		req.Snapshot = "sent"
 	}
+	if step.words[0] == "command" {
+		req.Kind, req.Session = events.KindExec, step.option("session")
+	}
+	if slices.Contains(step.words, "attached") {
+		req.Attached = &events.Attached{}
+	}
 	if limit := step.option("approval"); limit != "" {
 		req.Approval = &events.Approval{Expires: s.now.Add(s.duration(limit))}
 	}
@@ -212,6 +226,20 @@ func (s *scenario) request(id string, step step) error {
 		installs = append(installs, &events.Requested{Kind: events.KindInstall, Project: project, Task: tool, Version: "1"})
 	}
 	return s.state.Request(s.now, cmp.Or(step.option("by"), "alice"), id, req, installs)
+}
+
+// commands asks for one shell command, or for many. Of many it says only how many have started.
+func (s *scenario) commands(id string, step step) error {
+	if step.option("times") == "" {
+		return s.request(id, step)
+	}
+	before := len(s.runsOn)
+	for i := range s.number(step.option("times")) {
+		s.must(s.request(fmt.Sprint(id, i+1), step))
+		s.settle()
+	}
+	s.followed = []string{fmt.Sprint(len(s.runsOn)-before, " started")}
+	return nil
 }
 
 func (s *scenario) restart() {

@@ -24,6 +24,8 @@ type State struct {
 	queues map[string][]*events.Execution
 	// queuedAt holds, for each queued execution, the seq of the event that queued it.
 	queuedAt map[string]uint64
+	// queuedCommands counts those of them that need no slot.
+	queuedCommands int
 	// served holds the seq of the event that last started one of an actor's executions.
 	served map[string]uint64
 	held   map[lock]bool // the concurrency keys of the running executions
@@ -132,6 +134,9 @@ func (s *State) leave(x *events.Execution, status events.Status) {
 	switch status {
 	case events.Queued:
 		delete(s.queuedAt, x.ID)
+		if !takesSlot(x.Requested) {
+			s.queuedCommands--
+		}
 		queue := s.queues[x.Actor]
 		if i := slices.Index(queue, x); len(queue) == 1 {
 			delete(s.queues, x.Actor)
@@ -142,7 +147,9 @@ func (s *State) leave(x *events.Execution, status events.Status) {
 		}
 	case events.Running:
 		s.hold(x, false)
-		delete(s.workers[x.Started.Instance].running, x.ID)
+		w := s.workers[x.Started.Instance]
+		delete(w.running, x.ID)
+		w.occupy(x, -1)
 	}
 }
 
@@ -152,10 +159,15 @@ func (s *State) enter(x *events.Execution, seq uint64) {
 	case x.Status == events.Queued:
 		s.queues[x.Actor] = append(s.queues[x.Actor], x)
 		s.queuedAt[x.ID] = seq
+		if !takesSlot(x.Requested) {
+			s.queuedCommands++
+		}
 	case x.Status == events.Running:
 		s.hold(x, true)
 		s.served[x.Actor] = seq
-		s.worker(x.Started.Instance, x.Started.Worker).running[x.ID] = x
+		w := s.worker(x.Started.Instance, x.Started.Worker)
+		w.running[x.ID] = x
+		w.occupy(x, 1)
 	case x.Status.Final():
 		delete(s.open, x.ID)
 	}

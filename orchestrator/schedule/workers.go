@@ -15,6 +15,8 @@ type worker struct {
 	claim          wire.Claim // the latest; zero if it has not claimed since this state began
 	renewed        time.Time
 	running        map[string]*events.Execution
+	commands       int           // how many of those take no slot
+	commandsOf     map[owner]int // the same, by owner
 	contact        contact
 	answer         answer
 }
@@ -22,7 +24,7 @@ type worker struct {
 func (s *State) worker(instance, name string) *worker {
 	w := s.workers[instance]
 	if w == nil {
-		w = &worker{instance: instance, name: name, running: map[string]*events.Execution{}}
+		w = &worker{instance: instance, name: name, running: map[string]*events.Execution{}, commandsOf: map[owner]int{}}
 		s.workers[instance] = w
 	}
 	return w
@@ -66,7 +68,7 @@ func (s *State) Finish(now time.Time, instance, id string, end *events.Finished)
 		return wire.Errorf(wire.InvalidRequest, "%q is not a final status", end.Status)
 	}
 	if end.Status == events.Cancelled && x.CancelledBy != "" {
-		end.Reason = x.CancelledBy + " cancelled it"
+		end.Reason = cancelReason(x, x.CancelledBy)
 	}
 	s.finish(now, x.Started.Worker, x, end)
 	s.Answered(now, instance) // So the slot is filled again with no ping.
