@@ -58,6 +58,10 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 
 	route(control, wire.OpRun, access.Agents, o.admission.Run)
 	route(control, wire.OpExec, access.Agents, o.admission.Exec)
+	route(control, wire.OpAttach, access.Agents, o.callers.Attach)
+	route(control, wire.OpAttend, access.Agents, o.callers.Attend)
+	route(control, wire.OpSignal, access.Agents, o.callers.Signal)
+	route(bulk, wire.OpFeed, access.Agents, o.callers.Feed)
 	route(control, wire.OpInstall, access.Agents, o.admission.Install)
 	route(control, wire.OpRerun, access.Agents, o.admission.Rerun)
 	route(control, wire.OpCancel, access.Agents, o.admission.Cancel)

@@ -20,6 +20,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/admission"
 	"github.com/runclerk/runclerk/orchestrator/approvals"
 	"github.com/runclerk/runclerk/orchestrator/auditing"
+	"github.com/runclerk/runclerk/orchestrator/callers"
 	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/leases"
 	"github.com/runclerk/runclerk/orchestrator/projects"
@@ -78,6 +79,7 @@ type Orchestrator struct {
 	admission *admission.Service
 	approvals *approvals.Service
 	auditing  *auditing.Service
+	callers   *callers.Service
 	leases    *leases.Service
 	projects  *projects.Service
 	queries   *queries.Service
@@ -115,6 +117,7 @@ func (o *Orchestrator) Ready() <-chan struct{} { return o.ready }
 func (o *Orchestrator) Run(ctx context.Context) error {
 	defer o.conn.Close()
 	defer o.bulk.Close()
+	defer o.callers.Close()
 	// The log outlives the requests, so that each one in flight gets its answer.
 	logCtx, closeLog := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)

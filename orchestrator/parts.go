@@ -9,6 +9,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/admission"
 	"github.com/runclerk/runclerk/orchestrator/approvals"
 	"github.com/runclerk/runclerk/orchestrator/auditing"
+	"github.com/runclerk/runclerk/orchestrator/callers"
 	"github.com/runclerk/runclerk/orchestrator/core"
 	"github.com/runclerk/runclerk/orchestrator/leases"
 	"github.com/runclerk/runclerk/orchestrator/projects"
@@ -54,6 +55,9 @@ func (o *Orchestrator) makeParts(ctx context.Context) (err error) {
 		Core: o.core, Store: o.Store, Projects: o.projects, Names: o.snapshots, Workers: o.leases, Queries: o.queries, Spending: o.spending,
 		Observer: o.Observer, ApprovalTimeout: o.ApprovalTimeout,
 	})
+	o.callers = callers.New(callers.Config{
+		Core: o.core, Admission: o.admission, Queries: o.queries, Control: o.conn, Bulk: o.bulk, Shortcuts: o.Shortcuts, Clustered: o.Clustered,
+	})
 	return nil
 }
 
@@ -68,6 +72,7 @@ func (o *Orchestrator) allDuties() []duty {
 	trimmer := &retention.Trimmer{Log: o.core, Store: o.Store, Budget: o.OutputBudget}
 	return []duty{
 		{"ending leases", schedule.TickInterval, o.leases.Reap},
+		{"ending commands whose callers have gone", schedule.TickInterval, o.callers.Reap},
 		{"removing old output", time.Second, trimmer.RunOnce},
 		{"collecting snapshots", min(o.SnapshotRetention, time.Hour), o.snapshots.Collect},
 		{"signing a checkpoint", auditing.CheckpointInterval, o.auditing.Checkpoint},

@@ -21,7 +21,8 @@ const tailBytes = 1 << 20
 type recorder struct {
 	id   string
 	send func(frame []byte) error
-	tail int // how much of each stream's end to keep
+	tail int    // how much of each stream's end to keep
+	full func() // if set, is called when output is dropped
 
 	mu      sync.Mutex
 	drained sync.Cond
@@ -53,6 +54,13 @@ func newRecorder(id string, limit int64, send func([]byte) error) *recorder {
 	return r
 }
 
+// keepNoTails makes the stored output an exact start of what was written, and has full called once that is not all.
+// Call it before the first write.
+func (r *recorder) keepNoTails(full func()) {
+	r.room += 2 * int64(r.tail)
+	r.tail, r.full = 0, full
+}
+
 type streamWriter struct {
 	*recorder
 	stream int
@@ -68,6 +76,9 @@ func (w streamWriter) Write(p []byte) (int, error) {
 	w.room -= int64(len(head))
 	w.mu.Unlock()
 	w.store(w.stream, head)
+	if w.full != nil && len(head) < len(p) {
+		w.full()
+	}
 	s := &w.streams[w.stream]
 	s.held = append(s.held, p[len(head):]...)
 	if len(s.held) > 2*w.tail {

@@ -69,8 +69,9 @@ type Worker struct {
 }
 
 type job struct {
-	halt    context.CancelCauseFunc
-	denials []events.Denial // so far
+	halt       context.CancelCauseFunc
+	denials    []events.Denial // so far
+	attachment *attachment     // nil unless a process waits for it
 }
 
 // New returns a worker that has yet to claim anything.
@@ -113,6 +114,13 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	defer sub.Unsubscribe() //nolint:errcheck // It fails only if the connection is closed already.
+	bulkPrefix := wire.BulkPrefix(wire.Instance(w.Principal, w.instance))
+	rpc.Shorten(w.Shortcuts, bulkPrefix, wire.OpFeed, guarded(w.feed))
+	bulkSub, err := w.Bulk.Subscribe(bulkPrefix+".*", func(msg *nats.Msg) { w.serveCaller(life, msg) })
+	if err != nil {
+		return err
+	}
+	defer bulkSub.Unsubscribe() //nolint:errcheck // As above.
 	refused := make(chan error, 1)
 	go func() { refused <- w.keepClaiming(life) }()
 	select {
@@ -195,14 +203,18 @@ func (w *Worker) start(life context.Context, jobs *sync.WaitGroup, a wire.Assign
 	}
 	w.seen.Add(a.ID, struct{}{})
 	ctx, halt := context.WithCancelCause(life)
-	w.running[a.ID] = &job{halt: halt}
+	job := &job{halt: halt}
+	if a.Requested.Attached != nil {
+		job.attachment = newAttachment()
+	}
+	w.running[a.ID] = job
 	if w.stopping {
 		halt(machine.ErrStopping)
 	}
 	jobs.Go(func() {
 		defer halt(nil)
 		w.Observer.Started()
-		end, err := panics.Call("running the task", func() (events.Finished, error) { return w.execute(ctx, life, a, halt) })
+		end, err := panics.Call("running the task", func() (events.Finished, error) { return w.execute(ctx, life, a, job) })
 		if err != nil {
 			halt(err)
 			end = events.Finished{Status: events.Errored, Reason: err.Error()}
@@ -222,7 +234,7 @@ func (w *Worker) start(life context.Context, jobs *sync.WaitGroup, a wire.Assign
 }
 
 // execute returns an error for an assignment that it cannot begin.
-func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt context.CancelCauseFunc) (events.Finished, error) {
+func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, job *job) (events.Finished, error) {
 	if kind := a.Requested.Kind; !machine.CanRun(kind) {
 		return events.Finished{}, fmt.Errorf("its worker, runclerk %s, does not know executions of the kind %.40q, so nothing was run: upgrade the worker", w.Build.Version, kind)
 	}
@@ -230,16 +242,20 @@ func (w *Worker) execute(ctx, life context.Context, a wire.Assignment, halt cont
 	out := newRecorder(a.ID, a.Requested.Grants.Limits.OutputBytes, func(frame []byte) error {
 		_, err := panics.Call("sending output", func() (wire.None, error) { return persist(life, wire.OpOutput, w.bulk, frame) })
 		if err != nil {
-			halt(err)
+			job.halt(err)
 		}
 		return err
 	})
-	end := w.machine.Execute(ctx, a, out, func(denials []events.Denial) {
+	var caller *machine.Caller
+	if job.attachment != nil {
+		defer close(job.attachment.over)
+		caller = &job.attachment.Caller
+		out.keepNoTails(func() { job.halt(machine.ErrOutputLimit) })
+	}
+	end := w.machine.Execute(ctx, a, out, caller, func(denials []events.Denial) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if job := w.running[a.ID]; job != nil {
-			job.denials = denials
-		}
+		job.denials = denials
 	})
 	slog.Info("ran", "execution", a.ID, "status", end.Status, "task", a.Requested.Task, "project", a.Requested.Project)
 	return end, nil

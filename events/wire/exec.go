@@ -1,5 +1,7 @@
 package wire
 
+import "github.com/runclerk/runclerk/events"
+
 // MaxCommandBytes bounds the text of a shell command, as Linux does any one argument of a program.
 const MaxCommandBytes = 128<<10 - 1
 
@@ -11,4 +13,6 @@ type Exec struct {
 	// Cwd is where it starts: absolute, or relative to the project's root.
 	Cwd       string `json:"cwd,omitempty"`
 	TimeoutMS int64  `json:"timeout_ms,omitempty"`
+	// Attached is set by a caller that waits for it, and sends it as [OpAttach].
+	Attached *events.Attached `json:"attached,omitempty"`
 }

@@ -31,8 +31,11 @@ func execCommand(exec wire.Exec) command {
 		if err := checkText(exec.Command); err != nil {
 			return p, err
 		}
-		terms.Grants.Limits.TimeoutMS = policy.ExecTimeoutMS(terms.Grants.Limits.TimeoutMS, exec.TimeoutMS)
-		p.request, p.terms = &events.Requested{Kind: events.KindExec, Task: "exec", Cwd: startFolder(v.Root, exec.Cwd)}, terms
+		// A local command that ends with its caller needs no default limit.
+		if exec.Attached == nil || v.Source.Remote() || exec.TimeoutMS > 0 {
+			terms.Grants.Limits.TimeoutMS = policy.ExecTimeoutMS(terms.Grants.Limits.TimeoutMS, exec.TimeoutMS)
+		}
+		p.request, p.terms = &events.Requested{Kind: events.KindExec, Task: "exec", Cwd: startFolder(v.Root, exec.Cwd), Attached: exec.Attached}, terms
 		return p, nil
 	}
 	return cmd

@@ -19,14 +19,20 @@ func (c *Client) Look(ctx context.Context, look wire.Look) (wire.View, error) {
 // Output hands an execution's exact output to emit, in the order it was written. With follow it
 // goes on until the execution is over, and calls idle now and then while there is nothing new.
 func (c *Client) Output(ctx context.Context, id string, follow bool, emit func(frame.Chunk) error, idle func()) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	read := wire.ReadFrames{ID: id}
 	if follow {
 		read.WaitMS = time.Second.Milliseconds()
 	}
+	return c.readFrames(ctx, read, func() (wire.Messages, error) { return Call(ctx, c, wire.OpFrames, read) }, emit, idle)
+}
+
+// readFrames emits the frames that first returns, and those after them. It follows the execution if read waits.
+func (c *Client) readFrames(ctx context.Context, read wire.ReadFrames, first func() (wire.Messages, error), emit func(frame.Chunk) error, idle func()) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	follow := read.WaitMS > 0
 	var at [2]int64
-	for next := prefetch(ctx, c, wire.OpFrames, read); ; {
+	for next := first; ; {
 		got, err := next()
 		if len(got.List) > 0 {
 			read.After = got.List[len(got.List)-1].Seq

@@ -40,6 +40,7 @@ type execution struct {
 	level   events.Level // of its sandbox
 	kind    kind
 	out     [2]io.Writer
+	caller  *Caller // nil unless the request is attached
 	denied  func([]events.Denial)
 
 	// These are set by prepare, as far as it gets.
@@ -59,8 +60,8 @@ type execution struct {
 
 // Execute runs an assignment to its end, and closes out. denied learns of refused hosts before that.
 // The caller must have checked its kind with [CanRun].
-func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, denied func([]events.Denial)) events.Finished {
-	x := &execution{machine: m, id: a.ID, request: a.Requested, inputs: a.Inputs, level: a.Sandbox, kind: kindOf(a.Requested.Kind), denied: denied}
+func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, caller *Caller, denied func([]events.Denial)) events.Finished {
+	x := &execution{machine: m, id: a.ID, request: a.Requested, inputs: a.Inputs, level: a.Sandbox, kind: kindOf(a.Requested.Kind), caller: caller, denied: denied}
 	defer x.release()
 	err := x.prepare(ctx)
 	if timeout := a.Requested.Grants.Limits.Timeout(); timeout > 0 {
@@ -126,6 +127,8 @@ func (x *execution) conclude(err, halted, storeErr error) {
 	case errors.Is(halted, errTimeout):
 		end.Status, end.Limit = events.TimedOut, events.LimitTimeout
 		end.Reason = fmt.Sprintf("it reached its time limit of %s", x.request.Grants.Limits.Timeout())
+	case errors.Is(halted, ErrOutputLimit):
+		end.Status, end.Reason = events.Failed, halted.Error()
 	case errors.Is(halted, ErrStopping):
 		end.Status, end.Reason = events.Cancelled, halted.Error()
 	case halted != nil:
@@ -203,6 +206,10 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 		st.env[wire.ContentPrefix+strings.ToUpper(key)] = value
 	}
 	st.env["RUNCLERK_EXECUTION_ID"] = x.id
+	if x.kind.isShell {
+		st.env["PWD"] = x.shellFolder(st.dir)
+		st.env["SHELL"] = cmp.Or(st.env["SHELL"], call.Argv[0])
+	}
 	st.dir = x.startFolder(st.dir)
 	argv, err := st.findProgram(call.Argv, x.request)
 	if err != nil {
@@ -210,6 +217,7 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	}
 	cmd := st.command(argv)
 	cmd.Stdout, cmd.Stderr, cmd.Deadline = x.out[frame.Stdout], x.out[frame.Stderr], x.machine.Config.Lease
+	x.attach(&cmd)
 	proxy := x.newProxy()
 	if proxy != nil {
 		cmd.Network, cmd.HostPorts = proxy, proxy.HostPorts()

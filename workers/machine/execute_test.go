@@ -100,7 +100,7 @@ func (*recording) Close() (streams [2]events.Stream, err error) { return streams
 func (l *laptop) expect(ctx context.Context, req *events.Requested, out *recording, want events.Status) (events.Finished, string) {
 	l.t.Helper()
 	assignment := wire.Assignment{ID: events.NewID(), Requested: req, Sandbox: events.SandboxFull, Inputs: wire.Inputs{Source: l.source}}
-	end := l.Execute(ctx, assignment, out, func([]events.Denial) {})
+	end := l.Execute(ctx, assignment, out, nil, func([]events.Denial) {})
 	if end.Status != want {
 		l.t.Fatalf("%s ended as %s instead of %s: %s\n%s", req.Task, end.Status, want, end.Reason, &out.streams[frame.Stderr])
 	}

@@ -17,6 +17,8 @@ type kind struct {
 	// usesRunner says that it is a task of a runner's, so that its tools must be installed and its
 	// arguments must pass the runner's check.
 	usesRunner bool
+	// isShell says that it is told its folder and its shell, as by a shell that starts another.
+	isShell bool
 	// grantSource is for the denials, which propose a grant.
 	grantSource denial.GrantSource
 }
@@ -30,7 +32,7 @@ func kindOf(name events.Kind) kind {
 	case events.KindTask:
 		return kind{run: runTask, writesProject: true, usesRunner: true}
 	case events.KindExec:
-		return kind{run: runExec, writesProject: true, grantSource: denial.GrantSource{Table: "exec"}}
+		return kind{run: runExec, isShell: true, writesProject: true, grantSource: denial.GrantSource{Table: "exec"}}
 	case events.KindInstall:
 		return kind{run: runInstall, grantSource: denial.GrantSource{Table: "install", DefaultHosts: true}}
 	}

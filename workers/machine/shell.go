@@ -2,6 +2,7 @@ package machine
 
 import (
 	"context"
+	"os"
 	"os/exec"
 	"path/filepath"
 
@@ -13,9 +14,12 @@ func runExec(ctx context.Context, x *execution) error {
 }
 
 func callShell(ctx context.Context, x *execution) error {
+	if err := x.checkStartFolder(); err != nil {
+		return err
+	}
 	shell, err := x.project.findShell()
-	if err == nil {
-		_, err = x.run(ctx, x.config.Shell([]string{shell, "-c", string(x.inputs.Command)}))
+	if err == nil { // The last word is $0, which begins each of the shell's messages.
+		_, err = x.run(ctx, x.config.Shell([]string{shell, "-c", "--", string(x.inputs.Command), filepath.Base(shell)}))
 	}
 	return err
 }
@@ -38,4 +42,20 @@ func (x *execution) startFolder(root string) string {
 		return x.request.Cwd
 	}
 	return filepath.Join(root, x.request.Cwd)
+}
+
+// checkStartFolder fails if there is no folder for a command to start in.
+func (x *execution) checkStartFolder() error {
+	cwd := x.request.Cwd
+	if cwd == "" || filepath.IsAbs(cwd) && x.setting.backend().RemapsPaths { // Only the sandbox knows its own /tmp.
+		return nil
+	}
+	info, err := os.Stat(x.startFolder(x.project.place.Root))
+	switch {
+	case err == nil && info.IsDir():
+		return nil
+	case x.request.Remote():
+		return wire.Errorf(wire.NotFound, "the worker has no folder %s, so nothing was run: only folders with files that git does not ignore are sent", cwd)
+	}
+	return wire.Errorf(wire.NotFound, "there is no folder %s, so nothing was run: start in one that exists", x.startFolder(x.request.Dir))
 }

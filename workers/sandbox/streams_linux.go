@@ -129,18 +129,21 @@ type output struct {
 }
 
 func (o *output) copy() {
-	defer o.discardRest()
+	var err error
+	defer func() { o.close(err) }()
 	if _, ok := o.writer.(io.ReaderFrom); ok {
-		_, _ = io.Copy(o.writer, o)
+		_, err = io.Copy(o.writer, o)
 	} else {
-		o.copyThroughBuffer()
+		err = o.copyThroughBuffer()
 	}
 }
 
-// discardRest drains and closes the pipe once the copy has ended. If the writer failed, it has the error already, and
-// the task must not block or die because of that.
-func (o *output) discardRest() {
-	_, _ = io.Copy(io.Discard, o)
+// close drains and closes the pipe once the copy has ended. If the writer failed, it has the error already, and
+// the task must not block or die because of that. Only EPIPE is passed on, as the end of a shell's pipeline would.
+func (o *output) close(copyErr error) {
+	if !errors.Is(copyErr, unix.EPIPE) {
+		_, _ = io.Copy(io.Discard, o)
+	}
 	_ = o.pipe.Close()
 	if o.large {
 		<-o.largePipes
@@ -148,15 +151,15 @@ func (o *output) discardRest() {
 }
 
 // copyThroughBuffer starts small, since most tasks print little.
-func (o *output) copyThroughBuffer() {
+func (o *output) copyThroughBuffer() error {
 	buffer := make([]byte, 512)
 	for {
 		n, err := o.Read(buffer)
 		if err != nil {
-			return
+			return err
 		}
 		if _, err := o.writer.Write(buffer[:n]); err != nil {
-			return
+			return err
 		}
 		if n == len(buffer) && n < floodBytes {
 			buffer = make([]byte, 8*n)

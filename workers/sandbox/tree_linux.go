@@ -55,7 +55,7 @@ func (t *processTree) start(argv, env []string, dir string, stdio []int) error {
 	}
 	if t.isolated {
 		if err := enterFolder(cmp.Or(dir, "/")); err != nil {
-			return fmt.Errorf("enter %s: %w", dir, err)
+			return fmt.Errorf("the folder %s does not exist or lies outside the sandbox (%w), so nothing was run: start in the project", dir, err)
 		}
 		dir = ""
 	}
