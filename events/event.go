@@ -59,6 +59,8 @@ const (
 	TypeLed           Type = "runclerk.log.led"
 	TypeOutputRemoved Type = "runclerk.output.removed"
 	TypeOutputTrimmed Type = "runclerk.output.trimmed"
+	TypeTextLost      Type = "runclerk.text.lost"
+	TypeErased        Type = "runclerk.audit.erased"
 )
 
 func newData(t Type) Data {
@@ -103,6 +105,10 @@ func newData(t Type) Data {
 		return new(OutputRemoved)
 	case TypeOutputTrimmed:
 		return new(OutputTrimmed)
+	case TypeTextLost:
+		return new(TextLost)
+	case TypeErased:
+		return new(Erased)
 	}
 	return &Unknown{Name: t}
 }

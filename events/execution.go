@@ -51,6 +51,7 @@ type Execution struct {
 	CancelledBy string     `json:"cancelled_by,omitempty"`
 	Finished    *Finished  `json:"finished,omitempty"`
 	FinishedAt  time.Time  `json:"finished_at,omitzero"`
+	FinishedSeq uint64     `json:"finished_seq,omitempty"`
 }
 
 // AboutExecution reports whether the event's subject is an execution that it changes.
@@ -87,7 +88,7 @@ func (x *Execution) Apply(e Event) error {
 		if data.Status.Final() {
 			from = []Status{AwaitingApproval, Queued, Running}
 		}
-		next.Status, next.Finished, next.FinishedAt = data.Status, data, e.Time
+		next.Status, next.Finished, next.FinishedAt, next.FinishedSeq = data.Status, data, e.Time, e.Seq
 	default:
 		return nil
 	}

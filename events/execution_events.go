@@ -26,6 +26,9 @@ type Requested struct {
 	Cwd string `json:"cwd,omitempty"`
 	// Attached is set for a shell command that a process waits for.
 	Attached *Attached `json:"attached,omitempty"`
+	// Text is the digest of the [Text] of a shell command. Masked is set if that has a mask in place of a secret.
+	Text   string `json:"text,omitempty"`
+	Masked bool   `json:"masked,omitempty"`
 	// Inputs names the private record of the values that the log must not hold.
 	Inputs string `json:"inputs,omitempty"`
 
@@ -99,6 +102,9 @@ type Finished struct {
 	// ChangesLost is set if the worker could not send what the task changed. Reason says why.
 	ChangesLost bool `json:"changes_lost,omitempty"`
 
+	// Text is the digest of the [Text] that has a shell command's [Details], which this event then lacks.
+	Text string `json:"text,omitempty"`
+
 	Stdout    Stream `json:"stdout,omitzero"`
 	Stderr    Stream `json:"stderr,omitzero"`
 	LastFrame uint64 `json:"last_frame,omitempty"` // the sequence number of the last output frame
@@ -114,6 +120,8 @@ type Installed struct {
 type Stream struct {
 	Bytes  int64  `json:"bytes"`
 	SHA256 string `json:"sha256,omitempty"` // absent if the worker never reported
+	// Salted takes the place of SHA256 for a shell command: see [Text.Salted].
+	Salted string `json:"salted,omitempty"`
 	// Dropped counts the bytes that the output limit left out, at offset DroppedAt.
 	Dropped   int64 `json:"dropped,omitempty"`
 	DroppedAt int64 `json:"dropped_at,omitempty"`

@@ -10,6 +10,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/ops/narrate"
 	"github.com/runclerk/runclerk/orchestrator/client"
 	"github.com/runclerk/runclerk/workers/files"
 )
@@ -73,13 +74,14 @@ func (c *call) recent(ctx context.Context, project string) (*mcp.CallToolResult,
 	for i := range records {
 		r := &records[i]
 		r.Args, r.Reason, r.Usage, r.Hosts, r.Denials = clipWords(r.Args, 60), display.Clip(r.Reason, 60), nil, nil, nil
+		r.Command = clipCommand(r.Command, 80)
 	}
 	result, err := c.jsonResult(listing{append([]wire.Record{}, records...)})
 	if encoded, _ := json.Marshal(result); err == nil && len(encoded) > resultBytes-frameBytes {
 		// There is no room for the JSON twice, so the text gets one line for each execution.
 		var lines strings.Builder
 		for _, r := range records {
-			lines.WriteString(display.Clip(r.ID+" "+string(r.Status)+" "+r.TaskName, 100) + "\n")
+			lines.WriteString(display.Clip(r.ID+" "+string(r.Status)+" "+narrate.Asked(r), 100) + "\n")
 		}
 		result.Content = []mcp.Content{&mcp.TextContent{Text: c.startNote() + lines.String()}}
 	}

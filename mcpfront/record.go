@@ -22,6 +22,7 @@ func (s shape) record(view wire.View, terse bool) wire.Record {
 	}
 	r := view.Record()
 	r.Args, r.Reason = clipWords(r.Args, room), display.Clip(display.Plain([]byte(r.Reason)), max(room, 400))
+	r.Command = clipCommand(r.Command, s.commandRoom(room))
 	r.Hosts, r.Denials = r.Hosts[:min(len(r.Hosts), hosts)], r.Denials[:min(len(r.Denials), denials)]
 	r.Content = maps.Clone(r.Content)
 	for key, value := range r.Content {
@@ -35,6 +36,28 @@ func (s shape) record(view wire.View, terse bool) wire.Record {
 		r.Cursor = view.Next.String()
 	}
 	return r
+}
+
+// commandRoom returns how much of a command a result repeats. Whoever waits for one has just sent it.
+func (s shape) commandRoom(room int) int {
+	if s.look.Content {
+		return room
+	}
+	return min(room, 200)
+}
+
+// clipCommand returns as much of a command as takes room bytes in JSON, where a character may take six.
+func clipCommand(command *string, room int) *string {
+	if command == nil {
+		return nil
+	}
+	for keep := room; ; keep /= 2 {
+		clipped := display.Clip(*command, keep)
+		encoded, _ := json.Marshal(clipped) // Strings always encode.
+		if len(encoded) <= room+len(`"…"`) {
+			return &clipped
+		}
+	}
 }
 
 func clipWords(words []string, room int) []string {
@@ -75,7 +98,8 @@ func (s shape) next(view wire.View, truncated bool) string {
 }
 
 // prose is the text form of a task's record, for the clients that show the model nothing else.
-func prose(r wire.Record, view wire.View) string {
+// It repeats a command only for a look that asks what the execution was given.
+func prose(r wire.Record, view wire.View, look wire.Look) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: %s", r.TaskName, r.Status)
 	if r.ExitCode != nil {
@@ -87,6 +111,9 @@ func prose(r wire.Record, view wire.View) string {
 	fmt.Fprintf(&b, " (id %s)\n%s", r.ID, display.EndLine(r.Reason))
 	if r.Sandbox != events.SandboxFull && r.Sandbox != "" {
 		fmt.Fprintf(&b, "sandbox: %s\n", r.Sandbox)
+	}
+	if r.Command != nil && look.Content {
+		fmt.Fprintf(&b, "--- command ---\n%s", display.EndLine(display.Plain([]byte(*r.Command))))
 	}
 	for _, key := range slices.Sorted(maps.Keys(view.Content)) {
 		fmt.Fprintf(&b, "--- content %s ---\n%s", key, display.EndLine(display.Plain([]byte(r.Content[key]))))

@@ -69,7 +69,7 @@ func (c *call) present(ctx context.Context, view wire.View, s shape) (*mcp.CallT
 			return nil, err
 		}
 		if record.Kind != events.KindInstall {
-			result.Content = []mcp.Content{&mcp.TextContent{Text: c.startNote() + prose(record, view)}}
+			result.Content = []mcp.Content{&mcp.TextContent{Text: c.startNote() + prose(record, view, s.look)}}
 		}
 		size, limit := outputSize(record), s.outputBytes
 		if limit == 0 {

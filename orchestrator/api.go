@@ -81,9 +81,11 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(control, wire.OpSeal, access.Auditors, o.auditing.Seal)
 	route(control, wire.OpBounds, access.Auditors, o.auditing.Bounds)
 	route(control, wire.OpCheckLog, access.Auditors, o.auditing.CheckLog)
-	route(control, wire.OpCheckCopies, access.Auditors, o.auditing.CheckCopies)
+	route(control, wire.OpCheckCopies, access.Auditors, o.checkCopies)
 	route(control, wire.OpKey, access.Admins, o.auditing.SigningKey)
 	route(control, wire.OpRebuild, access.Admins, o.auditing.Rebuild)
+	route(control, wire.OpPlanErase, access.Admins, o.erasure.Plan)
+	route(control, wire.OpErase, access.Admins, o.erasure.Erase)
 	route(bulk, wire.OpDump, access.Auditors, o.auditing.Dump)
 
 	route(bulk, wire.OpOffer, access.Everyone, o.snapshots.Offer)
@@ -128,7 +130,7 @@ func (o *Orchestrator) refuseOldClient(_ context.Context, _ access.Caller, msg *
 // serve answers requests until ctx ends, and then those still in flight.
 func (o *Orchestrator) serve(ctx context.Context) error {
 	control, bulk := o.routes()
-	if err := o.core.Begin(); err != nil {
+	if err := o.core.Begin(ctx); err != nil {
 		return err
 	}
 	var subscriptions []*nats.Subscription

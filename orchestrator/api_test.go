@@ -23,7 +23,7 @@ var mayUse = map[string]string{
 	"agent reviewer auditor admin":        "status project list mise run exec attach attend signal feed install rerun cancel look last timeline history notices frames passage push prune",
 	"reviewer auditor admin":              "review read-config trust untrust take-name review-run read-run approve reject",
 	"auditor admin":                       "seal bounds check-log check-copies dump",
-	"admin":                               "key rebuild create-token revoke-token tokens",
+	"admin":                               "key rebuild plan-erase erase create-token revoke-token tokens",
 	"worker":                              "need claim finish output",
 	wire.Node:                             "ready identify sign-in sign-out identify-sign-in",
 	wire.Local:                            "stop",

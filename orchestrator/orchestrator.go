@@ -22,6 +22,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/auditing"
 	"github.com/runclerk/runclerk/orchestrator/callers"
 	"github.com/runclerk/runclerk/orchestrator/core"
+	"github.com/runclerk/runclerk/orchestrator/erasure"
 	"github.com/runclerk/runclerk/orchestrator/leases"
 	"github.com/runclerk/runclerk/orchestrator/projects"
 	"github.com/runclerk/runclerk/orchestrator/queries"
@@ -60,6 +61,7 @@ type Config struct {
 // A Cluster is the nodes that share the store.
 type Cluster interface {
 	auditing.Cluster
+	erasure.Disks
 	Problems() []wire.Problem
 }
 
@@ -80,6 +82,7 @@ type Orchestrator struct {
 	approvals *approvals.Service
 	auditing  *auditing.Service
 	callers   *callers.Service
+	erasure   *erasure.Service
 	leases    *leases.Service
 	projects  *projects.Service
 	queries   *queries.Service

@@ -11,6 +11,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/auditing"
 	"github.com/runclerk/runclerk/orchestrator/callers"
 	"github.com/runclerk/runclerk/orchestrator/core"
+	"github.com/runclerk/runclerk/orchestrator/erasure"
 	"github.com/runclerk/runclerk/orchestrator/leases"
 	"github.com/runclerk/runclerk/orchestrator/projects"
 	"github.com/runclerk/runclerk/orchestrator/queries"
@@ -44,6 +45,7 @@ func (o *Orchestrator) makeParts(ctx context.Context) (err error) {
 		Core: o.core, Store: o.Store, Tokens: o.access, Workers: o.leases, Reviews: bases, Trusts: trusts,
 		Quota: o.SnapshotQuota, Retention: o.SnapshotRetention, Clustered: o.Clustered,
 	})
+	o.erasure = erasure.New(erasure.Config{Core: o.core, Store: o.Store, Queries: o.queries, Snapshots: o.snapshots, Disks: o.disks()})
 	o.approvals = approvals.New(approvals.Config{Core: o.core, Store: o.Store, Bases: bases, Queries: o.queries, Snapshots: o.snapshots, Workers: o.leases})
 	o.projects, err = projects.New(projects.Config{
 		Core: o.core, Store: o.Store, Trusts: trusts, Workers: o.leases, Snapshots: o.snapshots, Spending: o.spending, ReviewURL: o.reviewURL(),
@@ -61,6 +63,20 @@ func (o *Orchestrator) makeParts(ctx context.Context) (err error) {
 	return nil
 }
 
+// disks returns those that hold a copy of the store.
+func (o *Orchestrator) disks() erasure.Disks {
+	if o.Clustered {
+		return o.Cluster
+	}
+	return o.Store.Config()
+}
+
+// checkCopies first finishes any erasure, since a node that has missed one would seem to be damaged.
+func (o *Orchestrator) checkCopies(ctx context.Context, c access.Caller, none wire.None) ([]wire.Copy, error) {
+	_ = o.erasure.Finish(ctx) // Its duty reports a failure.
+	return o.auditing.CheckCopies(ctx, c, none)
+}
+
 // A duty is work that nobody asks for.
 type duty struct {
 	name     string
@@ -74,6 +90,7 @@ func (o *Orchestrator) allDuties() []duty {
 		{"ending leases", schedule.TickInterval, o.leases.Reap},
 		{"ending commands whose callers have gone", schedule.TickInterval, o.callers.Reap},
 		{"removing old output", time.Second, trimmer.RunOnce},
+		{"finishing an erasure", time.Second, o.erasure.Finish},
 		{"collecting snapshots", min(o.SnapshotRetention, time.Hour), o.snapshots.Collect},
 		{"signing a checkpoint", auditing.CheckpointInterval, o.auditing.Checkpoint},
 		{"storing what each actor has added", time.Second, func(ctx context.Context) error { return o.spending.Save(ctx, spending.UnsavedBytes) }},

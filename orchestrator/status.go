@@ -59,13 +59,16 @@ func (o *Orchestrator) status(ctx context.Context, c access.Caller, _ wire.None)
 }
 
 func (o *Orchestrator) addSizes(ctx context.Context, c access.Caller, status *wire.Status) (err error) {
-	sizes := map[wire.StreamName]*uint64{wire.LogStream: &status.LogBytes, wire.OutputStream: &status.OutputBytes, wire.BlobStream: &status.SnapshotBytes}
+	sizes := map[wire.StreamName]*uint64{
+		wire.LogStream: &status.LogBytes, wire.TextStream: &status.LogBytes, // The texts are kept for as long as the log.
+		wire.OutputStream: &status.OutputBytes, wire.BlobStream: &status.SnapshotBytes,
+	}
 	for name, size := range sizes {
 		state, err := o.Store.Stream(name).State(ctx)
 		if err != nil {
 			return err
 		}
-		*size = state.Bytes
+		*size += state.Bytes
 	}
 	status.SnapshotUsage, err = o.snapshots.Usage(ctx, c)
 	return err

@@ -109,6 +109,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	var jobs sync.WaitGroup
 	prefix := wire.WorkerPrefix(wire.Instance(w.Principal, w.instance))
 	rpc.Shorten(w.Shortcuts, prefix, wire.OpInspect, guarded(w.machine.Inspect))
+	rpc.Shorten(w.Shortcuts, prefix, wire.OpFindSecrets, guarded(w.machine.FindSecrets))
 	sub, err := w.Control.Subscribe(prefix+".*", func(msg *nats.Msg) { w.serve(ctx, life, &jobs, msg) })
 	if err != nil {
 		return err
@@ -169,6 +170,8 @@ func (w *Worker) serve(ctx, life context.Context, jobs *sync.WaitGroup, msg *nat
 		go answer(ctx, wire.OpResolve, msg, w.machine.Resolve)
 	case string(wire.OpCheckArguments):
 		go answer(ctx, wire.OpCheckArguments, msg, w.machine.CheckArguments)
+	case string(wire.OpFindSecrets):
+		go answer(ctx, wire.OpFindSecrets, msg, w.machine.FindSecrets)
 	case string(wire.OpPrepare):
 		go answer(ctx, wire.OpPrepare, msg, w.machine.Prepare)
 	case string(wire.OpReadUnstored):

@@ -20,7 +20,7 @@ import (
 )
 
 func (a *app) audit() *cobra.Command {
-	return group("audit", "Export and verify the log", a.auditExport(), a.auditCheckpoint(), a.auditVerify(), a.auditRebuild())
+	return group("audit", "Export and verify the log, and erase what is kept beside it", a.auditExport(), a.auditCheckpoint(), a.auditVerify(), a.auditRebuild(), a.auditErase())
 }
 
 func (a *app) auditExport() *cobra.Command {
@@ -136,15 +136,22 @@ func (a *app) verifyStore(ctx context.Context, checkpoints []string) error {
 	}
 	printVerified(verified.Head, verified.PublicKey, len(checkpoints))
 	out := verified.Output
-	fmt.Printf("output: %d intact, %d removed by retention, %d missing, %d altered\n", out.Intact, out.Removed, len(out.Missing), len(out.Altered))
-	for _, id := range out.Missing {
+	var erased string
+	if out.Erased > 0 {
+		erased = fmt.Sprintf("%d erased, ", out.Erased)
+	}
+	fmt.Printf("output: %d intact, %d removed by retention, %s%d missing, %d altered\n", out.Intact, out.Removed, erased, len(out.Missing), len(out.Altered))
+	if texts := narrate.Texts(verified.Texts); texts != "" {
+		fmt.Printf("texts: %s\n", texts)
+	}
+	for _, id := range verified.Missing() {
 		printf("missing: %s\n", id)
 	}
-	for _, id := range out.Altered {
+	for _, id := range verified.Altered() {
 		printf("altered: %s\n", id)
 	}
-	if len(out.Missing)+len(out.Altered) > 0 {
-		return errors.New("verification failed: the log is whole, but the output of the executions above is not what it records")
+	if len(verified.Missing())+len(verified.Altered()) > 0 {
+		return errors.New("verification failed: the log is whole, but the output or the text of the executions above is not what it records")
 	}
 	return nil
 }

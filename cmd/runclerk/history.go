@@ -130,17 +130,14 @@ func printRecords(lines rows) error {
 		if err := json.Unmarshal(line, &r); err != nil {
 			return nil, err
 		}
-		status, took, task := string(r.Status), "", narrate.Words(append([]string{r.TaskName}, r.Args...))
+		status, took := string(r.Status), ""
 		if r.Status == events.Failed && r.ExitCode != nil {
 			status += fmt.Sprintf(" (%d)", *r.ExitCode)
 		}
 		if d, ok := r.Duration(); ok {
 			took = narrate.Duration(d)
 		}
-		if r.Kind == events.KindInstall {
-			task = "install " + r.Tool
-		}
-		return []string{r.ID[len(r.ID)-shortID:], narrate.Time(time.Unix(r.RequestedAt, 0)), status, took, r.Actor, filepath.Base(r.Project), display.Clip(task, 200)}, nil
+		return []string{r.ID[len(r.ID)-shortID:], narrate.Time(time.Unix(r.RequestedAt, 0)), status, took, r.Actor, filepath.Base(r.Project), display.Clip(narrate.Asked(r), 200)}, nil
 	})
 }
 

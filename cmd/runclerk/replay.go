@@ -32,7 +32,7 @@ func (a *app) replay() *cobra.Command {
 			if !asciicast {
 				return replay.Play(cmd.Context(), a.client, t, speed, liveScreen{time.Now()})
 			}
-			cast, err := replay.NewCast(os.Stdout, t.Execution)
+			cast, err := replay.NewCast(os.Stdout, t.Record())
 			if err != nil {
 				return err
 			}

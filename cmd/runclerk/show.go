@@ -57,7 +57,7 @@ func printTimeline(t wire.Timeline) error {
 	fmt.Println()
 	rows := [][]string{{"SEQ", "TIME", "EVENT", "ACTOR", "DETAIL"}}
 	for _, e := range timeline {
-		rows = append(rows, []string{fmt.Sprint(e.Seq), e.Time.Local().Format("2006-01-02 15:04:05.000"), narrate.Verb(e), e.Actor, narrate.Detail(e)})
+		rows = append(rows, []string{fmt.Sprint(e.Seq), e.Time.Local().Format("2006-01-02 15:04:05.000"), narrate.Verb(e), e.Actor, narrate.DetailIn(t.View, e)})
 	}
 	return printTable(rows)
 }

@@ -14,7 +14,10 @@ import (
 type OutputCheck struct {
 	// Next returns the store's next frame, and false after the last.
 	Next func() (seq uint64, frame []byte, ok bool, err error)
+	// Command returns the text whose salt is in the digests of a shell command's output, or nil if that is gone.
+	Command func(id string) events.Text
 
+	erased  map[string]bool
 	report  OutputReport
 	seq     uint64 // of the last frame read
 	ended   bool
@@ -28,6 +31,7 @@ type OutputCheck struct {
 type OutputReport struct {
 	Intact  int
 	Removed int      // by retention, as the log says
+	Erased  int      // by a person, as the log says
 	Missing []string // some or all of it is gone, and the log does not say why
 	Altered []string // it is all there, and is not what the worker reported
 }
@@ -49,7 +53,9 @@ type absence struct {
 
 // Add takes the log's next good event.
 func (c *OutputCheck) Add(env events.Envelope) error {
-	if env.Type != events.TypeStarted && env.Type != events.TypeFinished && env.Type != events.TypeOutputRemoved && env.Type != events.TypeOutputTrimmed {
+	switch env.Type {
+	case events.TypeStarted, events.TypeFinished, events.TypeOutputRemoved, events.TypeOutputTrimmed, events.TypeErased:
+	default:
 		return nil
 	}
 	e, err := env.Event()
@@ -67,6 +73,11 @@ func (c *OutputCheck) Add(env events.Envelope) error {
 			c.trimmed = map[int]uint64{}
 		}
 		c.trimmed[data.Group] = max(c.trimmed[data.Group], data.Before)
+	case *events.Erased:
+		if c.erased == nil {
+			c.erased = map[string]bool{}
+		}
+		c.erased[e.Subject] = true
 	case *events.Finished:
 		if err := c.readTo(data.LastFrame); err != nil {
 			return err
@@ -126,7 +137,7 @@ func (c *OutputCheck) judge(id string, end *events.Finished) {
 		return
 	}
 	for i, stream := range streams {
-		if s.at[i] < stream.Bytes || stream.SHA256 != "" && stream.SHA256 != hex.EncodeToString(s.hashes[i].Sum(nil)) {
+		if s.at[i] < stream.Bytes || c.differs(id, stream, hex.EncodeToString(s.hashes[i].Sum(nil))) {
 			c.report.Altered = append(c.report.Altered, id)
 			return
 		}
@@ -134,13 +145,25 @@ func (c *OutputCheck) judge(id string, end *events.Finished) {
 	c.report.Intact++
 }
 
+// differs reports whether the log has a digest of a stream, and that is not the one found.
+func (c *OutputCheck) differs(id string, stream events.Stream, found string) bool {
+	if stream.Salted == "" {
+		return stream.SHA256 != "" && stream.SHA256 != found
+	}
+	command := c.Command(id)
+	return command != nil && command.Salted(found) != stream.Salted
+}
+
 // Report returns the findings, once the whole log has been added.
 func (c *OutputCheck) Report() OutputReport {
 	report := c.report
 	for _, a := range c.absent {
-		if a.gap < max(c.removed, c.trimmed[a.group]) {
+		switch {
+		case c.erased[a.id]:
+			report.Erased++
+		case a.gap < max(c.removed, c.trimmed[a.group]):
 			report.Removed++
-		} else {
+		default:
 			report.Missing = append(report.Missing, a.id)
 		}
 	}

@@ -23,10 +23,13 @@ const (
 	OutputStream  StreamName = "output"
 	PrivateStream StreamName = "private"
 	BlobStream    StreamName = "blobs"
+	TextStream    StreamName = "texts"
 )
 
 // Streams returns them all.
-func Streams() []StreamName { return []StreamName{LogStream, OutputStream, PrivateStream, BlobStream} }
+func Streams() []StreamName {
+	return []StreamName{LogStream, OutputStream, PrivateStream, BlobStream, TextStream}
+}
 
 // Bounds says how far the store reached at one moment.
 type Bounds struct {

@@ -59,6 +59,8 @@ type View struct {
 	Size      [2]int64          `json:"size"`   // all that is stored so far
 	Next      Cursor            `json:"next"`   // where Output ends
 	Content   map[string]string `json:"content,omitempty"`
+	// Kept has a shell command's text. The details of its outcome are put back into Execution.
+	Kept Kept `json:"kept,omitzero"`
 	// Waiting says what an execution waits for, if that is more than a free slot.
 	Waiting string `json:"waiting,omitempty"`
 	// Denials are those so far, of an execution that still runs.

@@ -20,6 +20,8 @@ type Record struct {
 	Kind     events.Kind       `json:"kind"`
 	TaskName string            `json:"task_name"`
 	Args     []string          `json:"args"`
+	Command  *string           `json:"command,omitempty"` // of an exec; absent once erased
+	Erased   *Erasure          `json:"erased,omitempty"`
 	Content  map[string]string `json:"content,omitempty"`
 	Status   events.Status     `json:"status"`
 	ExitCode *int              `json:"exit_code,omitempty"`
@@ -38,7 +40,8 @@ type Record struct {
 
 	Actor   string       `json:"actor"`
 	Project string       `json:"project"`
-	Dir     string       `json:"dir"` // the worktree
+	Dir     string       `json:"dir"`           // the worktree
+	Cwd     string       `json:"cwd,omitempty"` // of an exec that started elsewhere than in Dir
 	Session string       `json:"session,omitempty"`
 	Client  string       `json:"client,omitempty"`
 	Worker  string       `json:"worker,omitempty"`
@@ -69,7 +72,7 @@ func Summarize(x events.Execution) Record {
 	r := Record{
 		ID: x.ID, Kind: req.Kind, TaskName: req.Task, Tool: req.Tool(), Args: append([]string{}, req.Args...), Status: x.Status,
 		RequestedAt: x.RequestedAt.Unix(), Actor: x.Actor, Project: req.Project, RerunOf: req.RerunOf,
-		Dir: req.Dir, Session: req.Session, Client: req.Client,
+		Dir: req.Dir, Cwd: req.Cwd, Session: req.Session, Client: req.Client,
 	}
 	r.Snapshot, r.Notes = req.Snapshot, unsentNotes(req.Unsent)
 	if x.Status == events.AwaitingApproval {
@@ -82,19 +85,13 @@ func Summarize(x events.Execution) Record {
 	if end == nil {
 		return r
 	}
-	r.ExitCode, r.Signal, r.Limit, r.Reason = end.ExitCode, end.Signal, end.Limit, end.Reason
-	r.Hosts, r.Denials, r.DroppedBytes = end.Hosts, end.Denials, end.Stdout.Dropped+end.Stderr.Dropped
+	r.ExitCode, r.Signal, r.Limit, r.DroppedBytes = end.ExitCode, end.Signal, end.Limit, end.Stdout.Dropped+end.Stderr.Dropped
+	r.AddDetails(end.Details())
 	if x.Started != nil {
 		r.DurationMS = new(max(0, x.FinishedAt.Sub(x.StartedAt).Milliseconds()))
 	}
 	if end.Usage != (events.Usage{}) {
 		r.Usage = &end.Usage
-	}
-	if len(end.Withheld) > 0 {
-		r.Notes = append(r.Notes, "its changes to config are not brought back: "+SomeNames(end.Withheld))
-	}
-	if len(end.LeftOut) > 0 {
-		r.Notes = append(r.Notes, "it wrote these too, but git would not add them, so they stayed behind on the worker: "+SomeNames(end.LeftOut))
 	}
 	if end.Installed != nil {
 		r.Version, r.InstallPath = end.Installed.Version, end.Installed.Path
@@ -144,6 +141,7 @@ func unsentNotes(names []string) (notes []string) {
 // Record returns the record of a view, with its excerpts turned into text.
 func (v View) Record() Record {
 	r := Summarize(v.Execution)
+	r.Add(v.Kept)
 	stdout, stderr := v.Output[0].String(), v.Output[1].String()
 	r.Stdout, r.Stderr, r.Content = &stdout, &stderr, v.Content
 	if r.Kind == events.KindInstall {

@@ -18,6 +18,7 @@ const (
 type RunReview struct {
 	Execution events.Execution  `json:"execution"`
 	Content   map[string]string `json:"content,omitempty"`
+	Command   []byte            `json:"command"` // of an exec, with known secrets masked
 	Variables []Variable        `json:"variables,omitempty"`
 	// Tasks holds the task that was asked for, and then those that it depends on.
 	Tasks []Definition `json:"tasks,omitempty"`

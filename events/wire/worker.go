@@ -79,7 +79,9 @@ type Inputs struct {
 	Source  Source            `json:"source"`
 	Passed  Env               `json:"passed,omitempty"`
 	Content map[string]string `json:"content,omitempty"`
-	Command []byte            `json:"command,omitempty"` // of an exec
+	// Command is an exec's, as it was typed, and Masked holds the secrets in it. The private store gets neither.
+	Command []byte   `json:"command,omitempty"`
+	Masked  [][]byte `json:"masked,omitempty"`
 	// Tasks and Unstored are for the review of an execution that needs approval.
 	Tasks    []Definition `json:"tasks,omitempty"`
 	Unstored Unstored     `json:"unstored,omitzero"`

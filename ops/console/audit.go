@@ -41,6 +41,7 @@ func (v *visit) audit() error {
 		{Name: "all"},
 		{Name: "trust", types: []events.Type{events.TypeTrusted, events.TypeUntrusted, events.TypeReviewed, events.TypeNamed, events.TypePushed}},
 		{Name: "tokens", types: []events.Type{events.TypeTokenCreated, events.TypeTokenRevoked, events.TypeSignedIn, events.TypeSignedOut}},
+		{Name: "erasures", types: []events.Type{events.TypeErased, events.TypeTextLost}},
 		{Name: "refusals", types: []events.Type{events.TypeRefused}},
 	}}
 	filter := wire.Filter{Before: uint64(before), Limit: pageRows}

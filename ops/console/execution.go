@@ -12,6 +12,7 @@ import (
 
 type executionPage struct {
 	events.Execution
+	Asked    string
 	Waiting  string
 	Facts    []narrate.Fact
 	Timeline []events.Event
@@ -35,7 +36,7 @@ func (v *visit) execution() error {
 	if err != nil {
 		return err
 	}
-	p := executionPage{Execution: t.Execution, Waiting: t.Waiting}
+	p := executionPage{Execution: t.Execution, Asked: narrate.Asked(t.Record()), Waiting: t.Waiting}
 	p.Facts = slices.DeleteFunc(narrate.Facts(t), func(f narrate.Fact) bool { return f.Label == "status" }) // The heading has it.
 	if p.Timeline, err = client.ParseLines(t.Lines); err != nil {
 		return err
@@ -54,7 +55,7 @@ func (v *visit) execution() error {
 	if err != nil {
 		p.OutputProblem = err.Error()
 	}
-	return v.show("execution", display.Clip(narrate.Command(p.Requested), 80), p)
+	return v.show("execution", display.Clip(p.Asked, 80), p)
 }
 
 func steer(op wire.Op[wire.Look, wire.View]) func(*visit) error {

@@ -14,15 +14,17 @@ import (
 // RunReview puts into words what a person reads before they approve an execution. It cuts nothing.
 func RunReview(r wire.RunReview) Review {
 	req := r.Execution.Requested
+	asked := wire.Summarize(r.Execution)
+	asked.Add(wire.Kept{Command: r.Command})
 	var texts escaper
-	sections := []Section{request(r), inputs(r, &texts), recipes(r, &texts)}
+	sections := []Section{request(r), shellCommand(r, &texts), inputs(r, &texts), recipes(r, &texts)}
 	return Review{
 		Title:    "This waits for approval",
 		Sections: slices.DeleteFunc(sections, Section.Empty),
 		Files:    code(r),
 		Omitted:  omitted(r.Changes),
-		Warnings: slices.Concat(unseen(r), escapeWarning(texts.escaped), fileWarnings(r.Changes), questions(r)),
-		Question: fmt.Sprintf("Run %s once, if the files are still as they were when it was asked for?", oneLine(display.Clip(Command(req), 100))),
+		Warnings: slices.Concat(unseen(r), maskWarning(req), escapeWarning(texts.escaped), fileWarnings(r.Changes), questions(r)),
+		Question: fmt.Sprintf("Run %s once, if the files are still as they were when it was asked for?", oneLine(display.Clip(Asked(asked), 100))),
 	}
 }
 
@@ -55,6 +57,7 @@ func request(r wire.RunReview) Section {
 	if req.Dir != req.Project {
 		add("folder", req.Dir)
 	}
+	add("starts in", StartFolder(req))
 	add("commit", req.Git.Describe())
 	add("command", Words(req.Argv))
 	add("grants", Granted(req.Grants))

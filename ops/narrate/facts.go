@@ -26,6 +26,12 @@ func Facts(t wire.Timeline) (facts []Fact) {
 	x, req := t.Execution, t.Execution.Requested
 	add("id", x.ID)
 	add("task", Command(req))
+	add("command", commandLines(t.Kept.Command)...)
+	add("starts in", StartFolder(req))
+	add("problem", t.Kept.Problem)
+	if t.Kept.Erased != nil {
+		add("erased", "its command, output, private inputs and changes were "+t.Kept.Erased.String())
+	}
 	if x.Finished != nil {
 		add("status", Outcome(x.Finished))
 	} else {
@@ -43,7 +49,11 @@ func Facts(t wire.Timeline) (facts []Fact) {
 	add("runner", strings.TrimSpace(req.Runner+" "+req.RunnerVersion))
 	add("command", Words(req.Argv))
 	for _, key := range req.Content {
-		add("content", fmt.Sprintf("%s = %q", key, t.Content[key]))
+		if value, stored := t.Content[key]; stored {
+			add("content", fmt.Sprintf("%s = %q", key, value))
+		} else {
+			add("content", key+" is no longer stored")
+		}
 	}
 	add("rerun of", req.RerunOf)
 	add("needs", req.Needs...)

@@ -56,6 +56,10 @@ func Detail(e events.Event) string {
 		return fmt.Sprintf("output frames before number %d", data.Before)
 	case *events.OutputTrimmed:
 		return fmt.Sprintf("one actor's output frames before number %d", data.Before)
+	case *events.TextLost:
+		return fmt.Sprintf("the text of event %d was not stored before a crash", data.Event)
+	case *events.Erased:
+		return "what was kept beside the log, of an execution in " + data.Project
 	case *events.Named:
 		return "the name is that of " + data.Origin.String()
 	case *events.Pushed:

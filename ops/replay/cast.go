@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/frame"
+	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/narrate"
 )
 
@@ -22,7 +22,7 @@ type Cast struct {
 }
 
 // NewCast begins the file of an execution.
-func NewCast(w io.Writer, x events.Execution) (*Cast, error) {
+func NewCast(w io.Writer, r wire.Record) (*Cast, error) {
 	c := &Cast{out: bufio.NewWriter(w)}
 	return c, json.NewEncoder(c.out).Encode(struct {
 		Version   int    `json:"version"`
@@ -30,7 +30,7 @@ func NewCast(w io.Writer, x events.Execution) (*Cast, error) {
 		Height    int    `json:"height"`
 		Timestamp int64  `json:"timestamp"`
 		Title     string `json:"title"`
-	}{2, 120, 40, x.RequestedAt.Unix(), narrate.Command(x.Requested)})
+	}{2, 120, 40, r.RequestedAt, display.Clip(narrate.Asked(r), 200)})
 }
 
 func (c *Cast) write(at time.Duration, code, data string) error {

@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/frame"
+	"github.com/runclerk/runclerk/events/wire"
 )
 
 func TestACastKeepsASplitCharacterWhole(t *testing.T) {
 	var out strings.Builder
-	cast, err := NewCast(&out, events.Execution{Requested: &events.Requested{}})
+	cast, err := NewCast(&out, wire.Record{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -27,13 +27,14 @@ func Play(ctx context.Context, c *client.Client, t wire.Timeline, speed float64,
 	if err != nil {
 		return err
 	}
-	p := player{screen: screen, speed: speed, pending: timeline, last: t.Execution.RequestedAt}
+	p := player{screen: screen, view: t.View, speed: speed, pending: timeline, last: t.Execution.RequestedAt}
 	err = c.Output(ctx, t.Execution.ID, false, p.showChunk, nil)
 	return errors.Join(p.showEvents(func(events.Event) bool { return true }), err)
 }
 
 type player struct {
 	screen  Screen
+	view    wire.View
 	speed   float64
 	pending []events.Event // not yet shown
 	started bool           // the started event has been shown
@@ -62,7 +63,7 @@ func (p *player) advance(to time.Time) time.Duration {
 func (p *player) showEvents(due func(events.Event) bool) error {
 	for ; len(p.pending) > 0 && due(p.pending[0]); p.pending = p.pending[1:] {
 		e := p.pending[0]
-		text := e.Time.Local().Format("15:04:05.000 ") + narrate.Verb(e) + " (" + e.Actor + ") " + narrate.Detail(e)
+		text := e.Time.Local().Format("15:04:05.000 ") + narrate.Verb(e) + " (" + e.Actor + ") " + narrate.DetailIn(p.view, e)
 		if err := p.screen.Event(p.advance(e.Time), display.Visible(text, "")); err != nil {
 			return err
 		}

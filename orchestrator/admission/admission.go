@@ -37,6 +37,7 @@ type Workers interface {
 	CheckArguments(context.Context, wire.CheckArguments) (wire.None, error)
 	Prepare(context.Context, wire.Prepare) (wire.Prepared, error)
 	Resolve(context.Context, wire.Resolve) (wire.Tool, error)
+	FindSecrets(context.Context, wire.Source, wire.FindSecrets) ([]wire.Place, error)
 	// PingAhead returns the instance of a worker that would take the request and has just answered, or "".
 	PingAhead(context.Context, *events.Requested) string
 }

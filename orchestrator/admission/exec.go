@@ -21,7 +21,7 @@ func (svc *Service) Exec(ctx context.Context, c access.Caller, exec wire.Exec) (
 func execCommand(exec wire.Exec) command {
 	cmd := command{Submission: exec.Submission, name: "exec", text: exec.Command, untrusted: execClosed}
 	if exec.Key != "" {
-		cmd.asked = fmt.Sprintf("exec %q %q", exec.Cwd, exec.Command)
+		cmd.asked = fmt.Sprintf("exec %q", exec.Cwd) // The text is compared apart, since the log gets a digest of this.
 	}
 	cmd.plan = func(_ context.Context, v projects.Visit) (p plan, err error) {
 		terms, open := v.Policy.ExecTerms()

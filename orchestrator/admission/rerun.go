@@ -31,6 +31,11 @@ func (svc *Service) Rerun(ctx context.Context, c access.Caller, rerun wire.Rerun
 	} else if err != nil && !errors.Is(err, store.ErrGone) {
 		return view, err
 	}
+	if first.Kind == events.KindExec {
+		if first.text, err = svc.textToRerun(ctx, x.Execution); err != nil {
+			return view, err
+		}
+	}
 	cmd, err := svc.rerunCommand(first, rerun)
 	if err != nil {
 		return view, err
@@ -44,6 +49,7 @@ type original struct {
 	*events.Requested
 	inputs       wire.Inputs
 	inputsStored bool
+	text         []byte // of a shell command
 	// sameActor is set if the rerun is for whoever asked then. Nobody else gets their variables, which may be credentials.
 	sameActor bool
 }
@@ -54,6 +60,8 @@ func (svc *Service) rerunCommand(first original, rerun wire.Rerun) (cmd command,
 	switch first.Kind {
 	case events.KindTask:
 		cmd = runCommand(wire.Run{Submission: s, Task: first.Runner + ":" + first.Task, Words: first.Args, Content: first.inputs.Content})
+	case events.KindExec:
+		cmd = execCommand(wire.Exec{Submission: s, Command: first.text, Cwd: first.Cwd})
 	case events.KindInstall:
 		cmd = svc.installCommand(wire.Install{Submission: s, Tool: first.Task, Version: first.Version})
 	default:

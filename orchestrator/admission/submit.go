@@ -105,8 +105,12 @@ func (svc *Service) admitByKey(ctx context.Context, c access.Caller, v projects.
 	if err != nil {
 		return "", err
 	}
+	sameText, err := svc.sameText(ctx, first, cmd)
+	if err != nil {
+		return "", err
+	}
 	inputs, err := svc.Store.Private.Inputs(ctx, first.Requested.Inputs)
-	if first.Requested.Asked != events.Hash([]byte(cmd.asked)) || first.Requested.Dir != v.Root || err == nil && !maps.Equal(inputs.Content, cmd.content) {
+	if !sameText || first.Requested.Asked != events.Hash([]byte(cmd.asked)) || first.Requested.Dir != v.Root || err == nil && !maps.Equal(inputs.Content, cmd.content) {
 		return "", wire.Errorf(wire.Conflict, "the idempotency key %q was used for a different command, execution %s: use a new key", cmd.Key, id)
 	}
 	return id, nil
@@ -137,6 +141,14 @@ func (svc *Service) admit(ctx context.Context, c access.Caller, v projects.Visit
 	inputs, err := svc.complete(ctx, v, cmd, p)
 	if err != nil {
 		return err
+	}
+	if p.request.Kind == events.KindExec {
+		text, err := svc.prepareText(ctx, v, cmd, p.request, &inputs)
+		if err != nil {
+			return err
+		}
+		unstage := svc.Store.Texts.Stage(text)
+		defer unstage()
 	}
 	var installs []*events.Requested
 	cmd.content = nil
@@ -173,7 +185,7 @@ func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command,
 			req.DataFiles = append(req.DataFiles, f)
 		}
 	}
-	inputs = wire.Inputs{Source: v.Source, Content: cmd.content, Command: cmd.text, Tasks: p.tasks}
+	inputs = wire.Inputs{Source: v.Source, Content: cmd.content, Tasks: p.tasks}
 	if inputs.Passed, err = passed(req.Grants.Env, cmd.Passed); err != nil {
 		return inputs, err
 	}
@@ -197,7 +209,7 @@ func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command,
 	}
 	if v.Source.Remote() {
 		private, _ := json.Marshal(inputs) // Strings always encode.
-		if err := svc.Spending.Spend(v.Source.Actor, store.Cost{Log: int64(len(encoded)) + spending.ExecutionBytes, Inputs: int64(len(private))}); err != nil {
+		if err := svc.Spending.Spend(v.Source.Actor, store.Cost{Log: int64(len(encoded)+len(cmd.text)) + spending.ExecutionBytes, Inputs: int64(len(private))}); err != nil {
 			return inputs, err
 		}
 	}

@@ -62,7 +62,7 @@ func (svc *Service) Review(ctx context.Context, c access.Caller, look wire.Look)
 	}
 	summary, err := r.comparison.Summarize(ctx)
 	reply := wire.RunReview{
-		Execution: r.Execution, Content: r.inputs.Content, Variables: review.Variables(r.inputs.Passed), Tasks: r.inputs.Tasks,
+		Execution: r.Execution, Command: r.command, Content: r.inputs.Content, Variables: review.Variables(r.inputs.Passed), Tasks: r.inputs.Tasks,
 		Base: r.base, Changes: summary.Changes, Unstored: r.unstored,
 	}
 	for _, name := range wire.ConfigVariables() {

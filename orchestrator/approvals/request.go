@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
@@ -19,6 +20,7 @@ import (
 type request struct {
 	events.Execution
 	inputs     wire.Inputs
+	command    []byte // of an exec
 	project    *blobs.Set
 	tree       wire.Digest // zero if there is no code to show
 	base       *wire.Base
@@ -37,6 +39,13 @@ func (svc *Service) findRequest(ctx context.Context, c access.Caller, id string)
 		return request{}, wire.Errorf(wire.Conflict, "%s does not await approval: it is %s", x.ID, x.Status)
 	}
 	r := request{Execution: x.Execution, project: svc.Store.Blobs.Project(x.Requested.Project)}
+	if x.Requested.Text != "" {
+		text, err := svc.Store.Texts.Get(ctx, x.Texts()[0])
+		if err != nil {
+			return r, fmt.Errorf("the command of %s cannot be shown: %w", x.ID, err)
+		}
+		r.command = text.Body()
+	}
 	r.inputs, err = svc.Store.Private.Inputs(ctx, x.Requested.Inputs)
 	if errors.Is(err, store.ErrGone) {
 		return r, wire.Errorf(wire.NotFound, "the inputs of %s are no longer stored, so they cannot be shown: reject it, and ask again", x.ID)

@@ -6,6 +6,7 @@ package auditing
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -135,9 +136,10 @@ func (svc *Service) boundsAt(ctx context.Context, at journal.Position, checkpoin
 	return bounds, nil
 }
 
-// Dump returns a stream's next messages as they are stored. Only an admin gets more than the log and the output.
+// Dump returns a stream's next messages as they are stored. Only an admin gets more than a verification needs.
 func (svc *Service) Dump(ctx context.Context, c access.Caller, dump wire.Dump) (reply wire.Messages, err error) {
-	if err := access.Admins.Check(c, "a backup"); err != nil && dump.Stream != wire.LogStream && dump.Stream != wire.OutputStream {
+	verified := []wire.StreamName{wire.LogStream, wire.OutputStream, wire.TextStream}
+	if err := access.Admins.Check(c, "a backup"); err != nil && !slices.Contains(verified, dump.Stream) {
 		return reply, err
 	}
 	s := svc.Store.Stream(dump.Stream)

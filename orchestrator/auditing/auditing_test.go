@@ -26,12 +26,12 @@ func TestSealingAddsAnEventOnlyIfTheLogHasMoved(t *testing.T) {
 	}
 }
 
-func TestOnlyAnAdminDumpsMoreThanTheLogAndTheOutput(t *testing.T) {
+func TestOnlyAnAdminDumpsMoreThanAVerificationNeeds(t *testing.T) {
 	rig := coretest.Start(t)
 	svc := auditing.New(auditing.Config{Log: rig.Core, Store: rig.Store})
 	for _, name := range wire.Streams() {
 		_, err := svc.Dump(t.Context(), access.Caller{Role: events.Reviewer}, wire.Dump{Stream: name})
-		if open := name == wire.LogStream || name == wire.OutputStream; wire.Is(err, wire.Forbidden) == open {
+		if open := name == wire.LogStream || name == wire.OutputStream || name == wire.TextStream; wire.Is(err, wire.Forbidden) == open {
 			t.Errorf("a reviewer's dump of %s gives %v", name, err)
 		}
 	}

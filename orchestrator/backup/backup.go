@@ -2,12 +2,13 @@
 // It must not overwrite a file or a log, nor save or restore a log that does not verify.
 //
 // A backup is a zstd-compressed tar archive. Its entries, in order: manifest.json, log.key, and then
-// pages of the output, the log and the private values, each named STREAM/SEQ and holding messages
+// pages of each stream, each named STREAM/SEQ and holding messages
 // in the form of [wire.Messages]. The last is an empty entry named end.
 package backup
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -68,7 +69,7 @@ func Write(ctx context.Context, c *client.Client, w io.Writer, progress client.P
 	}
 	var chain chain
 	// Output comes first, so that retention has the least time in which to take any of it.
-	for _, stream := range []wire.StreamName{wire.OutputStream, wire.LogStream, wire.PrivateStream, wire.BlobStream} {
+	for _, stream := range []wire.StreamName{wire.OutputStream, wire.LogStream, wire.TextStream, wire.PrivateStream, wire.BlobStream} {
 		after := bounds.Streams[stream].After
 		for page, err := range c.Dump(ctx, stream, bounds.Streams[stream]) {
 			if err == nil && stream == wire.LogStream {
@@ -91,6 +92,9 @@ func Write(ctx context.Context, c *client.Client, w io.Writer, progress client.P
 	if err := chain.End(bounds.Events); err != nil {
 		return 0, err
 	}
+	if erased, err := recordedSince(ctx, c, bounds, events.TypeErased); err != nil || erased {
+		return 0, cmp.Or(err, errors.New("an execution was erased while it was being copied: try again"))
+	}
 	return bounds.Events, errors.Join(add(endEntry, nil), archive.Close(), compressed.Close())
 }
 
@@ -100,13 +104,21 @@ func checkNotRemoved(ctx context.Context, c *client.Client, sealed wire.Bounds, 
 	if page[len(page)-1].Seq == after+uint64(len(page)) {
 		return nil
 	}
-	for line, err := range c.Notices(ctx, wire.Filter{Types: []events.Type{events.TypeOutputRemoved, events.TypeOutputTrimmed}, Limit: 1}) {
-		if err != nil {
-			return err
-		}
-		if env, err := events.ParseEnvelope(line); err != nil || env.Seq > sealed.Events {
-			return errors.New("old output was removed to keep within the budget while it was being copied: try again")
-		}
+	removed, err := recordedSince(ctx, c, sealed, events.TypeOutputRemoved, events.TypeOutputTrimmed)
+	if removed {
+		return errors.New("old output was removed to keep within the budget while it was being copied: try again")
 	}
-	return nil
+	return err
+}
+
+// recordedSince reports whether an event of any of some types follows the seal.
+func recordedSince(ctx context.Context, c *client.Client, sealed wire.Bounds, types ...events.Type) (bool, error) {
+	for line, err := range c.Notices(ctx, wire.Filter{Types: types, Limit: 1}) {
+		if err != nil {
+			return false, err
+		}
+		env, err := events.ParseEnvelope(line)
+		return env.Seq > sealed.Events, err
+	}
+	return false, nil
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -129,7 +130,18 @@ type Verified struct {
 	Head      events.Head
 	PublicKey string
 	Output    audit.OutputReport
+	Texts     audit.TextReport
 	Copies    []wire.Copy // in a cluster
+}
+
+// Missing returns the executions whose output or text is gone, when the log does not say why.
+func (v Verified) Missing() []string { return eachOnce(v.Output.Missing, v.Texts.Missing) }
+
+// Altered returns the executions whose output or text is not what the log records.
+func (v Verified) Altered() []string { return eachOnce(v.Output.Altered, v.Texts.Altered) }
+
+func eachOnce(lists ...[]string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }
 
 // damagedCopies returns an error that names each damaged copy and how to mend it, or nil.
@@ -148,7 +160,7 @@ func damagedCopies(copies []wire.Copy) error {
 }
 
 // Verify checks the live log against itself, its saved checkpoint and any others, and checks the
-// stored output against the log. For that the daemon only hands over bytes: all checking is done here.
+// stored output and texts against the log. For that the daemon only hands over bytes: all checking is done here.
 // In a cluster the bytes may come from any node, so the nodes first show that their copies agree.
 func (c *Client) Verify(ctx context.Context, checkpoints []string, progress Progress) (Verified, error) {
 	copies, err := Call(ctx, c, wire.OpCheckCopies, wire.None{})
@@ -175,44 +187,57 @@ func (c *Client) verify(ctx context.Context, checkpoints []string, progress Prog
 	if bounds.Checkpoint != "" {
 		verifier.Checkpoints = append(verifier.Checkpoints, bounds.Checkpoint)
 	}
-	pages, stop := iter.Pull2(c.Dump(ctx, wire.OutputStream, bounds.Streams[wire.OutputStream]))
-	defer stop()
-	var page wire.Messages
-	check := audit.OutputCheck{Next: func() (seq uint64, frame []byte, ok bool, err error) {
-		for len(page.List) == 0 {
-			page, err, ok = pages()
-			if err != nil || !ok {
-				return 0, nil, false, err
-			}
-		}
-		msg := page.List[0]
-		page.List = page.List[1:]
-		return msg.Seq, msg.Data, true, nil
+	nextFrame, stopFrames := c.messages(ctx, wire.OutputStream, bounds)
+	defer stopFrames()
+	nextText, stopTexts := c.messages(ctx, wire.TextStream, bounds)
+	defer stopTexts()
+	texts := audit.NewTextCheck(nextText)
+	output := audit.OutputCheck{Command: texts.Command, Next: func() (seq uint64, frame []byte, ok bool, err error) {
+		msg, ok, err := nextFrame()
+		return msg.Seq, msg.Data, ok, err
 	}}
+	// The output comes first, since its check needs a command's salt, which the other forgets at the command's end.
+	check := func(env events.Envelope) error { return cmp.Or(output.Add(env), texts.Add(env)) }
 	for line, err := range c.lines(ctx, bounds, progress) {
 		var env events.Envelope
 		if err == nil {
 			env, err = verifier.Add(bytes.TrimSuffix(line, []byte("\n")))
 		}
 		if err == nil {
-			err = check.Add(env)
+			err = check(env)
 		}
 		if err != nil {
 			return Verified{}, err
 		}
 	}
-	// Retention may have run meanwhile. If its event is false, the next verification shows that.
-	for line, err := range c.Notices(ctx, wire.Filter{Types: []events.Type{events.TypeOutputRemoved, events.TypeOutputTrimmed}, Limit: wire.MaxPage}) {
+	// Retention or an erasure may have run meanwhile. If its event is false, the next verification shows that.
+	for line, err := range c.Notices(ctx, wire.Filter{Types: events.Removals(), Limit: wire.MaxPage}) {
 		var env events.Envelope
 		if err == nil {
 			env, err = events.ParseEnvelope(line)
 		}
 		if err == nil && env.Seq > bounds.Events {
-			err = check.Add(env)
+			err = check(env)
 		}
 		if err != nil {
 			return Verified{}, err
 		}
 	}
-	return Verified{Head: verifier.Head(), PublicKey: verifier.PublicKey(), Output: check.Report()}, verifier.End(bounds.Events)
+	return Verified{Head: verifier.Head(), PublicKey: verifier.PublicKey(), Output: output.Report(), Texts: texts.Report()}, verifier.End(bounds.Events)
+}
+
+// messages returns a function that gives a stream's next message, and false after the last.
+func (c *Client) messages(ctx context.Context, stream wire.StreamName, bounds wire.Bounds) (next func() (wire.Message, bool, error), stop func()) {
+	pages, stop := iter.Pull2(c.Dump(ctx, stream, bounds.Streams[stream]))
+	var page wire.Messages
+	return func() (msg wire.Message, ok bool, err error) {
+		for len(page.List) == 0 {
+			page, err, ok = pages()
+			if err != nil || !ok {
+				return msg, false, err
+			}
+		}
+		msg, page.List = page.List[0], page.List[1:]
+		return msg, true, nil
+	}, stop
 }

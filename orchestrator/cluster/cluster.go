@@ -100,7 +100,25 @@ func (m *Member) join(ctx context.Context, js jetstream.JetStream) (err error) {
 	if err := m.checkOwnLog(key.Value()); err != nil {
 		return err
 	}
+	if err := m.addNewStreams(ctx); err != nil {
+		return err
+	}
 	return renameio.WriteFile(m.store.Dir.Path(datadir.SigningKey), key.Value(), 0o600)
+}
+
+// addNewStreams creates the streams that the version which founded the cluster did not have. No node
+// counts as caught up, and so none leads, until it has a copy of each.
+func (m *Member) addNewStreams(ctx context.Context) error {
+	for _, name := range store.StreamNames() {
+		if _, err := m.broker.Copy(name); err != nil {
+			s, err := store.OpenStreams(ctx, m.store)
+			if err != nil {
+				return err
+			}
+			return s.Close()
+		}
+	}
+	return nil
 }
 
 func openBucket(ctx context.Context, js jetstream.JetStream) (jetstream.KeyValue, error) {

@@ -53,6 +53,8 @@ func (m *Member) answerPeers(ctx context.Context) error {
 			go rpc.Answer(msg, opCondition, func(wire.None) (condition, error) { return m.condition(), nil })
 		case string(opReadCopy):
 			go rpc.Answer(msg, opReadCopy, func(upTo extents) (reading, error) { return m.readCopy(ctx, upTo) })
+		case string(opClear):
+			go rpc.Answer(msg, opClear, func(clearing store.Clearing) (wire.None, error) { return m.clearOwnCopy(ctx, clearing) })
 		case string(opVerdict):
 			go rpc.Answer(msg, opVerdict, m.takeVerdict)
 		}

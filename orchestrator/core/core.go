@@ -74,12 +74,12 @@ func New(ctx context.Context, config Config) (c *Core, err error) {
 		c.standing = config.Store.Standing
 	}
 	at := config.Store.History.Position()
-	c.appender = config.Store.Journal.NewAppender(at, journal.Owner{Committed: c.committed, Seal: config.Store.Seal})
+	c.appender = config.Store.Journal.NewAppender(at, journal.Owner{Committed: c.committed, Beside: config.Store.Texts.Write, Seal: config.Store.Seal})
 	if c.state, err = schedule.New(at.Seq, c.standing, time.Now()); err != nil {
 		return nil, err
 	}
 	c.state.MaxWaiting, c.state.Node = config.MaxWaiting, config.Node
-	return c, c.restoreLive(ctx)
+	return c, cmp.Or(c.recordLostTexts(ctx), c.restoreLive(ctx))
 }
 
 // Attach brings a part's state up to the end of the log, and keeps it in step with each decision.
@@ -97,14 +97,35 @@ func (c *Core) Run(ctx context.Context) error { return c.appender.Run(ctx) }
 
 // Begin opens the term, just before the first request is taken. In a cluster it stores the fence:
 // after that the state misses nothing, and an earlier leader's writes fail.
-func (c *Core) Begin() error {
-	if c.config.Clustered && c.config.Store.Fault == nil {
-		if err := c.Record(store.Outcome, events.System, "", &events.Led{Node: c.config.Node}); err != nil {
+func (c *Core) Begin(ctx context.Context) error {
+	if c.config.Store.Fault == nil {
+		// This also writes what [New] has recorded.
+		err := c.Decide(store.Outcome, func(s *schedule.State, now time.Time) error {
+			if !c.config.Clustered {
+				return nil
+			}
+			return s.Record(now, events.System, "", &events.Led{Node: c.config.Node})
+		})
+		if err != nil && c.config.Clustered {
 			return err
 		}
+		LogFailure("removing the text of a command that was never recorded", c.config.Store.DropStrayTexts(ctx))
 	}
 	c.began.Store(new(time.Now()))
 	return nil
+}
+
+// recordLostTexts explains the texts that a crash has left out. Those events are the term's first, so
+// another crash cannot hide the batch that they are about.
+func (c *Core) recordLostTexts(ctx context.Context) error {
+	if c.config.Store.Fault != nil {
+		return nil
+	}
+	unsaved, err := c.config.Store.UnsavedTexts(ctx)
+	for _, e := range unsaved {
+		err = cmp.Or(err, c.state.Record(time.Now(), events.System, e.Subject, &events.TextLost{Event: e.Seq}))
+	}
+	return err
 }
 
 // Began returns when the term began.

@@ -36,6 +36,16 @@ func (r Reader) Running() (running []events.Execution) {
 	return running
 }
 
+// Unstarted returns the executions that are queued or await approval, in no order.
+func (r Reader) Unstarted() (unstarted []events.Execution) {
+	for _, l := range r.live {
+		if l.Status == events.Queued || l.Status == events.AwaitingApproval {
+			unstarted = append(unstarted, l.Execution)
+		}
+	}
+	return unstarted
+}
+
 // RunningOn returns an execution, if it is running on one of a principal's workers.
 func (r Reader) RunningOn(principal, id string) (events.Execution, bool) {
 	if l := r.live[id]; l != nil && l.runsOn(principal) {

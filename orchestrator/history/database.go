@@ -12,7 +12,6 @@ import (
 	_ "modernc.org/sqlite" // the driver
 
 	"github.com/runclerk/runclerk/events"
-	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/history/checkedfs"
 )
 
@@ -155,7 +154,7 @@ type row struct {
 func (c *changes) encode() (err error) {
 	for i := range c.rows {
 		r := &c.rows[i]
-		if r.record, err = json.Marshal(wire.Summarize(r.Execution)); err != nil {
+		if r.record, err = encodeRecord(r.Execution); err != nil {
 			return err
 		}
 		if r.batchList, err = json.Marshal(r.batches); err != nil {

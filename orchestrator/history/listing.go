@@ -65,7 +65,7 @@ func pageSize(f wire.Filter) int { return min(max(f.Limit, 1), wire.MaxPage) }
 const pageBytes = 8 << 20
 
 // Executions returns a page of the executions that match, of the given projects or of all.
-// With At, a page may be short although another follows.
+// Its records are each a [StoredRecord]. With At, a page may be short although another follows.
 func (h *History) Executions(ctx context.Context, f wire.Filter, projects []string) (page wire.HistoryPage, err error) {
 	err = h.query(ctx, func(db *database) error {
 		matches, err := db.matches(ctx, f, projects)
@@ -111,7 +111,7 @@ func asOf(ctx context.Context, log *logReader, l location, at time.Time) ([]byte
 	if err != nil {
 		return nil, "", err
 	}
-	record, err := json.Marshal(wire.Summarize(x))
+	record, err := encodeRecord(x)
 	return record, x.Status, err
 }
 

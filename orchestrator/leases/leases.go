@@ -6,7 +6,6 @@ package leases
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"time"
 
@@ -74,10 +73,16 @@ func (svc *Service) Claim(_ context.Context, c access.Caller, claim wire.Claim) 
 }
 
 // Finish records a worker's report of how an execution ended.
-func (svc *Service) Finish(_ context.Context, c access.Caller, report wire.Report) (wire.None, error) {
+func (svc *Service) Finish(ctx context.Context, c access.Caller, report wire.Report) (wire.None, error) {
 	if _, err := events.Encode(&report.Finished); err != nil {
 		return wire.None{}, wire.Errorf(wire.LimitExceeded, "the report is too large: %v", err)
 	}
+	details, err := svc.setAside(ctx, report.ID, &report.Finished)
+	if err != nil {
+		return wire.None{}, err
+	}
+	unstage := svc.Store.Texts.Stage(details)
+	defer unstage()
 	return wire.None{}, svc.Core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error {
 		return s.Finish(now, wire.Instance(c.Principal, report.Instance), report.ID, &report.Finished)
 	})
@@ -110,11 +115,11 @@ func (svc *Service) Assign(x events.Execution, kept *wire.Inputs) {
 		return
 	}
 	panics.Go("assigning an execution", func() {
-		inputs, err := svc.Store.Private.Inputs(context.Background(), x.Requested.Inputs)
-		if err == nil {
+		inputs, whyNot, err := svc.storedInputs(context.Background(), x)
+		if whyNot == "" && err == nil {
 			send(inputs)
-		} else if errors.Is(err, store.ErrGone) {
-			end := &events.Finished{Status: events.Errored, Reason: "the caller's environment for it is no longer stored: ask again"}
+		} else if whyNot != "" {
+			end := &events.Finished{Status: events.Errored, Reason: whyNot}
 			err = svc.Core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error { return s.Finish(now, x.Started.Instance, x.ID, end) })
 		}
 		core.LogFailure("reading an execution's inputs", err)

@@ -36,6 +36,9 @@ func (svc *Service) Frames(ctx context.Context, c access.Caller, read wire.ReadF
 	if err != nil {
 		return reply, err
 	}
+	if erased := svc.erasedOutput(p); erased != nil {
+		return reply, erased
+	}
 	size := 0
 	for stored, err := range svc.Store.Output.Frames(ctx, p.Extent, read.After) {
 		if absent := outputError(err); absent != nil {
@@ -63,6 +66,9 @@ func (svc *Service) Passage(ctx context.Context, c access.Caller, read wire.Read
 	}
 	if err != nil {
 		return passage, err
+	}
+	if erased := svc.erasedOutput(p); erased != nil {
+		return passage, erased
 	}
 	passage, err = svc.Store.Output.Passage(ctx, p.Extent, read)
 	if absent := outputError(err); absent != nil {

@@ -103,6 +103,13 @@ func (svc *Service) lookUntil(ctx context.Context, c access.Caller, look wire.Lo
 	} else if p.Status == events.Running && p.Requested.Remote() {
 		svc.Core.Read(func(r core.Reader) { view.Waiting = r.Installing(p.ID) })
 	}
+	if err := svc.addKept(ctx, &view); err != nil {
+		return view, err
+	}
+	if erased := svc.erasedOutput(p); erased != nil {
+		view.OutputError = erased
+		return view, nil
+	}
 	if look.Bytes > 0 {
 		view.Output, view.Next, err = svc.excerpt(ctx, c, p, look)
 		if absent := outputError(err); absent != nil {
@@ -144,7 +151,10 @@ func (svc *Service) Timeline(ctx context.Context, c access.Caller, look wire.Loo
 		look.ID, look.WaitMS = after.ID, 0
 		return svc.Timeline(ctx, c, look)
 	}
-	reply.Lines = t.Lines
+	reply.Lines, err = svc.withErasure(ctx, t.ID, t.Lines)
+	if err != nil {
+		return reply, err
+	}
 	trust, err := svc.Store.History.Notices(ctx, wire.Filter{Before: reply.Execution.Requested.TrustSeq + 1, Limit: 1}, nil)
 	if len(trust.Lines) > 0 {
 		reply.Trust = trust.Lines[0]
@@ -154,7 +164,11 @@ func (svc *Service) Timeline(ctx context.Context, c access.Caller, look wire.Loo
 
 // History returns a page of the executions that the caller may see.
 func (svc *Service) History(ctx context.Context, c access.Caller, filter wire.Filter) (wire.HistoryPage, error) {
-	return svc.Store.History.Executions(ctx, filter, c.Projects)
+	page, err := svc.Store.History.Executions(ctx, filter, c.Projects)
+	if err == nil {
+		err = svc.completePage(ctx, &page)
+	}
+	return page, err
 }
 
 // Notices returns a page of the events that are about no execution.

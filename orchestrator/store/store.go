@@ -23,6 +23,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/store/journal"
 	"github.com/runclerk/runclerk/orchestrator/store/output"
 	"github.com/runclerk/runclerk/orchestrator/store/stream"
+	"github.com/runclerk/runclerk/orchestrator/store/texts"
 )
 
 // A Store is an open data directory.
@@ -32,7 +33,10 @@ type Store struct {
 	Output  *output.Store
 	Private *Private
 	Blobs   *blobs.Store
+	Texts   *texts.Store
 	History *history.History
+	// Absences is filled by Open.
+	Absences *Absences
 
 	// Standing holds the events that later decisions depend on, as of when the store was opened.
 	Standing []events.Event
@@ -83,7 +87,7 @@ func (c Config) JetStream() (jetstream.JetStream, error) {
 
 // OpenStreams opens the streams alone, unchecked.
 func OpenStreams(ctx context.Context, config Config) (*Store, error) {
-	s := &Store{Dir: config.Dir, config: config, working: context.Background()}
+	s := &Store{Dir: config.Dir, Absences: newAbsences(), config: config, working: context.Background()}
 	if config.Broker != nil {
 		s.working = config.Broker.Working()
 	}
@@ -110,6 +114,9 @@ func (s *Store) openStreams(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	if s.Blobs, err = blobs.Open(ctx, bulk, config.Replicas); err != nil {
+		return err
+	}
+	if s.Texts, err = texts.Open(ctx, logs, config.Replicas); err != nil {
 		return err
 	}
 	s.Private, err = openPrivate(ctx, logs, config.Replicas)
@@ -175,6 +182,7 @@ func (s *Store) load(ctx context.Context) (err error) {
 	if s.Standing, err = s.History.Standing(ctx); err != nil {
 		return err
 	}
+	s.Absences.apply(s.Standing)
 	var removed uint64
 	for _, e := range s.Standing {
 		switch data := e.Data.(type) {
@@ -213,6 +221,8 @@ func (s *Store) Stream(name wire.StreamName) *stream.Stream {
 		return s.Private.stream
 	case wire.BlobStream:
 		return s.Blobs.Stream()
+	case wire.TextStream:
+		return s.Texts.Stream()
 	}
 	return nil
 }
@@ -222,6 +232,7 @@ func (s *Store) Committed(batch journal.Batch) error {
 	if err := s.witness.record(batch.Position); err != nil {
 		return err
 	}
+	defer s.Absences.apply(batch.Events)
 	return s.History.Apply(batch)
 }
 

@@ -16,8 +16,9 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 )
 
-// A Broker reports the failures that JetStream does not tell its clients about.
+// A Broker reports the failures that JetStream does not tell its clients about, and reaches its files.
 type Broker interface {
+	Scrubber
 	// Working returns a context that ends, with the cause, once a write has failed.
 	Working() context.Context
 	Fail(cause error)

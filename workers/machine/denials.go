@@ -47,7 +47,7 @@ func (x *execution) watchHosts(proxy *egress.Proxy) func() []events.Host {
 // hosts returns a proxy's hosts with no secret in their names, which are lower case by now.
 func (x *execution) hosts(proxy *egress.Proxy) []events.Host {
 	var secrets []string
-	for _, value := range x.secrets {
+	for _, value := range x.masked() {
 		secrets = append(secrets, strings.ToLower(value), value)
 	}
 	hosts := proxy.Hosts()

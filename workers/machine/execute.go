@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/runclerk/runclerk/events"
@@ -70,7 +69,7 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, ca
 		defer cancel()
 	}
 	// Output passes the masks first, so that no secret is stored or reaches a denial.
-	secrets := slices.Collect(maps.Values(x.secrets))
+	secrets := x.masked()
 	var tails [2]tail
 	var masks []*redact.Writer
 	for stream := range x.out {
@@ -95,12 +94,12 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, ca
 		x.workspace.close()
 	}
 
-	x.end.Reason = redact.String(x.end.Reason, secrets)
 	if x.project != nil {
 		scene := x.scene()
 		scene.Refusals = x.refusals.all()
 		x.end.Denials = scene.Explain(&x.end, string(tails[frame.Stderr])+"\n"+string(tails[frame.Stdout]))
 	}
+	maskOutcome(&x.end, secrets)
 	return x.end
 }
 

@@ -7,10 +7,12 @@ package redact
 import (
 	"io"
 	"strings"
+
+	"github.com/runclerk/runclerk/events/wire"
 )
 
 // Mask replaces each secret, and each run of secrets that overlap.
-const Mask = "[REDACTED]"
+const Mask = wire.Mask
 
 // A Writer masks secrets on their way to another writer. It is not safe for concurrent use.
 type Writer struct {
@@ -79,6 +81,18 @@ func (w *Writer) emit(data []byte, hold int) (err error) {
 	}
 	w.held, w.masked = append(w.held[:0], data[hold:]...), max(done-hold, 0)
 	return err
+}
+
+// Find returns the places in a text that a [Writer] would mask.
+func Find(text []byte, secrets []string) (places []wire.Place) {
+	matcher := newMatcher(patterns(secrets))
+	if matcher == nil {
+		return nil
+	}
+	for _, s := range matcher.find(nil, text) {
+		places = append(places, wire.Place{Start: s.start, End: s.end})
+	}
+	return places
 }
 
 // String returns s with the secrets masked as a [Writer] would.

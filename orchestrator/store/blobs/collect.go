@@ -43,22 +43,15 @@ func (p *Set) collect(ctx context.Context, old Old, pinned Pins) error {
 			dead[seq] = true
 		}
 	}
-	roots, err := pinned(p.name)
-	if err != nil {
+	roots, err := p.dropUses(ctx, pinned, func(key useKey, u use) bool { return old(key.actor, u.last) })
+	if err != nil || len(dead) == 0 {
 		return err
 	}
-	roots = slices.AppendSeq(roots, maps.Keys(p.held))
-	for key, u := range p.uses {
-		if !old(key.actor, u.last) {
-			roots = append(roots, key.root)
-			continue
-		}
-		if err := p.delete(ctx, u.message); err != nil {
-			return err
-		}
-		delete(p.uses, key)
-	}
-	if err := p.spare(ctx, roots, dead); err != nil || len(dead) == 0 {
+	err = p.walkBlobs(ctx, roots, func(d wire.Digest) bool {
+		delete(dead, p.index[d].pack)
+		return len(dead) > 0
+	})
+	if err != nil || len(dead) == 0 {
 		return err
 	}
 	p.forget(dead)
@@ -70,6 +63,26 @@ func (p *Set) collect(ctx context.Context, old Old, pinned Pins) error {
 		delete(p.packs, seq)
 	}
 	return nil
+}
+
+// dropUses deletes some uses, and returns the snapshots that must stay: those that are pinned, held, or have a use left.
+func (p *Set) dropUses(ctx context.Context, pinned Pins, drop func(useKey, use) bool) ([]wire.Digest, error) {
+	roots, err := pinned(p.name)
+	if err != nil {
+		return nil, err
+	}
+	roots = slices.AppendSeq(roots, maps.Keys(p.held))
+	for key, u := range p.uses {
+		if !drop(key, u) {
+			roots = append(roots, key.root)
+			continue
+		}
+		if err := p.delete(ctx, u.message); err != nil {
+			return nil, err
+		}
+		delete(p.uses, key)
+	}
+	return roots, nil
 }
 
 func (p *Set) delete(ctx context.Context, m message) error {
@@ -84,17 +97,19 @@ func (p *Set) delete(ctx context.Context, m message) error {
 	return nil
 }
 
-// spare removes from dead each pack that holds a blob of the given folders, at any depth.
-func (p *Set) spare(ctx context.Context, folders []wire.Digest, dead map[uint64]bool) error {
+// walkBlobs visits each blob of the given folders, at any depth, until visit returns false.
+func (p *Set) walkBlobs(ctx context.Context, folders []wire.Digest, visit func(wire.Digest) bool) error {
 	visited := map[wire.Digest]bool{}
-	for len(folders) > 0 && len(dead) > 0 {
+	for len(folders) > 0 {
 		d := folders[len(folders)-1]
 		folders = folders[:len(folders)-1]
 		if visited[d] {
 			continue
 		}
 		visited[d] = true
-		delete(dead, p.index[d].pack)
+		if !visit(d) {
+			return nil
+		}
 		blob, err := p.read(ctx, d)
 		if wire.Is(err, wire.NotFound) {
 			continue
@@ -107,7 +122,9 @@ func (p *Set) spare(ctx context.Context, folders []wire.Digest, dead map[uint64]
 				folders = append(folders, e.Blobs[0])
 			}
 			for _, blob := range e.Blobs {
-				delete(dead, p.index[blob].pack)
+				if !visit(blob) {
+					return nil
+				}
 			}
 		}
 	}

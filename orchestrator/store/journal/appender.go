@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -44,6 +45,9 @@ func (c *Commit) Wait() error {
 type Owner struct {
 	// Committed is called for each durable batch, in order, before those who wait for it are released.
 	Committed func(Batch) error
+	// Beside, if set, starts to store what belongs to a batch and lies outside the log. The batch is written
+	// meanwhile, and counts as durable only once wait has returned nil too.
+	Beside func(context.Context, []events.Event) (wait func() error)
 	// Seal returns the checkpoint for a sealed event that follows a head.
 	Seal func(events.Head, events.Event) string
 }
@@ -119,7 +123,12 @@ func (a *Appender) write(ctx context.Context, commits []*Commit) (n int, err err
 	if len(lines) == 0 {
 		return n, nil
 	}
-	if err := a.journal.Write(ctx, a.at.Batch, lines); err != nil {
+	waitBeside := func() error { return nil }
+	if a.owner.Beside != nil {
+		waitBeside = a.owner.Beside(ctx, batch.Events)
+	}
+	err = a.journal.Write(ctx, a.at.Batch, lines)
+	if err := cmp.Or(err, waitBeside()); err != nil {
 		return n, err
 	}
 	a.at = batch.Position

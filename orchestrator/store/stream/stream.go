@@ -79,6 +79,14 @@ func (s *Stream) Append(ctx context.Context, subject string, data []byte, opts .
 	return ack.Sequence, nil
 }
 
+// AppendAtLeastOnce stores a message, and repeats that through an election. So it may be stored twice.
+func (s *Stream) AppendAtLeastOnce(ctx context.Context, subject string, data []byte) error {
+	return s.withRetries(ctx, func(ctx context.Context) error {
+		_, err := s.Append(ctx, subject, data)
+		return err
+	})
+}
+
 // ErrOvertaken reports that another writer stored the message that was to be ours.
 var ErrOvertaken = errors.New("another writer got there first")
 
