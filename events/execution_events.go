@@ -91,6 +91,8 @@ type Finished struct {
 	Denials   []Denial   `json:"denials,omitempty"`
 	Hosts     []Host     `json:"hosts,omitempty"`
 	Installed *Installed `json:"installed,omitempty"`
+	// TempDir is its session's temp folder, if it ran in that session's sandbox.
+	TempDir string `json:"temp_dir,omitempty"`
 	// Result names the snapshot that the task left, if that or its permissions differ from what it was given.
 	Result string `json:"result,omitempty"`
 	// Withheld lists its changes to config, which are not brought back to the caller.

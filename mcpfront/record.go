@@ -115,6 +115,9 @@ func prose(r wire.Record, view wire.View, look wire.Look) string {
 	if r.Command != nil && look.Content {
 		fmt.Fprintf(&b, "--- command ---\n%s", display.EndLine(display.Plain([]byte(*r.Command))))
 	}
+	if r.TempDir != "" && r.Kind == events.KindExec {
+		fmt.Fprintf(&b, "temp_dir: %s\n", r.TempDir)
+	}
 	for _, key := range slices.Sorted(maps.Keys(view.Content)) {
 		fmt.Fprintf(&b, "--- content %s ---\n%s", key, display.EndLine(display.Plain([]byte(r.Content[key]))))
 	}

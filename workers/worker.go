@@ -100,12 +100,19 @@ func New(config Config) (w *Worker, err error) {
 // Ready is closed once the orchestrator has accepted the worker's first claim.
 func (w *Worker) Ready() <-chan struct{} { return w.ready }
 
+// Sessions lists the live sessions.
+func (w *Worker) Sessions() []wire.LiveSession { return w.machine.Sessions() }
+
+// HasSessions reports whether any session is live.
+func (w *Worker) HasSessions() bool { return w.machine.HasSessions() }
+
 // Run works until ctx ends, or the worker's token does. It then stops what is running, reports
 // that if it can, and returns.
 func (w *Worker) Run(ctx context.Context) error {
 	// Claims and reports go on after ctx, for as long as there is something to report.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
+	defer w.machine.Close()
 	var jobs sync.WaitGroup
 	prefix := wire.WorkerPrefix(wire.Instance(w.Principal, w.instance))
 	rpc.Shorten(w.Shortcuts, prefix, wire.OpInspect, guarded(w.machine.Inspect))
@@ -176,6 +183,8 @@ func (w *Worker) serve(ctx, life context.Context, jobs *sync.WaitGroup, msg *nat
 		go answer(ctx, wire.OpPrepare, msg, w.machine.Prepare)
 	case string(wire.OpReadUnstored):
 		go answer(ctx, wire.OpReadUnstored, msg, w.machine.ReadUnstored)
+	case string(wire.OpNarrowSessions):
+		go answer(ctx, wire.OpNarrowSessions, msg, w.machine.NarrowSessions)
 	}
 }
 

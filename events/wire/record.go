@@ -46,6 +46,7 @@ type Record struct {
 	Client  string       `json:"client,omitempty"`
 	Worker  string       `json:"worker,omitempty"`
 	Sandbox events.Level `json:"sandbox,omitempty"`
+	TempDir string       `json:"temp_dir,omitempty"` // the session's, once it has run in that sandbox
 	RerunOf string       `json:"rerun_of,omitempty"`
 
 	Usage   *events.Usage   `json:"usage,omitempty"`
@@ -87,6 +88,7 @@ func Summarize(x events.Execution) Record {
 	}
 	r.ExitCode, r.Signal, r.Limit, r.DroppedBytes = end.ExitCode, end.Signal, end.Limit, end.Stdout.Dropped+end.Stderr.Dropped
 	r.AddDetails(end.Details())
+	r.TempDir = end.TempDir
 	if x.Started != nil {
 		r.DurationMS = new(max(0, x.FinishedAt.Sub(x.StartedAt).Milliseconds()))
 	}

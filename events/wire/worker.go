@@ -82,6 +82,8 @@ type Inputs struct {
 	// Command is an exec's, as it was typed, and Masked holds the secrets in it. The private store gets neither.
 	Command []byte   `json:"command,omitempty"`
 	Masked  [][]byte `json:"masked,omitempty"`
+	// Shared is nil for an execution that has a sandbox of its own.
+	Shared *SharedSandbox `json:"shared,omitempty"`
 	// Tasks and Unstored are for the review of an execution that needs approval.
 	Tasks    []Definition `json:"tasks,omitempty"`
 	Unstored Unstored     `json:"unstored,omitzero"`

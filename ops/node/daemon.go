@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -92,7 +93,16 @@ func (n *node) stopWhenUnused(ctx context.Context, retiring *atomic.Bool, stop f
 // pauseIfIdle stops taking work if there has been none for the quiet time, and reports whether it did.
 func (n *node) pauseIfIdle(quiet time.Duration) bool {
 	o := n.leader.Load()
-	return o != nil && o.PauseIfIdle(quiet) // Between two terms, tasks may be running.
+	return o != nil && !n.sessionsNeedIt(quiet) && o.PauseIfIdle(quiet) // Between two terms, tasks may be running.
+}
+
+// sessionsNeedIt reports whether the daemon must stay for a session. With no quiet time it has been
+// asked to make way, and stays only for one that has processes.
+func (n *node) sessionsNeedIt(quiet time.Duration) bool {
+	if n.worker == nil || !n.worker.HasSessions() {
+		return false
+	}
+	return quiet > 0 || slices.ContainsFunc(n.worker.Sessions(), func(s wire.LiveSession) bool { return s.Processes > 0 })
 }
 
 // logTo sends messages, and a crash, to a file. It starts the file afresh once that is large.

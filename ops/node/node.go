@@ -42,6 +42,7 @@ type node struct {
 	metrics   *metrics.Metrics
 	token     string
 	broker    *broker.Broker
+	worker    *workers.Worker                           // nil for a node with no slots
 	gate      atomic.Pointer[gateway.Gate]              // on a team server
 	leader    atomic.Pointer[orchestrator.Orchestrator] // while this node leads
 	member    atomic.Pointer[cluster.Member]            // once a node of a cluster has joined it
@@ -70,6 +71,7 @@ func (n *node) run(ctx context.Context, serving func(context.Context) error) err
 	if err != nil {
 		return err
 	}
+	n.worker = worker
 	slog.Info("starting", "version", n.host.Build.Version, "pid", os.Getpid())
 	defer slog.Info("stopped", "pid", os.Getpid())
 

@@ -185,7 +185,7 @@ func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command,
 			req.DataFiles = append(req.DataFiles, f)
 		}
 	}
-	inputs = wire.Inputs{Source: v.Source, Content: cmd.content, Tasks: p.tasks}
+	inputs = wire.Inputs{Source: v.Source, Content: cmd.content, Tasks: p.tasks, Shared: sharedSandbox(v, cmd, p)}
 	if inputs.Passed, err = passed(req.Grants.Env, cmd.Passed); err != nil {
 		return inputs, err
 	}

@@ -47,6 +47,12 @@ func (svc *Service) ReadUnstored(ctx context.Context, question wire.ReadUnstored
 	return ask(ctx, svc, wire.OpReadUnstored, question.Source, question)
 }
 
+// NarrowSessions has the worker for a folder end what runs in its project's sessions with more than [exec] now grants.
+func (svc *Service) NarrowSessions(ctx context.Context, source wire.Source, now wire.NarrowSessions) error {
+	_, err := ask(ctx, svc, wire.OpNarrowSessions, source, now)
+	return err
+}
+
 // ask puts a question to the best worker. If that has gone, is stopping or has no room, it asks the next.
 // A question changes nothing, so asking it twice is safe.
 func ask[Req, Resp any](ctx context.Context, svc *Service, op wire.Op[Req, Resp], source wire.Source, req Req) (resp Resp, err error) {

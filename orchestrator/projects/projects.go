@@ -22,6 +22,7 @@ import (
 type Workers interface {
 	Inspect(context.Context, wire.Inspect) (wire.Inspection, error)
 	AskMise(context.Context, wire.AskMise) (wire.Bytes, error)
+	NarrowSessions(context.Context, wire.Source, wire.NarrowSessions) error
 }
 
 // Snapshots says which files a caller means, and whose a project's name is.

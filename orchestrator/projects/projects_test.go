@@ -40,6 +40,10 @@ func (n *neighbour) Inspect(_ context.Context, question wire.Inspect) (wire.Insp
 	return wire.Inspection{ID: events.NewID(), Config: config}, nil
 }
 
+func (*neighbour) NarrowSessions(context.Context, wire.Source, wire.NarrowSessions) error {
+	return nil
+}
+
 func (*neighbour) AskMise(context.Context, wire.AskMise) (wire.Bytes, error) { return nil, nil }
 
 func (*neighbour) Locate(_ context.Context, _ access.Caller, source wire.Source) (wire.Source, error) {

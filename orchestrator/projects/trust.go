@@ -74,7 +74,7 @@ func (svc *Service) Trust(ctx context.Context, c access.Caller, cmd wire.Trust) 
 	}
 	info = v.info()
 	if info.Trusted {
-		return info, nil
+		return info, svc.NarrowSessions(ctx, v)
 	}
 	trusted := &events.Trusted{Dir: v.Root, Config: v.Digest, Files: v.Digests, Snapshot: v.Source.Snapshot}
 	if !cmd.All {
@@ -96,12 +96,20 @@ func (svc *Service) Trust(ctx context.Context, c access.Caller, cmd wire.Trust) 
 		return info, err
 	}
 	info.Trusted = true
-	return info, svc.Core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
+	err = svc.Core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
 		if err := svc.Snapshots.ClaimName(s, now, c.Actor, v.Source); err != nil {
 			return err
 		}
 		return s.Record(now, c.Actor, v.Project, trusted)
 	})
+	if err != nil {
+		return info, err
+	}
+	v.TrustSeq = svc.trustOf(v.cached)
+	if v.Policy, err = v.policyFor(true); err != nil {
+		return info, err
+	}
+	return info, svc.NarrowSessions(ctx, v)
 }
 
 // Untrust withdraws a project's trust, and returns how it stood before.
@@ -119,13 +127,17 @@ func (svc *Service) Untrust(ctx context.Context, c access.Caller, source wire.So
 		}
 		info = v.info()
 	}
-	return info, svc.Core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error {
+	err := svc.Core.Decide(store.Outcome, func(s *schedule.State, now time.Time) error {
 		info.Trusted = svc.Trusts.Any(info.Project)
 		if info.Trusted {
 			s.Untrust(now, c.Actor, info.Project)
 		}
 		return nil
 	})
+	if err != nil || source.Named() {
+		return info, err
+	}
+	return info, svc.narrowSessions(ctx, source, wire.NarrowSessions{Project: info.Project})
 }
 
 func (svc *Service) orInConsole() string {

@@ -31,6 +31,8 @@ type Config struct {
 	Project string
 	// Registries remembers what the caller's tools said, between executions. Nil asks them again.
 	Registries *Registries
+	// Forwards, if not nil, opens the ports in Allow and Listen, for this execution and others.
+	Forwards *Forwards
 
 	Resolver Resolver // nil is the system's
 	Dialer   Dialer   // nil is the system's
@@ -90,17 +92,17 @@ func (p *Proxy) Attach(lo sandbox.Loopback) (env []string, detach func(), err er
 	}
 	var cancel func()
 	p.ctx, cancel = context.WithCancel(context.Background())
-	var listeners []net.Listener
+	var closers []func()
 	detach = func() {
-		for _, l := range listeners {
-			l.Close()
+		for _, closePort := range closers {
+			closePort()
 		}
 		p.inFlight.wait()
 		cancel()
 	}
 	// A task on the host's own loopback needs no forwards in either direction.
 	if lo.Private() {
-		if listeners, err = p.forwardPorts(lo); err != nil {
+		if closers, err = p.forwardPorts(lo); err != nil {
 			detach()
 			return nil, nil, err
 		}
@@ -110,7 +112,7 @@ func (p *Proxy) Attach(lo sandbox.Loopback) (env []string, detach func(), err er
 		detach()
 		return nil, nil, fmt.Errorf("opening the proxy's port: %w", err)
 	}
-	listeners = append(listeners, l)
+	closers = append(closers, func() { l.Close() })
 
 	address := l.Addr().String()
 	if !lo.Private() {

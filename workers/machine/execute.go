@@ -49,6 +49,7 @@ type execution struct {
 	config    *runner.Config
 	secrets   wire.Env
 	setting   setting
+	member    membership
 
 	ran      bool         // one of its processes has started and ended
 	view     sandbox.View // of its last process
@@ -63,6 +64,9 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, ca
 	x := &execution{machine: m, id: a.ID, request: a.Requested, inputs: a.Inputs, level: a.Sandbox, kind: kindOf(a.Requested.Kind), caller: caller, denied: denied}
 	defer x.release()
 	err := x.prepare(ctx)
+	if err == nil {
+		ctx, err = x.enterSession(ctx)
+	}
 	if timeout := a.Requested.Grants.Limits.Timeout(); timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errTimeout)
@@ -103,8 +107,9 @@ func (m *Machine) Execute(ctx context.Context, a wire.Assignment, out Output, ca
 	return x.end
 }
 
-// release deletes what the execution still has on the disk. Its workspace is still open only after a panic.
+// release leaves the session, and deletes what the execution still has on the disk. Its workspace is still open only after a panic.
 func (x *execution) release() {
+	x.machine.sessions.leave(x)
 	if x.workspace != nil {
 		x.workspace.close()
 	}
@@ -119,6 +124,8 @@ func (x *execution) conclude(err, halted, storeErr error) {
 	switch {
 	case errors.Is(halted, ErrCutOff) || errors.Is(err, sandbox.ErrDeadline):
 		end.Status, end.Reason = events.Lost, ErrCutOff.Error()
+	case errors.As(halted, new(sessionEnd)):
+		end.Status, end.Reason = events.Cancelled, halted.Error()
 	case errors.Is(err, sandbox.ErrLost):
 		end.Status, end.Reason = events.Lost, err.Error()
 	case storeErr != nil:
@@ -201,6 +208,7 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	x.workspace.addVariables(st.env, x.request)
 	maps.Copy(st.env, x.inputs.Passed)
 	maps.Copy(st.env, x.secrets)
+	x.member.showTemp(&st)
 	for key, value := range x.inputs.Content {
 		st.env[wire.ContentPrefix+strings.ToUpper(key)] = value
 	}
@@ -243,6 +251,6 @@ func (x *execution) newProxy() *egress.Proxy {
 	}
 	return egress.New(egress.Config{
 		Allow: grants.Network, Listen: grants.Listen, Env: x.project.env, Project: x.project.place.Root,
-		Registries: &x.machine.registries, Resolver: x.workspace.resolver(grants.Network),
+		Registries: &x.machine.registries, Resolver: x.workspace.resolver(grants.Network), Forwards: x.forwards(),
 	})
 }

@@ -23,6 +23,9 @@ import (
 
 func TestMain(m *testing.M) {
 	sandbox.Main()
+	if len(os.Args) == 4 && os.Args[1] == "greet" {
+		serveGreeting(os.Args[2], os.Args[3])
+	}
 	os.Exit(m.Run())
 }
 
@@ -46,6 +49,7 @@ func newLaptop(t *testing.T, justfile string) *laptop {
 	env := wire.Env{"HOME": home, "PATH": fixture.Runners(t, fixture.Newest) + ":/usr/bin:/bin"}
 	l := &laptop{Machine: m, t: t, home: home, source: wire.Source{Dir: filepath.Join(home, "shop"), Env: env}}
 	l.must(err)
+	t.Cleanup(m.Close)
 	return l
 }
 

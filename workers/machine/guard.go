@@ -39,18 +39,25 @@ type guard struct {
 	openings    files.Openings
 	folders     []string // in which new files need judging
 	overlapping bool     // another task was running as this one started
+
+	// awaiting says that a runner may yet load a file from the openings. It is under the lock of [overlaps].
+	awaiting bool
 }
 
 // runGuarded runs a command in a stage, under a guard where it needs one.
-func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Command) (sandbox.Result, error) {
+// The guard stays for as long as the command has processes in its session.
+func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Command) (result sandbox.Result, err error) {
 	if x.setting.backend().ProtectsFiles && x.workspace.needsGuard() && x.setting.copy.Tree == "" {
-		g := &guard{project: x.project, root: x.project.place.Root, grants: x.setting.grants, refusals: &x.refusals, pins: st.view.Pins}
+		g := &guard{project: x.project, root: x.project.place.Root, grants: x.setting.grants, refusals: &x.refusals, pins: st.view.Pins, awaiting: !x.kind.isShell}
 		leave, err := x.machine.overlaps.join(g)
 		if err != nil {
 			return sandbox.Result{}, err
 		}
-		defer leave()
-		if g.overlapping {
+		defer func() {
+			x.machine.overlaps.stopAwaiting(g)
+			result.WhenGone(leave)
+		}()
+		if g.overlapping && !x.kind.isShell {
 			g.pinData(st)
 		}
 		if x.setting.writable {
@@ -58,11 +65,14 @@ func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Comma
 				return sandbox.Result{}, err
 			}
 			ctx := context.WithoutCancel(ctx) // What a task leaves is checked however it ends.
-			defer g.finish(ctx)
+			defer func() {
+				g.finish(ctx)
+				result.WhenGone(g.close)
+			}()
 			cmd.Judge = func(changes []sandbox.Change) (sandbox.Verdict, func()) { return g.judge(ctx, changes) }
 		}
 	}
-	result, err := x.project.runSandboxed(ctx, st.view, cmd)
+	result, err = runIn(ctx, x.sandboxer(), st.view, cmd)
 	if err == nil && result.ChangedPin != "" {
 		err = wire.Errorf(wire.Conflict, "%s was edited while the task was reading it, so the task was stopped before it could run the edit: ask again", result.ChangedPin)
 	}
@@ -178,12 +188,17 @@ func (g *guard) exempt(ctx context.Context, entry string) bool {
 func (g *guard) finish(ctx context.Context) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	defer g.exemptions.Close()
 	if g.mayUnignore {
 		for _, entry := range g.exemptions.Unignored(ctx, g.rules) {
 			g.refusals.add(denial.Refusal{Cause: denial.Unignored, Path: entry})
 		}
 	}
+}
+
+func (g *guard) close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.exemptions.Close()
 }
 
 // toFollow returns the folders in which, after a change, a new file could come to define tasks.

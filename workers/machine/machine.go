@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
@@ -46,6 +47,9 @@ type Config struct {
 	Scratch string // for private copies; emptied at the start
 	// Lease, if set, kills the executions when it passes.
 	Lease *sandbox.Deadline
+	// SessionTimeout is how long a session lasts with no command. Zero is [DefaultSessionTimeout].
+	SessionTimeout time.Duration
+	MaxSessions    int // zero is the default
 
 	// These are for projects that come as snapshots.
 	Server  Server
@@ -70,17 +74,21 @@ type Machine struct {
 	readings   *semaphore.Weighted
 	registries egress.Registries
 	sentries   files.Sentries
+	sessions   sessions
 }
 
-// New returns a machine. No other may be using the same scratch folder.
+// New returns a machine, which must be closed. No other may be using the same scratch folder.
 func New(config Config) (*Machine, error) {
 	if err := files.RemoveAll(config.Scratch); err != nil {
 		return nil, err
 	}
 	projects, err := lru.NewWithEvict(maxProjects, func(_ string, p *project) { go p.git.Close() })
-	return &Machine{
+	m := &Machine{
 		Config: config, projects: projects, readings: semaphore.NewWeighted(maxReadings), checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts")},
 		homes:      workspace.Homes{Caches: config.Caches},
 		registries: egress.Registries{Written: config.Written.Holds},
-	}, err
+	}
+	m.sessions.config, m.sessions.live = &m.Config, map[sessionKey]*session{}
+	m.sweepTemps()
+	return m, err
 }

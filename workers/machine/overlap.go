@@ -61,6 +61,13 @@ func (o *overlaps) join(g *guard) (leave func(), err error) {
 	}, nil
 }
 
+// stopAwaiting is for a task whose runner has exited. Processes that it has left load no config.
+func (o *overlaps) stopAwaiting(g *guard) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	g.awaiting = false
+}
+
 // admit returns the first new path that another running task's config awaits. If there is none, no
 // task of the project starts until done is called.
 func (o *overlaps) admit(g *guard, changes []sandbox.Change) (awaited string, done func()) {
@@ -74,7 +81,7 @@ func (o *overlaps) admit(g *guard, changes []sandbox.Change) (awaited string, do
 	defer o.mu.Unlock()
 	for _, change := range added {
 		path := filepath.Join(g.root, change.Path)
-		if slices.ContainsFunc(o.running, func(other *guard) bool { return other != g && other.openings.Holds(path) }) {
+		if slices.ContainsFunc(o.running, func(other *guard) bool { return other != g && other.awaiting && other.openings.Holds(path) }) {
 			unlock()
 			return change.Path, nil
 		}

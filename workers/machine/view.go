@@ -51,9 +51,8 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 	tools, backend := p.toolchains(), s.backend()
 	st := stage{env: maps.Clone(tools.Env), dir: p.place.Root, view: sandbox.View{
 		Level: s.level, Owner: p.caches + s.private, Hide: []string{p.machine.Config.DataDir}, Ports: s.grants.Listen,
-		Pins: slices.Concat(call.Pins, p.ownPins()), Limits: s.grants.Limits,
+		Pins: slices.Concat(call.Pins, p.ownPins()), Limits: sandboxLimits(s.grants.Limits),
 	}}
-	st.view.Limits.TimeoutMS, st.view.Limits.OutputBytes = 0, 0
 	maps.Copy(st.env, call.Env)
 
 	home := p.home
@@ -203,7 +202,12 @@ func (p *project) ask(ctx context.Context, call runner.Call) ([]byte, error) {
 
 // runSandboxed runs a command in a view whose pins are the project's config as it was read.
 func (p *project) runSandboxed(ctx context.Context, view sandbox.View, cmd sandbox.Command) (sandbox.Result, error) {
-	result, err := p.machine.Config.Helpers.Run(ctx, view, cmd)
+	return runIn(ctx, p.machine.Config.Helpers, view, cmd)
+}
+
+// runIn is [project.runSandboxed] for a command that may be a session's.
+func runIn(ctx context.Context, in sandboxer, view sandbox.View, cmd sandbox.Command) (sandbox.Result, error) {
+	result, err := in.Run(ctx, view, cmd)
 	if missing, ok := errors.AsType[sandbox.MissingPinError](err); ok {
 		err = wire.Errorf(wire.Conflict, "the project's config changed while it was read (%v), so nothing was run: ask again once no task or editor is changing that file", missing)
 	}

@@ -25,6 +25,7 @@ type broker struct {
 	calls       map[uint32]fileCall
 	descriptors int // the helper's /proc/self/fd
 	rights      rights
+	shared      bool // other rooms' processes are in /proc too
 
 	// The queue is a pipe of notices. Unlike a channel, it wakes a locked thread with no other in between.
 	queue   *os.File
@@ -170,9 +171,13 @@ func (c *caller) attempt() (int, error) {
 	return result, err
 }
 
-// guard replaces the guard's state. It waits for the calls that are being served.
-func (b *broker) guard(s screener) {
+// guard replaces the guard's state for a new command. It waits for the calls that are being served.
+// While the room is inhabited by what earlier commands left, the folders that were followed stay so.
+func (b *broker) guard(s screener, inhabited bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if inhabited {
+		s.followed = b.screener.followed
+	}
 	b.screener = s
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -32,8 +33,9 @@ const (
 // A builder assembles a room's root. Tasks have written to the folders that it works in, so it
 // follows no symlink, and mounts by descriptor.
 type builder struct {
-	room *room
-	view *View
+	room    *room
+	view    *View
+	commons *commons // nil outside a session
 
 	root      int
 	layers    map[string]layer
@@ -115,13 +117,36 @@ func (b *builder) begin() (err error) {
 	if b.room.pins.copies.folder, err = unix.FcntlInt(uintptr(b.files), unix.F_DUPFD_CLOEXEC, 0); err != nil {
 		return err
 	}
-	var options []string
-	if size := b.view.Limits.TempBytes; size > 0 {
-		const bytesPerInode, spareInodes = 1024, 1024 // empty files take memory too
-		options = []string{"size", strconv.FormatInt(size, 10), "nr_inodes", strconv.FormatInt(size/bytesPerInode+spareInodes, 10)}
+	if b.commons != nil {
+		return attachAtNewFolder(b.temp, b.backstage, "temp")
 	}
-	b.temp, err = b.backstageTmpfs("temp", options...)
+	b.temp, err = b.backstageTmpfs("temp", sizeOptions(b.view.Limits.TempBytes)...)
 	return err
+}
+
+// sizeOptions returns the options of a tmpfs that holds at most size bytes, or any number if that is zero.
+func sizeOptions(size int64) []string {
+	if size <= 0 {
+		return nil
+	}
+	const bytesPerInode, spareInodes = 1024, 1024 // empty files take memory too
+	return []string{"size", strconv.FormatInt(size, 10), "nr_inodes", strconv.FormatInt(size/bytesPerInode+spareInodes, 10)}
+}
+
+// sharedFolders returns the folders in which the rooms of a session may use each other's unix sockets.
+// It leaves out one that has other folders of the host's below it, since their sockets would open too.
+func (b *builder) sharedFolders() []string {
+	if b.commons == nil {
+		return nil
+	}
+	own := b.commons.temp.folder
+	folders := []string{"/tmp", "/dev/shm", own}
+	for path, l := range b.layers {
+		if path != own && (l.kind == hostLayer || l.kind == movedLayer) {
+			folders = slices.DeleteFunc(folders, func(folder string) bool { return files.Within(folder, path) })
+		}
+	}
+	return folders
 }
 
 func (b *builder) backstageTmpfs(name string, options ...string) (int, error) {

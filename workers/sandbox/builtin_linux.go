@@ -72,17 +72,29 @@ func (b *builder) addDev() error {
 	return b.place(b.hold(queues), queuesFolder, layer{writable: true})
 }
 
-// addProc mounts a /proc that hides the helper. It is read-only, because root owns the machine's settings there and
-// needs no capability to change them.
+// freePorts lets tasks use any port of the calling thread's network namespace, and use it again at once.
+func freePorts(proc int) {
+	setSysctl(proc, "net/ipv4/tcp_max_tw_buckets", "0")
+	setSysctl(proc, "net/ipv4/ip_unprivileged_port_start", "0")
+}
+
+// addProc mounts a /proc that is read-only, because root owns the machine's settings there and needs no capability to
+// change them. It hides the helper, except in a session: that would also hide the processes of the other rooms.
 func (b *builder) addProc() error {
-	proc, err := newFilesystem("proc", noDevices|unix.MOUNT_ATTR_NOEXEC, "hidepid", "ptraceable")
+	hidden := "ptraceable"
+	if b.commons != nil {
+		hidden = "off"
+	}
+	proc, err := newFilesystem("proc", noDevices|unix.MOUNT_ATTR_NOEXEC, "hidepid", hidden)
 	if err != nil {
 		return err
 	}
 	b.hold(proc)
-	capProcesses(proc, b.view.Limits.Processes)
-	setSysctl(proc, "net/ipv4/tcp_max_tw_buckets", "0") // or a port would stay taken for the next task
-	setSysctl(proc, "net/ipv4/ip_unprivileged_port_start", "0")
+	if b.commons == nil {
+		const helperThreads = 64
+		capProcesses(proc, b.view.Limits.Processes, helperThreads)
+		freePorts(proc)
+	}
 	if err := restrict(proc, readOnly, 0); err != nil {
 		return err
 	}

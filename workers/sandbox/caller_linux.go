@@ -310,9 +310,12 @@ func (c *caller) openFile(descriptor int) (*file, error) {
 }
 
 // processFile follows a link in /proc/PID, unless that is one of the helper's threads, whose
-// descriptors lead out of the room.
+// descriptors lead out of the room, or a process in another room of the session.
 func (c *caller) processFile(pid string, link place) (*file, error) {
 	if err := unix.Access("/proc/"+pid+"/task/1", unix.F_OK); !errors.Is(err, unix.ENOENT) {
+		return nil, errPass
+	}
+	if c.shared && !sameMounts(pid, strconv.Itoa(int(c.notice.thread))) {
 		return nil, errPass
 	}
 	fd, err := c.hold(unix.Openat(link.folder, link.name, unix.O_PATH|unix.O_CLOEXEC, 0))
@@ -320,6 +323,12 @@ func (c *caller) processFile(pid string, link place) (*file, error) {
 		return nil, err
 	}
 	return c.describe(fd, "")
+}
+
+// sameMounts reports whether two processes are in one mount namespace.
+func sameMounts(pid, other string) bool {
+	var a, b unix.Stat_t
+	return unix.Stat("/proc/"+pid+"/ns/mnt", &a) == nil && unix.Stat("/proc/"+other+"/ns/mnt", &b) == nil && inodeOf(&a) == inodeOf(&b)
 }
 
 // fileAt returns nil where there is no file. It does not follow a symlink.

@@ -177,10 +177,13 @@ func (c *caller) existing(descriptor int, name string, follow bool) (*file, erro
 // ifAllowed calls act unless the judge refuses the changes. Asking the judge updates the guard's state, so it first
 // restarts the call with the exclusive lock.
 func (c *caller) ifAllowed(changes []Change, act func() error) error {
-	if len(changes) > 0 && !c.mayAsk {
+	switch {
+	case len(changes) == 0:
+		return act()
+	case !c.mayAsk:
 		return errAgain
 	}
-	return c.screener.ifAllowed(changes, act)
+	return c.screener.ifAllowed(question{Command: markOf(int(c.notice.thread)), Changes: changes}, act)
 }
 
 // make creates a file, folder or symlink. If the name is taken, as often with mkdir -p, it fails without asking the

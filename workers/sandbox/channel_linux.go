@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/runclerk/runclerk/events"
 )
 
 // A request goes from the worker to a helper. A helper runs the worker's own binary, so the
@@ -21,13 +23,15 @@ type request struct {
 	Private []string // system files that the task must not read
 
 	// For opRun, which carries stdout, stderr and perhaps stdin as descriptors.
+	Command   commandID
 	Argv, Env []string
 	Dir       string
 	Deadline  bool     // the last descriptor is its timer
 	Prepared  bool     // opPrepare came just before, and the loopback it made must be kept
 	Connect   []uint16 // the ports that Loopback.Listen opened
 
-	Signal syscall.Signal // for opSignal
+	Signal  syscall.Signal // for opSignal
+	Session *SessionConfig // for opSession
 }
 
 type op uint8
@@ -38,7 +42,23 @@ const (
 	// These two are about the command that runs, and have no reply.
 	opCancel
 	opSignal
+	// opSession is the first request to a session's helper, which then takes only the next two.
+	opSession
+	opLane // carries a lane's channels for commands and for questions, and has no reply
+	opCount
 )
+
+// A commandID tells apart the commands of one helper.
+type commandID uint64
+
+// A question goes from a helper to the worker, about one command.
+type question struct {
+	Command commandID
+	Changes []Change // for its judge
+	// Gone says that the processes that it left have ended. That has no answer.
+	Gone  bool
+	Limit events.Limit // for which they were killed, if any
+}
 
 type reply struct {
 	Result Result
@@ -47,6 +67,8 @@ type reply struct {
 	Unavailable bool
 	Expired     bool   // the command was killed at its deadline
 	MissingPin  string // see [MissingPinError]
+	Lingers     bool   // the command left processes in its session
+	Processes   int    // for opCount
 }
 
 // An unavailableError is a failure that no view could have avoided.
@@ -67,6 +89,7 @@ const maxDescriptors = 4
 // A channel carries messages and descriptors over a unix socket.
 // One goroutine may send while another receives.
 type channel struct {
+	fd      int
 	file    *os.File
 	conn    syscall.RawConn
 	buffer  *bufio.Reader
@@ -79,7 +102,7 @@ type channel struct {
 }
 
 func newChannel(fd int) *channel {
-	c := &channel{file: os.NewFile(uintptr(fd), "sandbox channel"), control: make([]byte, unix.CmsgSpace(4*maxDescriptors))}
+	c := &channel{fd: fd, file: os.NewFile(uintptr(fd), "sandbox channel"), control: make([]byte, unix.CmsgSpace(4*maxDescriptors))}
 	c.conn, _ = c.file.SyscallConn() // fails only for a nil file
 	c.buffer = bufio.NewReaderSize(c, 16<<10)
 	c.encoder, c.decoder = gob.NewEncoder(c), gob.NewDecoder(c.buffer)

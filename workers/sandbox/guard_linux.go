@@ -6,10 +6,10 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/runclerk/runclerk/ops/plumbing/panics"
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/files/protected"
 )
@@ -20,7 +20,7 @@ type screener struct {
 	Guard
 	pinned    map[string]bool // by absolute path
 	followed  []string
-	questions *channel
+	questions *questioner
 }
 
 // relative returns a path in the room relative to the guard's root, and whether it lies below that root.
@@ -89,12 +89,11 @@ func kindOf(fileType uint32) ChangeKind {
 }
 
 // ifAllowed makes a call's changes, unless the judge refuses them. With no worker to ask, it refuses.
-func (s *screener) ifAllowed(changes []Change, act func() error) error {
-	if len(changes) == 0 {
-		return act()
-	}
+func (s *screener) ifAllowed(q question, act func() error) error {
+	s.questions.mu.Lock()
+	defer s.questions.mu.Unlock()
 	var verdict Verdict
-	if s.questions.send(changes) != nil {
+	if s.questions.send(q) != nil {
 		return unix.EROFS
 	}
 	if _, err := s.questions.receive(&verdict); err != nil {
@@ -105,27 +104,24 @@ func (s *screener) ifAllowed(changes []Change, act func() error) error {
 		return unix.EROFS
 	}
 	s.Rules.Granted = append(slices.Clip(s.Rules.Granted), verdict.Open...)
-	s.followed = append(s.followed, verdict.Follow...)
+	for _, folder := range verdict.Follow {
+		if !slices.Contains(s.followed, folder) {
+			s.followed = append(s.followed, folder)
+		}
+	}
 	return act()
 }
 
-// answerQuestions is the worker's side of ifAllowed. It returns when the helper has gone.
-func (h *helper) answerQuestions() {
-	for {
-		var changes []Change
-		if _, err := h.questions.receive(&changes); err != nil {
-			return
-		}
-		var verdict Verdict
-		var done func()
-		if judge := h.judge.Load(); judge != nil && *judge != nil {
-			panics.Log("judging a change", func() { verdict, done = (*judge)(changes) }) // After a panic it is refused.
-		}
-		if h.questions.send(verdict) == nil {
-			_, _ = h.questions.receive(new(bool)) // If the helper has gone, the next receive says so.
-		}
-		if done != nil {
-			panics.Log("judging a change", done)
-		}
-	}
+// A questioner is the helper's end of a channel for questions. A lane's earlier rooms go on using it
+// while they have processes, so they take turns.
+type questioner struct {
+	*channel
+	mu sync.Mutex
+}
+
+// tell sends a question that has no answer.
+func (q *questioner) tell(news question) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	_ = q.send(news) // A worker that has gone needs no news.
 }

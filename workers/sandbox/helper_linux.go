@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,14 +20,17 @@ import (
 // errHelperGone says that the helper died before it was given the command.
 var errHelperGone = errors.New("the helper process exited")
 
-// A helper is the worker's handle on one helper process.
+var errNoSocket = errors.New("open a socket in the sandbox")
+
+// A helper is the worker's handle on one helper process, or on one lane of a session's. It runs one command at a time.
 type helper struct {
-	process   *exec.Cmd
-	isolated  bool                  // it is PID 1 of its own namespaces, and serves the full level
-	commands  *channel              // requests and replies
-	sockets   *channel              // sockets on the private loopback
-	questions *channel              // from the guard, for the judge
-	judge     atomic.Pointer[Judge] // of the command that runs
+	process   *exec.Cmd // nil for a lane
+	session   *Session  // nil, except for a lane
+	isolated  bool      // it is PID 1 of its own namespaces, and serves the full level
+	commands  *channel  // requests and replies
+	sockets   *channel  // sockets on the private loopback; a lane has none
+	questions *channel  // from the guard, for the judge
+	tenants   tenants
 
 	view      *View // what it was last asked to prepare
 	private   []string
@@ -106,9 +108,11 @@ func spawnHelper(name string, attr *syscall.SysProcAttr) (*helper, error) {
 // stop closes the channels and waits. The helper then kills its process tree and exits.
 func (h *helper) stop() {
 	_ = h.commands.file.Close()
-	_ = h.sockets.file.Close()
 	_ = h.questions.file.Close()
-	_ = h.process.Wait()
+	if h.process != nil {
+		_ = h.sockets.file.Close()
+		_ = h.process.Wait()
+	}
 }
 
 // fits reports whether the helper could prepare v. One that has capped its processes cannot undo that.
@@ -119,10 +123,10 @@ func (h *helper) fits(v *View) bool {
 	return h.isolated && (h.view == nil || h.view.Limits.Processes == v.Limits.Processes)
 }
 
-func (h *helper) run(ctx context.Context, v *View, private []string, c *Command, largePipes chan struct{}) (Result, error) {
+func (h *helper) run(ctx context.Context, v *View, private []string, c *Command, largePipes chan struct{}) (result Result, err error) {
 	run := request{Op: opRun, Argv: c.Argv, Env: c.Env, Dir: c.Dir}
 	changed := h.view == nil || !h.view.equal(v) || !slices.Equal(h.private, private)
-	if changed || c.Network != nil && h.isolated {
+	if changed || c.Network != nil && h.isolated && h.session == nil {
 		prepare := request{Op: opPrepare}
 		if changed {
 			if err := v.validate(); err != nil {
@@ -138,27 +142,29 @@ func (h *helper) run(ctx context.Context, v *View, private []string, c *Command,
 	}
 
 	if c.Network != nil {
-		lo := &loopback{open: hostSocket}
-		if h.isolated {
-			lo = &loopback{open: h.privateSocket, private: true}
-		}
-		defer lo.close()
+		lo := h.loopback()
 		env, detach, err := c.Network.Attach(lo)
 		if err != nil {
+			lo.close()
 			return Result{}, fmt.Errorf("connect the sandbox to the network: %w", err)
 		}
-		if detach != nil {
-			defer detach()
-		}
+		defer func() { result.WhenGone(func() { lo.disconnect(detach) }) }()
 		run.Env, run.Connect = overrideEnv(c.Env, env...), append(lo.ports(), c.HostPorts...)
 	}
 
 	if err := ctx.Err(); err != nil {
 		return Result{}, err
 	}
-	h.judge.Store(&c.Judge)
-	defer h.judge.Store(nil)
-	stdio, err := openStreams(c, largePipes)
+	if h.session != nil {
+		run.Command = commandID(h.session.commands.Add(1))
+	}
+	gone := h.tenants.add(run.Command, c.Judge)
+	defer func() {
+		if result.gone == nil {
+			h.tenants.remove(run.Command)
+		}
+	}()
+	stdio, err := openStreams(c, largePipes, h.session != nil)
 	if err != nil {
 		return Result{}, err
 	}
@@ -173,7 +179,22 @@ func (h *helper) run(ctx context.Context, v *View, private []string, c *Command,
 	}
 	stdio.start()
 	defer stdio.finish()
-	return h.await(ctx, c.Signals)
+	answer, err := h.await(ctx, c.Signals)
+	if answer.Lingers {
+		answer.Result.gone = gone
+	}
+	return answer.Result, err
+}
+
+// loopback returns a new handle on the loopback that the helper's commands see.
+func (h *helper) loopback() *loopback {
+	switch {
+	case !h.isolated:
+		return &loopback{open: hostSocket}
+	case h.session != nil:
+		return &loopback{open: h.session.privateSocket, private: true}
+	}
+	return &loopback{open: h.privateSocket, private: true}
 }
 
 func (h *helper) prepare(r request) error {
@@ -190,7 +211,7 @@ func (h *helper) prepare(r request) error {
 }
 
 // await waits for the result of the command that was just sent, and cancels it if ctx ends.
-func (h *helper) await(ctx context.Context, signals <-chan syscall.Signal) (Result, error) {
+func (h *helper) await(ctx context.Context, signals <-chan syscall.Signal) (reply, error) {
 	var sending sync.Mutex
 	send := func(r request) {
 		sending.Lock()
@@ -214,9 +235,9 @@ func (h *helper) await(ctx context.Context, signals <-chan syscall.Signal) (Resu
 	}
 	if err != nil || errors.Is(context.Cause(ctx), ErrKill) {
 		h.broken = true
-		return Result{}, ErrLost
+		return reply{}, ErrLost
 	}
-	return answer.Result, h.errorIn(answer)
+	return answer, h.errorIn(answer)
 }
 
 func (h *helper) errorIn(answer reply) error {
@@ -245,7 +266,7 @@ func (h *helper) privateSocket(family int) (int, error) {
 		return -1, err
 	}
 	if len(fds) != 1 {
-		return -1, fmt.Errorf("open a socket in the sandbox: %s", answer.Error)
+		return -1, fmt.Errorf("%w: %s", errNoSocket, answer.Error)
 	}
 	return fds[0], nil
 }

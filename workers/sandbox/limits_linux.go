@@ -12,9 +12,28 @@ import (
 	"github.com/runclerk/runclerk/events"
 )
 
-// measure records the tree's memory, and returns the limit that the tree has exceeded, if any.
+// measure returns the limit that the tree has exceeded, if any.
 func (t *processTree) measure() events.Limit {
-	processes := descendants()
+	if limit := t.gauge.measure(t.family.processes()); limit != "" {
+		return limit
+	}
+	if t.tempOverrun != nil && t.tempOverrun() {
+		return events.LimitTemp
+	}
+	if t.tempFull != nil && t.tempFull() {
+		t.reachedLimit = events.LimitTemp
+	}
+	return ""
+}
+
+// A gauge holds processes to the limits on their number and their memory.
+type gauge struct {
+	limits events.Limits
+	peak   int64 // of their memory
+}
+
+// measure records the processes' memory, and returns the limit that they have exceeded, if any.
+func (g *gauge) measure(processes []process) events.Limit {
 	var memory, threads int64
 	for _, p := range processes {
 		memory += int64(p.stat.ResidentMemory())
@@ -22,24 +41,19 @@ func (t *processTree) measure() events.Limit {
 	}
 	// Resident sizes count a shared page once for each process. The exact sum is slow to get, so we take it only if the
 	// estimate would kill the task or raise its peak by much.
-	limit := t.limits.MemoryBytes
-	if limit > 0 && memory > limit || len(processes) > 1 && memory > t.peak+t.peak/4 {
+	limit := g.limits.MemoryBytes
+	if limit > 0 && memory > limit || len(processes) > 1 && memory > g.peak+g.peak/4 {
 		memory = 0
 		for _, p := range processes {
 			memory += p.proportionalMemory()
 		}
-		t.peak = max(t.peak, memory)
+		g.peak = max(g.peak, memory)
 	}
-	switch most := t.limits.Processes; {
+	switch most := g.limits.Processes; {
 	case most > 0 && (int64(len(processes)) > most || threads > threadLimit(most)):
 		return events.LimitProcesses
 	case limit > 0 && memory > limit:
 		return events.LimitMemory
-	case t.tempFull != nil && t.tempFull():
-		t.reachedLimit = events.LimitTemp
-		if t.stopWhenFull {
-			return events.LimitTemp
-		}
 	}
 	return ""
 }
@@ -49,13 +63,13 @@ func threadLimit(processes int64) int64 { return 4*processes + 512 }
 
 // capProcesses has the kernel stop a fork bomb between two measurements. The cap is above the limit, so that a
 // measurement ends the task and can name the cause. The cap applies to the helper and cannot be undone. proc is a
-// writable mount of the helper's /proc.
-func capProcesses(proc int, processes int64) {
+// writable mount of the helper's /proc, and spare is how many more threads to allow.
+func capProcesses(proc int, processes, spare int64) {
 	if processes <= 0 {
 		return
 	}
-	const helperThreads, reservedPIDs = 64, 300
-	most := uint64(threadLimit(processes)) + helperThreads
+	const reservedPIDs = 300
+	most := uint64(threadLimit(processes) + spare)
 	// On older kernels these two count for the whole machine. Root is exempt from the first.
 	if kernelAtLeast(5, 14) {
 		_ = unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: most, Max: most}) // fails if it is lower already

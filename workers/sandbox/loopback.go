@@ -124,6 +124,14 @@ func (l *loopback) ports() []uint16 {
 	return ports
 }
 
+// disconnect calls a [Network]'s detach, if it has one, and closes the loopback.
+func (l *loopback) disconnect(detach func()) {
+	defer l.close()
+	if detach != nil {
+		detach()
+	}
+}
+
 // close makes sure that the next command, which may share the interface, finds no listener of ours.
 func (l *loopback) close() {
 	l.mu.Lock()

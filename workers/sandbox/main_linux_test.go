@@ -115,6 +115,7 @@ type world struct {
 	view    View
 	network Network
 	judge   Judge
+	session *Session // nil gives each command a sandbox of its own
 }
 
 func newWorld(tb testing.TB, level events.Level) *world {
@@ -160,12 +161,19 @@ func (w *world) command(script string) Command {
 	}
 }
 
+func (w *world) execute(ctx context.Context, v View, c Command) (Result, error) {
+	if w.session != nil {
+		return w.session.Run(ctx, v, c)
+	}
+	return w.pool.Run(ctx, v, c)
+}
+
 func (w *world) run(script string) (Result, string) {
 	w.Helper()
 	var output bytes.Buffer
 	c := w.command(script)
 	c.Stdout, c.Stderr = &output, &output
-	result, err := w.pool.Run(w.Context(), w.view, c)
+	result, err := w.execute(w.Context(), w.view, c)
 	w.must(err)
 	return result, strings.TrimSpace(output.String())
 }
@@ -238,7 +246,7 @@ func (w *world) start(script string) background {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		result, err = w.pool.Run(ctx, view, c)
+		result, err = w.execute(ctx, view, c)
 		stdout.CloseWithError(err)
 	}()
 	w.Cleanup(func() { cancel(); toStdin.Close(); <-done })

@@ -33,6 +33,7 @@ type pinSet struct {
 	folders []int // descriptors that signal a change to a folder's entries
 	missing bool  // some pin's file is gone for now
 	state   readingState
+	command family // nil while none runs
 	started time.Time
 	changed string // the pin for which the command was killed
 }
@@ -199,7 +200,7 @@ func (s *pinSet) lease(p *hostPin) bool {
 }
 
 // start starts a command, with the pins secured until end is called.
-func (s *pinSet) start(start func() error) (err error) {
+func (s *pinSet) start(t *processTree, start func() error) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var unsure []*hostPin
@@ -222,7 +223,7 @@ func (s *pinSet) start(start func() error) (err error) {
 	if err != nil {
 		return err
 	}
-	s.state, s.started, s.changed = reading, time.Now(), ""
+	s.state, s.command, s.started, s.changed = reading, t.family, time.Now(), ""
 	return start()
 }
 
@@ -235,8 +236,7 @@ func (s *pinSet) nextLook() time.Duration { return max(5*time.Millisecond, time.
 
 // lookForProgress checks whether the command has started another process. If so, it has finished reading its pins.
 func (s *pinSet) lookForProgress() {
-	const helperAndCommand = 2
-	if pids, _ := numbersIn("/proc"); len(pids) <= helperAndCommand {
+	if len(s.command.processes()) <= 1 {
 		return
 	}
 	s.keeper.do(func() {
@@ -256,7 +256,7 @@ func (s *pinSet) end() (changed string) {
 			_ = setLease(p.file, unix.F_UNLCK) // It fails only if the lease has ended already.
 		}
 	}
-	s.state = notRunning
+	s.state, s.command = notRunning, nil
 	return s.changed
 }
 
@@ -300,7 +300,7 @@ func (s *pinSet) coverReplacement(p *hostPin) {
 	}
 	var replacement unix.Stat_t
 	_ = unix.Stat(p.Path, &replacement) // If it has gone again, nobody has it open by this name.
-	if s.cover(p) != nil || openInTree(&replacement) {
+	if s.cover(p) != nil || s.hasOpen(&replacement) {
 		s.kill(p)
 	}
 }
@@ -310,7 +310,7 @@ func (s *pinSet) yieldToWriter(p *hostPin) {
 	const patience = 250 * time.Millisecond
 	var st unix.Stat_t
 	err := errors.Join(unix.Fstat(p.file, &st), s.cover(p))
-	for deadline := time.Now().Add(patience); err == nil && openInTree(&st); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(patience); err == nil && s.hasOpen(&st); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			err = os.ErrDeadlineExceeded // A shell reads its script as it goes.
 		}
@@ -349,14 +349,14 @@ func (p *hostPin) forgetFile() {
 }
 
 func (s *pinSet) kill(p *hostPin) {
-	if s.state != notRunning && unix.Kill(-1, unix.SIGKILL) == nil {
+	if s.state != notRunning && s.command.signal(unix.SIGKILL) {
 		s.changed = p.Path
 	}
 }
 
-// openInTree reports whether a process of the command has a file open.
-func openInTree(file *unix.Stat_t) bool {
-	return slices.ContainsFunc(descendants(), func(p process) bool {
+// hasOpen reports whether a command is running, and one of its processes has a file open.
+func (s *pinSet) hasOpen(file *unix.Stat_t) bool {
+	return s.command != nil && slices.ContainsFunc(s.command.processes(), func(p process) bool {
 		folder := "/proc/" + strconv.Itoa(p.PID) + "/fd/"
 		names, _ := namesIn(folder) // A process that has ended holds nothing.
 		return slices.ContainsFunc(names, func(name string) bool {

@@ -42,10 +42,7 @@ func (p *HelperPool) Run(ctx context.Context, v View, c Command) (Result, error)
 	if err := c.validate(); err != nil {
 		return Result{}, err
 	}
-	var private []string
-	if v.Level != events.SandboxOff {
-		private = p.private.list()
-	}
+	private := p.privateAt(v.Level)
 	for {
 		if err := ctx.Err(); err != nil {
 			return Result{}, err
@@ -81,6 +78,14 @@ func (p *HelperPool) runOn(ctx context.Context, h *helper, v *View, private []st
 	result, err := h.run(ctx, v, private, c, p.largePipes)
 	returned = true
 	return result, err
+}
+
+// privateAt returns the system files to hide at a level.
+func (p *HelperPool) privateAt(level events.Level) []string {
+	if level == events.SandboxOff {
+		return nil
+	}
+	return p.private.list()
 }
 
 func startHelperFor(level events.Level) (*helper, error) {

@@ -46,13 +46,10 @@ func (*HelperPool) Run(ctx context.Context, v View, c Command) (Result, error) {
 	}
 	if c.Network != nil {
 		lo := &loopback{open: hostSocket}
-		defer lo.close()
 		env, detach, err := c.Network.Attach(lo)
+		defer lo.disconnect(detach)
 		if err != nil {
 			return Result{}, fmt.Errorf("connect the task to the network: %w", err)
-		}
-		if detach != nil {
-			defer detach()
 		}
 		c.Env = overrideEnv(c.Env, env...)
 	}

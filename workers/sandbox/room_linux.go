@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,8 @@ type room struct {
 	scratch scratch
 	pins    pinSet
 	keeper  *keeper
+	// users counts the room's thread, and the commands that have left processes in it.
+	users atomic.Int32
 	// singleUse is set if a pin had to be a copy for a reason that may be temporary.
 	singleUse bool
 
@@ -25,25 +28,27 @@ type room struct {
 
 const systemRecheck = time.Second
 
-// enterRoom confines the calling thread for good. The room must be closed, even after an error.
-func enterRoom(v *View, private []string, abi int) (*room, error) {
+// enterRoom confines the calling thread for good. The room must be left, even after an error.
+// With commons, it shares their network, IPC and temp space.
+func enterRoom(v *View, private []string, abi int, shared *commons) (*room, error) {
 	r := &room{host: watchlist{root: -1}, inside: watchlist{root: atWorkingDirectory}}
+	r.users.Store(1)
 	r.pins.copies.folder, r.pins.paths = -1, map[string]bool{}
 	var err error
 	if r.host.root, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 		return r, err
 	}
 	r.system.root = r.host.root
-	if err := unshareNamespaces(); err != nil {
+	b := &builder{room: r, view: v, commons: shared}
+	defer b.close()
+	if err := b.unshareNamespaces(); err != nil {
 		return r, unavailableError{err}
 	}
 	override := needsFileOverride(v) // This must see the host's files, so it comes before build.
-	b := &builder{room: r, view: v}
-	defer b.close()
 	if err := b.build(private); err != nil {
 		return r, err
 	}
-	if r.keeper, err = startKeeper(&r.pins, override, v.guarded()); err != nil {
+	if r.keeper, err = startKeeper(&r.pins, override, v.guarded(), shared != nil); err != nil {
 		return r, unavailableError{err}
 	}
 	if err := confineInRoom(b, override, abi); err != nil {
@@ -63,7 +68,14 @@ func (r *room) current() bool {
 	return !r.singleUse && r.host.unchanged() && r.inside.unchanged()
 }
 
-func (r *room) close() {
+// inhabited reports whether earlier commands have processes in the room.
+func (r *room) inhabited() bool { return r.users.Load() > 1 }
+
+// leave closes the room after its last user. Until then its guard and its pins hold.
+func (r *room) leave() {
+	if r.users.Add(-1) > 0 {
+		return
+	}
 	if r.keeper != nil {
 		r.keeper.stop()
 	}
@@ -71,12 +83,24 @@ func (r *room) close() {
 	closeAll(r.host.root)
 }
 
-func unshareNamespaces() error {
-	if err := unix.Unshare(unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWIPC); err != nil {
+func (b *builder) unshareNamespaces() error {
+	namespaces := unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWIPC
+	if b.commons != nil {
+		// A mount can be cloned only in the namespace that it is in.
+		temp, err := cloneMount(b.commons.temp.memory, noDevices)
+		if err != nil {
+			return fmt.Errorf("share the session's /tmp: %w", err)
+		}
+		b.temp, namespaces = b.hold(temp), unix.CLONE_NEWNS
+	}
+	if err := unix.Unshare(namespaces); err != nil {
 		return fmt.Errorf("create namespaces: %w", err)
 	}
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("make mounts private: %w", err)
+	}
+	if b.commons != nil {
+		return nil
 	}
 	if err := raiseLoopback(); err != nil {
 		return fmt.Errorf("raise the loopback interface: %w", err)
@@ -109,7 +133,7 @@ func confineInRoom(b *builder, override bool, abi int) error {
 	// sockets on a read-only mount stay closed. Its first version would also forbid every rename between folders, so we
 	// do not use that version.
 	if abi >= abiRefer {
-		if err := landlockRoom(b.writable, b.sockets, brokered, abi); err != nil {
+		if err := landlockRoom(b.writable, append(b.sockets, b.sharedFolders()...), brokered, abi); err != nil {
 			return fmt.Errorf("apply Landlock: %w", err)
 		}
 	}

@@ -43,13 +43,26 @@ func Main() {
 	if !isHelper() {
 		return
 	}
-	s := &server{commands: newChannel(commandsFD), sockets: newChannel(socketsFD), questions: newChannel(questionsFD), isolated: os.Args[0] == isolatedHelper, deadline: -1}
+	s := &server{commands: newChannel(commandsFD), sockets: newChannel(socketsFD), questions: &questioner{channel: newChannel(questionsFD)}, isolated: os.Args[0] == isolatedHelper, deadline: -1}
 	if err := s.resetProcess(); err != nil {
 		fmt.Fprintln(os.Stderr, os.Args[0]+":", err)
 		syscall.Exit(1)
 	}
 	s.next()
-	for {
+	if s.request.Op == opSession {
+		s.serveSession()
+	} else {
+		if s.isolated {
+			resetSignal(unix.SIGCHLD)
+		}
+		s.serve()
+	}
+	syscall.Exit(0)
+}
+
+// serve serves the request that was just received and all later ones, until the worker closes the channel.
+func (s *server) serve() {
+	for !s.dismissed {
 		if s.isolated {
 			onDisposableThread(s.serveIsolated)
 		} else {
@@ -59,16 +72,21 @@ func Main() {
 }
 
 // A server is the helper's side of the channels. One thread uses it at a time.
+// A session's helper has one for each lane.
 type server struct {
-	commands, sockets *channel
-	questions         *channel // the keeper's
-	isolated          bool
-	abi               int // of Landlock
+	commands  *channel
+	sockets   *channel    // nil in a lane
+	questions *questioner // the keepers'
+	isolated  bool
+	abi       int      // of Landlock
+	commons   *commons // nil, except in a lane
+	dismissed bool     // the worker has closed the channel
 
 	request  request // the one being served
 	stdio    []int   // its descriptors
 	deadline int     // its timer, or -1
 	expired  bool    // its deadline has passed
+	lingers  bool    // it has left processes
 	view     View
 	private  []string
 }
@@ -121,10 +139,10 @@ func (s *server) resetProcess() error {
 		return errors.New("not started by a worker") // kill(-1) would reach the user's processes.
 	}
 	// The kernel drops every signal that a task sends its PID 1, unless there is a handler.
-	// Go needs only SIGURG, which is harmless.
+	// Go needs only SIGURG, and a session SIGCHLD. Both are harmless.
 	const signals = 64
 	for number := unix.Signal(1); number <= signals; number++ {
-		if number != unix.SIGURG {
+		if number != unix.SIGURG && number != unix.SIGCHLD {
 			resetSignal(number)
 		}
 	}
@@ -137,12 +155,13 @@ func resetSignal(number unix.Signal) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(number), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetBytes, 0, 0)
 }
 
-// next waits for a request to serve. It exits the helper when the worker has gone.
+// next waits for a request to serve, or until the server is dismissed.
 func (s *server) next() {
 	for {
 		if s.wait(-1, -1) {
 			if !s.receive() {
-				syscall.Exit(0)
+				s.dismissed = true
+				return
 			}
 			if s.request.Op != opCancel && s.request.Op != opSignal { // Those are for a command that has ended.
 				break
@@ -172,7 +191,10 @@ func (s *server) wait(pidfd, timeoutMS int) bool {
 		return true
 	}
 	fds := [...]unix.PollFd{
-		{Fd: commandsFD, Events: unix.POLLIN}, {Fd: socketsFD, Events: unix.POLLIN}, {Fd: int32(pidfd), Events: unix.POLLIN},
+		{Fd: int32(s.commands.fd), Events: unix.POLLIN}, {Fd: -1, Events: unix.POLLIN}, {Fd: int32(pidfd), Events: unix.POLLIN},
+	}
+	if s.sockets != nil {
+		fds[1].Fd = int32(s.sockets.fd)
 	}
 	if _, err := unix.Poll(fds[:], timeoutMS); err != nil {
 		return false
@@ -203,8 +225,8 @@ func (s *server) answer(result Result, err error) {
 	s.closeStdio()
 	closeAll(s.deadline)
 	answer := replyTo(result, err)
-	answer.Expired = s.expired
-	s.deadline, s.expired = -1, false
+	answer.Expired, answer.Lingers = s.expired, s.lingers
+	s.deadline, s.expired, s.lingers = -1, false, false
 	_ = s.commands.send(answer) // if the worker has gone, next notices
 }
 
@@ -217,8 +239,8 @@ func (s *server) closeStdio() {
 // view changes or goes stale. The thread that reads a command also forks and reaps it, so that a
 // task costs no hand-over between threads.
 func (s *server) serveIsolated() {
-	room, err := enterRoom(&s.view, s.private, s.abi)
-	defer room.close()
+	room, err := enterRoom(&s.view, s.private, s.abi, s.commons)
+	defer room.leave()
 	if err != nil {
 		s.answer(Result{}, err)
 		s.next()
@@ -228,29 +250,59 @@ func (s *server) serveIsolated() {
 		clean := true
 		if s.request.Op == opRun {
 			s.answer(s.runInRoom(room))
-			clean = room.scratch.wipe(room.keeper)
+			clean = s.commons != nil || room.scratch.wipe(room.keeper)
 		} else {
 			s.answer(Result{}, nil)
 		}
 		s.next()
-		if !clean || s.request.View != nil || !s.request.Prepared && !room.current() {
+		if s.dismissed || !clean || s.request.View != nil || !s.request.Prepared && !room.current() {
 			return
 		}
 	}
 }
 
 func (s *server) runInRoom(r *room) (Result, error) {
-	r.keeper.broker.guard(screener{Guard: s.view.Guard, pinned: r.pins.paths, questions: s.questions})
-	t := &processTree{isolated: true, limits: s.view.Limits, tempFull: r.scratch.full, pins: &r.pins}
-	err := r.pins.start(func() error { return t.start(s.request.Argv, s.request.Env, s.request.Dir, s.stdio) })
+	r.keeper.broker.guard(screener{Guard: s.view.Guard, pinned: r.pins.paths, questions: s.questions}, r.inhabited())
+	t := s.newTree()
+	t.tempFull, t.pins = r.scratch.full, &r.pins
+	err := r.pins.start(t, func() error { return t.start(s.request.Argv, s.request.Env, s.request.Dir, s.stdio) })
 	s.closeStdio()
 	var result Result
 	if err == nil {
 		result = t.supervise(s)
 	}
-	r.keeper.broker.guard(screener{})
 	result.ChangedPin = r.pins.end()
+	if s.lingers {
+		r.users.Add(1)
+	}
+	s.settle(t, r.leave)
 	return result, err
+}
+
+// newTree returns the tree for the requested command.
+func (s *server) newTree() *processTree {
+	t := &processTree{gauge: gauge{limits: s.view.Limits}, family: onlyChild{isolated: s.isolated}, isolated: s.isolated}
+	if s.commons != nil {
+		t.family = &sibling{commons: s.commons, id: s.request.Command}
+		t.tempOverrun = s.commons.temp.overrun()
+	}
+	return t
+}
+
+// settle hands what a command has left running to its session. If there is any, gone is called when that has ended.
+func (s *server) settle(t *processTree, gone func()) {
+	if s.commons == nil || t.pid == 0 {
+		return
+	}
+	id := s.request.Command
+	if !s.lingers {
+		s.commons.settle(id, nil)
+		return
+	}
+	s.commons.settle(id, func(limit events.Limit) {
+		gone()
+		s.questions.tell(question{Command: id, Gone: true, Limit: limit})
+	})
 }
 
 // servePlain serves one request at a level that has no namespaces, and so nothing to keep.
@@ -259,7 +311,7 @@ func (s *server) servePlain() {
 	case s.request.Op == opPrepare:
 		s.answer(Result{}, nil)
 	case s.view.Level == events.SandboxOff:
-		s.answer(s.run(s.request.Env, &processTree{limits: s.view.Limits}, func() error { return nil }))
+		s.answer(s.run(s.request.Env, s.newTree(), func() error { return nil }))
 	default:
 		s.answer(s.runLandlocked())
 	}
@@ -267,13 +319,21 @@ func (s *server) servePlain() {
 }
 
 func (s *server) runLandlocked() (Result, error) {
+	if s.commons != nil {
+		return s.runLandlockedWith(s.commons.temp.folder, s.newTree())
+	}
 	temp, err := os.MkdirTemp("/tmp", "runclerk-task-")
 	if err != nil {
 		return Result{}, err
 	}
 	defer files.RemoveAll(temp) //nolint:errcheck // the result matters more than a folder left in /tmp
-	limit := s.view.Limits.TempBytes
-	t := &processTree{limits: s.view.Limits, tempFull: func() bool { return limit > 0 && diskUsage(temp) > limit }, stopWhenFull: true}
+	t, limit := s.newTree(), s.view.Limits.TempBytes
+	t.tempFull = func() bool { return limit > 0 && diskUsage(temp) > limit }
+	t.tempOverrun = t.tempFull
+	return s.runLandlockedWith(temp, t)
+}
+
+func (s *server) runLandlockedWith(temp string, t *processTree) (Result, error) {
 	return s.run(overrideEnv(s.request.Env, "TMPDIR="+temp), t, func() error {
 		return confineInPlace(&s.view, s.private, temp, s.request.Connect, s.abi)
 	})
@@ -292,5 +352,7 @@ func (s *server) run(env []string, t *processTree, confine func() error) (result
 	if err != nil {
 		return Result{}, err
 	}
-	return t.supervise(s), nil
+	result = t.supervise(s)
+	s.settle(t, func() {})
+	return result, nil
 }

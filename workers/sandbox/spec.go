@@ -7,6 +7,8 @@
 // threads change files on the command's behalf. Building a room costs several
 // times what a short task does, so it is kept while the view stays equal, the host's files stay
 // the same files, and what tasks leave can be wiped. At the other levels the helper is a subreaper.
+//
+// A [Session] has a helper of its own, which serves several commands at once and keeps what they leave.
 package sandbox
 
 import (
@@ -16,6 +18,7 @@ import (
 	"syscall"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/ops/plumbing/panics"
 )
 
 // ErrLost says that the helper died under a command that may have started: its outcome is unknown.
@@ -88,7 +91,7 @@ type Command struct {
 	// Deadline, if not nil, kills the command when it passes. Run then returns [ErrDeadline].
 	Deadline *Deadline
 
-	// Judge decides for the view's guard. If it is nil, all that it would be asked is refused.
+	// Judge decides for the view's guard, as long as a process of the command lives. If it is nil, all that it would be asked is refused.
 	Judge Judge
 
 	// Network, if not nil, connects the process to the outside while it runs.
@@ -115,7 +118,7 @@ type Loopback interface {
 	Dial(port uint16) (net.Conn, error)
 }
 
-// A Result says how a command ended. No process of its tree is left.
+// A Result says how a command ended. No process of its tree is left, unless it ran in a [Session].
 type Result struct {
 	ExitCode int    // 128 plus the signal's number, if a signal ended it
 	Signal   string // such as "SIGKILL"
@@ -124,4 +127,35 @@ type Result struct {
 	// ChangedPin, if set, is a pin that the host changed while the command was reading it.
 	// The command was killed, so that it would not act on the new bytes.
 	ChangedPin string
+
+	gone <-chan struct{} // nil, unless it left processes in a session
 }
+
+// WhenGone calls f once no process of the command is left. That is before it returns, unless the
+// command left some in a [Session].
+func (r Result) WhenGone(f func()) {
+	if r.gone == nil {
+		f()
+		return
+	}
+	panics.Go("releasing what a command held", func() {
+		<-r.gone
+		f()
+	})
+}
+
+// A SessionConfig describes a [Session].
+type SessionConfig struct {
+	Level events.Level // that of every view in it
+	// Limits bound the temp space, and all that its commands have left running. A running command has its view's.
+	Limits events.Limits
+	// TempDir is a folder of the host's that counts as temp space. Views must mount it.
+	TempDir string
+}
+
+// MaxLingering is how many commands of a [Session] may have processes in the background. Those of a further command
+// end with it.
+const MaxLingering = 64
+
+// ErrSessionGone says that a command never started, since its [Session] was closed or had lost its helper.
+var ErrSessionGone = errors.New("the session's sandbox ended just as this was to start, so nothing was run: ask again")

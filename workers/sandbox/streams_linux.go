@@ -30,7 +30,8 @@ type streams struct {
 	copying panics.WaitGroup
 }
 
-func openStreams(c *Command, largePipes chan struct{}) (*streams, error) {
+// openStreams makes a command's pipes. With lasting, processes may write to them after the command's end.
+func openStreams(c *Command, largePipes chan struct{}, lasting bool) (*streams, error) {
 	s := &streams{stdin: c.Stdin}
 	for _, writer := range []io.Writer{c.Stdout, c.Stderr} {
 		if writer == nil {
@@ -44,7 +45,7 @@ func openStreams(c *Command, largePipes chan struct{}) (*streams, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.outputs = append(s.outputs, &output{pipe: pipe, writer: writer, largePipes: largePipes})
+		s.outputs = append(s.outputs, &output{pipe: pipe, writer: writer, largePipes: largePipes, lasting: lasting})
 	}
 	if c.Stdin != nil {
 		var err error
@@ -121,9 +122,11 @@ type output struct {
 	pipe       *os.File
 	writer     io.Writer
 	largePipes chan struct{}
+	lasting    bool // it is closed only when its last writer has gone
 
 	total    int64
 	large    bool
+	ended    bool // its last writer has gone
 	draining bool // the tree has ended, and only the bytes that were then in the pipe are left
 	left     int
 }
@@ -144,6 +147,32 @@ func (o *output) close(copyErr error) {
 	if !errors.Is(copyErr, unix.EPIPE) {
 		_, _ = io.Copy(io.Discard, o)
 	}
+	if o.lasting && !o.ended && !errors.Is(copyErr, unix.EPIPE) {
+		go o.discardLate()
+	} else {
+		o.closePipe()
+	}
+}
+
+// discardLate drops what background processes write, which would otherwise block them or end them with SIGPIPE.
+func (o *output) discardLate() {
+	const pause = time.Millisecond // Without it, a process that floods the pipe takes a core from the worker.
+	defer o.closePipe()
+	buffer := make([]byte, 32<<10)
+	for {
+		n, err := o.pipe.Read(buffer)
+		switch {
+		case errors.Is(err, os.ErrDeadlineExceeded): // It was set at the command's end.
+			_ = o.pipe.SetReadDeadline(time.Time{})
+		case err != nil:
+			return
+		case n == len(buffer):
+			time.Sleep(pause)
+		}
+	}
+}
+
+func (o *output) closePipe() {
 	_ = o.pipe.Close()
 	if o.large {
 		<-o.largePipes
@@ -175,7 +204,8 @@ func (o *output) Read(p []byte) (int, error) {
 			o.enlarge()
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			o.draining = errors.Is(err, io.EOF)
+			o.ended = errors.Is(err, io.EOF)
+			o.draining = o.ended
 			return n, err
 		}
 		o.draining = true

@@ -23,20 +23,20 @@ const (
 	drainInterval = 2 * time.Millisecond
 )
 
-// A processTree is a command's main process and all its descendants. Orphans become the helper's children,
-// so the tree has ended exactly when the helper has no child.
+// A processTree is a command's main process and all its descendants.
 type processTree struct {
-	isolated     bool // the helper is PID 1, and every other process belongs to the tree
-	limits       events.Limits
-	tempFull     func() bool // nil if there is no private temp folder
-	stopWhenFull bool        // kill the tree when the temp folder is full, since its writes would not fail
-	pins         *pinSet     // nil at the levels that have none
+	family   family
+	isolated bool // it starts from the thread of a room
+	gauge    gauge
+	tempFull func() bool // nil if there is no private temp folder
+	// tempOverrun, if not nil, says when to kill the tree for a temp folder in which its writes would not fail.
+	tempOverrun func() bool
+	pins        *pinSet // nil at the levels that have none
 
 	pid, pidfd   int
 	exited       bool // the main process has exited, with the status below
 	status       unix.WaitStatus
 	cpu          time.Duration
-	peak         int64
 	killedBy     events.Limit
 	reachedLimit events.Limit // a limit that was reached, and explains a failure
 }
@@ -61,7 +61,7 @@ func (t *processTree) start(argv, env []string, dir string, stdio []int) error {
 	}
 	setTimerSlack(usualSlack)
 	var err error
-	t.pid, err = syscall.ForkExec(argv[0], argv, &syscall.ProcAttr{
+	t.pid, err = t.family.start(argv[0], argv, &syscall.ProcAttr{
 		Dir: dir, Env: env, Files: []uintptr{uintptr(stdio[2]), uintptr(stdio[0]), uintptr(stdio[1])},
 		Sys: &syscall.SysProcAttr{Setsid: true, PidFD: &t.pidfd},
 	})
@@ -81,12 +81,12 @@ func enterFolder(dir string) error {
 	return unix.Fchdir(fd)
 }
 
-// supervise returns when no process of the tree is left.
+// supervise returns when no process of the tree is left, or when a session keeps those that are.
 func (t *processTree) supervise(s *server) Result {
 	defer closeAll(t.pidfd)
 	var killAt time.Time // set once cancelled
 	measureAt := time.Now().Add(measureInterval)
-	alive := true
+	alive, finished := true, false // It has finished if its main process ended by itself.
 	for alive && t.killedBy == "" {
 		pidfd, timeout := t.pidfd, time.Until(measureAt)
 		if t.pins.reading() {
@@ -104,15 +104,16 @@ func (t *processTree) supervise(s *server) Result {
 			}
 			if s.request.Op == opCancel {
 				killAt = time.Now().Add(gracePeriod)
-				t.signal(unix.SIGTERM)
-				t.signal(unix.SIGCONT)
+				t.family.signal(unix.SIGTERM)
+				t.family.signal(unix.SIGCONT)
 			} else if !t.exited {
 				_ = unix.Kill(-t.pid, s.request.Signal) // It fails only for a number that is no signal.
 			}
 		}
-		alive = t.reap(unix.WNOHANG)
+		alive = t.family.reap(t.collected)
 		now := time.Now()
-		if killAt.IsZero() && t.exited || !killAt.IsZero() && now.After(killAt) {
+		finished = killAt.IsZero() && t.exited
+		if finished || !killAt.IsZero() && now.After(killAt) {
 			break
 		}
 		if alive && s.deadlinePassed() {
@@ -123,6 +124,7 @@ func (t *processTree) supervise(s *server) Result {
 			t.pins.lookForProgress()
 		}
 		if alive && now.After(measureAt) {
+			t.family.lasts()
 			before := threadCPU()
 			t.killedBy = t.measure()
 			measureAt = now.Add(min(max(measureInterval, measureShare*(threadCPU()-before)), maxInterval))
@@ -135,56 +137,25 @@ func (t *processTree) supervise(s *server) Result {
 			t.reachedLimit = events.LimitTemp
 		}
 	}
-	t.kill(alive)
+	s.lingers = alive && finished && t.family.mayLinger()
+	if alive && !s.lingers {
+		t.family.kill(t.collected)
+	}
 	return t.result(!killAt.IsZero())
 }
 
-func (t *processTree) kill(alive bool) {
-	for alive {
-		t.signal(unix.SIGKILL)
-		if t.isolated {
-			alive = t.reap(0)
-			continue
-		}
-		alive = t.reap(unix.WNOHANG)
-		if alive {
-			time.Sleep(time.Millisecond) // a process may have forked since we listed the tree
-		}
+// collected records a process of the tree that has been reaped.
+func (t *processTree) collected(e exit) {
+	if e.pid == t.pid && !t.exited {
+		t.exited, t.status = true, e.status
 	}
-}
-
-func (t *processTree) signal(signal unix.Signal) {
-	if t.isolated {
-		_ = unix.Kill(-1, signal) // fails only if nothing is left
-		return
-	}
-	for _, p := range descendants() {
-		_ = unix.Kill(p.PID, signal)
-	}
-}
-
-// reap collects ended children, and reports whether any child is left.
-func (t *processTree) reap(flags int) bool {
-	for {
-		var status unix.WaitStatus
-		var usage unix.Rusage
-		pid, err := unix.Wait4(-1, &status, flags|unix.WALL, &usage)
-		switch {
-		case errors.Is(err, unix.EINTR):
-			continue
-		case err != nil || pid == 0:
-			return err == nil
-		case pid == t.pid && !t.exited:
-			t.exited, t.status = true, status
-		}
-		t.cpu += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-		t.peak = max(t.peak, usage.Maxrss<<10)
-	}
+	t.cpu += time.Duration(e.usage.Utime.Nano() + e.usage.Stime.Nano())
+	t.gauge.peak = max(t.gauge.peak, e.usage.Maxrss<<10)
 }
 
 func (t *processTree) result(cancelled bool) Result {
 	result := resultOf(syscall.WaitStatus(t.status))
-	result.Usage = events.Usage{CPUMS: t.cpu.Milliseconds(), PeakMemoryBytes: t.peak}
+	result.Usage = events.Usage{CPUMS: t.cpu.Milliseconds(), PeakMemoryBytes: t.gauge.peak}
 	if result.ExitCode != 0 {
 		result.Limit = t.killedBy
 		if !cancelled {

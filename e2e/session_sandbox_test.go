@@ -1,0 +1,68 @@
+package e2e
+
+import (
+	"os"
+	"syscall"
+	"testing"
+)
+
+// leavePipe starts a background process in the world's session, and returns a function that waits for its end.
+func (w *world) leavePipe() (awaitEnd func()) {
+	w.t.Helper()
+	path := w.must("exec", "-c", `rm -f $TMPDIR/pipe; mkfifo $TMPDIR/pipe; setsid sleep 600 >$TMPDIR/pipe & printf $TMPDIR/pipe`)
+	pipe, err := os.Open(path)
+	check(w.t, err)
+	return func() {
+		defer pipe.Close()
+		_, _ = pipe.Read(make([]byte, 1)) // It ends with the last writer.
+	}
+}
+
+func TestASessionsBackgroundStaysGuardedAndTasksJoinIt(t *testing.T) {
+	project := files{
+		"justfile":      recipes("peek:\ncat /tmp/note", "wide:\ncat /tmp/note"),
+		"runclerk.toml": "[exec]\n[tasks.wide]\nnetwork = ['example.test']\n",
+		".git/HEAD":     "ref: refs/heads/main\n",
+	}
+	asEachUser(t, project, func(t *testing.T, w *world) {
+		w.trust()
+		one := w.with("RUNCLERK_SESSION=one")
+		one.must("exec", "-c", `echo shared >/tmp/note
+			(until test -e /tmp/go; do sleep 0.01; done; echo x >>runclerk.toml; echo x >.git/config; mkdir .vscode; echo x; touch ordinary) &`)
+		contains(t, one.must("run", "peek"), "shared")
+		one.fails("No such file", "run", "wide")
+		w.with("RUNCLERK_SESSION=two").fails("No such file", "exec", "-c", "cat /tmp/note")
+		one.must("exec", "-c", `touch /tmp/go; until test -e ordinary; do sleep 0.01; done`)
+		if w.read("runclerk.toml") != project["runclerk.toml"] || w.exists(".git/config") || w.exists(".vscode") {
+			t.Error("a background process wrote a protected file")
+		}
+		temp := one.must("exec", "-c", `echo inside >$TMPDIR/file; printf $TMPDIR`)
+		if got := w.history()[0].TempDir; got != temp || w.read(temp+"/file") != "inside\n" {
+			t.Errorf("the record names %q, and the command had %q", got, temp)
+		}
+		one.must("exec", "-c", "sleep 600 &")
+		one.must("exec", "-c", "echo >>justfile")
+	})
+}
+
+func TestASessionsProcessesEndWithTheirGrantsAndTheirDaemon(t *testing.T) {
+	w := execWorld(t, "network = ['example.test']\n", nil).with("RUNCLERK_SESSION=one")
+	ended := w.leavePipe()
+	w.write(files{"runclerk.toml": "[exec]\n"})
+	w.trust()
+	ended()
+
+	ended = w.leavePipe()
+	w.must("untrust")
+	ended()
+
+	w.trust()
+	ended = w.leavePipe()
+	temp := w.must("exec", "-c", "printf $TMPDIR")
+	check(t, syscall.Kill(w.status().PID, syscall.SIGKILL))
+	ended()
+	w.history()
+	if w.exists(temp) {
+		t.Error("the next daemon left the temp folder")
+	}
+}
