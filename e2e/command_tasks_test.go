@@ -35,7 +35,7 @@ func wantCommandTasksToRun(t *testing.T, w *world, trust func()) {
 	if got := w.must("run", "say", "-x", "$(id) 'a'\nb", ""); got != said {
 		t.Errorf("got %q", got)
 	}
-	if got := w.must("rerun", "--yes", w.history()[0].ID); got != said {
+	if got := w.must("rerun", w.history()[0].ID); got != said {
 		t.Errorf("the rerun gave %q", got)
 	}
 	contains(t, w.must("run", "command:where"), "a folder")
@@ -46,6 +46,11 @@ func wantCommandTasksToRun(t *testing.T, w *world, trust func()) {
 
 func TestCommandTasksNeedNoRunner(t *testing.T) {
 	w := newWorld(t, files{"runclerk.toml": commandTasks})
-	w.commit()
 	wantCommandTasksToRun(t, w, w.trust)
+}
+
+func TestTeamRunsCommandTasks(t *testing.T) {
+	c := newCrew(t, files{"runclerk.toml": "project = 'shop'\n" + commandTasks})
+	c.worker("one")
+	wantCommandTasksToRun(t, c.alice.world, c.bob.trust)
 }

@@ -32,8 +32,12 @@ type Requested struct {
 	// Inputs names the private record of the values that the log must not hold.
 	Inputs string `json:"inputs,omitempty"`
 
-	Config    string   `json:"config"`    // the digest of the trusted files
-	TrustSeq  uint64   `json:"trust_seq"` // the event that trusted them
+	Config   string `json:"config"`    // the digest of the trusted files
+	TrustSeq uint64 `json:"trust_seq"` // the event that trusted them
+	// These two are set only if the files were edited since that event, which trusted [exec].
+	Unreviewed bool   `json:"unreviewed,omitempty"` // the edits include the task's definition
+	Waiting    string `json:"waiting,omitempty"`    // what they would add once reviewed, in words
+
 	DataFiles []File   `json:"data_files,omitempty"`
 	Git       Git      `json:"git,omitzero"`
 	Grants    Grants   `json:"grants"`

@@ -25,6 +25,13 @@ type Grants struct {
 	// Unconfined turns the sandbox off for this execution.
 	Unconfined bool   `json:"unconfined,omitempty"`
 	Limits     Limits `json:"limits"`
+
+	// These two mark the entries that nobody has reviewed, and that are granted for lying within a trusted one.
+
+	// PublicOnly lists those of Network that reach only public addresses, as a wildcard does.
+	PublicOnly []string `json:"public_only,omitempty"`
+	// Beneath maps a path to the one above it. It is left out if it would reach anything that that one does not.
+	Beneath map[string]string `json:"beneath,omitempty"`
 }
 
 // Limits bounds one execution. Zero means no limit.
@@ -78,8 +85,8 @@ func (d Denial) String() string {
 	if d.Kind == string(LimitTimeout) {
 		text += "; if the call set that limit, ask again with a longer one"
 	}
-	return text + "; to grant it, put this in runclerk.toml (if the table is there already, only the second line, " +
-		"in place of any with that key) and have a person run `runclerk trust`:\n" + d.Grant
+	return text + "; to grant it, have a person put this in runclerk.toml (if the table is there already, only the second line, " +
+		"in place of any with that key) and run `runclerk trust`:\n" + d.Grant
 }
 
 // A Host is a network destination that an execution asked for.

@@ -3,6 +3,7 @@ package events
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -79,6 +80,8 @@ type Trusted struct {
 	Snapshot string `json:"snapshot,omitempty"` // that they were read from, on a team server
 	// Omitted lists the files whose content the review did not show.
 	Omitted []string `json:"omitted,omitempty"`
+	// Policy is what runclerk.toml says, if it has [exec]. It bounds what runs while an edit waits for a review.
+	Policy json.RawMessage `json:"policy,omitempty"`
 }
 
 // Untrusted withdraws all trust from the project that is the event's subject.

@@ -49,7 +49,9 @@ func (c *call) list(ctx context.Context, args listArgs) (_ *mcp.CallToolResult, 
 			return nil, err
 		}
 	}
-	if len(listing.Tasks) == 0 && len(listing.Problems) == 0 {
+	if listing.Waiting != "" {
+		result.Next = listing.Waiting
+	} else if len(listing.Tasks) == 0 && len(listing.Problems) == 0 {
 		result.Next = "tell the user that " + wire.NoOpenTasks
 	} else if !listing.Trusted {
 		result.Next = "nothing can run until the user runs, in their own terminal: " + listing.TrustCommand(source)

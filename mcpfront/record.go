@@ -102,6 +102,9 @@ func (s shape) next(view wire.View, truncated bool) string {
 func prose(r wire.Record, view wire.View, look wire.Look) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: %s", r.TaskName, r.Status)
+	if r.Unreviewed {
+		b.WriteString(", unreviewed")
+	}
 	if r.ExitCode != nil {
 		fmt.Fprintf(&b, ", exit code %d", *r.ExitCode)
 	}

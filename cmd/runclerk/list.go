@@ -24,15 +24,18 @@ func (a *app) list() *cobra.Command {
 			for _, problem := range listing.Problems {
 				say("%s", problem)
 			}
-			if !listing.Trusted {
+			if listing.Waiting != "" {
+				say("%s", listing.Waiting)
+			} else if !listing.Trusted {
 				say("nothing can run until you run: %s", listing.TrustCommand(a.source()))
 			}
 			if asJSON {
 				return printJSON(struct {
 					Recipes  []wire.ListedTask `json:"recipes"`
 					Trusted  bool              `json:"trusted"`
+					Waiting  string            `json:"waiting,omitempty"`
 					Problems []string          `json:"problems,omitempty"`
-				}{listing.Tasks, listing.Trusted, listing.Problems})
+				}{listing.Tasks, listing.Trusted, listing.Waiting, listing.Problems})
 			}
 			if len(listing.Tasks) == 0 {
 				say("%s", wire.NoOpenTasks)
@@ -40,7 +43,11 @@ func (a *app) list() *cobra.Command {
 			}
 			rows := [][]string{{"TASK", "RUNNER", "DESCRIPTION"}}
 			for _, t := range listing.Tasks {
-				rows = append(rows, []string{narrate.Signature(t), t.Runner, firstLine(t.Description)})
+				description := firstLine(t.Description)
+				if t.NeedsReview {
+					description = strings.TrimSpace("(waits for a review) " + description)
+				}
+				rows = append(rows, []string{narrate.Signature(t), t.Runner, description})
 			}
 			return printTable(rows)
 		},

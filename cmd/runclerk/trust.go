@@ -45,7 +45,7 @@ func (a *app) trust() *cobra.Command {
 			if _, err := client.Call(ctx, a.client, wire.OpTrust, wire.Trust{Source: source, Config: review.Config, All: shown.all}); err != nil {
 				return err
 			}
-			say("trusted %s; an edit to these files will need a new review", review.Workdir)
+			say("trusted %s; %s", review.Workdir, narrate.AfterTrust(review))
 			return nil
 		},
 	}

@@ -26,16 +26,16 @@ func Beyond(inner, outer events.Grants) (beyond []string) {
 			beyond = append(beyond, key+" "+entry)
 		}
 	}
-	add("env", uncovered(inner.Env, outer.Env, equal))
-	add("secrets", uncovered(inner.Secrets, outer.Secrets, equal))
+	add("env", without(inner.Env, outer.Env))
+	add("secrets", without(inner.Secrets, outer.Secrets))
 	if outer.Unconfined {
 		return beyond
 	}
-	add("network", uncovered(inner.Network, outer.Network, coversHost))
-	add("read", uncovered(inner.Read, slices.Concat(outer.Read, outer.Write), coversPath))
-	add("write", uncovered(inner.Write, outer.Write, coversPath))
-	add("sockets", uncovered(inner.Sockets, outer.Sockets, equal))
-	for _, port := range uncovered(inner.Listen, outer.Listen, equal) {
+	add("network", uncovered(inner.Network, func(entry string) bool { return reachesHost(outer, entry) }))
+	add("read", uncovered(inner.Read, func(entry string) bool { return reads(outer, entry) }))
+	add("write", uncovered(inner.Write, func(entry string) bool { return writes(outer, entry) }))
+	add("sockets", without(inner.Sockets, outer.Sockets))
+	for _, port := range without(inner.Listen, outer.Listen) {
 		beyond = append(beyond, "listen "+strconv.Itoa(int(port)))
 	}
 	if inner.GitWrite && !outer.GitWrite {
@@ -47,21 +47,40 @@ func Beyond(inner, outer events.Grants) (beyond []string) {
 	return beyond
 }
 
-func equal[T comparable](a, b T) bool { return a == b }
+func uncovered[T any](entries []T, covered func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(entries), covered)
+}
 
-// uncovered returns the entries of inner that no entry of outer covers.
-func uncovered[T any](inner, outer []T, covers func(outer, inner T) bool) (rest []T) {
-	for _, entry := range inner {
-		if !covered(entry, outer, covers) {
-			rest = append(rest, entry)
+func without[T comparable](entries, others []T) []T {
+	return uncovered(entries, func(entry T) bool { return slices.Contains(others, entry) })
+}
+
+func reachesHost(g events.Grants, entry string) bool {
+	return slices.ContainsFunc(g.Network, func(own string) bool { return coversHost(own, entry) })
+}
+
+func reads(g events.Grants, entry string) bool {
+	return deepest(g.Read, entry) > 0 || deepest(g.Write, entry) > 0
+}
+
+// writes follows the sandbox, where the deeper of two paths decides.
+func writes(g events.Grants, entry string) bool {
+	return deepest(g.Write, entry) >= max(1, deepest(g.Read, entry))
+}
+
+// deepest returns the depth of the deepest path that covers entry, or zero if none does.
+func deepest(paths []string, entry string) (most int) {
+	for _, own := range paths {
+		if coversPath(own, entry) {
+			most = max(most, depth(own))
 		}
 	}
-	return rest
+	return most
 }
 
-func covered[T any](entry T, outer []T, covers func(outer, inner T) bool) bool {
-	return slices.ContainsFunc(outer, func(wider T) bool { return covers(wider, entry) })
-}
+func depth(path string) int { return len(pathNames(path)) }
+
+func samePath(a, b string) bool { return slices.Equal(pathNames(a), pathNames(b)) }
 
 // coversHost compares two network entries. A wildcard reaches only public addresses, so it covers
 // no address, no name of this machine, and not the registries, which may be private.

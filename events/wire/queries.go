@@ -116,6 +116,9 @@ type ProjectInfo struct {
 	Mode     string `json:"mode"`
 	Trusted  bool   `json:"trusted"`
 	Snapshot string `json:"snapshot,omitempty"`
+	// Waiting is set if work goes on although the config is not trusted as it is now. It says what waits for a review.
+	Waiting  string `json:"waiting,omitempty"`
+	ExecOpen bool   `json:"exec_open,omitempty"` // shell commands can run
 }
 
 // A Listing holds the tasks that the caller may run, and no others.
@@ -134,6 +137,7 @@ type ListedTask struct {
 	Runner      string   `json:"runner"`
 	Aliases     []string `json:"aliases,omitempty"`
 	Approval    bool     `json:"needs_approval,omitempty"`
+	NeedsReview bool     `json:"needs_review,omitempty"` // it was edited, and cannot run until it is trusted again
 }
 
 // An Input is a [Parameter] as a caller sees it.

@@ -49,11 +49,13 @@ type Record struct {
 	TempDir string       `json:"temp_dir,omitempty"` // the session's, once it has run in that sandbox
 	RerunOf string       `json:"rerun_of,omitempty"`
 
+	Unreviewed bool `json:"unreviewed,omitempty"` // the task was edited since the last review
+
 	Usage   *events.Usage   `json:"usage,omitempty"`
 	Hosts   []events.Host   `json:"hosts,omitempty"`
 	Denials []events.Denial `json:"denials,omitempty"`
 
-	// A remote execution has these too. Notes says how it differed from a local one.
+	// Notes says what waits for a review, and how a remote execution, which has a snapshot, differed from a local one.
 	Snapshot string   `json:"snapshot,omitempty"`
 	Notes    []string `json:"notes,omitempty"`
 
@@ -76,6 +78,10 @@ func Summarize(x events.Execution) Record {
 		Dir: req.Dir, Cwd: req.Cwd, Session: req.Session, Client: req.Client,
 	}
 	r.Snapshot, r.Notes = req.Snapshot, unsentNotes(req.Unsent)
+	r.Unreviewed = req.Unreviewed
+	if req.Waiting != "" {
+		r.Notes = append(r.Notes, req.Waiting)
+	}
 	if x.Status == events.AwaitingApproval {
 		r.Reason = req.Approval.Reason
 	}

@@ -16,6 +16,9 @@ type Source struct {
 	Justfile string `json:"justfile,omitempty"` // absolute; replaces the root's own
 	Env      Env    `json:"env,omitempty"`      // the forwarded variables
 	Safe     bool   `json:"safe,omitempty"`     // run no project code at all
+	// ForShell reads the project as a shell command needs it. Its root is the nearest runclerk.toml, and its
+	// runners' files are not read, so it has no tasks of theirs.
+	ForShell bool `json:"for_shell,omitempty"`
 
 	// On a team server the files are a snapshot of the project of this name: the one given, or else
 	// the one last pushed. Dir then only says where the caller has them, and Justfile is relative.
@@ -69,5 +72,5 @@ func (q *MiseQuery) SourceField() *Source { return &q.Source }
 
 // Key returns a string that is equal for sources that see one project the same way, whichever snapshot they have.
 func (s Source) Key() string {
-	return fmt.Sprintf("%t %t %s %s %s\x00%s\x00%s", s.Safe, s.Chosen, s.Project, s.Actor, s.Dir, s.Justfile, strings.Join(s.Env.List(), "\x00"))
+	return fmt.Sprintf("%t %t %t %s %s %s\x00%s\x00%s", s.Safe, s.Chosen, s.ForShell, s.Project, s.Actor, s.Dir, s.Justfile, strings.Join(s.Env.List(), "\x00"))
 }

@@ -84,6 +84,8 @@ type Inputs struct {
 	Masked  [][]byte `json:"masked,omitempty"`
 	// Shared is nil for an execution that has a sandbox of its own.
 	Shared *SharedSandbox `json:"shared,omitempty"`
+	// Outside lists the trusted config files beyond the project, for a source that is read for a shell.
+	Outside []events.File `json:"outside,omitempty"`
 	// Tasks and Unstored are for the review of an execution that needs approval.
 	Tasks    []Definition `json:"tasks,omitempty"`
 	Unstored Unstored     `json:"unstored,omitzero"`
@@ -133,6 +135,8 @@ type ProjectConfig struct {
 	Catalog   Catalog      `json:"catalog"`
 	Mode      string       `json:"mode,omitempty"`      // TASK_MCP_MODE in the settings file
 	Evaluated bool         `json:"evaluated,omitempty"` // the catalog was made with trust
+	// UsersOwn names those of Files that only the user's own settings bring in.
+	UsersOwn []string `json:"users_own,omitempty"`
 	// Missing lists, by RUNNER:TASK, the tools that must be installed first, as NAME@VERSION.
 	Missing map[string][]string `json:"missing,omitempty"`
 }

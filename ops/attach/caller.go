@@ -94,19 +94,18 @@ func (c Caller) announce(view wire.View) {
 	}
 }
 
-// Settle brings back what a remote execution changed, and says how its run differed from a local one.
+// Settle brings back what a remote execution changed, and says the record's notes.
 // It returns an exit code, which is zero if all is back. An interrupt lets it clean up before the process ends.
 func (c Caller) Settle(ctx context.Context, view wire.View) int {
 	if !view.Execution.Requested.Remote() {
+		c.sayNotes(view)
 		return 0
 	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second one ends it at once.
 	err := c.Client.Settle(ctx, &view)
-	for _, note := range view.Record().Notes {
-		c.say("%s", note)
-	}
+	c.sayNotes(view)
 	if err == nil {
 		return 0
 	}
@@ -115,6 +114,12 @@ func (c Caller) Settle(ctx context.Context, view wire.View) int {
 		return ExitInterrupted
 	}
 	return ExitNotRun
+}
+
+func (c Caller) sayNotes(view wire.View) {
+	for _, note := range view.Record().Notes {
+		c.say("%s", note)
+	}
 }
 
 // NoteDropped says what the output limit left out.

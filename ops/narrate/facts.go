@@ -45,6 +45,9 @@ func Facts(t wire.Timeline) (facts []Fact) {
 	}
 	add("commit", req.Git.Describe())
 	add("snapshot", req.Snapshot)
+	if req.Unreviewed {
+		add("unreviewed", "the task was edited since the last review")
+	}
 	add("notes", wire.Summarize(x).Notes...)
 	add("runner", strings.TrimSpace(req.Runner+" "+req.RunnerVersion))
 	add("command", Words(req.Argv))

@@ -28,6 +28,14 @@ func TrustReview(r wire.Review, level events.Level) Review {
 	}
 }
 
+// AfterTrust says what a later edit to a trusted config will mean.
+func AfterTrust(r wire.Review) string {
+	if r.Exec != nil {
+		return "an edit to these files will need a new review only to reach more than this"
+	}
+	return "an edit to these files will need a new review"
+}
+
 func configFiles(r wire.Review) Section {
 	s := Section{Title: "Files that define its tasks", Items: Files(r.Changes.Files)}
 	switch {

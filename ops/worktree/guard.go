@@ -67,7 +67,7 @@ func (p localTree) hooks(ctx context.Context, dir string) (string, error) {
 func (g guard) forbids(ctx context.Context, c tree.Change) bool {
 	file := c.Path()
 	// Ignored folders need no exemption, since what a task adds to them stays on the worker.
-	if entry, found := g.tools.Find(file); found && !g.exemptions.Vendored(ctx, entry) || g.config.Holds(file) {
+	if entry, found := g.tools.Find(file); found && !g.exemptions.Vendored(ctx, entry) || g.tools.IsPolicy(file) || g.config.Holds(file) {
 		return true
 	}
 	if c.To.Kind == tree.Symlink && !g.exemptions.AllowsLink(ctx, file) && !protected.Paths(g.tools.Granted).Holds(file) {

@@ -106,6 +106,7 @@ func (t *Trees) merge(ctx context.Context, c *client.Client, x events.Execution,
 	if err != nil {
 		return merged, err
 	}
+	guard.tools.Policy = x.Requested.Kind == events.KindExec || x.Requested.Unreviewed
 	inGit := sync.OnceValue(func() map[string]bool { return p.unmodified(ctx) })
 	forbids := func(c tree.Change) bool { return guard.forbids(ctx, c) }
 	return snapshot.Merge(ctx, c.Blobs(x.Requested.Project), from, to, dir, snapshot.MergeOptions{
@@ -143,8 +144,12 @@ func (p localTree) unmodified(ctx context.Context) map[string]bool {
 }
 
 // configOf returns the paths that no execution may change here: the trusted files, whatever the
-// worker says, and those that would have become config.
+// worker says, and those that would have become config. A shell command may change all but runclerk's own.
 func configOf(ctx context.Context, c *client.Client, x events.Execution) ([]string, error) {
+	paths := append([]string{wire.PolicyFile, wire.SettingsFile}, x.Finished.Withheld...)
+	if x.Requested.Kind == events.KindExec {
+		return paths, nil
+	}
 	timeline, err := client.Call(ctx, c, wire.OpTimeline, wire.Look{ID: x.ID})
 	if err != nil {
 		return nil, err
@@ -154,7 +159,6 @@ func configOf(ctx context.Context, c *client.Client, x events.Execution) ([]stri
 	if err != nil || !ok {
 		return nil, fmt.Errorf("the trust of execution %s cannot be read", x.ID)
 	}
-	paths := append([]string{wire.PolicyFile, wire.SettingsFile}, x.Finished.Withheld...)
 	for _, f := range trusted.Files {
 		if f.Role != events.RoleData {
 			paths = append(paths, f.Path)

@@ -71,7 +71,7 @@ func (t *Trees) Send(ctx context.Context, c *client.Client, local wire.Source) (
 	if err != nil {
 		return local, err
 	}
-	remote := wire.Source{Dir: p.Root, Env: local.Env, Safe: local.Safe}
+	remote := wire.Source{Dir: p.Root, Env: local.Env, Safe: local.Safe, ForShell: local.ForShell}
 	if remote.Project, err = p.name(); err != nil {
 		return local, err
 	}

@@ -25,6 +25,8 @@ type Projects interface {
 	Open(ctx context.Context, c access.Caller, source wire.Source, git bool) (projects.Visit, error)
 	// Untrusted returns the refusal for config that a person has yet to trust.
 	Untrusted(projects.Visit) error
+	// NeedsReview returns the refusal for one thing that must wait for a review, where others need not.
+	NeedsReview(v projects.Visit, what, why string) error
 }
 
 // Names gives a project's name to its repository, as part of a decision.

@@ -23,6 +23,7 @@ var alice = access.Caller{Actor: "alice", Role: events.Agent}
 // A neighbour plays the parts around the service, for a project with the tasks test and lint.
 type neighbour struct {
 	admission.Workers
+	admission.Projects
 	visit projects.Visit
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/runclerk/runclerk/events"
+	"github.com/runclerk/runclerk/events/display"
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/orchestrator/access"
 	"github.com/runclerk/runclerk/orchestrator/policy"
@@ -18,7 +19,7 @@ import (
 
 // Run admits a task, after the installs that it needs.
 func (svc *Service) Run(ctx context.Context, c access.Caller, run wire.Run) (wire.View, error) {
-	return svc.submit(ctx, c, runCommand(run))
+	return svc.submit(ctx, c, svc.runCommand(run))
 }
 
 // Install admits the install of a tool.
@@ -26,7 +27,7 @@ func (svc *Service) Install(ctx context.Context, c access.Caller, install wire.I
 	return svc.submit(ctx, c, svc.installCommand(install))
 }
 
-func runCommand(run wire.Run) command {
+func (svc *Service) runCommand(run wire.Run) command {
 	cmd := command{Submission: run.Submission, name: "run", task: run.Task, content: run.Content}
 	if run.Key != "" {
 		cmd.asked = fmt.Sprintf("run %q %q %q", run.Task, run.Words, run.Named)
@@ -46,12 +47,20 @@ func runCommand(run wire.Run) command {
 			return p, err
 		}
 		p.request.Argv, p.terms = slices.Concat(task.Argv, p.request.Args), v.Policy.Terms(task)
+		if p.terms.NeedsReview != "" {
+			return p, svc.Projects.NeedsReview(v, task.Name, p.terms.NeedsReview)
+		}
+		// A command task needs nothing of the runners' files, so it is shown none that nobody has read.
+		p.asShell = task.Runner == wire.CommandRunner && v.Baseline != nil && v.Baseline.RunnersEdited
 		p.terms.Grants.Limits.TimeoutMS = policy.TimeoutMS(p.terms.Grants.Limits.TimeoutMS, task, run)
 		if p.terms.Approval != "" {
 			p.tasks = v.Policy.Definitions(task)
 		}
 		if !v.Source.Remote() { // A remote worker asks for what it lacks.
 			for _, missing := range v.Missing[policy.FullName(task)] {
+				if !v.Policy.MayInstall() {
+					return p, svc.Projects.NeedsReview(v, task.Name, "it needs an install of "+display.Clip(missing, 100))
+				}
 				p.installs = append(p.installs, missingPlan(v, missing))
 			}
 		}
@@ -66,6 +75,9 @@ func (svc *Service) installCommand(install wire.Install) command {
 		Submission: install.Submission, name: "install", task: install.Tool,
 		asked: fmt.Sprintf("install %q %q", install.Tool, install.Version),
 		plan: func(ctx context.Context, v projects.Visit) (plan, error) {
+			if !v.Policy.MayInstall() {
+				return plan{}, svc.Projects.NeedsReview(v, "an install", "installs obey mise's config")
+			}
 			resolve := wire.Resolve{Source: v.Source, Trusted: v.Evaluable(), Tool: install.Tool, Version: install.Version}
 			tool, err := svc.Workers.Resolve(ctx, resolve)
 			return installPlan(v, tool), err

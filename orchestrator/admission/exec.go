@@ -19,7 +19,7 @@ func (svc *Service) Exec(ctx context.Context, c access.Caller, exec wire.Exec) (
 }
 
 func execCommand(exec wire.Exec) command {
-	cmd := command{Submission: exec.Submission, name: "exec", text: exec.Command, untrusted: execClosed}
+	cmd := command{Submission: exec.Submission, name: "exec", text: exec.Command, forShell: true, untrusted: execClosed}
 	if exec.Key != "" {
 		cmd.asked = fmt.Sprintf("exec %q", exec.Cwd) // The text is compared apart, since the log gets a digest of this.
 	}
@@ -42,6 +42,10 @@ func execCommand(exec wire.Exec) command {
 }
 
 func execClosed(v projects.Visit) error {
+	if v.Baseline != nil {
+		return wire.Errorf(wire.ExecClosed, "shell commands are closed in %s, since its %s is missing or no longer has [exec]. Nothing was run. "+
+			"Ask the user to put that back, or to commit the file if this is a new worktree", v.Root, wire.PolicyFile)
+	}
 	return wire.Errorf(wire.ExecClosed, "shell commands are closed in %s, since it has no trusted [exec] in %s. Nothing was run. "+
 		"Ask the user to run `runclerk setup` there, in their own terminal", v.Root, wire.PolicyFile)
 }

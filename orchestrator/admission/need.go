@@ -37,6 +37,9 @@ func (svc *Service) Need(ctx context.Context, c access.Caller, need wire.Need) (
 		if install.terms.Approval != "" || v.TrustSeq == 0 {
 			return "", wire.Errorf(wire.Untrusted, "installing %.100s needs a person: run `runclerk install %[1]s`", need.Tool)
 		}
+		if !v.Policy.MayInstall() {
+			return "", svc.Projects.NeedsReview(v, "the install", "installs obey mise's config")
+		}
 		install.terms.Grants.Env = nil // The caller is not here to be asked for them.
 		if _, err := svc.complete(ctx, v, command{Submission: wire.Submission{Client: x.Requested.Client}}, install); err != nil {
 			return "", err

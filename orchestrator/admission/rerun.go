@@ -59,7 +59,7 @@ func (svc *Service) rerunCommand(first original, rerun wire.Rerun) (cmd command,
 	s.Source, s.Passed = first.source(rerun), first.offered(rerun)
 	switch first.Kind {
 	case events.KindTask:
-		cmd = runCommand(wire.Run{Submission: s, Task: first.Runner + ":" + first.Task, Words: first.Args, Content: first.inputs.Content})
+		cmd = svc.runCommand(wire.Run{Submission: s, Task: first.Runner + ":" + first.Task, Words: first.Args, Content: first.inputs.Content})
 	case events.KindExec:
 		cmd = execCommand(wire.Exec{Submission: s, Command: first.text, Cwd: first.Cwd})
 	case events.KindInstall:
@@ -73,7 +73,8 @@ func (svc *Service) rerunCommand(first original, rerun wire.Rerun) (cmd command,
 		if err != nil {
 			return p, err
 		}
-		if v.Digest == first.Config { // The same policy allows the same limit, which may have been the caller's own.
+		// The same policy allows the same limit, which may have been the caller's own.
+		if v.Digest == first.Config && (v.Reviewed() || v.TrustSeq == first.TrustSeq) {
 			p.terms.Grants.Limits.TimeoutMS = first.Grants.Limits.TimeoutMS
 		}
 		variables, err := passed(p.terms.Grants.Env, s.Passed)

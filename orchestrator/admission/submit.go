@@ -28,12 +28,13 @@ const (
 // A command is a request to start work, in the form that all kinds of execution share.
 type command struct {
 	wire.Submission
-	name    string // "run", "exec" or "install"
-	task    string
-	asked   string // what was asked, in full, to compare commands that share a key
-	content map[string]string
-	text    []byte // of a shell command
-	rerunOf string
+	name     string // "run", "exec" or "install"
+	task     string
+	asked    string // what was asked, in full, to compare commands that share a key
+	content  map[string]string
+	text     []byte // of a shell command
+	rerunOf  string
+	forShell bool // see [wire.Source]
 	// untrusted, if set, returns the refusal in a project that is not trusted.
 	untrusted func(projects.Visit) error
 	// plan decides what to start, in a trusted project.
@@ -46,6 +47,8 @@ type plan struct {
 	terms    policy.Terms
 	tasks    []wire.Definition // what it runs, if a person must approve it
 	installs []plan            // must come first
+	// asShell has the worker read the project as it does for a shell command.
+	asShell bool
 }
 
 // submit admits a command once, however often it is sent, and then looks at its execution.
@@ -56,6 +59,7 @@ func (svc *Service) submit(ctx context.Context, c access.Caller, cmd command) (w
 	if len(cmd.Key) > maxKeyBytes {
 		return wire.View{}, wire.Errorf(wire.LimitExceeded, "the idempotency key is %d bytes, and the limit is %d: use a shorter one", len(cmd.Key), maxKeyBytes)
 	}
+	cmd.Source.ForShell = cmd.forShell
 	cmd.Client = display.Clip(cmd.Client, maxClientBytes)
 	id, err := svc.once("id "+c.Actor+" "+cmd.ID, func() (string, error) {
 		known, err := svc.Store.History.Get(ctx, cmd.ID)
@@ -175,17 +179,25 @@ func (svc *Service) admit(ctx context.Context, c access.Caller, v projects.Visit
 // complete records in a plan's request the inputs of the decision, and stores those that are private.
 func (svc *Service) complete(ctx context.Context, v projects.Visit, cmd command, p plan) (inputs wire.Inputs, err error) {
 	req := p.request
+	v.Source.ForShell = v.Source.ForShell || p.asShell
 	req.Project, req.Dir, req.Git = v.Project, v.Root, v.Git
 	req.Client, req.Session = cmd.Client, cmd.Session
 	req.Snapshot, req.Unsent = v.Source.Snapshot, v.Source.Unsent
 	req.Config, req.TrustSeq, req.RunnerVersion = v.Digest, v.TrustSeq, v.Policy.RunnerVersion(req.Runner)
-	req.Grants, req.Concurrency, req.Pool, req.Include = p.terms.Grants, p.terms.Concurrency, p.terms.Pool, v.PolicyFile.Include
+	req.Grants, req.Concurrency, req.Pool, req.Include = p.terms.Grants, p.terms.Concurrency, p.terms.Pool, v.Policy.Include()
+	req.Unreviewed = p.terms.Unreviewed
+	if p.terms.Waiting != "" {
+		req.Waiting = p.terms.Waiting + ". A person reviews it with: " + v.Source.TrustCommand(v.Root)
+	}
 	for _, f := range v.Digests {
 		if f.Role == events.RoleData {
 			req.DataFiles = append(req.DataFiles, f)
 		}
 	}
 	inputs = wire.Inputs{Source: v.Source, Content: cmd.content, Tasks: p.tasks, Shared: sharedSandbox(v, cmd, p)}
+	if v.Source.ForShell && !v.Source.Remote() {
+		inputs.Source.Dir, inputs.Outside = v.Root, v.TrustedOutside()
+	}
 	if inputs.Passed, err = passed(req.Grants.Env, cmd.Passed); err != nil {
 		return inputs, err
 	}

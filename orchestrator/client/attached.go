@@ -9,7 +9,7 @@ import (
 
 // Attach submits a shell command for which this process waits. Until that is over, the process must keep calling [Client.Attend].
 func (c *Client) Attach(ctx context.Context, exec wire.Exec) (wire.Opening, error) {
-	return submit(ctx, c, wire.OpAttach, &exec, &exec.Submission, "[exec]")
+	return submitExec(ctx, c, wire.OpAttach, exec)
 }
 
 // Attend looks at an attached command, and so shows that its caller is still there.

@@ -115,7 +115,12 @@ func (c *Client) Run(ctx context.Context, run wire.Run) (wire.View, error) {
 
 // Exec submits a shell command, as [Client.Run] does a task.
 func (c *Client) Exec(ctx context.Context, exec wire.Exec) (wire.View, error) {
-	return submit(ctx, c, wire.OpExec, &exec, &exec.Submission, "[exec]")
+	return submitExec(ctx, c, wire.OpExec, exec)
+}
+
+func submitExec[Resp any](ctx context.Context, c *Client, op wire.Op[wire.Exec, Resp], exec wire.Exec) (Resp, error) {
+	exec.Source.ForShell = true // It decides which folder is sent to a team server.
+	return submit(ctx, c, op, &exec, &exec.Submission, "[exec]")
 }
 
 // Install submits an install, as [Client.Run] does a task.

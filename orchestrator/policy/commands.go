@@ -14,10 +14,10 @@ import (
 
 // A Command is the part of a [tasks.NAME] that defines a command task. It defines none if Run is nil.
 type Command struct {
-	Run         *[]string `toml:"run"`
-	Description *string   `toml:"description"`
-	Dir         *string   `toml:"dir"`
-	Args        *bool     `toml:"args"`
+	Run         *[]string `toml:"run" json:"run,omitzero"`
+	Description *string   `toml:"description" json:"-"`
+	Dir         *string   `toml:"dir" json:"dir,omitzero"`
+	Args        *bool     `toml:"args" json:"args,omitzero"`
 }
 
 const commandPrefix = wire.CommandRunner + ":"

@@ -20,36 +20,37 @@ import (
 )
 
 // A File is runclerk.toml. The zero File is a project without one.
+// Its JSON form is stored in the log: see [File.Stored].
 type File struct {
-	Project  string               `toml:"project"`
-	Allow    []string             `toml:"allow"`
-	Deny     []string             `toml:"deny"`
-	Include  []string             `toml:"include"`
-	Defaults Table                `toml:"defaults"`
-	Exec     *Table               `toml:"exec"` // nil if shell commands are closed
-	Install  Table                `toml:"install"`
-	Tasks    map[string]TaskTable `toml:"tasks"`
+	Project  string               `toml:"project" json:"project,omitzero"`
+	Allow    []string             `toml:"allow" json:"allow,omitzero"`
+	Deny     []string             `toml:"deny" json:"deny,omitzero"`
+	Include  []string             `toml:"include" json:"include,omitzero"`
+	Defaults Table                `toml:"defaults" json:"defaults,omitzero"`
+	Exec     *Table               `toml:"exec" json:"exec,omitzero"` // nil if shell commands are closed
+	Install  Table                `toml:"install" json:"install,omitzero"`
+	Tasks    map[string]TaskTable `toml:"tasks" json:"tasks,omitzero"`
 }
 
 // A Table is [defaults], [exec], [install], or the terms in one [tasks.NAME]. A nil field is a key that is not set.
 type Table struct {
-	Network     *[]destination `toml:"network"`
-	Read        *[]path        `toml:"read"`
-	Write       *[]path        `toml:"write"`
-	Sockets     *[]path        `toml:"sockets"`
-	Env         *[]variable    `toml:"env"`
-	Secrets     *[]variable    `toml:"secrets"`
-	Listen      *[]uint16      `toml:"listen"`
-	Git         *gitAccess     `toml:"git"`
-	Sandbox     *sandboxSwitch `toml:"sandbox"`
-	Timeout     *Duration      `toml:"timeout"`
-	Memory      *Size          `toml:"memory"`
-	Temp        *Size          `toml:"temp"`
-	Output      *Size          `toml:"output"`
-	Processes   *uint32        `toml:"processes"`
-	Approval    *bool          `toml:"approval"`
-	Concurrency *string        `toml:"concurrency"`
-	Pool        *string        `toml:"pool"`
+	Network     *[]destination `toml:"network" json:"network,omitzero"`
+	Read        *[]path        `toml:"read" json:"read,omitzero"`
+	Write       *[]path        `toml:"write" json:"write,omitzero"`
+	Sockets     *[]path        `toml:"sockets" json:"sockets,omitzero"`
+	Env         *[]variable    `toml:"env" json:"env,omitzero"`
+	Secrets     *[]variable    `toml:"secrets" json:"secrets,omitzero"`
+	Listen      *[]uint16      `toml:"listen" json:"listen,omitzero"`
+	Git         *gitAccess     `toml:"git" json:"git,omitzero"`
+	Sandbox     *sandboxSwitch `toml:"sandbox" json:"sandbox,omitzero"`
+	Timeout     *Duration      `toml:"timeout" json:"timeout,omitzero"`
+	Memory      *Size          `toml:"memory" json:"memory,omitzero"`
+	Temp        *Size          `toml:"temp" json:"temp,omitzero"`
+	Output      *Size          `toml:"output" json:"output,omitzero"`
+	Processes   *uint32        `toml:"processes" json:"processes,omitzero"`
+	Approval    *bool          `toml:"approval" json:"approval,omitzero"`
+	Concurrency *string        `toml:"concurrency" json:"concurrency,omitzero"`
+	Pool        *string        `toml:"pool" json:"pool,omitzero"`
 }
 
 // A TaskTable is one [tasks.NAME].

@@ -42,22 +42,27 @@ type Policy struct {
 	catalog *wire.Catalog
 	byFull  map[string]*wire.Task   // every task, by RUNNER:NAME
 	byName  map[string][]*wire.Task // the open ones, by name and alias
-	// unusable holds the tasks that would be open if runclerk understood them.
-	unusable []unusableTask
-	listed   func() []wire.ListedTask
+	// unusable holds the tasks that would be open if runclerk understood them, or once an edit is reviewed.
+	unusable  []unusableTask
+	listed    func() []wire.ListedTask
+	restraint *restraint // nil unless edits wait for a review
 }
 
 type unusableTask struct {
 	task   *wire.Task
+	code   wire.Code
 	reason string
 }
 
 // New applies the allow-list to the tasks of a catalog and the command tasks of the file.
 func New(catalog *wire.Catalog, file *File, mode Mode) *Policy {
-	p := &Policy{File: file, Mode: mode, catalog: catalog, byFull: map[string]*wire.Task{}, byName: map[string][]*wire.Task{}}
+	return newPolicy(catalog, slices.Concat(catalog.Tasks, file.commandTasks()), file, mode, nil)
+}
+
+func newPolicy(catalog *wire.Catalog, tasks []wire.Task, file *File, mode Mode, b *restraint) *Policy {
+	p := &Policy{File: file, Mode: mode, catalog: catalog, restraint: b, byFull: map[string]*wire.Task{}, byName: map[string][]*wire.Task{}}
 	allowed, denied := globs(file.Allow), map[*wire.Task]bool{}
 	deny := globs(file.Deny)
-	tasks := slices.Concat(catalog.Tasks, file.commandTasks())
 	for i := range tasks {
 		t := &tasks[i]
 		p.byFull[FullName(t)] = t
@@ -80,7 +85,11 @@ func New(catalog *wire.Catalog, file *File, mode Mode) *Policy {
 			continue
 		}
 		if reason := p.whyUnusable(t); reason != "" {
-			p.unusable = append(p.unusable, unusableTask{t, reason})
+			p.unusable = append(p.unusable, unusableTask{t, wire.InvalidConfig, reason})
+			continue
+		}
+		if b != nil && !slices.Contains(b.trusted.byName[t.Name], t) {
+			p.unusable = append(p.unusable, unusableTask{t, wire.Untrusted, "the trusted " + wire.PolicyFile + " does not open it, so it waits for a person to run `runclerk trust`"})
 			continue
 		}
 		p.Open = append(p.Open, t)
@@ -194,7 +203,7 @@ func (p *Policy) unknown(name string) error {
 	const shown = 100
 	for _, u := range p.unusable {
 		if slices.Contains(namesOf(u.task), name) || isModuleOf(u.task, name) {
-			return wire.Errorf(wire.InvalidConfig, "%s is closed: %s", u.task.Name, u.reason)
+			return wire.Errorf(u.code, "%s is closed: %s", u.task.Name, u.reason)
 		}
 	}
 	message := fmt.Sprintf("no task named %.*q is open to agents here", shown, name)
@@ -214,9 +223,11 @@ func (p *Policy) unknown(name string) error {
 func (p *Policy) ListedTasks() []wire.ListedTask { return p.listed() }
 
 func (p *Policy) listedTask(t *wire.Task) wire.ListedTask {
+	terms := p.Terms(t)
 	r := wire.ListedTask{
 		Name: t.Name, Description: t.Description, Runner: t.Runner, Aliases: t.Aliases,
-		Parameters: []wire.Input{}, Groups: append([]string{}, t.Groups...), Approval: p.Terms(t).Approval != "",
+		Parameters: []wire.Input{}, Groups: append([]string{}, t.Groups...), Approval: terms.Approval != "",
+		NeedsReview: terms.NeedsReview != "",
 	}
 	if found, _ := p.Find(t.Name); found != t {
 		r.Name = FullName(t)

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/reach"
 	"github.com/runclerk/runclerk/orchestrator/policy"
@@ -36,5 +38,18 @@ func TestBeyond(t *testing.T) {
 		if got := strings.Join(reach.Beyond(inner, outer), ", "); got != c.want || reach.Within(inner, outer) != (c.want == "") {
 			t.Errorf("%s\nbeyond\n%s\nis %q, want %q", c.inner, c.outer, got, c.want)
 		}
+	}
+}
+
+func TestCommonKeepsTheNarrowerEntryAndMarksIt(t *testing.T) {
+	wide := grantsOf(t, "network = ['*.example.com', 'db']\nwrite = ['/a']\nread = ['/a/kept']\ntimeout = '1s'")
+	narrow := grantsOf(t, "network = ['a.example.com', 'db']\nwrite = ['/a/b', '/a/kept']\nmemory = '1GiB'")
+	want := events.Grants{
+		Network: []string{"db", "a.example.com"}, PublicOnly: []string{"a.example.com"}, Write: []string{"/a/b"}, Read: []string{"/a/kept"},
+		Beneath: map[string]string{"/a/b": "/a", "/a/kept": "/a"}, Limits: narrow.Limits,
+	}
+	want.Limits.TimeoutMS = 1000
+	if diff := cmp.Diff(want, reach.Common(wide, narrow)); diff != "" {
+		t.Error(diff)
 	}
 }

@@ -27,6 +27,11 @@ type Terms struct {
 	Approval    string // why it waits for a person; empty if it does not
 	Concurrency []string
 	Pool        string
+
+	// These are set only while edits wait for a review.
+	Unreviewed  bool   // the task's definition was edited
+	Waiting     string // what an edit to runclerk.toml would add to these terms, in words
+	NeedsReview string // why it may not run at all until then
 }
 
 // over returns t with the keys that it leaves unset taken from base. A list replaces the list
@@ -86,9 +91,17 @@ func (p *Policy) table(t *wire.Task) Table {
 	return table
 }
 
-// Terms returns a task's terms. The grants are its own alone, while the need for approval and the
-// concurrency keys come from its dependencies too.
+// Terms returns a task's terms.
 func (p *Policy) Terms(t *wire.Task) Terms {
+	if p.restraint != nil {
+		return p.restrainedTerms(t)
+	}
+	return p.ownTerms(t)
+}
+
+// ownTerms returns what the file says of a task. The grants are its own alone, while the need for approval and the
+// concurrency keys come from its dependencies too.
+func (p *Policy) ownTerms(t *wire.Task) Terms {
 	terms := p.table(t).Terms()
 	if terms.Approval != "" {
 		terms.Approval = t.Name + " " + terms.Approval
@@ -115,6 +128,10 @@ func (p *Policy) ExecTerms() (Terms, bool) {
 	if terms.Approval != "" {
 		terms.Approval = "[exec] " + terms.Approval
 	}
+	if p.restraint != nil {
+		trusted, _ := p.restraint.trusted.ExecTerms() // A baseline has [exec].
+		terms = p.restraint.allowedByBoth(terms, trusted)
+	}
 	return terms, true
 }
 
@@ -135,6 +152,9 @@ func (p *Policy) InstallTerms(tool wire.Tool) Terms {
 		terms.Approval = "[install] " + terms.Approval
 	} else if !tool.Known {
 		terms.Approval = tool.Name + " is neither configured for this project nor in mise's registry"
+	}
+	if p.restraint != nil {
+		terms = p.restraint.allowedByBoth(terms, p.restraint.trusted.InstallTerms(tool))
 	}
 	return terms
 }

@@ -26,6 +26,8 @@ type text struct{ value string }
 
 func (t text) String() string { return t.value }
 
+func (t text) MarshalText() ([]byte, error) { return []byte(t.value), nil }
+
 func texts[T fmt.Stringer](list *[]T) (out []string) {
 	if list != nil {
 		for _, item := range *list {
@@ -83,7 +85,21 @@ func (g *gitAccess) UnmarshalText(value []byte) error {
 	return nil
 }
 
+func (g gitAccess) MarshalText() ([]byte, error) {
+	if g.write {
+		return []byte("write"), nil
+	}
+	return []byte("read"), nil
+}
+
 type sandboxSwitch struct{ off bool }
+
+func (s sandboxSwitch) MarshalText() ([]byte, error) {
+	if s.off {
+		return []byte("off"), nil
+	}
+	return []byte("on"), nil
+}
 
 func (s *sandboxSwitch) UnmarshalText(value []byte) error {
 	s.off = string(value) == "off"
@@ -96,6 +112,9 @@ func (s *sandboxSwitch) UnmarshalText(value []byte) error {
 // A Duration is a TOML value such as "90s".
 type Duration struct{ time.Duration }
 
+// MarshalText implements [encoding.TextMarshaler].
+func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (d *Duration) UnmarshalText(value []byte) (err error) {
 	d.Duration, err = time.ParseDuration(string(value))
@@ -107,6 +126,9 @@ func (d *Duration) UnmarshalText(value []byte) (err error) {
 
 // A Size is a TOML value such as "4GiB".
 type Size struct{ Bytes int64 }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (s Size) MarshalText() ([]byte, error) { return fmt.Append(nil, s.Bytes), nil }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (s *Size) UnmarshalText(value []byte) error {

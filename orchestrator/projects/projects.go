@@ -1,7 +1,8 @@
 // Package projects knows how a project's config stands: which tasks it defines, whether a person has
 // trusted it, and what they have yet to review.
 //
-// It reads no file, since workers do, and lets them evaluate only config that is trusted. It starts nothing.
+// It reads no file, since workers do, and lets them evaluate only config that is trusted,
+// or that can do no more than a trusted shell command. It starts nothing.
 package projects
 
 import (
@@ -72,7 +73,7 @@ func (svc *Service) Describe(ctx context.Context, c access.Caller, source wire.S
 	if err != nil {
 		return wire.ProjectInfo{}, err
 	}
-	v.Policy, err = v.policyFor(v.TrustSeq > 0)
+	v.Policy, err = v.policyInForce()
 	if err != nil && v.cached.fileErr == nil {
 		return wire.ProjectInfo{}, err
 	}
@@ -104,15 +105,16 @@ func (svc *Service) AskMise(ctx context.Context, c access.Caller, query wire.Mis
 		}
 		return svc.Workers.AskMise(ctx, wire.AskMise{MiseQuery: wire.MiseQuery{Source: source, View: query.View}})
 	}
+	query.Source.ForShell = false
 	v, err := svc.Open(ctx, c, query.Source, false)
 	if err != nil {
 		return nil, err
 	}
-	if !query.Source.Safe && v.TrustSeq == 0 {
+	if !query.Source.Safe && v.Evaluable() == "" {
 		return nil, svc.Untrusted(v)
 	}
 	query.Source = v.Source
-	ask := wire.AskMise{MiseQuery: query, Trusted: v.Evaluable(), Secrets: v.PolicyFile.Secrets()}
+	ask := wire.AskMise{MiseQuery: query, Trusted: v.Evaluable(), Secrets: v.Policy.Secrets()}
 	if query.View == wire.ViewTasks {
 		for _, t := range v.Policy.Open {
 			if t.Runner == "mise" {
@@ -135,7 +137,7 @@ func (svc *Service) Push(ctx context.Context, c access.Caller, source wire.Sourc
 	if err != nil {
 		return wire.ProjectInfo{}, err
 	}
-	source.Safe = true
+	source.Safe, source.ForShell = true, false
 	info, _ := svc.Describe(ctx, c, source) // With no worker to say that it is trusted, it is pushed all the same.
 	info.Project, info.Snapshot = source.Project, source.Snapshot
 	return info, svc.Snapshots.RecordPush(c, source, info.Trusted)

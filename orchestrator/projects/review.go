@@ -16,12 +16,20 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/store"
 )
 
-// Review shows the project as it would be once trusted, without running any of its code.
-func (svc *Service) Review(ctx context.Context, c access.Caller, source wire.Source) (r wire.Review, err error) {
+// visitToReview visits a project as it would be once trusted. Code that nobody has read must not shape what
+// a person is shown, so none is run.
+func (svc *Service) visitToReview(ctx context.Context, c access.Caller, source wire.Source) (Visit, error) {
+	source.Safe, source.ForShell = true, false
 	v, err := svc.visit(ctx, c, source, false)
 	if err == nil {
-		v.Policy, err = v.policyFor(true)
+		v.Policy, err = v.policyIfTrusted()
 	}
+	return v, err
+}
+
+// Review shows the project as it would be once trusted, without running any of its code.
+func (svc *Service) Review(ctx context.Context, c access.Caller, source wire.Source) (r wire.Review, err error) {
+	v, err := svc.visitToReview(ctx, c, source)
 	if err != nil {
 		return r, err
 	}
@@ -66,7 +74,7 @@ func (svc *Service) Review(ctx context.Context, c access.Caller, source wire.Sou
 
 // compareConfig returns what a person has yet to trust of a project's config.
 func (svc *Service) compareConfig(ctx context.Context, v Visit) (review.Comparison, error) {
-	if v.TrustSeq > 0 {
+	if v.Reviewed() {
 		return review.Comparison{}, nil
 	}
 	last := svc.lastTrust(v)
@@ -113,7 +121,7 @@ func (svc *Service) summarizeConfig(ctx context.Context, v Visit) (review.Summar
 
 // ReadConfig returns a page of what a person has yet to trust.
 func (svc *Service) ReadConfig(ctx context.Context, c access.Caller, read wire.ReadConfig) (wire.Page, error) {
-	v, err := svc.visit(ctx, c, read.Source, false)
+	v, err := svc.visitToReview(ctx, c, read.Source)
 	if err != nil {
 		return wire.Page{}, err
 	}

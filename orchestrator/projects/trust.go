@@ -16,18 +16,14 @@ import (
 
 // lastTrust returns the config that an untrusted project was last trusted with, or nil.
 func (svc *Service) lastTrust(v Visit) *events.Trusted {
-	if trusts := svc.trusts(v.Project); v.TrustSeq == 0 && len(trusts) > 0 {
+	if trusts := svc.trusts(v.Project); !v.Reviewed() && len(trusts) > 0 {
 		return trusts[len(trusts)-1].Trusted
 	}
 	return nil
 }
 
-// changedPaths returns the files that define tasks and differ from the last trusted config, which may be nil.
-func changedPaths(last *events.Trusted, now []events.File) (paths []string) {
-	var before []events.File
-	if last != nil {
-		before = last.Files
-	}
+// changedPaths returns the files that define tasks and differ between two configs.
+func changedPaths(before, now []events.File) (paths []string) {
 	count := map[events.File]int{}
 	for _, f := range slices.Concat(before, now) {
 		count[f]++
@@ -44,28 +40,35 @@ func changedPaths(last *events.Trusted, now []events.File) (paths []string) {
 // Untrusted returns the refusal for config that a person has yet to trust.
 func (svc *Service) Untrusted(v Visit) error {
 	const shown = 12
-	last := svc.lastTrust(v)
-	paths := changedPaths(last, v.Digests)
+	what := "is not trusted"
+	var before []events.File
+	if last := svc.lastTrust(v); last != nil {
+		what, before = "is not trusted as it is now: it has changed since it was", last.Files
+	}
+	paths := changedPaths(before, v.Digests)
 	if len(paths) > shown {
 		paths = append(paths[:shown], fmt.Sprintf("and %d more", len(paths)-shown))
-	}
-	what := "is not trusted"
-	if last != nil {
-		what = "is not trusted as it is now: it has changed since it was"
 	}
 	if len(paths) > 0 {
 		what += ". Files to review: " + strings.Join(paths, ", ")
 	}
+	name := v.Root
 	if v.Source.Remote() {
-		return wire.Errorf(wire.Untrusted, "the config of %s %s. Nothing was run. Ask the user to have a reviewer run: %s%s",
-			v.Project, what, v.Source.TrustCommand(v.Root), svc.orInConsole())
+		name = v.Project
 	}
-	return wire.Errorf(wire.Untrusted, "the config of %s %s. Nothing was run. Ask the user to review it in their own terminal with: %s", v.Root, what, v.Source.TrustCommand(v.Root))
+	return wire.Errorf(wire.Untrusted, "the config of %s %s. Nothing was run. %s", name, what, svc.askForReview(v))
+}
+
+func (svc *Service) askForReview(v Visit) string {
+	if v.Source.Remote() {
+		return "Ask the user to have a reviewer run: " + v.Source.TrustCommand(v.Root) + svc.orInConsole()
+	}
+	return "Ask the user to review it in their own terminal with: " + v.Source.TrustCommand(v.Root)
 }
 
 // Trust records that a person accepts a config, if that is still the one that they reviewed.
 func (svc *Service) Trust(ctx context.Context, c access.Caller, cmd wire.Trust) (info wire.ProjectInfo, err error) {
-	v, err := svc.Open(ctx, c, cmd.Source, false)
+	v, err := svc.visitToReview(ctx, c, cmd.Source)
 	if err != nil {
 		return info, err
 	}
@@ -76,7 +79,7 @@ func (svc *Service) Trust(ctx context.Context, c access.Caller, cmd wire.Trust) 
 	if info.Trusted {
 		return info, svc.NarrowSessions(ctx, v)
 	}
-	trusted := &events.Trusted{Dir: v.Root, Config: v.Digest, Files: v.Digests, Snapshot: v.Source.Snapshot}
+	trusted := &events.Trusted{Dir: v.Root, Config: v.Digest, Files: v.Digests, Snapshot: v.Source.Snapshot, Policy: v.PolicyFile.Stored()}
 	if !cmd.All {
 		summary, err := svc.summarizeConfig(ctx, v)
 		if err != nil {
@@ -95,7 +98,7 @@ func (svc *Service) Trust(ctx context.Context, c access.Caller, cmd wire.Trust) 
 	if err := svc.Store.Private.SaveConfig(ctx, v.Digest, withoutSecrets(v.Files, v.Catalog.Steering)); err != nil {
 		return info, err
 	}
-	info.Trusted = true
+	info.Trusted, info.Waiting, info.ExecOpen = true, "", v.PolicyFile.Exec != nil
 	err = svc.Core.Decide(store.Command, func(s *schedule.State, now time.Time) error {
 		if err := svc.Snapshots.ClaimName(s, now, c.Actor, v.Source); err != nil {
 			return err
@@ -103,10 +106,6 @@ func (svc *Service) Trust(ctx context.Context, c access.Caller, cmd wire.Trust) 
 		return s.Record(now, c.Actor, v.Project, trusted)
 	})
 	if err != nil {
-		return info, err
-	}
-	v.TrustSeq = svc.trustOf(v.cached)
-	if v.Policy, err = v.policyFor(true); err != nil {
 		return info, err
 	}
 	return info, svc.NarrowSessions(ctx, v)

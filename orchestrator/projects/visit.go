@@ -1,10 +1,8 @@
 package projects
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,13 +26,14 @@ type inspection struct {
 	config  *wire.ProjectConfig
 	files   []events.File
 	file    *policy.File
-	fileErr error // runclerk.toml is broken, so nothing may be listed or run
+	fileErr error // runclerk.toml is broken
 
 	snapshot atomic.Value // the last one, as a string, that was found to have this config
 
-	mu       sync.Mutex
-	policies map[policy.Mode]*policy.Policy
-	trustSeq uint64 // the trust that was last found to cover it
+	mu          sync.Mutex
+	policies    map[policyKey]*policy.Policy
+	standing    standing
+	latestTrust uint64 // the project's, when standing was worked out
 }
 
 // A Visit is a project as one request finds it. The config is nil if no worker could say how it stands.
@@ -46,18 +45,24 @@ type Visit struct {
 	Source     wire.Source   // as a worker may be given it
 	Policy     *policy.Policy
 	Git        events.Git
-	TrustSeq   uint64 // the event that trusts the config, or zero
+	TrustSeq   uint64 // the event under whose trust work may start, or zero
+	// Baseline is set if the config was edited since that event, and work goes on within what it trusted.
+	Baseline *policy.Baseline
 
-	cached *inspection
+	cached       *inspection
+	trustedFiles []events.File // of that event
 }
 
-func (v *Visit) use(found *inspection, trustSeq uint64) {
-	v.cached, v.TrustSeq = found, trustSeq
+func (v *Visit) use(found *inspection, s standing) {
+	v.cached, v.TrustSeq, v.Baseline, v.trustedFiles = found, s.trust.seq, s.baseline, nil
+	if s.trust.Trusted != nil {
+		v.trustedFiles = s.trust.Files
+	}
 	v.ProjectConfig, v.Digests, v.PolicyFile = found.config, found.files, found.file
 }
 
 func newInspection(id string, config *wire.ProjectConfig) *inspection {
-	p := &inspection{id: id, config: config, file: new(policy.File), policies: map[policy.Mode]*policy.Policy{}}
+	p := &inspection{id: id, config: config, file: new(policy.File), policies: map[policyKey]*policy.Policy{}}
 	for _, f := range config.Files {
 		p.files = append(p.files, f.File)
 		if f.Path == wire.PolicyFile {
@@ -67,7 +72,7 @@ func newInspection(id string, config *wire.ProjectConfig) *inspection {
 	return p
 }
 
-// visit asks a worker how a project's config stands. Only trusted config is evaluated.
+// visit asks a worker how a project's config stands. It is evaluated only if [Visit.Evaluable] says so.
 func (svc *Service) visit(ctx context.Context, c access.Caller, source wire.Source, git bool) (v Visit, err error) {
 	if svc.Store.Fault != nil {
 		return v, svc.Store.Fault
@@ -78,7 +83,7 @@ func (svc *Service) visit(ctx context.Context, c access.Caller, source wire.Sour
 	key, remote := v.Source.Key(), v.Source.Remote()
 	cached, found := svc.cache.Get(key)
 	if found {
-		v.use(cached, svc.trustOf(cached))
+		v.use(cached, svc.standingOf(cached, v.Source.ForShell))
 	} else if remote {
 		if err := svc.Spending.Spend(c.Actor, store.Cost{Log: spending.ProjectBytes}); err != nil {
 			return Visit{}, err
@@ -100,7 +105,7 @@ func (svc *Service) visit(ctx context.Context, c access.Caller, source wire.Sour
 	return v, nil
 }
 
-// awaitsEvaluation reports whether the config has turned out to be trusted, and was read without running its code.
+// awaitsEvaluation reports whether the config may be evaluated, and was read without running its code.
 func (v Visit) awaitsEvaluation() bool { return v.Evaluable() != "" && !v.Evaluated }
 
 func (svc *Service) inspect(ctx context.Context, v *Visit, git bool) error {
@@ -123,7 +128,7 @@ func (svc *Service) inspect(ctx context.Context, v *Visit, git bool) error {
 			}
 		}
 		fresh := newInspection(found.ID, config)
-		v.use(fresh, svc.trustOf(fresh))
+		v.use(fresh, svc.standingOf(fresh, v.Source.ForShell))
 	} else if v.cached == nil {
 		return errors.New("the worker sent no config")
 	}
@@ -153,35 +158,9 @@ func adopt(config *wire.ProjectConfig, source wire.Source) error {
 func (svc *Service) Open(ctx context.Context, c access.Caller, source wire.Source, git bool) (Visit, error) {
 	v, err := svc.visit(ctx, c, source, git)
 	if err == nil {
-		v.Policy, err = v.policyFor(v.TrustSeq > 0)
+		v.Policy, err = v.policyInForce()
 	}
 	return v, err
-}
-
-// Evaluable returns the digest of the config if its code may run, and otherwise nothing.
-func (v Visit) Evaluable() string {
-	if v.TrustSeq == 0 || v.Source.Safe {
-		return ""
-	}
-	return v.Digest
-}
-
-// policyFor applies the caller's mode, or else that of the project's settings once they are trusted.
-func (v Visit) policyFor(trusted bool) (*policy.Policy, error) {
-	setting := v.Source.Env["TASK_MCP_MODE"]
-	if trusted {
-		setting = cmp.Or(setting, v.Mode)
-	}
-	mode, err := policy.ParseMode(setting)
-	if err := cmp.Or(v.cached.fileErr, err); err != nil {
-		return nil, err
-	}
-	v.cached.mu.Lock()
-	defer v.cached.mu.Unlock()
-	if v.cached.policies[mode] == nil {
-		v.cached.policies[mode] = policy.New(&v.Catalog, v.PolicyFile, mode)
-	}
-	return v.cached.policies[mode], nil
 }
 
 // trusts returns a project's trusted configs, oldest first. The caller must not change them.
@@ -190,24 +169,11 @@ func (svc *Service) trusts(project string) (trusts []trust) {
 	return trusts
 }
 
-// trustOf returns the event that trusts a project's config, or zero.
-func (svc *Service) trustOf(p *inspection) uint64 {
-	trusts := svc.trusts(p.config.Project)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, t := range slices.Backward(trusts) {
-		if t.seq == p.trustSeq || t.Config == p.config.Digest || policy.Covers(t.Files, p.files) {
-			p.trustSeq = t.seq
-			return t.seq
-		}
-	}
-	return 0
-}
-
 func (v Visit) info() wire.ProjectInfo {
-	info := wire.ProjectInfo{Project: v.Project, Workdir: v.Root, Mode: string(policy.AgentOnly), Trusted: v.TrustSeq > 0, Justfile: v.Justfile, Snapshot: v.Source.Snapshot}
+	info := wire.ProjectInfo{Project: v.Project, Workdir: v.Root, Mode: string(policy.AgentOnly), Trusted: v.Reviewed(), Justfile: v.Justfile, Snapshot: v.Source.Snapshot}
+	info.Waiting = v.waiting()
 	if v.Policy != nil {
-		info.Mode = string(v.Policy.Mode)
+		info.Mode, info.ExecOpen = string(v.Policy.Mode), v.TrustSeq > 0 && v.Policy.File.Exec != nil
 	}
 	return info
 }

@@ -26,6 +26,7 @@ const (
 	HostPipe
 	LinkForFolder // a symlink in place of a folder that git tracks
 	Unignored     // it is exempt for being ignored, and a .gitignore now says otherwise
+	Policy        // it is one of runclerk's own files
 )
 
 func (s Scene) refusal(r Refusal) finding {
@@ -40,6 +41,8 @@ func (s Scene) refusal(r Refusal) finding {
 		f.Kind, f.value = "git", `"write"`
 	case Trusted:
 		f.Why = "it defines tasks, so it stays as it was trusted; change it outside a task"
+	case Policy:
+		f.Why = "it says what may run, so only a person changes it"
 	case Awaited:
 		f.Why = "just or mise loads it, and another task of the project was running; run this one alone"
 	case HostPipe:

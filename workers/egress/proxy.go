@@ -15,6 +15,7 @@ import (
 	"net/http/httputil"
 	"net/netip"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,9 +25,11 @@ import (
 
 // Config says what one execution may reach.
 type Config struct {
-	Allow  []string // entries as [wire.ParseDestination] reads them
-	Listen []uint16 // the task's ports to open on the host's loopback
-	Env    wire.Env // the variables that the caller sent, for the upstream proxy and registry settings
+	Allow []string // entries as [wire.ParseDestination] reads them
+	// PublicOnly lists the entries of Allow that, like a wildcard, reach only public addresses.
+	PublicOnly []string
+	Listen     []uint16 // the task's ports to open on the host's loopback
+	Env        wire.Env // the variables that the caller sent, for the upstream proxy and registry settings
 	// Project is the project's folder. No program or setting from inside it is used.
 	Project string
 	// Registries remembers what the caller's tools said, between executions. Nil asks them again.
@@ -55,7 +58,8 @@ type Proxy struct {
 
 	grants   func() error // sets allow and registry, once
 	allow    []wire.Destination
-	registry *settings // nil without the registries grant
+	public   []wire.Destination // those of Config.PublicOnly, which are not in allow
+	registry *settings          // nil without the registries grant
 
 	// Attach sets these before it serves anything.
 	ctx      context.Context // ends with the execution, and closes every socket
@@ -139,6 +143,8 @@ func (p *Proxy) readGrants() error {
 		switch {
 		case err != nil:
 			return err
+		case slices.Contains(p.config.PublicOnly, entry):
+			p.public = append(p.public, d)
 		case !d.Registries:
 			p.allow = append(p.allow, d)
 		case p.registry == nil:
@@ -154,7 +160,7 @@ func (p *Proxy) environment(proxy string) []string {
 		"HTTP_PROXY=" + proxy, "HTTPS_PROXY=" + proxy, "NO_PROXY=" + ownHosts,
 		"http_proxy=" + proxy, "https_proxy=" + proxy, "no_proxy=" + ownHosts,
 	}
-	if len(p.allow) > 0 {
+	if len(p.allow)+len(p.public) > 0 {
 		// Node's fetch ignores the proxy variables without this. Some versions print a warning about it at every start,
 		// so it is set only for tasks that can reach something.
 		env = append(env, "NODE_USE_ENV_PROXY=1")

@@ -37,7 +37,7 @@ func (p *Proxy) admit(ctx context.Context, target wire.Destination) (rt *route, 
 		_, refused := errors.AsType[*refusal](err)
 		p.log.record(target.String(), !refused)
 	}()
-	var exact, wildcard bool
+	exact, wildcard := false, slices.ContainsFunc(p.public, func(d wire.Destination) bool { return d.Covers(target) })
 	for _, d := range p.allow {
 		if d.Covers(target) {
 			exact, wildcard = exact || !d.Wildcard(), true

@@ -60,7 +60,7 @@ func (p *project) checkArguments(ctx context.Context, ws Workspace, config *runn
 	}
 	grants := events.Grants{Limits: askLimits}
 	if ws.allows(req.Grants) {
-		grants.Read = slices.Concat(req.Grants.Read, req.Grants.Write)
+		grants.Read, grants.Beneath = slices.Concat(req.Grants.Read, req.Grants.Write), req.Grants.Beneath
 	}
 	in := runner.Inputs{Args: req.Args, Content: inputs.Content, Env: env}
 	return config.CheckArguments(ctx, req.Runner, req.Task, in, func(ctx context.Context, call runner.Call) (string, error) {

@@ -56,7 +56,7 @@ func (c *remoteCheckout) sendChanges(ctx context.Context, x *execution) (reusabl
 	if err != nil {
 		return false, err
 	}
-	reusable = true
+	reusable = !x.project.forShell || c.holdsAllConfig(ctx)
 	for _, f := range after.files {
 		switch {
 		case after == x.project || slices.Contains(x.project.files, f):
@@ -85,6 +85,15 @@ func (c *remoteCheckout) sendChanges(ctx context.Context, x *execution) (reusabl
 	}
 	x.end.Result = c.files.Root.String()
 	return reusable, nil
+}
+
+// holdsAllConfig reports whether the checkout's snapshot has every file of it that a runner would load.
+// A shell command may change those, and its reading of the project does not know them.
+func (c *remoteCheckout) holdsAllConfig(ctx context.Context) bool {
+	source := c.source
+	source.ForShell = false
+	p, err := c.machine.project(ctx, c, source)
+	return err == nil && !slices.ContainsFunc(p.files, func(f events.File) bool { return filepath.IsLocal(f.Path) && !c.files.Has(f.Path) })
 }
 
 // listFiles is the checkout's [snapshot.Lister]. git is lent an empty repository for that. Tasks are

@@ -194,7 +194,7 @@ func (x *execution) prepare(ctx context.Context) (err error) {
 
 // run runs one process of the execution, with its grants and with its output recorded.
 func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, err error) {
-	st, err := x.project.stage(call, x.setting)
+	st, err := x.project.stage(showOutside(call, x.inputs.Outside), x.setting)
 	if err != nil {
 		return 0, err
 	}
@@ -250,7 +250,7 @@ func (x *execution) newProxy() *egress.Proxy {
 		return nil
 	}
 	return egress.New(egress.Config{
-		Allow: grants.Network, Listen: grants.Listen, Env: x.project.env, Project: x.project.place.Root,
+		Allow: grants.Network, PublicOnly: grants.PublicOnly, Listen: grants.Listen, Env: x.project.env, Project: x.project.place.Root,
 		Registries: &x.machine.registries, Resolver: x.workspace.resolver(grants.Network), Forwards: x.forwards(),
 	})
 }

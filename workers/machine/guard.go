@@ -48,7 +48,8 @@ type guard struct {
 // The guard stays for as long as the command has processes in its session.
 func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Command) (result sandbox.Result, err error) {
 	if x.setting.backend().ProtectsFiles && x.workspace.needsGuard() && x.setting.copy.Tree == "" {
-		g := &guard{project: x.project, root: x.project.place.Root, grants: x.setting.grants, refusals: &x.refusals, pins: st.view.Pins, awaiting: !x.kind.isShell}
+		g := &guard{project: x.project, root: x.project.place.Root, grants: x.setting.grants, refusals: &x.refusals, pins: st.view.Pins, awaiting: !x.project.forShell}
+		g.rules.Policy = x.project.forShell || x.request.Unreviewed
 		leave, err := x.machine.overlaps.join(g)
 		if err != nil {
 			return sandbox.Result{}, err
@@ -57,7 +58,7 @@ func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Comma
 			x.machine.overlaps.stopAwaiting(g)
 			result.WhenGone(leave)
 		}()
-		if g.overlapping && !x.kind.isShell {
+		if g.overlapping && !x.project.forShell {
 			g.pinData(st)
 		}
 		if x.setting.writable {
@@ -103,11 +104,7 @@ func (g *guard) protect(st *stage) error {
 	g.exemptions = workspace.Exemptions{
 		Place: g.project.place, Git: g.project.gitIn(g.root, sandbox.Mount{Path: scratch}), Scratch: scratch, Extra: g.rules.Extra,
 	}
-	for _, entry := range g.grants.Write {
-		if rel, err := filepath.Rel(g.root, g.project.absolute(entry)); err == nil && filepath.IsLocal(rel) && rel != "." {
-			g.rules.Granted = append(g.rules.Granted, rel)
-		}
-	}
+	g.rules.Granted = g.project.openedInProject(g.grants)
 	if g.grants.GitWrite {
 		g.rules.Granted = append(g.rules.Granted, ".git")
 	}
@@ -128,6 +125,10 @@ func (g *guard) judge(ctx context.Context, changes []sandbox.Change) (verdict sa
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, change := range changes {
+		if g.rules.IsPolicy(change.Path) {
+			g.refusals.add(denial.Refusal{Cause: denial.Policy, Path: change.Path})
+			return sandbox.Verdict{}, nil
+		}
 		entry, isProtected := g.rules.Find(change.Path)
 		if isProtected && g.exempt(ctx, entry) {
 			verdict.Open, isProtected = append(verdict.Open, entry), false

@@ -35,6 +35,25 @@ func (m *Machine) localProject(ctx context.Context, source wire.Source) (*projec
 	return m.project(ctx, folder, source)
 }
 
+// A foundRoot is the root of the project that a folder belongs to, for as long as its watch sees no change.
+type foundRoot struct {
+	path  string
+	watch *files.Watch
+}
+
+func (f localFolder) root(source wire.Source) (string, error) {
+	key := source.Key()
+	if known, ok := f.machine.roots.Get(key); ok && known.watch.Unchanged() {
+		return known.path, nil
+	}
+	watch := new(files.Watch)
+	found, err := f.locate(watch, source)
+	if err == nil {
+		f.machine.roots.Add(key, foundRoot{found.place.Root, watch})
+	}
+	return found.place.Root, err
+}
+
 func (f localFolder) locate(watch *files.Watch, source wire.Source) (location, error) {
 	place, err := workspace.Locate(watch, source, f.machine.Config.DataDir, builtin.Runners().IsRoot)
 	if err != nil {

@@ -34,7 +34,11 @@ var ErrStopping = errors.New("runclerk was stopped while it ran")
 // ErrCutOff is the cause with which to kill an execution at once, because its lease is about to end.
 var ErrCutOff = fmt.Errorf("its worker was cut off from the server, and %w", sandbox.ErrKill)
 
-const maxProjects = 32
+// How many readings of projects are kept, and the roots of how many folders.
+const (
+	maxProjects = 64
+	maxFolders  = 256
+)
 
 // Config describes a machine.
 type Config struct {
@@ -63,7 +67,8 @@ type Config struct {
 type Machine struct {
 	Config Config // it must not be changed
 
-	projects   *lru.Cache[string, *project] // by source
+	projects   *lru.Cache[string, *project]  // by source, at its root
+	roots      *lru.Cache[string, foundRoot] // by source
 	loading    singleflight.Group
 	checkouts  workspace.Checkouts
 	homes      workspace.Homes
@@ -82,9 +87,13 @@ func New(config Config) (*Machine, error) {
 	if err := files.RemoveAll(config.Scratch); err != nil {
 		return nil, err
 	}
+	roots, err := lru.New[string, foundRoot](maxFolders)
+	if err != nil {
+		return nil, err
+	}
 	projects, err := lru.NewWithEvict(maxProjects, func(_ string, p *project) { go p.git.Close() })
 	m := &Machine{
-		Config: config, projects: projects, readings: semaphore.NewWeighted(maxReadings), checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts")},
+		Config: config, projects: projects, roots: roots, readings: semaphore.NewWeighted(maxReadings), checkouts: workspace.Checkouts{Dir: filepath.Join(config.Scratch, "checkouts")},
 		homes:      workspace.Homes{Caches: config.Caches},
 		registries: egress.Registries{Written: config.Written.Holds},
 	}

@@ -19,7 +19,8 @@ type overlaps struct {
 
 	mu       sync.Mutex
 	running  []*guard
-	admitted map[string]int // counts by root the calls that were let create something
+	admitted map[string]int          // counts by root the calls that were let create something
+	latest   map[string]openingCache // by root: that of the last task to start
 }
 
 // openingCache keeps where a project's config could gain a file. It is used under its root's lock.
@@ -32,33 +33,54 @@ type openingCache struct {
 // join must come before a process starts, and tells its guard how things stand.
 func (o *overlaps) join(g *guard) (leave func(), err error) {
 	defer o.roots.lock(g.root)()
-	o.mu.Lock()
-	admitted := o.admitted[g.root]
-	o.mu.Unlock()
-	cache := &g.project.openingCache
-	if cache.folders == nil || cache.admitted != admitted {
-		// A file may have come since the config was checked.
-		if !g.project.watch.Unchanged() {
-			return nil, wire.Errorf(wire.Untrusted, "the project's config changed just as this was to start, so nothing was run: ask again")
-		}
-		*cache = openingCache{admitted: admitted, openings: g.project.watch.Openings(), folders: []string{"."}}
-		for _, folder := range cache.openings.Folders() {
-			if rel, err := filepath.Rel(g.root, folder); err == nil && filepath.IsLocal(rel) && rel != "." {
-				cache.folders = append(cache.folders, rel)
-			}
-		}
+	found, err := o.openingsOf(g)
+	if err != nil {
+		return nil, err
 	}
-	g.openings, g.folders = cache.openings, cache.folders
+	g.openings, g.folders = found.openings, found.folders
 
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	g.overlapping = slices.ContainsFunc(o.running, func(other *guard) bool { return other.root == g.root })
 	o.running = append(o.running, g)
+	if o.latest == nil {
+		o.latest = map[string]openingCache{}
+	}
+	o.latest[g.root] = found
 	return func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		o.running = slices.DeleteFunc(o.running, func(other *guard) bool { return other == g })
 	}, nil
+}
+
+// openingsOf returns where the config of a guard's project could gain a file. A shell command's
+// reading knows nothing of the runners' files, so it goes by the last task's.
+func (o *overlaps) openingsOf(g *guard) (openingCache, error) {
+	o.mu.Lock()
+	admitted, latest := o.admitted[g.root], o.latest[g.root]
+	o.mu.Unlock()
+	if g.project.forShell {
+		if latest.folders == nil {
+			latest.folders = []string{"."}
+		}
+		return latest, nil
+	}
+	cache := &g.project.openingCache
+	if cache.folders != nil && cache.admitted == admitted {
+		return *cache, nil
+	}
+	// A file may have come since the config was checked.
+	if !g.project.watch.Unchanged() {
+		return openingCache{}, wire.Errorf(wire.Untrusted, "the project's config changed just as this was to start, so nothing was run: ask again")
+	}
+	*cache = openingCache{admitted: admitted, openings: g.project.watch.Openings(), folders: []string{"."}}
+	for _, folder := range cache.openings.Folders() {
+		if rel, err := filepath.Rel(g.root, folder); err == nil && filepath.IsLocal(rel) && rel != "." {
+			cache.folders = append(cache.folders, rel)
+		}
+	}
+	return *cache, nil
 }
 
 // stopAwaiting is for a task whose runner has exited. Processes that it has left load no config.

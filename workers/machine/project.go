@@ -45,6 +45,7 @@ type project struct {
 	digest   string
 	mode     string
 	safe     *runner.Config // made without running project code
+	forShell bool           // see [wire.Source]
 
 	gitSettings   *gitconfig.Reader
 	registrySetup *egress.SetupReader
@@ -65,6 +66,14 @@ type project struct {
 func (m *Machine) project(ctx context.Context, ws Workspace, source wire.Source) (*project, error) {
 	source.Safe = false // It changes what may be done with a project, not what the project is.
 	key := source.Key()
+	if !m.projects.Contains(key) { // Each folder of a project shares the reading of its root.
+		root, err := ws.root(source)
+		if err != nil {
+			return nil, err
+		}
+		source.Dir = root
+		key = source.Key()
+	}
 	for range 5 {
 		p, _ := m.projects.Get(key)
 		if p != nil && p.watch.Unchanged() {
@@ -104,17 +113,11 @@ func (m *Machine) load(ctx context.Context, ws Workspace, source wire.Source) (*
 	if err != nil {
 		return nil, err
 	}
-	settings, err := p.readOwnFiles()
-	if err != nil {
-		return nil, err
+	if source.ForShell {
+		err = p.readForShell(ctx)
+	} else {
+		err = p.readTasks(ctx, source)
 	}
-	p.mode = settings["TASK_MCP_MODE"]
-	runners := builtin.Runners()
-	chosen, err := runners.Choose(watch, p.place.Root, source, settings)
-	if err != nil {
-		return nil, err
-	}
-	p.safe, err = runners.Load(ctx, p.host(), runner.Options{Chosen: chosen, Watch: watch})
 	if err != nil {
 		return nil, err
 	}
@@ -123,6 +126,31 @@ func (m *Machine) load(ctx context.Context, ws Workspace, source wire.Source) (*
 	}
 	p.digest = events.ConfigDigest(p.files)
 	return p, nil
+}
+
+func (p *project) readTasks(ctx context.Context, source wire.Source) error {
+	settings, err := p.readOwnFiles()
+	if err != nil {
+		return err
+	}
+	p.mode = settings["TASK_MCP_MODE"]
+	runners := builtin.Runners()
+	chosen, err := runners.Choose(p.watch, p.place.Root, source, settings)
+	if err != nil {
+		return err
+	}
+	p.safe, err = runners.Load(ctx, p.host(), runner.Options{Chosen: chosen, Watch: p.watch})
+	return err
+}
+
+// readForShell reads runclerk.toml alone, so that no state of the other files can stop or slow a command.
+func (p *project) readForShell(ctx context.Context) (err error) {
+	p.forShell = true
+	if _, err := p.readOwn(wire.PolicyFile); err != nil {
+		return wire.Errorf(wire.InvalidConfig, "%s cannot be read: %v", wire.PolicyFile, err)
+	}
+	p.safe, err = builtin.Runners().ForShell(ctx, p.host(), p.watch)
+	return err
 }
 
 func (m *Machine) newProject(at location, env wire.Env, watch *files.Watch) (*project, error) {
@@ -206,13 +234,13 @@ func (p *project) config(ctx context.Context, trusted string) (_ *runner.Config,
 }
 
 // trustedConfig returns a project's config, evaluated unless trusted is empty. It fails if the
-// files are no longer those that were found trusted.
+// files are no longer those that were found trusted. A shell command rests on none of them once it has its grants.
 func (m *Machine) trustedConfig(ctx context.Context, ws Workspace, source wire.Source, trusted string) (*project, *runner.Config, error) {
 	p, err := m.project(ctx, ws, source)
 	if err != nil {
 		return nil, nil, err
 	}
-	if trusted != "" && trusted != p.digest {
+	if trusted != "" && trusted != p.digest && !p.forShell {
 		return nil, nil, wire.Errorf(wire.Untrusted, "the project's config changed after this was asked for, so nothing was run: ask again")
 	}
 	config, _, err := p.config(ctx, trusted)
@@ -260,7 +288,7 @@ func (p *project) describe(config *runner.Config, evaluated bool) *wire.ProjectC
 	out := &wire.ProjectConfig{
 		Project: p.place.Project, Root: p.place.Root, Digest: p.digest, Mode: p.mode,
 		Catalog: config.Catalog, Evaluated: evaluated, Missing: map[string][]string{},
-		Justfile: just.MainFile(p.place.Root, config.Catalog),
+		Justfile: just.MainFile(p.place.Root, config.Catalog), UsersOwn: config.UsersOwn(),
 	}
 	if p.place.Repo.Top != p.place.Root {
 		out.RepoAbove = p.place.Repo.Top

@@ -56,7 +56,7 @@ func (m *Machine) checkOut(ctx context.Context, source wire.Source, fresh bool) 
 	if err != nil {
 		return nil, err
 	}
-	local := wire.Source{Dir: checkout.Path, Project: source.Project, Actor: source.Actor, Env: maps.Clone(m.Config.Env)}
+	local := wire.Source{Dir: checkout.Path, Project: source.Project, Actor: source.Actor, Env: maps.Clone(m.Config.Env), ForShell: source.ForShell}
 	maps.Copy(local.Env, source.Env.ConfigChoice())
 	if filepath.IsLocal(source.Justfile) {
 		local.Justfile = filepath.Join(checkout.Path, source.Justfile)
@@ -77,6 +77,8 @@ func (c *remoteCheckout) close() {
 		c.machine.checkouts.Discard(c.files)
 	}
 }
+
+func (*remoteCheckout) root(source wire.Source) (string, error) { return source.Dir, nil }
 
 // locate also confines the watch: to a snapshot's config, which its sender wrote, all of this
 // machine but the checkout looks empty. The tool store stays, since tasks see that too.

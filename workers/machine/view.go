@@ -76,7 +76,7 @@ func (p *project) stage(call runner.Call, s setting) (stage, error) {
 	if !call.ConfigOnly && s.copy.Tree == "" && p.place.Repo.Top != "" && p.place.Repo.Top != p.place.Root {
 		st.mount(sandbox.Mount{Path: p.place.Repo.Top})
 	}
-	if err := p.grant(&st, s.grants); err != nil {
+	if err := p.grant(&st, p.keepBeneath(s.grants, slices.Concat(st.view.Mounts, call.Mounts))); err != nil {
 		return st, err
 	}
 	switch {

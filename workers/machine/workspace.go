@@ -14,6 +14,8 @@ import (
 // of a snapshot ([remoteCheckout]). What differs between the two is behind this interface. One is
 // opened for each question and each execution.
 type Workspace interface {
+	// root returns the root of a source's project.
+	root(source wire.Source) (string, error)
 	// locate finds the project of the source for which the workspace was opened.
 	locate(watch *files.Watch, source wire.Source) (location, error)
 	// rewritePaths returns JSON with the workspace's paths as tasks see them.

@@ -123,6 +123,17 @@ func (c *Config) Direct(argv []string) Call { return c.whole.With(argv, c.projec
 // config: the shell reads the project's own files as they are, and may edit them.
 func (c *Config) Shell(argv []string) Call { return c.project.Base.With(argv, c.project.offline) }
 
+// UsersOwn returns the paths of the files that only the user's own settings bring in.
+func (c *Config) UsersOwn() (paths []string) {
+	for _, f := range c.project.Files {
+		if f.Supplied && !f.Foreign {
+			paths = append(paths, f.Path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
 // Program returns the call of a runner's program for a command other than a task. With guard, it
 // shows no foreign file before [Config.Evaluate].
 func (c *Config) Program(name string, guard bool, args ...string) (Call, error) {

@@ -42,16 +42,7 @@ func (r Registry) Choose(w *files.Watch, root string, source wire.Source, settin
 // code. What is wrong with a runner or its config is that runner's Problem in the catalog; the
 // error is for a host that cannot run programs.
 func (r Registry) Load(ctx context.Context, host Host, opts Options) (*Config, error) {
-	p := &Project{
-		Host: host, Watch: cmp.Or(opts.Watch, new(files.Watch)), Files: map[string]*FoundFile{}, Base: Call{Env: wire.Env{}},
-		chosen: opts.Chosen, offline: wire.Env{},
-	}
-	if home := host.Env["HOME"]; filepath.IsAbs(home) {
-		p.Home = files.Real(home)
-	}
-	for _, spec := range r {
-		maps.Copy(p.offline, spec.Offline)
-	}
+	p := r.newProject(host, opts)
 	c := &Config{project: p}
 	for _, spec := range r {
 		if err := c.load(ctx, spec); err != nil {
@@ -67,24 +58,61 @@ func (r Registry) Load(ctx context.Context, host Host, opts Options) (*Config, e
 	return c, ctx.Err()
 }
 
+// ForShell returns a config with no files and no tasks, whose calls can start the runners' programs.
+// It reads nothing that the project has a say in, and starts no process.
+func (r Registry) ForShell(ctx context.Context, host Host, watch *files.Watch) (*Config, error) {
+	p := r.newProject(host, Options{Watch: watch})
+	for _, spec := range r {
+		runner := spec.New(p)
+		if preparer, ok := runner.(ShellPreparer); ok {
+			preparer.FindForShell()
+		}
+		if _, err := p.prepare(ctx, spec, runner, false); err != nil {
+			return nil, err
+		}
+	}
+	return &Config{project: p, whole: p.Base, guarded: p.Base}, nil
+}
+
+func (r Registry) newProject(host Host, opts Options) *Project {
+	p := &Project{
+		Host: host, Watch: cmp.Or(opts.Watch, new(files.Watch)), Files: map[string]*FoundFile{}, Base: Call{Env: wire.Env{}},
+		chosen: opts.Chosen, offline: wire.Env{},
+	}
+	if home := host.Env["HOME"]; filepath.IsAbs(home) {
+		p.Home = files.Real(home)
+	}
+	for _, spec := range r {
+		maps.Copy(p.offline, spec.Offline)
+	}
+	return p
+}
+
+// prepare makes a runner's program part of every call. It returns the program, or "" if there is none.
+func (p *Project) prepare(ctx context.Context, spec Spec, r Runner, used bool) (program string, err error) {
+	program = p.locate(ctx, spec.Name, used)
+	p.runners = append(p.runners, loaded{spec: spec, runner: r, program: program})
+	if program == "" {
+		return "", nil
+	}
+	p.showProgram(spec.Name, program)
+	return program, r.Prepare(&p.Base)
+}
+
 // load has one runner read the project, and adds its report if the project uses it.
 func (c *Config) load(ctx context.Context, spec Spec) error {
 	p := c.project
 	r := spec.New(p)
 	main, findErr := r.Find()
-	program := p.locate(ctx, spec.Name, main != "")
-	p.runners = append(p.runners, loaded{spec: spec, runner: r, program: program})
-	if program != "" {
-		p.showProgram(spec.Name, program)
-		if err := r.Prepare(&p.Base); err != nil {
-			return err
-		}
+	program, err := p.prepare(ctx, spec, r, main != "")
+	if err != nil {
+		return err
 	}
 	if main == "" && findErr == nil {
 		return nil
 	}
 	rep := report{Runner: wire.Runner{Name: spec.Name, File: p.Name(main)}}
-	var err error = spec.missing()
+	err = spec.missing()
 	if program != "" {
 		rep.Version, err = p.Version(ctx, spec, program)
 	}

@@ -71,6 +71,12 @@ type ToolManager interface {
 	IsShim(program string) bool
 }
 
+// A ShellPreparer is a [Runner] whose program needs more than Prepare alone gives it, when a shell starts it.
+type ShellPreparer interface {
+	// FindForShell is called in place of Find. It adds the user's own config, and reads none of the project's.
+	FindForShell()
+}
+
 // A Listing is one runner's tasks.
 type Listing struct {
 	// Tasks each have an Argv that starts with the runner's name.

@@ -22,7 +22,7 @@ const IgnoreFile = ".gitignore"
 func (v *View) guarded() bool { return v.Guard.Root != "" }
 
 func (g Guard) equal(other Guard) bool {
-	return g.Root == other.Root && slices.Equal(g.Folders, other.Folders) &&
+	return g.Root == other.Root && g.Rules.Policy == other.Rules.Policy && slices.Equal(g.Folders, other.Folders) &&
 		slices.Equal(g.Rules.Extra, other.Rules.Extra) && slices.Equal(g.Rules.Granted, other.Rules.Granted)
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -44,8 +45,11 @@ func Locate(w *files.Watch, source wire.Source, dataDir string, isRoot func(*fil
 	}
 	home := files.Real(cmp.Or(source.Env["HOME"], dataDir))
 	root := ""
+	if source.ForShell {
+		root = shellRoot(w, dir, home)
+	}
 	for at := dir; root == "" && !files.Within(at, home); at = filepath.Dir(at) {
-		if files.HasRepository(w, at) || isRoot(w, at) {
+		if files.HasRepository(w, at) || hasPolicy(w, at) || isRoot(w, at) {
 			root = at
 		}
 	}
@@ -56,7 +60,7 @@ func Locate(w *files.Watch, source wire.Source, dataDir string, isRoot func(*fil
 	case files.Within(dir, home):
 		return Place{}, wire.Errorf(wire.NoProject, "no project root: %s is your home or holds it, and a task could write all of that. Start in a project's own folder, or name one with -C or session_start", dir)
 	case root == "":
-		return Place{}, wire.Errorf(wire.NoProject, "no project root at or above %s: no folder there has a git repository, a justfile or mise config. Start in a project, or name one with -C or session_start", dir)
+		return Place{}, wire.Errorf(wire.NoProject, "no project root at or above %s: no folder there has a git repository, a justfile, mise config or runclerk.toml. Start in a project, or name one with -C or session_start", dir)
 	case files.Within(root, dataDir) || files.Within(dataDir, root):
 		return Place{}, wire.Errorf(wire.NoProject, "the project %s and runclerk's data directory %s lie one inside the other, so a task could rewrite the log: point RUNCLERK_HOME outside the project", root, dataDir)
 	}
@@ -68,6 +72,32 @@ func Locate(w *files.Watch, source wire.Source, dataDir string, isRoot func(*fil
 		place.Project = filepath.Join(strings.TrimSuffix(repo.Common, "/.git"), strings.TrimPrefix(root, repo.Top))
 	}
 	return place, nil
+}
+
+func hasPolicy(w *files.Watch, dir string) bool {
+	exists, isDir := w.Kind(filepath.Join(dir, wire.PolicyFile))
+	return exists && !isDir
+}
+
+// shellRoot returns the nearest folder with a runclerk.toml, or "". A command may have made the justfile
+// or the repository in between, and must not be shut out by that. A linked worktree of the
+// project's own repository is another copy of the project, though, and no part of it.
+func shellRoot(w *files.Watch, dir, home string) string {
+	var worktreesOf []string
+	for at := dir; !files.Within(at, home); at = filepath.Dir(at) {
+		if hasPolicy(w, at) {
+			if len(worktreesOf) > 0 && slices.Contains(worktreesOf, findRepo(w, at, home).Common) {
+				return ""
+			}
+			return at
+		}
+		if exists, isDir := w.Kind(filepath.Join(at, ".git")); exists && !isDir {
+			if repo := linkedRepo(w, at); repo.Dir != repo.Common {
+				worktreesOf = append(worktreesOf, repo.Common)
+			}
+		}
+	}
+	return ""
 }
 
 func findRepo(w *files.Watch, root, home string) Repo {

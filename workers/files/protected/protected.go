@@ -10,6 +10,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/runclerk/runclerk/events/wire"
 )
 
 // repositoryMark is the file that makes git take any folder for a repository, and obey the config
@@ -23,11 +25,25 @@ type Rules struct {
 	// Granted are the paths that a person has opened with write. Each opens the protected paths at or
 	// below it. The root itself opens nothing.
 	Granted []string
+	// Policy protects runclerk's own files too, in every folder and whatever is granted.
+	Policy bool
+}
+
+// IsPolicy reports whether a path is protected as one of runclerk's own files.
+func (r Rules) IsPolicy(file string) bool {
+	if !r.Policy {
+		return false
+	}
+	name := fold(path.Base(file))
+	return name == wire.PolicyFile || name == wire.SettingsFile
 }
 
 // Find reports whether a task must leave a path alone. It also returns the protected file or
 // folder, which is the path itself or one of its parents.
 func (r Rules) Find(file string) (entry string, found bool) {
+	if r.IsPolicy(file) {
+		return file, true
+	}
 	names := strings.Split(file, "/")
 	folded := strings.Split(fold(file), "/")
 	if slices.ContainsFunc(r.Granted, func(granted string) bool { return startsWith(names, granted) }) {

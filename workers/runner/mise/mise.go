@@ -52,7 +52,8 @@ type mise struct {
 	origins []origin                    // of the parsed files, in the order of reading
 	walked  int                         // the entries of task folders seen so far
 	// partial is set if the project's config has something that safe mode leaves out.
-	partial bool
+	partial  bool
+	forShell bool // the project's config was not read
 }
 
 func newMise(p *runner.Project) *mise {
@@ -71,6 +72,12 @@ func newMise(p *runner.Project) *mise {
 		sourced:   map[string]bool{},
 		scopes:    map[string][]string{},
 	}
+}
+
+// FindForShell implements [runner.ShellPreparer].
+func (m *mise) FindForShell() {
+	m.forShell = true
+	_, _ = m.findRC(nil), m.findGlobal() // What is wrong with them is for mise to report.
 }
 
 // Prepare leaves mise's cache in the sandbox's home, so that it is shared exactly as far as that is.
@@ -98,6 +105,10 @@ func (m *mise) Prepare(call *runner.Call) error {
 // trustFiles tells mise to trust the known files. mise trusts by path, so we must check their content ourselves.
 func (m *mise) trustFiles(call *runner.Call) {
 	const maxBytes = 100 << 10 // Linux takes 128 KiB for a variable
+	if m.forShell {            // A command can run any file that it sees, so mise may too.
+		call.Env["MISE_TRUSTED_CONFIG_PATHS"] = "/"
+		return
+	}
 	var exact, coarse []string
 	for _, f := range m.project.Files {
 		if f.Runner != Name || f.Role == events.RoleData {
