@@ -12,6 +12,8 @@ import (
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/tree"
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/orchestrator/datadir"
+	"github.com/runclerk/runclerk/workers/secret"
 )
 
 func wantGone(t *testing.T, dir, text string) {
@@ -148,4 +150,27 @@ func (w *world) serverHas(project, content string) bool {
 		check(w.t, err)
 	}
 	return err == nil
+}
+
+func TestAServerMasksEveryWorkersSecretsAndErasesFromItsOwnWorker(t *testing.T) {
+	w := newWorld(t, files{"runclerk.toml": "project = 'shop'\n[exec]\n"})
+	w.commit()
+	tm := w.team("--slots", "1")
+	admin := tm.member("ada", "admin")
+	admin.trust()
+	password := "password-" + rand.Text()
+	admin.must("exec", "-c", "echo "+password+" | tee leaked")
+	admin.must("audit", "erase", "--yes", "last")
+	wantGone(t, tm.data, password)
+
+	tm.worker("far")
+	eventually(t, "both workers are there", func() bool { return len(admin.status().Workers) == 2 })
+	secrets := map[string]string{tm.data: "near-" + rand.Text(), filepath.Join(tm.root, "data-far"): "far-" + rand.Text()}
+	command := "echo"
+	for dir, value := range secrets {
+		check(t, secret.Store(datadir.Dir(dir).Path(datadir.Secrets)).Set("shop", "KEY", value))
+		command += " " + value
+	}
+	contains(t, admin.must("exec", "-c", command), "[REDACTED] [REDACTED]")
+	wantCommand(t, admin.show("last"), "echo [REDACTED] [REDACTED]")
 }

@@ -45,7 +45,7 @@ func (o *Orchestrator) makeParts(ctx context.Context) (err error) {
 		Core: o.core, Store: o.Store, Tokens: o.access, Workers: o.leases, Reviews: bases, Trusts: trusts,
 		Quota: o.SnapshotQuota, Retention: o.SnapshotRetention, Clustered: o.Clustered,
 	})
-	o.erasure = erasure.New(erasure.Config{Core: o.core, Store: o.Store, Queries: o.queries, Snapshots: o.snapshots, Disks: o.disks()})
+	o.erasure = erasure.New(erasure.Config{Core: o.core, Store: o.Store, Queries: o.queries, Snapshots: o.snapshots, Workers: o.leases, Disks: o.disks()})
 	o.approvals = approvals.New(approvals.Config{Core: o.core, Store: o.Store, Bases: bases, Queries: o.queries, Snapshots: o.snapshots, Workers: o.leases})
 	o.projects, err = projects.New(projects.Config{
 		Core: o.core, Store: o.Store, Trusts: trusts, Workers: o.leases, Snapshots: o.snapshots, Spending: o.spending, ReviewURL: o.reviewURL(),

@@ -179,6 +179,8 @@ func (w *Worker) serve(ctx, life context.Context, jobs *sync.WaitGroup, msg *nat
 		go answer(ctx, wire.OpCheckArguments, msg, w.machine.CheckArguments)
 	case string(wire.OpFindSecrets):
 		go answer(ctx, wire.OpFindSecrets, msg, w.machine.FindSecrets)
+	case string(wire.OpDropCheckouts):
+		go answer(ctx, wire.OpDropCheckouts, msg, w.machine.DropCheckouts)
 	case string(wire.OpPrepare):
 		go answer(ctx, wire.OpPrepare, msg, w.machine.Prepare)
 	case string(wire.OpReadUnstored):

@@ -11,8 +11,12 @@ import (
 const (
 	OpPlanErase Op[Look, ErasePlan] = "plan-erase" // changes nothing
 	OpErase     Op[Look, EraseDone] = "erase"
-	// OpFindSecrets is asked of a worker.
-	OpFindSecrets Op[FindSecrets, []Place] = "find-secrets"
+)
+
+// What the orchestrator asks of a worker about those.
+const (
+	OpFindSecrets   Op[FindSecrets, []Place] = "find-secrets"
+	OpDropCheckouts Op[Source, None]         = "drop-checkouts" // those of a source's project and actor
 )
 
 // Mask stands in for a secret, in a command and in output.

@@ -59,7 +59,7 @@ func Detail(e events.Event) string {
 	case *events.TextLost:
 		return fmt.Sprintf("the text of event %d was not stored before a crash", data.Event)
 	case *events.Erased:
-		return "what was kept beside the log, of an execution in " + data.Project
+		return "all that was kept beside the log"
 	case *events.Named:
 		return "the name is that of " + data.Origin.String()
 	case *events.Pushed:

@@ -29,6 +29,11 @@ type Snapshots interface {
 	Erase(ctx context.Context, project string, snapshots []string) error
 }
 
+// Workers delete what they keep of an execution's files.
+type Workers interface {
+	DropCheckouts(context.Context, events.Execution) error
+}
+
 // Disks are all those that hold a copy of the store.
 type Disks interface {
 	Clear(context.Context, store.Clearing) error
@@ -40,6 +45,7 @@ type Config struct {
 	Store     *store.Store
 	Queries   Queries
 	Snapshots Snapshots
+	Workers   Workers
 	Disks     Disks
 }
 
@@ -165,5 +171,12 @@ func (svc *Service) delete(ctx context.Context, erasure store.Erasure) error {
 	if err := svc.Store.Texts.Delete(ctx, erasure.ID, erasure.Texts); err != nil {
 		return err
 	}
-	return svc.Snapshots.Erase(ctx, erasure.Project, erasure.Changes)
+	if err := svc.Snapshots.Erase(ctx, erasure.Project, erasure.Changes); err != nil {
+		return err
+	}
+	x, err := svc.Store.History.Get(ctx, erasure.ID)
+	if err != nil {
+		return err
+	}
+	return svc.Workers.DropCheckouts(ctx, x)
 }

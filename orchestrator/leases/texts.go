@@ -39,10 +39,27 @@ func (svc *Service) FindSecrets(ctx context.Context, source wire.Source, questio
 	if !slices.Contains(failures, nil) {
 		return ask(ctx, svc, wire.OpFindSecrets, source, question)
 	}
-	failures = slices.DeleteFunc(failures, func(err error) bool {
-		return errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.Canceled) || wire.Is(err, wire.Unavailable)
-	})
-	return slices.Concat(places...), errors.Join(append(failures, ctx.Err())...)
+	return slices.Concat(places...), errors.Join(append(slices.DeleteFunc(failures, absent), ctx.Err())...)
+}
+
+// absent reports whether a question failed because its worker is gone, silent or stopping.
+func absent(err error) bool {
+	return errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.Canceled) || wire.Is(err, wire.Unavailable)
+}
+
+// DropCheckouts has the worker that ran a remote execution delete the checkouts that may still have its files.
+// A worker that is absent is passed over: its next start deletes them all.
+func (svc *Service) DropCheckouts(ctx context.Context, x events.Execution) error {
+	if x.Started == nil || !x.Requested.Remote() {
+		return nil
+	}
+	watched, stop := svc.whileAnswering(ctx, x.Started.Instance, false)
+	defer stop()
+	_, err := rpc.Call(watched, svc.worker(x.Started.Instance), wire.OpDropCheckouts, wire.Source{Project: x.Requested.Project, Actor: x.Actor})
+	if absent(err) {
+		return ctx.Err()
+	}
+	return err
 }
 
 // storedInputs reads what an execution needs, once a restart has taken that from memory.

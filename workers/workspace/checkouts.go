@@ -41,7 +41,7 @@ func (c *Checkouts) Take(ctx context.Context, blobs tree.Source, source wire.Sou
 	if err != nil {
 		return nil, err
 	}
-	owner := source.Project + "\x00" + source.Actor
+	owner := ownerOf(source)
 	if fresh {
 		owner = ""
 	} else if warm := c.warm(owner); warm != nil {
@@ -57,6 +57,15 @@ func (c *Checkouts) Take(ctx context.Context, blobs tree.Source, source wire.Sou
 		return nil, err
 	}
 	return cold, nil
+}
+
+func ownerOf(source wire.Source) string { return source.Project + "\x00" + source.Actor }
+
+// DiscardIdle deletes the checkouts of a source's project and actor that are not lent.
+func (c *Checkouts) DiscardIdle(source wire.Source) {
+	for checkout := c.warm(ownerOf(source)); checkout != nil; checkout = c.warm(ownerOf(source)) {
+		c.Discard(checkout)
+	}
 }
 
 // fill updates a checkout to a snapshot. If that fails, it deletes the checkout.
