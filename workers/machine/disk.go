@@ -99,7 +99,8 @@ const (
 func (x *execution) standing(was standing) standing {
 	actor := x.inputs.Source.Actor
 	low := func() bool { return disk.Room(x.machine.Config.DataDir, lowMark) != nil }
-	before, due := x.machine.growth.due(actor, disk.Free(x.machine.Config.DataDir))
+	free := disk.Free(x.machine.Config.DataDir)
+	before, due := x.machine.growth.due(actor, free)
 	if was == borrowing && low() { // There is no time to measure.
 		return outgrown
 	} else if !due {
@@ -120,8 +121,16 @@ func (x *execution) standing(was standing) standing {
 	if state == borrowing && (low() || x.machine.growth.othersRun(actor)) {
 		return outgrown
 	}
-	x.machine.growth.note(actor, now, state)
+	// Files that came while it was measured may be missing from the count, and would seem to be another's.
+	if state != within || !fellFar(free, now.free) {
+		x.machine.growth.note(actor, now, state)
+	}
 	return state
+}
+
+// fellFar reports whether the free space has fallen by an eighth.
+func fellFar(was, now disk.Amount) bool {
+	return disk.Amount{Bytes: was.Bytes / 8 * 7, Inodes: was.Inodes / 8 * 7}.Exceeds(now)
 }
 
 // larger returns anybody's checkouts and homes that each have more than a usage, of what that is short of.
@@ -176,7 +185,7 @@ func (g *growth) due(actor string, free disk.Amount) (usage, bool) {
 	}
 	a := g.actors[actor]
 	a.within.free, a.measured = most(a.within.free), most(a.measured)
-	return a.within, disk.Amount{Bytes: a.measured.Bytes / 8 * 7, Inodes: a.measured.Inodes / 8 * 7}.Exceeds(free)
+	return a.within, fellFar(a.measured, free)
 }
 
 func (g *growth) knows(actor string) bool {
