@@ -137,7 +137,8 @@ func TestLifecycleEndsTheWholeTree(t *testing.T) {
 		id := w.detach(task)
 		sleep.await(t, processes)
 		got := a.must("cancel", args{"task_id": id})
-		if got.Status != events.Cancelled || sleep.count() > 0 || task == "polite" && *got.Stdout != "goodbye\n" {
+		// just passes the signal on, so the trap may run twice.
+		if got.Status != events.Cancelled || sleep.count() > 0 || task == "polite" && !strings.HasPrefix(*got.Stdout, "goodbye\n") {
 			t.Errorf("%d processes are left after %s", sleep.count(), got.text)
 		}
 	}

@@ -83,6 +83,12 @@ func TestANodeHasNotCaughtUpWhileItsCopyIsShorterThanTheLeaders(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	node, leader := founded(ctx, t)[0], founded(ctx, t)[0]
+	// Founding takes more writes in one cluster than in another, and only the logs are to differ.
+	theirs, err := leader.bucket.Put(ctx, "filler", nil)
+	for own := uint64(0); err == nil && own < theirs; {
+		own, err = node.bucket.Put(ctx, "filler", nil)
+	}
+	check(t, err)
 	node.CatchUp(ctx) // so that only the length of a copy can hold it up from here on
 	node.caughtUp.Store(false)
 	writeBatch := func(m *Member) {

@@ -148,7 +148,7 @@ func TestNothingRunsOnceItsConfigOrItsApprovedTreeHasChanged(t *testing.T) {
 	plain, approved := l.request("test"), l.request("test")
 	prepared, err := l.Prepare(t.Context(), wire.Prepare{Source: l.source})
 	l.must(err)
-	approved.Approval = &events.Approval{Tree: prepared.Tree}
+	approved.Approval = &events.Approval{Tree: prepared.Tree, Repository: prepared.Repository}
 	l.run(approved, events.Succeeded)
 
 	fixture.Write(t, l.source.Dir, fixture.Files{"main.c": "edited"})
