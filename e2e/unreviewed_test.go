@@ -38,7 +38,7 @@ func TestOnlyTasksThatReachFurtherWaitForAReview(t *testing.T) {
 	listing := w.cli("list")
 	contains(t, listing.stdout+listing.stderr, "edits to justfile, mise.toml wait for a review", "(waits for a review)")
 
-	// The review shows no template's result, and the trust outlives the daemon.
+	// What was trusted outlives the daemon.
 	w.must("stop")
 	w.must("run", "hello")
 	w.trust()
@@ -70,6 +70,14 @@ func TestAnEditToThePolicyGivesWhatBothVersionsAllow(t *testing.T) {
 	w.write(files{"runclerk.toml": ""})
 	w.fails("no longer has [exec]", "exec", "-c", "true")
 	w.must("run", "hello")
+}
+
+func TestAnEditOpensNothingThatAWiderPathKeptClosed(t *testing.T) {
+	w := execWorld(t, "write = ['..']\n", files{".vscode/keep": "", "justfile": "unmarked:\n\t@true\n"})
+	w.write(files{"runclerk.toml": "[exec]\nwrite = ['../project/.vscode', '../project/.git/hooks']\n"})
+	w.shows("touch .vscode/new .git/hooks/new 2>/dev/null; find . -name new", "")
+	w.write(files{".task-mcp.env": "TASK_MCP_MODE=all\n"})
+	w.fails("no task named", "run", "unmarked")
 }
 
 func TestAnEditShowsNoFileFromOutside(t *testing.T) {

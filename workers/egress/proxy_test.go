@@ -59,6 +59,14 @@ func TestGrantsDecideAndEveryHostIsRecorded(t *testing.T) {
 	}
 }
 
+func TestAPublicOnlyHostIsReachedAsAWildcardWouldReachIt(t *testing.T) {
+	w := newWorld(t, nil)
+	hosts := []string{"allowed.test:443", fmt.Sprint("a.inner.test:", portOf(w.server.Listener))}
+	k := w.attach(t, egress.Config{Allow: hosts, PublicOnly: hosts})
+	k.expect(hosts[0], 200)
+	k.expect(hosts[1], 403)
+}
+
 func TestOddRequests(t *testing.T) {
 	k := newWorld(t, nil).attach(t, egress.Config{Allow: []string{"allowed.test"}})
 	for request, want := range map[string]string{
