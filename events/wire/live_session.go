@@ -39,4 +39,6 @@ type NarrowSessions struct {
 	Project string         `json:"project"`
 	Dir     string         `json:"dir,omitempty"`  // one worktree, or empty for all
 	Exec    *events.Grants `json:"exec,omitempty"` // nil if shell commands are closed
+	// Running lists the project's executions that had started by then. One may not have reached its session yet.
+	Running []string `json:"running,omitempty"`
 }

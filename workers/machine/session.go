@@ -40,9 +40,10 @@ type sessionBox struct {
 	forwards *egress.Forwards
 }
 
-// fits reports whether what runs in the box may go on under these grants of [exec]. Its limits are fixed when it starts.
-func (b *sessionBox) fits(grants events.Grants) bool {
-	return reach.Within(b.grants, grants) && sandboxLimits(b.grants.Limits) == sandboxLimits(grants.Limits)
+// mayGoOn reports whether a sandbox with the former grants of [exec] may stay under those that it has now, if any.
+// A sandbox's limits are fixed when it starts.
+func mayGoOn(former events.Grants, now *events.Grants) bool {
+	return now != nil && reach.Within(former, *now) && sandboxLimits(former.Limits) == sandboxLimits(now.Limits)
 }
 
 // sandboxLimits returns the limits that the sandbox enforces.

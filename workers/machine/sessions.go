@@ -30,6 +30,8 @@ type sessions struct {
 
 	mu   sync.Mutex
 	live map[sessionKey]*session
+	// narrowings holds the latest for each project or worktree that had executions running then.
+	narrowings []wire.NarrowSessions
 }
 
 func (all *sessions) lock(key sessionKey) (unlock func()) {
@@ -48,11 +50,14 @@ func (all *sessions) join(x *execution, cancel context.CancelCauseFunc) (members
 		return membership{}, err
 	}
 	grants := x.inputs.Shared.Grants
+	if all.overtaken(x, s) {
+		return membership{}, wire.Errorf(wire.Untrusted, "the grants of [exec] changed just as this was to start, so nothing was run: ask again")
+	}
 	switch box := s.box; {
 	case box == nil:
 	case box.Ended():
 		all.closeBox(s, nil) // Its commands are lost, and say so themselves.
-	case box.level != x.level || !box.fits(grants):
+	case box.level != x.level || !mayGoOn(box.grants, &grants):
 		all.closeBox(s, endedByTrust)
 	}
 	box := s.box
@@ -67,6 +72,28 @@ func (all *sessions) join(x *execution, cancel context.CancelCauseFunc) (members
 	s.running[x] = cancel
 	all.watchHolder(s, x.inputs.Shared.Holder)
 	return membership{session: s, box: box, tempDir: s.tempDir}, nil
+}
+
+// overtaken reports whether an execution's grants were taken away between its start and its joining a session.
+func (all *sessions) overtaken(x *execution, s *session) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return slices.ContainsFunc(all.narrowings, func(now wire.NarrowSessions) bool {
+		return s.fallsUnder(now) && slices.Contains(now.Running, x.id) && !mayGoOn(x.inputs.Shared.Grants, now.Exec)
+	})
+}
+
+func (s *session) fallsUnder(now wire.NarrowSessions) bool {
+	return s.project == now.Project && (now.Dir == "" || s.root == now.Dir)
+}
+
+func (all *sessions) remember(now wire.NarrowSessions) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.narrowings = slices.DeleteFunc(all.narrowings, func(old wire.NarrowSessions) bool { return old.Project == now.Project && old.Dir == now.Dir })
+	if len(now.Running) > 0 {
+		all.narrowings = append(all.narrowings, now)
+	}
 }
 
 func (all *sessions) leave(x *execution) {
@@ -236,14 +263,15 @@ func (m *Machine) EndSession(name string) (ended []wire.LiveSession) {
 
 // NarrowSessions ends what runs in sessions with more than [exec] now grants. Their temp folders stay.
 func (m *Machine) NarrowSessions(_ context.Context, now wire.NarrowSessions) (wire.None, error) {
+	m.sessions.remember(now)
 	var closing panics.WaitGroup
 	for _, s := range m.sessions.list() {
-		if s.project != now.Project || now.Dir != "" && s.root != now.Dir {
+		if !s.fallsUnder(now) {
 			continue
 		}
 		closing.Go(func() {
 			defer m.sessions.lock(s.sessionKey)()
-			if s.box != nil && (now.Exec == nil || !s.box.fits(*now.Exec)) {
+			if s.box != nil && !mayGoOn(s.box.grants, now.Exec) {
 				m.sessions.closeBox(s, endedByTrust)
 			}
 		})

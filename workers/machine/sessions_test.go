@@ -9,8 +9,11 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/frame"
@@ -43,6 +46,7 @@ func serveGreeting(port, greeting string) {
 type conversation struct {
 	*laptop
 	name   string
+	id     string // of each of its executions
 	shared wire.SharedSandbox
 }
 
@@ -50,7 +54,7 @@ func (l *laptop) converse(name string, grants events.Grants) *conversation {
 	self, err := os.Executable()
 	l.must(err)
 	grants.Read = append(grants.Read, self)
-	return &conversation{laptop: l, name: name, shared: wire.SharedSandbox{Grants: grants}}
+	return &conversation{laptop: l, name: name, id: events.NewID(), shared: wire.SharedSandbox{Grants: grants}}
 }
 
 func (c *conversation) execute(ctx context.Context, script string, out *recording) events.Finished {
@@ -61,7 +65,7 @@ func (c *conversation) execute(ctx context.Context, script string, out *recordin
 	if c.name != "" {
 		inputs.Shared = &c.shared
 	}
-	return c.Execute(ctx, wire.Assignment{ID: events.NewID(), Requested: req, Sandbox: events.SandboxFull, Inputs: inputs}, out, nil, func([]events.Denial) {})
+	return c.Execute(ctx, wire.Assignment{ID: c.id, Requested: req, Sandbox: events.SandboxFull, Inputs: inputs}, out, nil, func([]events.Denial) {})
 }
 
 // sh runs a script that must succeed, and returns what it printed.
@@ -187,6 +191,34 @@ func TestShrunkGrantsEndWhatRunsButKeepTheTempFolder(t *testing.T) {
 			t.Errorf("with network %q there are %d processes", step.network, got)
 		}
 	}
+}
+
+func TestACommandThatStartedBeforeTrustWasWithdrawnJoinsNoSession(t *testing.T) {
+	l := newLaptop(t, "")
+	c := l.converse("one", events.Grants{})
+	_, err := l.NarrowSessions(t.Context(), wire.NarrowSessions{Project: l.inspect("", "").Config.Project, Running: []string{c.id}})
+	l.must(err)
+	if end := c.execute(t.Context(), "sleep 600 &", new(recording)); end.Status != events.Rejected {
+		t.Errorf("it ended as %s: %s", end.Status, end.Reason)
+	}
+	l.converse("one", events.Grants{}).sh("true")
+}
+
+func TestASessionGoesOnAfterItsHelperIsKilled(t *testing.T) {
+	l := newLaptop(t, "")
+	c := l.converse("one", events.Grants{})
+	namespace := c.sh("echo kept >$TMPDIR/file; sleep 600 & readlink /proc/self/ns/pid")
+	children, err := procfs.AllProcs()
+	l.must(err)
+	for _, child := range children {
+		stat, _ := child.Stat()
+		if link, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", child.PID)); stat.PPID == os.Getpid() && link == namespace {
+			l.must(syscall.Kill(child.PID, syscall.SIGKILL))
+		}
+	}
+	l.eventually("a command runs in a new sandbox", func() bool {
+		return c.execute(t.Context(), `grep -q kept $TMPDIR/file; test -z "$(grep -lx sleep /proc/*/comm)"`, new(recording)).Status == events.Succeeded
+	})
 }
 
 func TestAStartRemovesOnlyTheTempFoldersOfFormerSessions(t *testing.T) {

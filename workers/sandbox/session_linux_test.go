@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -203,6 +204,37 @@ func TestBackgroundStaysUnderTheLimits(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOnlySoManyCommandsLeaveProcesses(t *testing.T) {
+	w := newWorld(t, full)
+	w.share()
+	for range MaxLingering + 1 {
+		w.inside(`sleep 600 &`)
+	}
+	if got := w.session.Processes(); got != MaxLingering {
+		t.Errorf("there are %d processes", got)
+	}
+}
+
+func TestManyCommandsRunAtOnceAndGetTheirOwnResults(t *testing.T) {
+	w := newWorld(t, full)
+	w.share()
+	w.view.Guard.Root = w.path("project")
+	var commands sync.WaitGroup
+	for lane := range 8 {
+		commands.Go(func() {
+			for range 10 {
+				result, err := w.execute(w.Context(), w.view, w.command(fmt.Sprintf(`(touch /tmp/%d &); exit %[1]d`, lane)))
+				if err != nil || result.ExitCode != lane {
+					t.Errorf("command %d got %+v, %v", lane, result, err)
+				}
+			}
+		})
+	}
+	commands.Wait()
+	w.awaitProcesses(0)
+	w.prints(`ls -p /tmp | grep -v / | tr -d '\n'`, "01234567")
 }
 
 func TestFinishedCommandsLeaveNoRoomsOrLanes(t *testing.T) {
