@@ -4,6 +4,7 @@ import (
 	"os"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // leavePipe starts a background process in the world's session, and returns a function that waits for its end.
@@ -20,7 +21,7 @@ func (w *world) leavePipe() (awaitEnd func()) {
 
 func TestASessionsBackgroundStaysGuardedAndTasksJoinIt(t *testing.T) {
 	project := files{
-		"justfile":      recipes("peek:\ncat /tmp/note", "wide:\ncat /tmp/note"),
+		"justfile":      recipes("peek:\ncat /tmp/note", "wide:\ncat /tmp/note", "serve:\nsleep 600 &"),
 		"runclerk.toml": "[exec]\n[tasks.wide]\nnetwork = ['example.test']\n",
 		".git/HEAD":     "ref: refs/heads/main\n",
 	}
@@ -40,17 +41,28 @@ func TestASessionsBackgroundStaysGuardedAndTasksJoinIt(t *testing.T) {
 		if got := w.history()[0].TempDir; got != temp || w.read(temp+"/file") != "inside\n" {
 			t.Errorf("the record names %q, and the command had %q", got, temp)
 		}
-		one.must("exec", "-c", "sleep 600 &")
+		one.must("run", "serve")
 		one.must("exec", "-c", "echo >>justfile")
+		contains(t, one.must("run", "peek"), "shared")
 	})
 }
 
 func TestASessionsProcessesEndWithTheirGrantsAndTheirDaemon(t *testing.T) {
 	w := execWorld(t, "network = ['example.test']\n", nil).with("RUNCLERK_SESSION=one")
 	ended := w.leavePipe()
+	w.write(files{"runclerk.toml": "[exec]\nnetwork = ['example.test', 'more.test']\n"})
+	w.must("exec", "-c", "grep -x sleep /proc/*/comm")
+	w.trust()
+	w.must("exec", "-c", "grep -x sleep /proc/*/comm")
 	w.write(files{"runclerk.toml": "[exec]\n"})
 	w.trust()
 	ended()
+
+	ended = w.leavePipe()
+	w.write(files{"runclerk.toml": ""})
+	w.fails("closed", "exec", "-c", "true")
+	ended()
+	w.write(files{"runclerk.toml": "[exec]\n"})
 
 	ended = w.leavePipe()
 	w.must("untrust")
@@ -64,5 +76,16 @@ func TestASessionsProcessesEndWithTheirGrantsAndTheirDaemon(t *testing.T) {
 	w.history()
 	if w.exists(temp) {
 		t.Error("the next daemon left the temp folder")
+	}
+}
+
+func TestAnIdleSessionEndsBeforeItsDaemon(t *testing.T) {
+	w := execWorld(t, "", nil).with("RUNCLERK_SESSION=one")
+	w.must("stop")
+	w.in(w.data).write(files{"config.toml": "idle_timeout = '1s'\nsession_timeout = '3s'\n"})
+	began := time.Now()
+	w.leavePipe()()
+	if lasted := time.Since(began); lasted < 3*time.Second {
+		t.Errorf("its process ended after %s", lasted)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/datadir"
 	"github.com/runclerk/runclerk/orchestrator/policy"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/workers/machine"
 )
 
 // A Config is the data directory's config.toml.
@@ -19,6 +20,7 @@ type Config struct {
 	Slots           int             `toml:"slots"`
 	Sandbox         events.Level    `toml:"sandbox"`
 	IdleTimeout     policy.Duration `toml:"idle_timeout"`
+	SessionTimeout  policy.Duration `toml:"session_timeout"`
 	ApprovalTimeout policy.Duration `toml:"approval_timeout"`
 	OutputBudget    policy.Size     `toml:"output_budget"`
 	MetricsListen   string          `toml:"metrics_listen"`
@@ -40,7 +42,8 @@ func ReadConfig(dir datadir.Dir) (Config, error) {
 	c := Config{
 		Slots: DefaultSlots(), Sandbox: events.SandboxFull,
 		IdleTimeout: policy.Duration{Duration: 30 * time.Minute}, ApprovalTimeout: policy.Duration{Duration: time.Hour},
-		OutputBudget: policy.Size{Bytes: 10 << 30}, SnapshotRetention: policy.Duration{Duration: 7 * 24 * time.Hour},
+		SessionTimeout: policy.Duration{Duration: machine.DefaultSessionTimeout},
+		OutputBudget:   policy.Size{Bytes: 10 << 30}, SnapshotRetention: policy.Duration{Duration: 7 * 24 * time.Hour},
 		SnapshotQuota: policy.Size{Bytes: 10 << 30}, MaxWaiting: schedule.MaxWaiting, RequestsPerSecond: 2000,
 	}
 	path := dir.Path(datadir.Config)
@@ -57,6 +60,8 @@ func ReadConfig(dir datadir.Dir) (Config, error) {
 		return c, fmt.Errorf(`%s: sandbox must be "full", "landlock" or "off"`, path)
 	case c.MaxWaiting < 1 || c.RequestsPerSecond < 1:
 		return c, fmt.Errorf("%s: max_waiting and requests_per_second must be at least 1", path)
+	case c.SessionTimeout.Duration <= 0:
+		return c, fmt.Errorf(`%s: session_timeout must be a time above zero, such as "1h"`, path)
 	case c.Slots < 1 || c.Slots > MaxSlots:
 		return c, fmt.Errorf("%s: slots must be from 1 to %d", path, MaxSlots)
 	}

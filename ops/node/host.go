@@ -42,6 +42,8 @@ func (h Host) machineConfig() machine.Config {
 		Written: &workspace.Written{Dir: h.Dir.Path(datadir.Written)},
 		Caches:  workspace.Caches(h.Dir.Path(datadir.Caches)),
 		Secrets: secret.Store(h.Dir.Path(datadir.Secrets)),
+
+		SessionTimeout: h.Config.SessionTimeout.Duration,
 	}
 }
 

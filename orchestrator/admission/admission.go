@@ -27,6 +27,8 @@ type Projects interface {
 	Untrusted(projects.Visit) error
 	// NeedsReview returns the refusal for one thing that must wait for a review, where others need not.
 	NeedsReview(v projects.Visit, what, why string) error
+	// NarrowSessions ends what runs in a worktree's sessions with more than its [exec] now grants.
+	NarrowSessions(context.Context, projects.Visit) error
 }
 
 // Names gives a project's name to its repository, as part of a decision.

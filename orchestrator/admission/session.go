@@ -1,6 +1,9 @@
 package admission
 
 import (
+	"context"
+	"log/slog"
+
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/reach"
 	"github.com/runclerk/runclerk/events/wire"
@@ -18,6 +21,16 @@ func sharedSandbox(v projects.Visit, cmd command, p plan) *wire.SharedSandbox {
 		return nil
 	}
 	return &wire.SharedSandbox{Grants: exec.Grants, Holder: cmd.Holder}
+}
+
+// endClosedSessions follows a refusal. No worker hears of a refused command, so none would learn that [exec] has gone.
+func (svc *Service) endClosedSessions(ctx context.Context, v projects.Visit, cmd command, refusal error) {
+	if cmd.Session == "" || !wire.Is(refusal, wire.ExecClosed) {
+		return
+	}
+	if err := svc.Projects.NarrowSessions(ctx, v); err != nil {
+		slog.Warn("ending the processes of sessions whose [exec] has gone", "error", err)
+	}
 }
 
 // mayShare reports whether work on these terms may share a sandbox with shell commands, which can read its temp files and

@@ -78,6 +78,7 @@ func (svc *Service) submit(ctx context.Context, c access.Caller, cmd command) (w
 		}
 		if err != nil {
 			svc.refuse(c, v, cmd, err)
+			svc.endClosedSessions(ctx, v, cmd, err)
 		}
 		return id, err
 	})

@@ -14,7 +14,7 @@ func (svc *Service) NarrowSessions(ctx context.Context, v Visit) error {
 		return nil // Each remote command has a sandbox of its own.
 	}
 	now := wire.NarrowSessions{Project: v.Project, Dir: v.Root}
-	if terms, open := v.Policy.ExecTerms(); open {
+	if terms, open := v.Policy.ExecTerms(); open && v.TrustSeq > 0 {
 		now.Exec = &terms.Grants
 	}
 	return svc.narrowSessions(ctx, v.Source, now)
