@@ -41,7 +41,10 @@ var pipelines = []struct{ line, stdout, stderr string }{
 func TestAttachedCommands(t *testing.T) {
 	w := execWorld(t, "", files{"sub/file": "text"})
 	checkAttached(t, w)
-	w.must("exec", "true")
+	throughLink := `ln -s "$PWD" ../alias; cd ../alias/sub; "$0" exec -c 'cat $PWD/file; echo; pwd'`
+	if got := w.finish(w.program("/bin/bash", "-c", throughLink, w.binary)); got.stdout != "text\n"+w.path("../alias/sub")+"\n" {
+		t.Errorf("through a symlink to the project: %+v", got)
+	}
 	if limit := w.timeLimit("last"); limit != 0 {
 		t.Errorf("an attached command has a time limit of %d ms", limit)
 	}

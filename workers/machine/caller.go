@@ -54,6 +54,26 @@ func (c *closable) Write(p []byte) (int, error) {
 	return c.Writer.Write(p)
 }
 
+// linksToFolder returns the symlinks outside the project through which the caller has reached its folder.
+func (x *execution) linksToFolder() (links []sandbox.Link) {
+	if x.request.Attached == nil || x.request.Remote() || !filepath.IsAbs(x.request.Attached.PWD) {
+		return nil
+	}
+	reached := "/"
+	for name := range strings.SplitSeq(x.request.Attached.PWD, "/") {
+		path := filepath.Join(reached, name)
+		target, err := filepath.EvalSymlinks(path)
+		if err != nil || files.Within(x.project.place.Root, path) {
+			break
+		}
+		if target != path {
+			links = append(links, sandbox.Link{Path: path, Target: target})
+		}
+		reached = target
+	}
+	return links
+}
+
 // shellFolder returns the name that a shell has for the folder in which it starts, given where it sees the project's root.
 // The shell checks that name, and takes the folder's real path if the sandbox lacks a symlink on the way.
 func (x *execution) shellFolder(root string) string {

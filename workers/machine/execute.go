@@ -215,6 +215,7 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	st.env["RUNCLERK_EXECUTION_ID"] = x.id
 	if x.kind.isShell {
 		st.env["PWD"] = x.shellFolder(st.dir)
+		st.view.Links = x.linksToFolder()
 		st.env["SHELL"] = cmp.Or(st.env["SHELL"], call.Argv[0])
 	}
 	st.dir = x.startFolder(st.dir)

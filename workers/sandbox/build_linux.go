@@ -168,6 +168,9 @@ func (b *builder) newSkeleton() (int, error) {
 func (b *builder) finish() error {
 	b.linkIfFree("/var/tmp", "/tmp")
 	b.linkIfFree("/var/run", "/run")
+	for _, link := range b.view.Links {
+		b.linkIfFree(link.Path, link.Target)
+	}
 	if err := b.stackAnchor(b.files); err != nil { // The last anchor needs a mount on it too.
 		return err
 	}

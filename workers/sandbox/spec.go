@@ -48,6 +48,8 @@ type View struct {
 	Mounts []Mount
 	Pins   []Pin
 	Guard  Guard
+	// Links lists symlinks to make at the full level. One that would lie in a mount, or in /tmp itself, is left out.
+	Links []Link
 	// Hide lists paths that must stay out of sight although a mount or a system folder holds them.
 	Hide []string
 	// Sockets lists the host's unix sockets that the process may connect to.
@@ -66,6 +68,9 @@ type Mount struct {
 	Source   string
 	Writable bool
 }
+
+// A Link gives something in the view a second name, and so shows nothing more.
+type Link struct{ Path, Target string }
 
 // A Pin shows fixed bytes at Path, read-only, whatever the host's file holds by now.
 // Neither the file nor its parent folders can be renamed or removed. While the host's file has those

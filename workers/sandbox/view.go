@@ -14,7 +14,7 @@ import (
 // equal compares two views. It is fast if their pins share content, as pins from a cache do.
 func (v *View) equal(other *View) bool {
 	return v.Level == other.Level && v.Owner == other.Owner && v.Limits == other.Limits && v.Guard.equal(other.Guard) &&
-		slices.Equal(v.Mounts, other.Mounts) && slices.Equal(v.Hide, other.Hide) &&
+		slices.Equal(v.Mounts, other.Mounts) && slices.Equal(v.Links, other.Links) && slices.Equal(v.Hide, other.Hide) &&
 		slices.Equal(v.Sockets, other.Sockets) && slices.Equal(v.Ports, other.Ports) &&
 		slices.EqualFunc(v.Pins, other.Pins, func(a, b Pin) bool {
 			return a.Path == b.Path && a.Executable == b.Executable && bytes.Equal(a.Content, b.Content)
@@ -22,7 +22,7 @@ func (v *View) equal(other *View) bool {
 }
 
 func (v View) clone() *View {
-	v.Mounts, v.Pins = slices.Clone(v.Mounts), slices.Clone(v.Pins)
+	v.Mounts, v.Pins, v.Links = slices.Clone(v.Mounts), slices.Clone(v.Pins), slices.Clone(v.Links)
 	v.Hide, v.Sockets, v.Ports = slices.Clone(v.Hide), slices.Clone(v.Sockets), slices.Clone(v.Ports)
 	v.Guard = v.Guard.clone()
 	return &v
@@ -38,6 +38,9 @@ func (v *View) validate() error {
 	}
 	for _, pin := range v.Pins {
 		paths = append(paths, pin.Path)
+	}
+	for _, link := range v.Links {
+		paths = append(paths, link.Path)
 	}
 	for _, path := range paths {
 		if !filepath.IsAbs(path) || filepath.Clean(path) != path || path == "/" {
