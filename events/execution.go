@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -109,6 +110,9 @@ func Fold(timeline []Event) (Execution, error) {
 	}
 	return x, nil
 }
+
+// Session returns the id of the execution's session. One that named none is a session of its own, with its own id.
+func (x Execution) Session() string { return cmp.Or(x.Requested.Session, x.ID) }
 
 // QueuedAt returns when the execution joined the queue: once it was approved, if it had to be.
 func (x Execution) QueuedAt() time.Time {

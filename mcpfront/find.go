@@ -30,8 +30,8 @@ func (c *call) find(ctx context.Context, which idArgs, shape *shape) (view wire.
 	return view, files.CheckAllowed(c.client.Source("").Env, view.Execution.Requested.Dir)
 }
 
-// last returns the id of the caller's own newest execution in its worktree. Several agents share a
-// daemon or a server, and each means its own.
+// last returns the id of the session's newest execution, or else of the caller's in its worktree. Several agents
+// share a daemon or a server, and each means its own.
 func (c *call) last(ctx context.Context, project string) (string, error) {
 	if c.overHTTP() {
 		return client.Call(ctx, c.client, wire.OpLast, wire.Scope{Project: project})
@@ -40,7 +40,7 @@ func (c *call) last(ctx context.Context, project string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return client.Call(ctx, c.client, wire.OpLast, wire.Scope{Dir: dir})
+	return client.Call(ctx, c.client, wire.OpLast, wire.Scope{Dir: dir, Session: c.session()})
 }
 
 // workdir returns the root folder of the project that a call names, or else of the default one.

@@ -52,11 +52,19 @@ func (c *call) list(ctx context.Context, args listArgs) (_ *mcp.CallToolResult, 
 	if listing.Waiting != "" {
 		result.Next = listing.Waiting
 	} else if len(listing.Tasks) == 0 && len(listing.Problems) == 0 {
-		result.Next = "tell the user that " + wire.NoOpenTasks
+		result.Next = noTasks(listing)
 	} else if !listing.Trusted {
 		result.Next = "nothing can run until the user runs, in their own terminal: " + listing.TrustCommand(source)
 	}
 	return c.jsonResult(result)
+}
+
+// noTasks says what an agent can do in a project that has no task for it.
+func noTasks(listing wire.Listing) string {
+	if listing.ExecOpen {
+		return "there are no tasks, but shell commands are open: call exec"
+	}
+	return "tell the user that " + wire.NoOpenTasks + wire.OrSetup
 }
 
 // inGroups returns the recipes with a group that a pattern matches. In it, * is any text and ? any one character.

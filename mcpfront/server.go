@@ -14,13 +14,13 @@ import (
 )
 
 // Some clients show the model only the tools' names and this text, so it carries the workflow.
-const instructions = `runclerk runs this project's own tasks (justfile recipes and mise tasks) in a sandbox, and records every run.
-1. Call list to see the tasks and their parameters.
-2. Call run_task (arguments as on a command line) or run (arguments by name).
+const instructions = `runclerk runs shell commands and this project's own tasks in a sandbox, and records every run.
+1. Call exec for any shell command. If it is closed, ask the user to run runclerk setup in their own terminal.
+2. Call list to see the tasks, then run_task (arguments as on a command line) or run (arguments by name).
 3. Work that outlasts wait_secs goes on. The result then has a status and "next", the exact call to make. Do not start it again.
 4. Results hold the head and tail of the output. Use logs with grep or tail for the rest.
 If a result says that the config is untrusted or that a task awaits approval, show the user the command in it: only a person may run that.
-If a task fails with "denials", the sandbox refused it something. Put the given line in runclerk.toml and ask the user to run runclerk trust.`
+If a run fails with "denials", the sandbox refused it something. Put the given line in runclerk.toml and ask the user to run runclerk trust.`
 
 // Config describes a server.
 type Config struct {
@@ -29,6 +29,8 @@ type Config struct {
 	Dir     string // where the session starts by itself
 	Safe    bool
 	Guide   string // the execution-model page, in Markdown
+	// Session, if set, is asked at each call for the name of the session. With none, the server is one of its own.
+	Session func() string
 	// Called, if set, is told of each tool call that is over.
 	Called func(tool string, failed bool)
 	// Template is the person's own template for init, if they have set one.
@@ -40,6 +42,7 @@ type Server struct {
 	Config
 	mcp            *mcp.Server
 	defaultProject defaultProject
+	own            ownSession
 	// closing ends once the server is about to stop, which ends every wait.
 	closing context.Context
 	close   context.CancelFunc
@@ -47,7 +50,7 @@ type Server struct {
 
 // New returns a server. It connects to nothing until a request needs that.
 func New(config Config) (*Server, error) {
-	s := &Server{Config: config}
+	s := &Server{Config: config, own: newOwnSession()}
 	s.closing, s.close = context.WithCancel(context.Background())
 	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Resources: &mcp.ResourceCapabilities{}}
 	capabilities.AddExtension(tasksExtension, nil)

@@ -27,13 +27,13 @@ func (s *Server) addTools() error {
 	adds := &mcp.ToolAnnotations{IdempotentHint: true, DestructiveHint: no, OpenWorldHint: no}
 	return errors.Join(
 		addTool(s, "list", reads, (*call).list,
-			"List the just recipes and mise tasks that you may run, with their parameters."),
+			"List the tasks that you may run, with their parameters."),
 		addTool(s, "run_task", runs, (*call).runTask,
 			"Run a task in the sandbox, with its dependencies and no stdin. If it outlasts wait_secs it goes on, and the result says what to call next."),
 		addTool(s, "run", runs, (*call).run,
 			"Run a task as run_task does, with arguments by name and with long or multi-line text as content."),
 		addTool(s, "exec", runs, (*call).exec,
-			"Run a bash command in the sandbox, with no stdin. It waits as run_task does."),
+			"Run a bash command in the sandbox, with no stdin; it waits as run_task does. Locally, /tmp and what & starts last for the session, but cd and export do not."),
 		addTool(s, "wait", reads, (*call).wait,
 			"Wait again for an execution. With the cursor of an earlier result, returns only the new output."),
 		addTool(s, "logs", reads, (*call).logs,

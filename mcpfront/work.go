@@ -55,7 +55,7 @@ type runArgs struct {
 
 type execArgs struct {
 	Command     string   `json:"command"`
-	Cwd         string   `json:"cwd,omitempty" jsonschema:"Default: the project's root."`
+	Cwd         string   `json:"cwd,omitempty" jsonschema:"Absolute, or relative to the project's root, which is the default."`
 	TimeoutSecs *float64 `json:"timeout_secs,omitempty" jsonschema:"Seconds after which it is killed."`
 	startArgs
 }
@@ -152,7 +152,7 @@ func (c *call) start(ctx context.Context, args startArgs, submit func(wire.Submi
 	shape, deadline := args.shape(), time.Now().Add(wait)
 	first := shape.look
 	first.WaitMS = min(wait, progressInterval).Milliseconds()
-	view, err := submit(wire.Submission{Key: args.Key, Client: c.clientName(), Source: source, Look: first})
+	view, err := submit(c.submission(source, args.Key, first))
 	if err != nil {
 		return nil, err
 	}

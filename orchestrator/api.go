@@ -71,6 +71,8 @@ func (o *Orchestrator) routes() (control, bulk routes) {
 	route(control, wire.OpReject, access.Reviewers, o.approvals.Reject)
 
 	route(control, wire.OpLook, access.Agents, o.queries.Look)
+	route(control, wire.OpSessions, access.Agents, o.sessions.List)
+	route(control, wire.OpEndSession, access.Agents, o.sessions.End)
 	route(control, wire.OpLast, access.Agents, o.queries.Last)
 	route(control, wire.OpTimeline, access.Agents, o.queries.Timeline)
 	route(bulk, wire.OpHistory, access.Agents, o.queries.History)

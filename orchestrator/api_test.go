@@ -20,7 +20,7 @@ import (
 // The auditor is a reviewer of every project, and the reviewer is held to one.
 var mayUse = map[string]string{
 	"agent reviewer auditor admin worker": "hello offer upload fetch",
-	"agent reviewer auditor admin":        "status project list mise run exec attach attend signal feed install rerun cancel look last timeline history notices frames passage push prune",
+	"agent reviewer auditor admin":        "status project list mise run exec attach attend signal feed install rerun cancel sessions end-session look last timeline history notices frames passage push prune",
 	"reviewer auditor admin":              "review read-config trust untrust take-name review-run read-run approve reject",
 	"auditor admin":                       "seal bounds check-log check-copies dump",
 	"admin":                               "key rebuild plan-erase erase create-token revoke-token tokens",

@@ -26,6 +26,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/leases"
 	"github.com/runclerk/runclerk/orchestrator/projects"
 	"github.com/runclerk/runclerk/orchestrator/queries"
+	"github.com/runclerk/runclerk/orchestrator/sessions"
 	"github.com/runclerk/runclerk/orchestrator/snapshots"
 	"github.com/runclerk/runclerk/orchestrator/spending"
 	"github.com/runclerk/runclerk/orchestrator/store"
@@ -86,6 +87,7 @@ type Orchestrator struct {
 	leases    *leases.Service
 	projects  *projects.Service
 	queries   *queries.Service
+	sessions  *sessions.Service
 	snapshots *snapshots.Service
 	spending  *spending.Service
 

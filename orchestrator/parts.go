@@ -17,6 +17,7 @@ import (
 	"github.com/runclerk/runclerk/orchestrator/queries"
 	"github.com/runclerk/runclerk/orchestrator/retention"
 	"github.com/runclerk/runclerk/orchestrator/schedule"
+	"github.com/runclerk/runclerk/orchestrator/sessions"
 	"github.com/runclerk/runclerk/orchestrator/snapshots"
 	"github.com/runclerk/runclerk/orchestrator/spending"
 )
@@ -57,6 +58,7 @@ func (o *Orchestrator) makeParts(ctx context.Context) (err error) {
 		Core: o.core, Store: o.Store, Projects: o.projects, Names: o.snapshots, Workers: o.leases, Queries: o.queries, Spending: o.spending,
 		Observer: o.Observer, ApprovalTimeout: o.ApprovalTimeout,
 	})
+	o.sessions = &sessions.Service{Core: o.core, History: o.Store.History, Workers: o.leases}
 	o.callers = callers.New(callers.Config{
 		Core: o.core, Admission: o.admission, Queries: o.queries, Control: o.conn, Bulk: o.bulk, Shortcuts: o.Shortcuts, Clustered: o.Clustered,
 	})

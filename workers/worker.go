@@ -181,6 +181,10 @@ func (w *Worker) serve(ctx, life context.Context, jobs *sync.WaitGroup, msg *nat
 		go answer(ctx, wire.OpFindSecrets, msg, w.machine.FindSecrets)
 	case string(wire.OpDropCheckouts):
 		go answer(ctx, wire.OpDropCheckouts, msg, w.machine.DropCheckouts)
+	case string(wire.OpLiveSessions):
+		go answer(ctx, wire.OpLiveSessions, msg, w.liveSessions)
+	case string(wire.OpEndLiveSession):
+		go answer(ctx, wire.OpEndLiveSession, msg, w.endLiveSession)
 	case string(wire.OpPrepare):
 		go answer(ctx, wire.OpPrepare, msg, w.machine.Prepare)
 	case string(wire.OpReadUnstored):

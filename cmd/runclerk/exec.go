@@ -15,8 +15,12 @@ func (a *app) exec() *cobra.Command {
 	var timeout time.Duration
 	var text string
 	cmd := &cobra.Command{
-		Use:                   "exec [--detach] {-c COMMAND | -- PROGRAM [ARG...]}",
-		Short:                 "Run a shell command in the sandbox, under the grants of [exec]",
+		Use:   "exec [--detach] {-c COMMAND | -- PROGRAM [ARG...]}",
+		Short: "Run a shell command in the sandbox, under the grants of [exec]",
+		Long: "Run a shell command in the sandbox, under the grants of [exec].\n\n" +
+			"With -c it is bash's to read; otherwise exactly PROGRAM runs, with those arguments. It starts in your\n" +
+			"folder, gets a piped stdin and your signals, and ends if this process does. The exit code is its own, or\n" +
+			"128 plus a signal's number, or else as for run.",
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("command") == (len(args) > 0) {

@@ -56,6 +56,7 @@ func (a *app) history() *cobra.Command {
 	flags.StringVar(&f.query.Task, "task", "", "only the task or tool of this `NAME`")
 	flags.StringVar(&f.query.Actor, "actor", "", "only what this `NAME` asked for")
 	flags.StringVar(&f.query.Project, "project", "", "only this `PROJECT`: a folder, such as ., or a name")
+	flags.StringVar(&f.query.Session, "session", "", "only the session of this `ID`, or of a unique start of it")
 	flags.StringVar(&f.query.Since, "since", "", "only what was asked for from this `TIME`")
 	flags.StringVar(&f.query.Until, "until", "", "only what was asked for up to this `TIME`")
 	flags.StringVar(&f.query.At, "at", "", "the history as it stood at this `TIME`")
@@ -81,8 +82,8 @@ func (f *historyFlags) filter(now time.Time) (wire.Filter, error) {
 	switch {
 	case f.limit < 0:
 		return filter, errors.New("--limit cannot be negative: 0 means all")
-	case len(filter.Types) > 0 && (filter.Task != "" || len(filter.Statuses) > 0):
-		return filter, errors.New("--task and --status select executions, so they do not go with --refusals or --trust")
+	case len(filter.Types) > 0 && (filter.Task != "" || filter.Session != "" || len(filter.Statuses) > 0):
+		return filter, errors.New("--task, --session and --status select executions, so they do not go with --refusals or --trust")
 	}
 	return filter, nil
 }

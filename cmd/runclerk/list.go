@@ -37,8 +37,12 @@ func (a *app) list() *cobra.Command {
 					Problems []string          `json:"problems,omitempty"`
 				}{listing.Tasks, listing.Trusted, listing.Waiting, listing.Problems})
 			}
+			if len(listing.Tasks) == 0 && listing.ExecOpen {
+				say("there are no tasks, but shell commands are open: runclerk exec -c COMMAND")
+				return nil
+			}
 			if len(listing.Tasks) == 0 {
-				say("%s", wire.NoOpenTasks)
+				say("%s", wire.NoOpenTasks+wire.OrSetup)
 				return nil
 			}
 			rows := [][]string{{"TASK", "RUNNER", "DESCRIPTION"}}

@@ -25,6 +25,7 @@ func (a *app) mcp() *cobra.Command {
 			server, err := mcpfront.New(mcpfront.Config{
 				Client: a.client, Version: a.build.Version, Dir: a.path(""), Safe: safe,
 				Guide: docs.ExecutionModel, Template: os.Getenv(templateVariable),
+				Session: func() string { return os.Getenv("RUNCLERK_SESSION") },
 			})
 			if err != nil {
 				return err

@@ -47,12 +47,16 @@ func TestCLIReferenceMatchesTheCommands(t *testing.T) {
 }
 
 func describeCommand(page *strings.Builder, cmd *cobra.Command) {
+	onlyHoldsOthers := cmd.HasSubCommands() && cmd.Long == ""
+	if !cmd.Hidden && !onlyHoldsOthers {
+		describeUse(page, cmd)
+	}
 	for _, sub := range cmd.Commands() {
 		describeCommand(page, sub)
 	}
-	if cmd.Hidden || cmd.HasSubCommands() {
-		return
-	}
+}
+
+func describeUse(page *strings.Builder, cmd *cobra.Command) {
 	text := cmd.Long
 	if text == "" {
 		text = cmd.Short + "."

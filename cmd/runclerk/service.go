@@ -21,7 +21,7 @@ type serviceFlags struct {
 }
 
 func (f *serviceFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().IntVar(&f.slots, "slots", node.DefaultSlots(), "run at most `N` executions at once")
+	cmd.Flags().IntVar(&f.slots, "slots", node.DefaultSlots(), "run at most `N` tasks at once, and 32 shell commands for each")
 	cmd.Flags().StringSliceVar(&f.allow, "allow", nil, "let projects be granted `WHAT` of this machine: paths, ports, sockets, unconfined")
 	cmd.Flags().StringVar(&f.metrics, "metrics-listen", "", "serve Prometheus metrics at /metrics on this `ADDR`, with no token")
 	cmd.Flags().StringVar(&f.logFormat, "log-format", "text", "write messages to stderr as `text` or json")

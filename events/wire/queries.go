@@ -156,6 +156,9 @@ type Input struct {
 const NoOpenTasks = `no task is open to agents: put a line such as allow = ["build", "test"] at the top of ` + PolicyFile +
 	", or [group('allow-agent')] above a recipe; then run `runclerk trust`"
 
+// OrSetup follows [NoOpenTasks] where shell commands are closed too.
+const OrSetup = ". Or run `runclerk setup`, which opens shell commands and proposes tasks"
+
 // A Review is what a person reads before they trust a project.
 type Review struct {
 	ProjectInfo
@@ -212,6 +215,8 @@ type MiseQuery struct {
 type Scope struct {
 	Project string `json:"project,omitempty"`
 	Dir     string `json:"dir,omitempty"`
+	// Session narrows them further, unless that leaves none.
+	Session string `json:"session,omitempty"`
 }
 
 // A Filter selects executions or notices, newest first. Zero fields select everything.
@@ -221,6 +226,7 @@ type Filter struct {
 	Task     string          `json:"task,omitempty"`
 	Actor    string          `json:"actor,omitempty"`
 	Project  string          `json:"project,omitempty"`
+	Session  string          `json:"session,omitempty"` // its id, or a unique prefix
 	Since    time.Time       `json:"since,omitzero"`
 	Until    time.Time       `json:"until,omitzero"`
 	// At gives each execution as it stood then, and leaves out later ones.

@@ -75,7 +75,7 @@ func Summarize(x events.Execution) Record {
 	r := Record{
 		ID: x.ID, Kind: req.Kind, TaskName: req.Task, Tool: req.Tool(), Args: append([]string{}, req.Args...), Status: x.Status,
 		RequestedAt: x.RequestedAt.Unix(), Actor: x.Actor, Project: req.Project, RerunOf: req.RerunOf,
-		Dir: req.Dir, Cwd: req.Cwd, Session: req.Session, Client: req.Client,
+		Dir: req.Dir, Cwd: req.Cwd, Session: x.Session(), Client: req.Client,
 	}
 	r.Snapshot, r.Notes = req.Snapshot, unsentNotes(req.Unsent)
 	r.Unreviewed = req.Unreviewed

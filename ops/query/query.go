@@ -14,6 +14,7 @@ import (
 type Query struct {
 	Statuses             []string
 	Task, Actor, Project string
+	Session              string
 	// Each of these is an age, a day, a local time or RFC 3339. A day means its start for Since,
 	// and its end for the other two.
 	Since, Until, At string
@@ -21,7 +22,7 @@ type Query struct {
 
 // Filter returns what the query selects. Ages count back from now, and days are those of its zone.
 func (q Query) Filter(now time.Time) (f wire.Filter, err error) {
-	f = wire.Filter{Task: q.Task, Actor: q.Actor, Project: q.Project}
+	f = wire.Filter{Task: q.Task, Actor: q.Actor, Project: q.Project, Session: q.Session}
 	for _, name := range q.Statuses {
 		status := events.Status(name)
 		if !slices.Contains(events.Statuses(), status) {

@@ -17,7 +17,7 @@ import (
 
 // schemaVersion changes with the schema or with the shape of a stored record. There are no
 // migrations: a file of any other version is rebuilt.
-const schemaVersion = 5
+const schemaVersion = 6
 
 // Filters combine freely, and an index for each combination would slow every write. So each combination of project,
 // actor, task and status is a row in facets, and a single index on the facet serves every filter. Times cannot be
@@ -30,12 +30,13 @@ CREATE TABLE facets (
 	UNIQUE (project, actor, task, status));
 CREATE TABLE executions (
 	seq INTEGER PRIMARY KEY, id TEXT NOT NULL, suffix TEXT NOT NULL, facet INTEGER NOT NULL, key TEXT,
-	requested_at INTEGER NOT NULL, changed_at INTEGER NOT NULL, batches TEXT NOT NULL, record BLOB NOT NULL);
+	requested_at INTEGER NOT NULL, changed_at INTEGER NOT NULL, session INTEGER, failed INTEGER NOT NULL,
+	batches TEXT NOT NULL, record BLOB NOT NULL);
 CREATE TABLE latest (actor TEXT, project TEXT, dir TEXT, seq INTEGER NOT NULL, PRIMARY KEY (actor, project, dir)) WITHOUT ROWID;
 CREATE TABLE zones (id INTEGER PRIMARY KEY, first_at INTEGER, last_at INTEGER, changed_at INTEGER);
 CREATE TABLE notices (
 	seq INTEGER PRIMARY KEY, type TEXT, subject TEXT, actor TEXT, at INTEGER, line BLOB NOT NULL);
-`
+` + sessionSchema
 
 // Indexes are created after a rebuild has written the rows, which is several times faster. The facet index includes the
 // time, so that a search reads only the rows that it returns.
@@ -45,7 +46,7 @@ CREATE INDEX IF NOT EXISTS executions_suffix ON executions (suffix);
 CREATE INDEX IF NOT EXISTS executions_facet ON executions (facet, seq, requested_at);
 CREATE INDEX IF NOT EXISTS executions_key ON executions (key) WHERE key IS NOT NULL;
 CREATE INDEX IF NOT EXISTS notices_type ON notices (type);
-`
+` + sessionIndexes
 
 const (
 	zoneSeqs     = 2048
@@ -204,24 +205,28 @@ func (db *database) write(ctx context.Context, c changes) (err error) {
 }
 
 func (db *database) writeRows(ctx context.Context, tx *sql.Tx, rows []row) error {
-	insert, err := tx.PrepareContext(ctx, `INSERT INTO executions VALUES (?,?,?,?,?,?,?,?,?) ON CONFLICT (seq) DO UPDATE SET
-		facet = excluded.facet, changed_at = excluded.changed_at, batches = excluded.batches, record = excluded.record`)
+	insert, err := tx.PrepareContext(ctx, `INSERT INTO executions VALUES (?,?,?,?,?,?,?,?,?,?,?) ON CONFLICT (seq) DO UPDATE SET
+		facet = excluded.facet, changed_at = excluded.changed_at, failed = excluded.failed, batches = excluded.batches, record = excluded.record`)
 	if err != nil {
 		return err
 	}
 	defer insert.Close()
 	type zone struct{ first, last, changed int64 }
-	zones := map[uint64]zone{}
+	zones, sessions := map[uint64]zone{}, sessionIDs{}
 	for i := range rows {
 		r := &rows[i]
 		id, err := db.facetID(ctx, tx, facet{r.Requested.Project, r.Actor, r.Requested.Task, r.Status})
 		if err != nil {
 			return err
 		}
+		session, err := sessions.of(ctx, tx, r.Execution)
+		if err != nil {
+			return err
+		}
 		requested := r.RequestedAt.UnixMicro()
 		changed := slices.MaxFunc([]time.Time{r.RequestedAt, r.ApprovedAt, r.StartedAt, r.FinishedAt}, time.Time.Compare).UnixMicro()
 		key := sql.NullString{String: r.Requested.Key, Valid: r.Requested.Key != ""}
-		if _, err := insert.ExecContext(ctx, int64(r.Seq), r.ID, suffixOf(r.ID), id, key, requested, changed, r.batchList, r.record); err != nil {
+		if _, err := insert.ExecContext(ctx, int64(r.Seq), r.ID, suffixOf(r.ID), id, key, requested, changed, session, failed(r.Status), r.batchList, r.record); err != nil {
 			return err
 		}
 		z, seen := zones[r.Seq/zoneSeqs]

@@ -35,6 +35,8 @@ var (
 	actors   = []string{"a", "b", "o'c"}
 	projects = []string{"/shop", "/api"}
 	tasks    = []string{"test", "lint", "%"}
+	// sessionNames has one name that starts another, and none for a session of one command.
+	sessionNames = []string{"ab", "abc", "%é", ""}
 )
 
 // A past is a log with a history that followed it live. Its clock sometimes steps back.
@@ -77,6 +79,7 @@ func newPast(t *testing.T, batches int) *past {
 				p.notices = append(p.notices, e)
 			} else if n < 4 || len(open) == 0 {
 				req := &events.Requested{Project: e.Subject, Task: pick(tasks), Key: fmt.Sprint(len(p.timelines)), Approval: []*events.Approval{nil, {}}[n%2]}
+				req.Session = sessionNames[len(p.timelines)%len(sessionNames)]
 				e.Subject, e.Data = events.NewID(), req
 				open, p.timelines = append(open, len(p.timelines)), append(p.timelines, []events.Event{e})
 			} else {

@@ -27,7 +27,8 @@ func writeLatest(ctx context.Context, tx *sql.Tx, rows []row) error {
 	return nil
 }
 
-// Last returns the id of an actor's newest execution within a scope. It refuses to choose between projects.
+// Last returns the id of an actor's newest execution within a scope: of its session, if that has any.
+// It refuses to choose between projects.
 func (h *History) Last(ctx context.Context, actor string, scope wire.Scope) (id string, err error) {
 	var c conditions
 	c.add("actor = ?", actor)
@@ -35,6 +36,12 @@ func (h *History) Last(ctx context.Context, actor string, scope wire.Scope) (id 
 	c.equal("dir", scope.Dir)
 	var found []location
 	err = h.query(ctx, func(db *database) (err error) {
+		if scope.Session != "" {
+			found, err = db.locate(ctx, "e.seq = (SELECT max(last_seq) FROM sessions WHERE name = ? AND "+c.where()+")", append([]any{scope.Session}, c.args...)...)
+			if err != nil || len(found) > 0 {
+				return err
+			}
+		}
 		found, err = db.locate(ctx, "e.seq IN (SELECT max(seq) FROM latest WHERE "+c.where()+" GROUP BY project) ORDER BY e.seq DESC", c.args...)
 		return err
 	})

@@ -68,7 +68,7 @@ const pageBytes = 8 << 20
 // Its records are each a [StoredRecord]. With At, a page may be short although another follows.
 func (h *History) Executions(ctx context.Context, f wire.Filter, projects []string) (page wire.HistoryPage, err error) {
 	err = h.query(ctx, func(db *database) error {
-		matches, err := db.matches(ctx, f, projects)
+		matches, err := h.matches(ctx, db, f, projects)
 		if err != nil {
 			return err
 		}
@@ -123,7 +123,13 @@ type match struct {
 }
 
 // matches returns the next rows that could match. Only the status as of At is left to check.
-func (db *database) matches(ctx context.Context, f wire.Filter, projects []string) ([]match, error) {
+func (h *History) matches(ctx context.Context, db *database, f wire.Filter, projects []string) (found []match, err error) {
+	var sessions []wire.Session
+	if f.Session != "" {
+		if sessions, err = h.findSessions(ctx, db, f.Session, projects); err != nil {
+			return nil, err
+		}
+	}
 	var facets conditions
 	addIn(&facets, "project", projects)
 	facets.equal("project", f.Project)
@@ -133,19 +139,19 @@ func (db *database) matches(ctx context.Context, f wire.Filter, projects []strin
 	now.terms, now.args = slices.Clone(facets.terms), slices.Clone(facets.args)
 	addIn(&now, "status", f.Statuses)
 
-	found, err := db.search(ctx, f, now, math.MinInt64)
+	found, err = db.search(ctx, f, sessions, now, math.MinInt64)
 	if err != nil || f.At.IsZero() || !slices.ContainsFunc(f.Statuses, func(s events.Status) bool { return !s.Final() }) {
 		return found, err
 	}
 	// An execution that has changed since At may have been open then.
-	since, err := db.search(ctx, f, facets, f.At.UnixMicro())
+	since, err := db.search(ctx, f, sessions, facets, f.At.UnixMicro())
 	found = append(found, since...)
 	slices.SortFunc(found, func(a, b match) int { return int(b.seq) - int(a.seq) })
 	found = slices.CompactFunc(found, func(a, b match) bool { return a.seq == b.seq })
 	return found[:min(len(found), pageSize(f))], err
 }
 
-func (db *database) search(ctx context.Context, f wire.Filter, facets conditions, changedAfter int64) (found []match, err error) {
+func (db *database) search(ctx context.Context, f wire.Filter, sessions []wire.Session, facets conditions, changedAfter int64) (found []match, err error) {
 	from, to := span(f)
 	var low, high int64
 	err = db.QueryRowContext(ctx, `SELECT coalesce(min(id), 0), coalesce(max(id), -1) FROM zones
@@ -163,6 +169,11 @@ func (db *database) search(ctx context.Context, f wire.Filter, facets conditions
 	if len(facets.terms) > 0 {
 		index = "INDEXED BY executions_facet"
 		c.add("facet IN (SELECT id FROM facets WHERE "+facets.where()+")", facets.args...)
+	}
+	if len(sessions) > 0 {
+		name, term, arg := inSessions(sessions)
+		index = "INDEXED BY " + name
+		c.add(term, arg)
 	}
 	rows, err := db.QueryContext(ctx, fmt.Sprintf(`SELECT e.seq, e.id, f.status, e.changed_at, e.batches, e.record
 		FROM executions e CROSS JOIN facets f ON f.id = e.facet
