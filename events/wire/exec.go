@@ -15,4 +15,6 @@ type Exec struct {
 	TimeoutMS int64  `json:"timeout_ms,omitempty"`
 	// Attached is set by a caller that waits for it, and sends it as [OpAttach].
 	Attached *events.Attached `json:"attached,omitempty"`
+	// Shell is set where the command comes from the shell tool of an agent's client.
+	Shell *Shell `json:"shell,omitempty"`
 }

@@ -82,6 +82,8 @@ type Inputs struct {
 	// Command is an exec's, as it was typed, and Masked holds the secrets in it. The private store gets neither.
 	Command []byte   `json:"command,omitempty"`
 	Masked  [][]byte `json:"masked,omitempty"`
+	// Shell is that of an exec from a client's own shell tool. It may set secret variables, so it is not stored either.
+	Shell *Shell `json:"shell,omitempty"`
 	// Shared is nil for an execution that has a sandbox of its own.
 	Shared *SharedSandbox `json:"shared,omitempty"`
 	// Outside lists the trusted config files beyond the project, for a source that is read for a shell.

@@ -19,7 +19,7 @@ func (svc *Service) Exec(ctx context.Context, c access.Caller, exec wire.Exec) (
 }
 
 func execCommand(exec wire.Exec) command {
-	cmd := command{Submission: exec.Submission, name: "exec", text: exec.Command, forShell: true, untrusted: execClosed}
+	cmd := command{Submission: exec.Submission, name: "exec", text: exec.Command, shell: exec.Shell, forShell: true, untrusted: execClosed}
 	if exec.Key != "" {
 		cmd.asked = fmt.Sprintf("exec %q", exec.Cwd) // The text is compared apart, since the log gets a digest of this.
 	}
@@ -29,6 +29,9 @@ func execCommand(exec wire.Exec) command {
 			return p, execClosed(v)
 		}
 		if err := checkText(exec.Command); err != nil {
+			return p, err
+		}
+		if err := admitShell(exec.Shell, v.Source, terms); err != nil {
 			return p, err
 		}
 		// A local command that ends with its caller needs no default limit.
@@ -56,6 +59,22 @@ func checkText(text []byte) error {
 		return wire.Errorf(wire.LimitExceeded, "the command is %d bytes, and the limit is %d: put it in a file, and run that", len(text), wire.MaxCommandBytes)
 	case bytes.IndexByte(text, 0) >= 0:
 		return wire.Errorf(wire.InvalidRequest, `the command has a NUL byte, which no shell takes: write it with printf '\0'`)
+	}
+	return nil
+}
+
+// admitShell keeps a client's shell from naming a worker's files, and from hiding code from whoever approves.
+func admitShell(shell *wire.Shell, source wire.Source, terms policy.Terms) error {
+	switch {
+	case shell == nil:
+		return nil
+	case source.Remote():
+		return wire.Errorf(wire.InvalidRequest, "a client's own shell runs only on the client's machine: send the command alone")
+	case len(shell.Prelude) > wire.MaxPreludeBytes:
+		return wire.Errorf(wire.LimitExceeded, "the client puts %d bytes before the command, and the limit is %d: "+
+			"have its hooks set fewer variables", len(shell.Prelude), wire.MaxPreludeBytes)
+	case terms.Approval != "":
+		shell.Startup, shell.Prelude = "", ""
 	}
 	return nil
 }

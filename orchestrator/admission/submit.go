@@ -33,6 +33,7 @@ type command struct {
 	asked    string // what was asked, in full, to compare commands that share a key
 	content  map[string]string
 	text     []byte // of a shell command
+	shell    *wire.Shell
 	rerunOf  string
 	forShell bool // see [wire.Source]
 	// untrusted, if set, returns the refusal in a project that is not trusted.

@@ -72,7 +72,7 @@ func (svc *Service) prepareText(ctx context.Context, v projects.Visit, cmd comma
 	}
 	text := events.NewText(cmd.ID, masked)
 	req.Text, req.Masked = text.Digest(), len(secrets) > 0
-	inputs.Command, inputs.Masked = cmd.text, secrets
+	inputs.Command, inputs.Masked, inputs.Shell = cmd.text, secrets, cmd.shell
 	return text, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/runclerk/runclerk/events/wire"
+	"github.com/runclerk/runclerk/workers/runner"
 )
 
 func runExec(ctx context.Context, x *execution) error {
@@ -17,16 +18,25 @@ func callShell(ctx context.Context, x *execution) error {
 	if err := x.checkStartFolder(); err != nil {
 		return err
 	}
-	shell, err := x.project.findShell()
-	if err == nil { // The last word is $0, which begins each of the shell's messages.
-		_, err = x.run(ctx, x.config.Shell([]string{shell, "-c", "--", string(x.inputs.Command), filepath.Base(shell)}))
+	call, err := x.shellCall()
+	if err == nil {
+		_, err = x.run(ctx, call)
 	}
 	return err
 }
 
-// findShell returns the first bash on PATH, since that is what agents write for, or else sh.
-func (p *project) findShell() (string, error) {
-	for _, name := range []string{"bash", "sh"} {
+func (x *execution) shellCall() (runner.Call, error) {
+	if x.inputs.Shell != nil {
+		return x.clientShellCall(*x.inputs.Shell)
+	}
+	shell, err := x.project.findShell()
+	// The last word is $0, which begins each of the shell's messages.
+	return x.config.Shell([]string{shell, "-c", "--", string(x.inputs.Command), filepath.Base(shell)}), err
+}
+
+// findShell returns a preferred shell if one is on PATH, or else bash, since that is what agents write for, or else sh.
+func (p *project) findShell(preferred ...string) (string, error) {
+	for _, name := range append(preferred, "bash", "sh") {
 		for _, folder := range filepath.SplitList(p.toolchains().Env["PATH"]) {
 			if shell, err := exec.LookPath(filepath.Join(folder, name)); err == nil && filepath.IsAbs(shell) {
 				return shell, nil
