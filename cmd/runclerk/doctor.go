@@ -8,19 +8,24 @@ import (
 
 	"github.com/runclerk/runclerk/cmd/runclerk/terminal"
 	"github.com/runclerk/runclerk/ops/doctor"
+	"github.com/runclerk/runclerk/orchestrator/client"
 )
 
 func (a *app) doctor() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
-		Short: "Check the sandbox, the store, the runners and this project, and print each fix",
+		Short: "Check the sandbox, the store, the runners, this project and its clients, and print each fix",
 		Args:  takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			dir, err := a.dataDir()
 			if err != nil {
 				return err
 			}
-			return doctor.Check(cmd.Context(), doctor.Config{Dir: dir, Executable: a.executable, Client: a.client, Source: a.source(), Report: printFinding})
+			local := client.New(a, a.lookup)
+			defer local.Close()
+			return doctor.Check(cmd.Context(), doctor.Config{
+				Dir: dir, Executable: a.executable, Client: a.client, Local: local, Source: a.source(), Report: printFinding,
+			})
 		},
 	}
 }

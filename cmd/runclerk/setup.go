@@ -21,6 +21,9 @@ func (a *app) setup() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "setup [CLIENT...]",
 		Short: "Open this project to your agents, in the sandbox and on the record, after one review",
+		Long: "Open this project to your agents, in the sandbox and on the record, after one review.\n\n" +
+			"It proposes a runclerk.toml, and connects the clients that are named, or else those that it finds: claude,\n" +
+			"codex, gemini, cursor and vscode. The first three also get their own shell routed through exec.",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			a.stayLocal()
 			project, err := a.openSetup(cmd.Context(), !yes && terminal.Is(os.Stdin))

@@ -1,4 +1,4 @@
-// Package doctor checks the sandbox, the store, the runners and a project, and names the fix for
+// Package doctor checks the sandbox, the store, the runners, a project and its clients, and names the fix for
 // each fault. It repairs nothing and prints nothing.
 package doctor
 
@@ -49,6 +49,8 @@ type Config struct {
 	Executable string
 	Client     *client.Client
 	Source     wire.Source // It need not be a project.
+	// Local is the client of this machine's daemon, where routed commands run even if Client is a team server's.
+	Local *client.Client
 	// Report is given each finding as soon as it is made.
 	Report func(Finding)
 }
@@ -67,6 +69,7 @@ func Check(ctx context.Context, config Config) error {
 			c.report(Fail, "runners", err.Error())
 		}
 		c.checkProject(ctx)
+		c.checkClients(ctx)
 	}
 	if c.failed {
 		return errors.New("each FAIL above needs fixing")
@@ -148,19 +151,13 @@ func (c *checkup) checkRunners(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	working := 0
-	var broken []string
+	// Neither runner is needed for commands and command tasks. A project that needs one fails its own check.
 	for _, r := range review.Runners {
 		if r.Problem != nil {
-			broken = append(broken, r.Name)
 			c.report(Warn, r.Name, r.Problem.Message)
 		} else {
-			working++
 			c.report(OK, r.Name, r.Version)
 		}
-	}
-	if working == 0 {
-		c.report(Fail, "runners", "neither "+strings.Join(broken, " nor ")+" works: install one")
 	}
 	return files.RemoveAll(workspace.Caches(c.Dir.Path(datadir.Caches)).Dir(review.Project))
 }
@@ -173,6 +170,8 @@ func (c *checkup) checkProject(ctx context.Context) {
 		c.report(Fail, "project", err.Error())
 	case len(listing.Problems) > 0:
 		c.report(Fail, "project", strings.Join(listing.Problems, "\n"))
+	case listing.Waiting != "":
+		c.report(Warn, "project", listing.Waiting)
 	case !listing.Trusted:
 		c.report(Warn, "project", "not trusted: run `runclerk trust "+display.Quote(listing.Workdir)+"`")
 	default:

@@ -2,7 +2,6 @@ package setup
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -49,7 +48,7 @@ func Propose(root string, taken []string) (*Proposal, error) {
 
 // Change returns the addition to runclerk.toml. A file that has [exec] is the person's to keep up, and gets none.
 func (p *Proposal) Change() edits.Change {
-	return edits.Change{Path: filepath.Join(p.root, wire.PolicyFile), Purpose: "opens shell commands, in the sandbox", Add: p.add, Remove: removeAppended}
+	return edits.Change{Path: filepath.Join(p.root, wire.PolicyFile), Purpose: "opens shell commands, in the sandbox", Add: p.add, Remove: edits.RemoveTables}
 }
 
 func (p *Proposal) add(text string) (string, error) {
@@ -144,17 +143,4 @@ func taskTable(entry entrypoints.Entry) string {
 		table += "approval = true\n"
 	}
 	return table
-}
-
-// removeAppended takes back text that was added at the end of a file.
-func removeAppended(text, before, after string) (string, error) {
-	kept, rest, found := strings.Cut(text, strings.TrimPrefix(after, before))
-	// Keys that follow belong to a table of ours, and would fall to the table above.
-	if rest = strings.TrimSpace(rest); !found || rest != "" && rest[0] != '[' {
-		return "", errors.New("what setup added to it has been edited, so take [exec] out yourself")
-	}
-	if kept != "" && rest != "" {
-		kept = display.EndLine(kept) + "\n"
-	}
-	return kept + display.EndLine(rest), nil
 }

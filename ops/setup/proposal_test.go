@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/runclerk/runclerk/e2e/fixture"
+	"github.com/runclerk/runclerk/ops/setup/edits"
 )
 
 func propose(t *testing.T, project fixture.Files, policyText string, taken ...string) string {
@@ -99,10 +100,10 @@ func TestAProposalQuotesNoFileOutsideTheProject(t *testing.T) {
 
 func TestRemovingAProposalKeepsThePersonsOwnTables(t *testing.T) {
 	const before, ours, later = "deny = ['x']\n", "\n[exec]\n", "[tasks.mine]\napproval = true\n"
-	if got, err := removeAppended("# New.\n"+before+ours+"\n"+later, before, before+ours); err != nil || got != "# New.\n"+before+"\n"+later {
+	if got, err := edits.RemoveTables("# New.\n"+before+ours+"\n"+later, before, before+ours); err != nil || got != "# New.\n"+before+"\n"+later {
 		t.Errorf("got %q and %v", got, err)
 	}
-	if got, err := removeAppended(before+ours+"network = ['*']\n", before, before+ours); err == nil {
+	if got, err := edits.RemoveTables(before+ours+"network = ['*']\n", before, before+ours); err == nil {
 		t.Errorf("a grant of [exec] was left to another table:\n%s", got)
 	}
 }

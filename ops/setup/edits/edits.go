@@ -6,6 +6,7 @@ package edits
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,11 +23,23 @@ import (
 type Change struct {
 	Path    string // absolute
 	Purpose string // a few words for the person
+	// Mode is that of the file if it is new. Zero is for one that anyone may read.
+	Mode fs.FileMode
 	// Add returns the text with the part in it. If that is there already, it returns the text as it is.
 	Add func(text string) (string, error)
 	// Remove takes the part out of a file that has been edited since. before and after are the text
 	// as Add found it and left it, so what is in both is the person's own.
 	Remove func(text, before, after string) (string, error)
+}
+
+// IsMade reports whether the file has the part.
+func (c Change) IsMade() (bool, error) {
+	now, err := read(c.Path)
+	if err != nil {
+		return false, err
+	}
+	text, err := c.Add(now.text())
+	return text == now.text(), err
 }
 
 // An Edit is a planned change to one file.
@@ -35,6 +48,7 @@ type Edit struct {
 	Purpose string
 
 	before, after content
+	mode          fs.FileMode
 	entry         *entry   // what the ledger holds afterwards; nil for nothing
 	folders       []string // to remove afterwards, if they are empty
 }
@@ -150,8 +164,10 @@ func (l Ledger) plan(changes []Change, decide planner) (edits []Edit, problems [
 
 func (l Ledger) planOne(change Change, decide planner) (Edit, error) {
 	// A person may link their own settings to anywhere. A link in a project could be anyone's.
-	if target := files.Real(change.Path); files.Within(l.Project, change.Path) && !files.Within(l.Project, target) {
-		return Edit{}, fmt.Errorf("a symlink leads from it to %s, outside the project: copy the file in", target)
+	for _, root := range append([]string{l.Project}, l.Worktrees...) {
+		if target := files.Real(change.Path); files.Within(root, change.Path) && !files.Within(root, target) {
+			return Edit{}, fmt.Errorf("a symlink leads from it to %s, outside the project: copy the file in", target)
+		}
 	}
 	now, err := read(change.Path)
 	if err != nil {
@@ -163,6 +179,7 @@ func (l Ledger) planOne(change Change, decide planner) (Edit, error) {
 	}
 	edit, err := decide(change, now, known)
 	edit.Path, edit.Purpose, edit.before = change.Path, change.Purpose, now
+	edit.mode = cmp.Or(change.Mode, 0o644)
 	return edit, err
 }
 

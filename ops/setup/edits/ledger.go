@@ -18,6 +18,8 @@ import (
 type Ledger struct {
 	Dir     string // holds the entries of every project; they may quote credentials
 	Project string // its root, free of symlinks
+	// Worktrees are its roots in linked worktrees, if their files are edited too.
+	Worktrees []string
 }
 
 // An entry is one file as a change found it and left it.
@@ -87,7 +89,7 @@ func (l Ledger) apply(edit Edit) error {
 		return errors.New("it has changed meanwhile, so run this again")
 	}
 	if edit.entry == nil {
-		if err := write(edit.Path, edit.after, 0o644); err != nil {
+		if err := write(edit.Path, edit.after, edit.mode); err != nil {
 			return err
 		}
 		return write(l.entryPath(edit.Path), content{}, 0)
@@ -96,7 +98,7 @@ func (l Ledger) apply(edit Edit) error {
 	if err := write(l.entryPath(edit.Path), content{Exists: true, Bytes: data}, 0o600); err != nil {
 		return err
 	}
-	return write(edit.Path, edit.after, 0o644)
+	return write(edit.Path, edit.after, edit.mode)
 }
 
 // write replaces a file in one step, and keeps its mode and any symlink that leads to it.
