@@ -2,7 +2,7 @@
 TOOLS := $(CURDIR)/.tools
 LINT := $(TOOLS)/bin/golangci-lint
 
-.PHONY: build chromium dist dist-check soak temporal test-tools tools test lint demo bench crash conformance fuzz
+.PHONY: build chromium dist dist-check soak temporal test-tools tools test lint demo bench crash conformance clients fuzz
 
 build:
 	CGO_ENABLED=0 go build -o bin/runclerk ./cmd/runclerk
@@ -67,6 +67,11 @@ $(TOOLS)/nodejs: | tools
 
 conformance: tools $(TOOLS)/nodejs $(TOOLS)/conformance/node_modules
 	go test ./e2e -v -count 1 -tags conformance -run TestConformance
+
+# Claude Code's package needs its own script to link the program for this system.
+clients: tools $(TOOLS)/clients/node_modules
+	cd $(TOOLS)/clients && npm rebuild --silent @anthropic-ai/claude-code
+	go test ./e2e -v -count 1 -tags clients -run TestClient $(ARGS)
 
 soak: build tools
 	go run ./e2e/bench --soak 10m
