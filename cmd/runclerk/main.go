@@ -66,7 +66,7 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Set up", []*cobra.Command{a.setup(), a.mcp(), a.trust(), a.untrust(), a.init(), a.secret(), a.doctor()}},
 		{"Run", []*cobra.Command{a.list(), a.run(), a.exec(), a.install(), a.cancel(), a.approve(), a.reject(), a.rerun()}},
-		{"Look back", []*cobra.Command{a.history(), a.show(), a.logs(), a.replay(), a.audit(), a.console()}},
+		{"Look back", []*cobra.Command{a.history(), a.sessions(), a.show(), a.logs(), a.replay(), a.audit(), a.console()}},
 		{"Team", []*cobra.Command{a.serve(), a.worker(), a.token(), a.login(), a.logout(), a.push(), a.takeName(), a.snapshots()}},
 		{"Maintain", []*cobra.Command{a.status(), a.stop(), a.cache(), a.backup(), a.restore(), a.version(), a.daemon(), a.route()}},
 	} {

@@ -61,6 +61,9 @@ func (svc *Service) submit(ctx context.Context, c access.Caller, cmd command) (w
 		return wire.View{}, wire.Errorf(wire.LimitExceeded, "the idempotency key is %d bytes, and the limit is %d: use a shorter one", len(cmd.Key), maxKeyBytes)
 	}
 	cmd.Source.ForShell = cmd.forShell
+	if err := wire.CheckSession(cmd.Session); err != nil {
+		return wire.View{}, err
+	}
 	cmd.Client = display.Clip(cmd.Client, maxClientBytes)
 	id, err := svc.once("id "+c.Actor+" "+cmd.ID, func() (string, error) {
 		known, err := svc.Store.History.Get(ctx, cmd.ID)
