@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
+	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
@@ -82,10 +84,25 @@ func TestASessionsProcessesEndWithTheirGrantsAndTheirDaemon(t *testing.T) {
 func TestAnIdleSessionEndsBeforeItsDaemon(t *testing.T) {
 	w := execWorld(t, "", nil).with("RUNCLERK_SESSION=one")
 	w.must("stop")
-	w.in(w.data).write(files{"config.toml": "idle_timeout = '1s'\nsession_timeout = '3s'\n"})
+	w.setDaemonConfig("idle_timeout = '1s'\nsession_timeout = '3s'\n")
 	began := time.Now()
 	w.leavePipe()()
 	if lasted := time.Since(began); lasted < 3*time.Second {
 		t.Errorf("its process ended after %s", lasted)
 	}
+}
+
+func TestANewerDaemonWaitsForASessionsProcesses(t *testing.T) {
+	w := execWorld(t, "", nil).with("RUNCLERK_SESSION=one")
+	newer := *w
+	newer.binary = filepath.Join(w.root, "newer")
+	check(t, exec.Command("cp", w.binary, newer.binary).Run())
+	check(t, os.Chtimes(newer.binary, time.Time{}, time.Now().Add(time.Hour)))
+	w.must("exec", "-c", "(until test -e stop; do sleep 0.01; done) &")
+	first := w.status().PID
+	if newer.status().PID != first {
+		t.Fatal("the daemon was replaced under a background process")
+	}
+	w.write(files{"stop": ""})
+	awaitProcessEnd(t, first)
 }
