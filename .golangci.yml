@@ -55,9 +55,11 @@ linters:
             - { pkg: github.com/runclerk/runclerk/orchestrator/approvals, desc: parts meet through interfaces }
             - { pkg: github.com/runclerk/runclerk/orchestrator/auditing, desc: parts meet through interfaces }
             - { pkg: github.com/runclerk/runclerk/orchestrator/erasure, desc: parts meet through interfaces }
+            - { pkg: github.com/runclerk/runclerk/orchestrator/callers, desc: parts meet through interfaces }
             - { pkg: github.com/runclerk/runclerk/orchestrator/leases, desc: parts meet through interfaces }
             - { pkg: github.com/runclerk/runclerk/orchestrator/queries, desc: parts meet through interfaces }
             - { pkg: github.com/runclerk/runclerk/orchestrator/retention, desc: parts meet through interfaces }
+            - { pkg: github.com/runclerk/runclerk/orchestrator/sessions, desc: parts meet through interfaces }
             - { pkg: github.com/runclerk/runclerk/orchestrator/snapshots, desc: parts meet through interfaces }
         workers:
           list-mode: lax
