@@ -28,4 +28,8 @@ func TestARoutedCommandGetsItsClientsShell(t *testing.T) {
 	if records := w.history(); len(records) != 1 || *records[0].Command != typed || records[0].Session != "one" {
 		t.Errorf("got %+v", records)
 	}
+	w.with("CLAUDE_CODE_SESSION_ID=one").must("exec", "-c", "true")
+	if records := w.history("--session", "one"); len(records) != 2 {
+		t.Errorf("a command that the client ran itself is not in its session: %+v", records)
+	}
 }

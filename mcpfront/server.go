@@ -29,8 +29,9 @@ type Config struct {
 	Dir     string // where the session starts by itself
 	Safe    bool
 	Guide   string // the execution-model page, in Markdown
-	// Session, if set, is asked at each call for the name of the session. With none, the server is one of its own.
-	Session func() string
+	// Session, if set, is asked at each call for the name of the session, given any that the call names.
+	// With none, the server is a session of its own.
+	Session func(told string) string
 	// Called, if set, is told of each tool call that is over.
 	Called func(tool string, failed bool)
 	// Template is the person's own template for init, if they have set one.

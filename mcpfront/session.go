@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/plumbing/holder"
 )
@@ -30,7 +32,18 @@ func (c *call) session() string {
 	case c.Session == nil:
 		return c.own.name
 	}
-	return cmp.Or(c.Session(), c.own.name)
+	return cmp.Or(c.Session(c.conversation()), c.own.name)
+}
+
+// conversation returns the id that the client has sent with the call, as Codex does, or "".
+func (c *call) conversation() string {
+	request, isTool := c.request.(*mcp.CallToolRequest)
+	if !isTool {
+		return ""
+	}
+	turn, _ := request.Params.Meta["x-codex-turn-metadata"].(map[string]any)
+	id, _ := turn["session_id"].(string)
+	return id
 }
 
 // submission returns what all work that a call starts carries.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/runclerk/runclerk/docs"
 	"github.com/runclerk/runclerk/mcpfront"
+	"github.com/runclerk/runclerk/ops/route"
 )
 
 func (a *app) mcp() *cobra.Command {
@@ -22,10 +23,11 @@ func (a *app) mcp() *cobra.Command {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
 			debug.SetGCPercent(400) // The heap is tiny, and the SDK allocates much for each call.
+			dir, _ := a.dataDir() // If there is none, each call says so.
 			server, err := mcpfront.New(mcpfront.Config{
 				Client: a.client, Version: a.build.Version, Dir: a.path(""), Safe: safe,
 				Guide: docs.ExecutionModel, Template: os.Getenv(templateVariable),
-				Session: func() string { return os.Getenv("RUNCLERK_SESSION") },
+				Session: route.ServerSession(string(dir)),
 			})
 			if err != nil {
 				return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/ops/attach"
+	"github.com/runclerk/runclerk/ops/route"
 )
 
 const (
@@ -68,7 +69,12 @@ func (a *app) caller() attach.Caller {
 }
 
 func (a *app) submission(flags workFlags) wire.Submission {
-	return wire.Submission{Key: flags.key, Client: "cli", Session: os.Getenv("RUNCLERK_SESSION"), Source: a.source()}
+	s := wire.Submission{Key: flags.key, Client: "cli", Source: a.source()}
+	s.Session, s.Holder = route.CommandSession()
+	if a.client.Team() { // A server cannot see this machine's processes.
+		s.Holder = wire.Holder{}
+	}
+	return s
 }
 
 // work submits a command and follows its execution to the end.

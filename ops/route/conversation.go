@@ -55,11 +55,11 @@ func notedConversation(dataDir string, client wire.Holder) string {
 }
 
 // ServerSession returns a function that names the session of an MCP server which is this process,
-// or returns "" if its client tells none. Codex says with each call which of its conversations makes it.
-func ServerSession(dataDir string) func() string {
+// or returns "" if its client tells none. It is given the conversation that a call names, if any.
+func ServerSession(dataDir string) func(told string) string {
 	client := sync.OnceValue(func() wire.Holder { return holder.Of(aboveShells(os.Getppid())) })
-	return func() string {
-		return cmp.Or(os.Getenv(sessionVariable), notedConversation(dataDir, client()), os.Getenv(claudeSessionVariable))
+	return func(told string) string {
+		return cmp.Or(os.Getenv(sessionVariable), told, notedConversation(dataDir, client()), os.Getenv(claudeSessionVariable))
 	}
 }
 

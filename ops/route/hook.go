@@ -80,7 +80,11 @@ func (e Entry) answer(ctx context.Context, ev event, self Process) (answer, erro
 func (e Entry) greet(ev event, self Process) (answer, error) {
 	root, _ := e.checkoutFor(self.ClientDir, files.Real(ev.Dir))
 	temp := e.sessionTemp(ev.Session, root)
-	if err := errors.Join(files.MakeSessionTemp(temp), noteConversation(e.DataDir, self.Client, ev.Session)); err != nil {
+	err := files.MakeSessionTemp(temp)
+	if e.Client != Codex { // One process of Codex has many conversations at once, and names that of each call.
+		err = errors.Join(err, noteConversation(e.DataDir, self.Client, ev.Session))
+	}
+	if err != nil {
 		return answer{}, err
 	}
 	advice := "For temp files that both need, use " + temp + "."
