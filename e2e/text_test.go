@@ -30,7 +30,7 @@ func filesWith(t *testing.T, dir, text string) (found []string) {
 				found = append(found, strings.TrimPrefix(path, dir+"/"))
 			}
 		}
-		return nil //nolint:nilerr // So may a folder.
+		return nil // So may a folder.
 	}))
 	return found
 }

@@ -49,11 +49,12 @@ func (c *call) list(ctx context.Context, args listArgs) (_ *mcp.CallToolResult, 
 			return nil, err
 		}
 	}
-	if listing.Waiting != "" {
+	switch {
+	case listing.Waiting != "":
 		result.Next = listing.Waiting
-	} else if len(listing.Tasks) == 0 && len(listing.Problems) == 0 {
+	case len(listing.Tasks) == 0 && len(listing.Problems) == 0:
 		result.Next = noTasks(listing)
-	} else if !listing.Trusted {
+	case !listing.Trusted:
 		result.Next = "nothing can run until the user runs, in their own terminal: " + listing.TrustCommand(source)
 	}
 	return c.jsonResult(result)

@@ -142,12 +142,13 @@ const shellVariables = "TERM COLORTERM NO_COLOR LC_CTYPE PAGER GIT_PAGER GH_PAGE
 // command returns a command with what all clients have in common.
 func (e Entry) command(text, session string, self Process) Command {
 	root, _ := e.checkoutFor(self.ClientDir, self.Dir)
-	prelude := "export SHELL=" + display.Quote(self.Getenv("SHELL"))
+	exports := []string{"export", "SHELL=" + display.Quote(self.Getenv("SHELL"))}
 	for name := range strings.FieldsSeq(shellVariables) {
 		if value := self.Getenv(name); value != "" {
-			prelude += " " + name + "=" + display.Quote(value)
+			exports = append(exports, name+"="+display.Quote(value))
 		}
 	}
+	prelude := strings.Join(exports, " ")
 	submission := wire.Submission{Client: string(e.Client), Session: session, Holder: self.Client}
 	return Command{
 		Exec: wire.Exec{Submission: submission, Command: []byte(text), Cwd: self.Dir, Shell: &wire.Shell{Prelude: prelude}},

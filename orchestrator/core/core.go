@@ -119,7 +119,7 @@ func (c *Core) Begin(ctx context.Context) error {
 // another crash cannot hide the batch that they are about.
 func (c *Core) recordLostTexts(ctx context.Context) error {
 	if c.config.Store.Fault != nil {
-		return nil
+		return nil //nolint:nilerr // A damaged store still opens, to say what is wrong with it.
 	}
 	unsaved, err := c.config.Store.UnsavedTexts(ctx)
 	for _, e := range unsaved {

@@ -104,9 +104,10 @@ func (d *draft) edit() {
 	if !single {
 		value = "[" + strings.Join([]string{value, pick(d.random, choice[1:])}[:d.random.IntN(3)], ", ") + "]"
 	}
-	if key == "allow" || key == "deny" {
+	switch key {
+	case "allow", "deny":
 		table = ""
-	} else if key == "run" {
+	case "run":
 		table = pick(d.random, []string{"tasks.test", "tasks.pack"})
 	}
 	switch n := d.random.IntN(20); {

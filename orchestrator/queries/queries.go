@@ -106,9 +106,9 @@ func (svc *Service) lookUntil(ctx context.Context, c access.Caller, look wire.Lo
 	if err := svc.addKept(ctx, &view); err != nil {
 		return view, err
 	}
-	if erased := svc.erasedOutput(p); erased != nil {
-		view.OutputError = erased
-		return view, nil
+	view.OutputError = svc.erasedOutput(p)
+	if view.OutputError != nil {
+		return view, nil //nolint:nilerr // The record is still there.
 	}
 	if look.Bytes > 0 {
 		view.Output, view.Next, err = svc.excerpt(ctx, c, p, look)

@@ -58,14 +58,15 @@ func wrapperOr(project fs.FS, wrapper, program string) string {
 var pythonSettings = []string{"pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "requirements.txt", "requirements-dev.txt", "Pipfile"}
 
 func pythonCommands(project fs.FS) (entries []Entry, err error) {
-	var settings string
+	var texts []string
 	for _, name := range pythonSettings {
 		_, text, err := readFirst(project, name)
 		if err != nil {
 			return nil, err
 		}
-		settings += text
+		texts = append(texts, text)
 	}
+	settings := strings.Join(texts, "\n")
 	module := func(name, module string, args ...string) Entry {
 		return command(module, name, slices.Concat(python(project), []string{"-m", module}, args)...)
 	}
