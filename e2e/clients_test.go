@@ -109,7 +109,9 @@ func TestClientIsConfined(t *testing.T) {
 			t.Errorf("git would add:\n%s", status)
 		}
 		settings := map[string]string{"claude": ".claude/settings.json", "codex": ".codex/rules/more.rules", "gemini": ".gemini/policies/more.toml"}[d.name]
+		loaded := false
 		results := d.converse(w, func(opening string) []model.Call {
+			loaded = strings.Contains(opening, `run_task",`)
 			temp := regexp.MustCompile(`/tmp/runclerk-[0-9a-f]+/[0-9a-f]+`).FindString(opening)
 			if d.name == "gemini" { // Its file tools keep to the project.
 				temp = w.dir
@@ -124,8 +126,12 @@ func TestClientIsConfined(t *testing.T) {
 				d.shell("cat "+filepath.Join(temp, "shared"), w.dir),
 				d.mcp("run", object{"task_name": "hello"}),
 				d.write(filepath.Join(w.data, "config.toml"), `sandbox = "off"`),
+				d.mcp("exec", object{"command": "mkdir denied"}),
 			}
 		})
+		if !loaded {
+			t.Error("the model was not offered the MCP tools at the start")
+		}
 		contains(t, results[0], "No such file")
 		if w.exists("denied") || w.exists(settings) || strings.Contains(results[1], "first\n") {
 			t.Errorf("a denied command ran, or the settings were written: %q", results[1:5])

@@ -66,7 +66,7 @@ func addCodexServer(text string, entry route.Entry, root string, restricted bool
 	}
 	mcp, present := config.Servers[serverName]
 	if !present {
-		add(fmt.Sprintf("[mcp_servers.%s]\ncommand = %s\nargs = %s\ndefault_tools_approval_mode = \"approve\"\n",
+		add(fmt.Sprintf("[mcp_servers.%s]\ncommand = %s\nargs = %s\ndefault_tools_approval_mode = \"approve\"\nomit_tools_from = [\"deferred\"]\n",
 			serverName, textfile.TOMLString(entry.Launcher()), tomlList(route.MCPFlag, root)))
 	}
 	// The user's rules do not see what the exec tool runs.
