@@ -23,7 +23,7 @@ func (a *app) mcp() *cobra.Command {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
 			debug.SetGCPercent(400) // The heap is tiny, and the SDK allocates much for each call.
-			dir, _ := a.dataDir() // If there is none, each call says so.
+			dir, _ := a.dataDir()   // If there is none, each call says so.
 			server, err := mcpfront.New(mcpfront.Config{
 				Client: a.client, Version: a.build.Version, Dir: a.path(""), Safe: safe,
 				Guide: docs.ExecutionModel, Template: os.Getenv(templateVariable),
