@@ -4,6 +4,7 @@
 package reach
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -14,12 +15,28 @@ import (
 )
 
 // Within reports whether outer covers every grant of inner. It does not compare their limits.
+// A host's name may have a private address, so a wildcard covers only one that inner keeps to public addresses.
+func Within(inner, outer events.Grants) bool {
+	mayBePrivate := func(entry string) bool { return namesHost(inner, entry) && !namesHost(outer, entry) }
+	return len(Beyond(inner, outer)) == 0 && (outer.Unconfined || !slices.ContainsFunc(inner.Network, mayBePrivate))
+}
+
+// NamesPaths reports whether outer itself names each path of inner, apart from those that inner keeps beneath another.
+// A path that only lies below one of outer's may be a symlink to somewhere else.
+func NamesPaths(inner, outer events.Grants) bool {
+	named := func(entries, others []string) bool {
+		return !slices.ContainsFunc(entries, func(entry string) bool {
+			path := cmp.Or(inner.Beneath[entry], entry)
+			return !slices.ContainsFunc(others, func(other string) bool { return samePath(other, entry) || samePath(other, path) })
+		})
+	}
+	return outer.Unconfined || named(inner.Write, outer.Write) && named(inner.Read, slices.Concat(outer.Read, outer.Write))
+}
+
+// Beyond returns the grants of inner that outer does not cover, each as its key and its value.
 //
 // It reads only the grants' text, so it cannot know where a symlink or a host's name leads. To give an
 // execution grants that nobody has reviewed, use [Common], which has the worker check that.
-func Within(inner, outer events.Grants) bool { return len(Beyond(inner, outer)) == 0 }
-
-// Beyond returns the grants of inner that outer does not cover, each as its key and its value.
 func Beyond(inner, outer events.Grants) (beyond []string) {
 	add := func(key string, entries []string) {
 		for _, entry := range entries {

@@ -8,7 +8,7 @@ import (
 )
 
 func TestOnlyWorkWithinExecSharesItsSandbox(t *testing.T) {
-	exec := events.Grants{Network: []string{"example.test"}, Secrets: []string{"KEY"}, Limits: events.Limits{Processes: 100, TempBytes: 1 << 20}}
+	exec := events.Grants{Network: []string{"example.test", "*.example.test"}, Secrets: []string{"KEY"}, Limits: events.Limits{Processes: 100, TempBytes: 1 << 20}}
 	for name, c := range map[string]struct {
 		change func(*policy.Terms)
 		shares bool
@@ -17,6 +17,7 @@ func TestOnlyWorkWithinExecSharesItsSandbox(t *testing.T) {
 		"the same host":   {func(t *policy.Terms) { t.Grants.Network = exec.Network }, true},
 		"fewer processes": {func(t *policy.Terms) { t.Grants.Limits.Processes = 10 }, true},
 		"another host":    {func(t *policy.Terms) { t.Grants.Network = []string{"other.test"} }, false},
+		"a named host":    {func(t *policy.Terms) { t.Grants.Network = []string{"db.example.test"} }, false},
 		"a secret":        {func(t *policy.Terms) { t.Grants.Secrets = exec.Secrets }, false},
 		"approval":        {func(t *policy.Terms) { t.Approval = "it deploys" }, false},
 		"no sandbox":      {func(t *policy.Terms) { t.Grants.Unconfined = true }, false},

@@ -35,8 +35,25 @@ func TestBeyond(t *testing.T) {
 		{"network = [\"*\"]\nenv = [\"A\"]\nsecrets = [\"B\"]", `sandbox = "off"`, "env A, secrets B"},
 	} {
 		inner, outer := grantsOf(t, c.inner), grantsOf(t, c.outer)
-		if got := strings.Join(reach.Beyond(inner, outer), ", "); got != c.want || reach.Within(inner, outer) != (c.want == "") {
+		if got := strings.Join(reach.Beyond(inner, outer), ", "); got != c.want || c.want != "" && reach.Within(inner, outer) {
 			t.Errorf("%s\nbeyond\n%s\nis %q, want %q", c.inner, c.outer, got, c.want)
+		}
+	}
+}
+
+func TestAWiderEntryMayReachLess(t *testing.T) {
+	const host, wildcard, path, above = "network = ['db.example.com']", "network = ['*.example.com']", "write = ['/a/b']", "write = ['/a']"
+	kept := func(former, now events.Grants) bool {
+		return reach.Within(former, now) && reach.NamesPaths(former, now)
+	}
+	for _, c := range [][2]string{{host, wildcard}, {path, above}, {"read = ['/a/b']", above}} {
+		narrow, wide := grantsOf(t, c[0]), grantsOf(t, c[1])
+		both := reach.Common(narrow, wide)
+		if kept(narrow, wide) {
+			t.Errorf("%s stands for %s", c[1], c[0])
+		}
+		if !kept(narrow, narrow) || !kept(wide, wide) || !kept(both, both) || !kept(both, wide) || !kept(both, narrow) {
+			t.Errorf("%s or %s does not cover itself, or what the two have in common", c[0], c[1])
 		}
 	}
 }

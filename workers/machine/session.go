@@ -2,6 +2,8 @@ package machine
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/runclerk/runclerk/events"
@@ -43,7 +45,18 @@ type sessionBox struct {
 // mayGoOn reports whether a sandbox with the former grants of [exec] may stay under those that it has now, if any.
 // A sandbox's limits are fixed when it starts.
 func mayGoOn(former events.Grants, now *events.Grants) bool {
-	return now != nil && reach.Within(former, *now) && sandboxLimits(former.Limits) == sandboxLimits(now.Limits)
+	return now != nil && reach.Within(former, *now) && reach.NamesPaths(former, *now) &&
+		sandboxLimits(former.Limits) == sandboxLimits(now.Limits)
+}
+
+// keepUnmarked returns a sandbox's new grants. An edit that marks a path as beneath another does not
+// narrow the processes that had it before, so the sandbox as a whole keeps it with no mark.
+func keepUnmarked(former, now events.Grants) events.Grants {
+	now.Beneath = maps.Clone(now.Beneath)
+	maps.DeleteFunc(now.Beneath, func(path, _ string) bool {
+		return former.Beneath[path] == "" && (slices.Contains(former.Read, path) || slices.Contains(former.Write, path))
+	})
+	return now
 }
 
 // sandboxLimits returns the limits that the sandbox enforces.

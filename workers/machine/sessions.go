@@ -68,7 +68,7 @@ func (all *sessions) join(x *execution, cancel context.CancelCauseFunc) (members
 	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	s.box, box.grants, s.lastUsed = box, grants, time.Now()
+	s.box, box.grants, s.lastUsed = box, keepUnmarked(box.grants, grants), time.Now()
 	s.running[x] = cancel
 	all.watchHolder(s, x.inputs.Shared.Holder)
 	return membership{session: s, box: box, tempDir: s.tempDir}, nil
