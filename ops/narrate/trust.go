@@ -73,8 +73,8 @@ func openTasks(r wire.Review) Section {
 	if len(r.Tasks) == 0 {
 		s.Lines = append(s.Lines, Line{Text: wire.NoOpenTasks})
 	}
-	if r.Hidden > 0 {
-		s.Lines = append(s.Lines, Line{Text: "Closed to agents: " + Count(r.Hidden, "other task")})
+	if r.Hidden > 0 { // A line of its own would read as the heading of the open ones.
+		s.Title = fmt.Sprintf("Tasks that agents may run (mode %s; %s closed to them)", r.Mode, Count(r.Hidden, "other task"))
 	}
 	return s
 }

@@ -20,7 +20,30 @@ import (
 const maxTasks = 12
 
 // usualNames are the tasks that agents ask for most, so they are proposed first.
-var usualNames = []string{"test", "build", "lint", "check", "typecheck", "fmt", "format"}
+var usualNames = []string{"test", "build", "lint", "check", "typecheck", "fmt", "format", "vet", "dev", "clean"}
+
+// shippingWords start the names of tasks that need credentials, and so would fail with the grants that we propose.
+var shippingWords = []string{"deploy", "release", "publish", "push", "install", "uninstall", "docker"}
+
+// rank orders entries: the usual names, the kinds of test, plain names, compound ones, and last those that ship.
+func rank(e entrypoints.Entry) int {
+	first := e.Name
+	if i := strings.IndexAny(first, "-_:./"); i >= 0 {
+		first = first[:i]
+	}
+	switch others := len(usualNames); {
+	case slices.Contains(usualNames, e.Name):
+		return slices.Index(usualNames, e.Name)
+	case slices.Contains(shippingWords, first):
+		return others + 3
+	case first == "test":
+		return others
+	case first == e.Name:
+		return others + 1
+	default:
+		return others + 2
+	}
+}
 
 // A Proposal is what a project's runclerk.toml needs so that all of an agent's work can go through runclerk.
 type Proposal struct {
@@ -109,12 +132,6 @@ func (p *Proposal) tasks(file *policy.File) (chosen []entrypoints.Entry) {
 	}
 	for name := range file.Tasks {
 		taken[name] = true
-	}
-	rank := func(e entrypoints.Entry) int {
-		if i := slices.Index(usualNames, e.Name); i >= 0 {
-			return i
-		}
-		return len(usualNames)
 	}
 	for _, entry := range slices.SortedStableFunc(slices.Values(p.entries), func(a, b entrypoints.Entry) int { return cmp.Compare(rank(a), rank(b)) }) {
 		if taken[entry.Name] {

@@ -46,17 +46,17 @@ run = ["npm", "run", "test", "--"]
 description = "jest"
 args = true
 
+[tasks."test:e2e"]
+run = ["npm", "run", "test:e2e", "--"]
+description = "a && b"
+args = true
+
 [tasks.make-docs]
 run = ["make", "docs"]
 
 [tasks.drop]
 run = ["task", "--exit-code", "--yes", "drop"]
 approval = true
-
-[tasks."test:e2e"]
-run = ["npm", "run", "test:e2e", "--"]
-description = "a && b"
-args = true
 `
 	if got := propose(t, project, "", "docs"); got != want {
 		t.Errorf("got:\n%s", got)
@@ -77,12 +77,18 @@ func TestAProposalGivesExistingTasksNothingAndKeepsRiskyDefaultsFromCommands(t *
 
 func TestAProposalIsShortAndHasTheUsualTasks(t *testing.T) {
 	var makefile strings.Builder
+	makefile.WriteString(".PHONY: release docs test-unit\nrelease:\n")
 	for i := range 100 {
-		fmt.Fprintf(&makefile, "step%d: ## One of many\n", i)
+		fmt.Fprintf(&makefile, "build-%d: ## One of many\n", i)
 	}
-	got := propose(t, fixture.Files{"Makefile": makefile.String() + "test:\n"}, "")
-	if strings.Count(got, "[tasks.") != maxTasks || !strings.Contains(got, "[tasks.test]") {
+	got := propose(t, fixture.Files{"Makefile": makefile.String() + "test docs test-unit:\n"}, "")
+	if strings.Count(got, "[tasks.") != maxTasks || strings.Contains(got, "release") {
 		t.Errorf("got:\n%s", got)
+	}
+	for _, name := range []string{"test", "test-unit", "docs"} {
+		if !strings.Contains(got, "[tasks."+name+"]") {
+			t.Errorf("%s is missing from:\n%s", name, got)
+		}
 	}
 }
 
