@@ -40,7 +40,14 @@ func (c *call) last(ctx context.Context, project string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return client.Call(ctx, c.client, wire.OpLast, wire.Scope{Dir: dir, Session: c.session()})
+	scope := wire.Scope{Dir: dir, Session: c.session()}
+	forShell := c.at(dir)
+	forShell.ForShell = true
+	// Where no shell command can run, the tasks are all that there is.
+	if info, err := client.Call(ctx, c.client, wire.OpProject, forShell); err == nil {
+		scope.ShellDir = info.Workdir
+	}
+	return client.Call(ctx, c.client, wire.OpLast, scope)
 }
 
 // workdir returns the root folder of the project that a call names, or else of the default one.

@@ -215,6 +215,8 @@ type MiseQuery struct {
 type Scope struct {
 	Project string `json:"project,omitempty"`
 	Dir     string `json:"dir,omitempty"`
+	// ShellDir is the root of Dir's shell commands, which may lie above it. Its executions count too.
+	ShellDir string `json:"shell_dir,omitempty"`
 	// Session narrows them further, unless that leaves none.
 	Session string `json:"session,omitempty"`
 }

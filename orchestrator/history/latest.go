@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 
@@ -33,7 +34,9 @@ func (h *History) Last(ctx context.Context, actor string, scope wire.Scope) (id 
 	var c conditions
 	c.add("actor = ?", actor)
 	c.equal("project", scope.Project)
-	c.equal("dir", scope.Dir)
+	if scope.Dir != "" {
+		c.add("dir IN (?, ?)", scope.Dir, cmp.Or(scope.ShellDir, scope.Dir))
+	}
 	var found []location
 	err = h.query(ctx, func(db *database) (err error) {
 		if scope.Session != "" {
