@@ -1,10 +1,14 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/runclerk/runclerk/events"
 )
 
 // shows runs a shell command that must succeed and print want.
@@ -113,6 +117,43 @@ func TestACommandBelongsToTheNearestPolicy(t *testing.T) {
 	}
 	check(t, os.Remove(w.path("trees/one/runclerk.toml")))
 	w.in("trees/one").fails("commit", "exec", "-c", "true")
+}
+
+func TestACommandCannotAddTheConfigOfALaterTask(t *testing.T) {
+	for _, project := range []string{".", "inner"} {
+		t.Run(project, func(t *testing.T) {
+			w := execWorld(t, "", files{project + "/sub/keep": "", project + "/justfile": "import? 'sub/more.just'\n" +
+				recipes("held:\n@touch started; until [ -e released ]; do sleep 0.05; done")})
+			w.in(project).trust()
+			cmd, out := w.startCommand("echo; cd " + project + "; until [ -e started ]; do sleep 0.05; done; touch draft; " +
+				"touch sub/more.just || mv draft sub/more.just || echo refused; touch sub/other released; " +
+				"until [ -e ended ]; do sleep 0.05; done; touch sub/more.just && echo added")
+			w.in(project).must("run", "held")
+			w.write(files{project + "/ended": ""})
+			got, err := io.ReadAll(out)
+			check(t, cmp.Or(err, cmd.Wait()))
+			if string(got) != "refused\nadded\n" || !w.exists(project+"/sub/other") {
+				t.Errorf("the command said %q", got)
+			}
+		})
+	}
+}
+
+func TestACommandCannotEditTheDotenvOfAnEarlierTask(t *testing.T) {
+	w := execWorld(t, "", files{".env": "A=1\n", "justfile": "set dotenv-load\n" + recipes(heldRecipe)})
+	id := w.detach("held")
+	w.awaitPrinted(id, "before")
+	const edit = "echo BASH_ENV=x >> .env && echo edited; true"
+	w.shows(edit, "")
+	w.release()
+	w.await(id, events.Succeeded)
+	w.shows(edit, "edited\n")
+}
+
+func TestLastFindsACommandFromAFolderWithItsOwnTasks(t *testing.T) {
+	agent := execWorld(t, "", files{"sub/justfile": ""}).in("sub").agent()
+	agent.call("exec", args{"command": "echo $((6*7))th"})
+	contains(t, agent.call("logs", args{"task_id": "last"}).text, "42th")
 }
 
 func TestTeamGoesOnAfterAnEdit(t *testing.T) {

@@ -44,7 +44,7 @@ func (s Scene) refusal(r Refusal) finding {
 	case Policy:
 		f.Why = "it says what may run, so only a person changes it"
 	case Awaited:
-		f.Why = "just or mise loads it, and another task of the project was running; run this one alone"
+		f.Why = "just or mise loads it, and another task of the project was running; try again once that has ended"
 	case HostPipe:
 		f.Why, f.entry = "it is a named pipe that a program outside the sandbox may be reading", r.Path
 	case LinkForFolder:

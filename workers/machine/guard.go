@@ -13,6 +13,7 @@ import (
 	"github.com/runclerk/runclerk/workers/files"
 	"github.com/runclerk/runclerk/workers/files/protected"
 	"github.com/runclerk/runclerk/workers/gitconfig"
+	"github.com/runclerk/runclerk/workers/runner"
 	"github.com/runclerk/runclerk/workers/sandbox"
 	"github.com/runclerk/runclerk/workers/workspace"
 )
@@ -38,17 +39,43 @@ type guard struct {
 	// These are set by [overlaps.join].
 	openings    files.Openings
 	folders     []string // in which new files need judging
+	gate        string   // for a shell command, which has none of the two above
 	overlapping bool     // another task was running as this one started
 
 	// awaiting says that a runner may yet load a file from the openings. It is under the lock of [overlaps].
 	awaiting bool
+	// withinExec says that the task is known to have no more than a shell command, which can gain nothing through it.
+	withinExec bool
 }
+
+// needsGate reports whether shell commands must be kept from what this guard's runner may yet load.
+func (g *guard) needsGate() bool { return g.awaiting && !g.withinExec }
+
+// awaits reports whether another process's change could give this guard's runner config that nobody has checked.
+func (g *guard) awaits(from *guard, change sandbox.Change) bool {
+	path, shell := filepath.Join(from.root, change.Path), from.project.forShell
+	switch {
+	case g == from, !g.awaiting, shell && g.withinExec:
+		return false
+	case addsFile(change) && g.openings.Holds(path):
+		return true
+	}
+	// A task that started alone has not pinned its dotenv files. A later task pins them itself, but a command cannot.
+	return shell && !g.overlapping && slices.ContainsFunc(g.project.safe.Files, func(f runner.File) bool {
+		return f.Role == events.RoleData && files.Within(path, f.Abs)
+	})
+}
+
+// addsFile leaves out an empty folder, which defines nothing.
+func addsFile(c sandbox.Change) bool { return c.Kind.Creates() && c.Kind != sandbox.MakeFolder }
 
 // runGuarded runs a command in a stage, under a guard where it needs one.
 // The guard stays for as long as the command has processes in its session.
 func (x *execution) runGuarded(ctx context.Context, st *stage, cmd sandbox.Command) (result sandbox.Result, err error) {
 	if x.setting.backend().ProtectsFiles && x.workspace.needsGuard() && x.setting.copy.Tree == "" {
-		g := &guard{project: x.project, root: x.project.place.Root, grants: x.setting.grants, refusals: &x.refusals, pins: st.view.Pins, awaiting: !x.project.forShell}
+		g := &guard{project: x.project, root: x.project.place.Root, grants: x.setting.grants, refusals: &x.refusals, pins: st.view.Pins}
+		g.awaiting = !x.project.forShell && x.request.Runner != wire.CommandRunner
+		g.withinExec = x.member.session != nil || x.request.Unreviewed
 		g.rules.Policy = x.project.forShell || x.request.Unreviewed
 		leave, err := x.machine.overlaps.join(g)
 		if err != nil {
@@ -113,7 +140,7 @@ func (g *guard) protect(st *stage) error {
 			st.mount(sandbox.Mount{Path: filepath.Join(g.root, entry)})
 		}
 	}
-	st.view.Guard = sandbox.Guard{Root: g.root, Rules: g.rules, Folders: g.folders}
+	st.view.Guard = sandbox.Guard{Root: g.root, Rules: g.rules, Folders: g.folders, Gate: g.gate}
 	return nil
 }
 

@@ -25,7 +25,8 @@ type broker struct {
 	calls       map[uint32]fileCall
 	descriptors int // the helper's /proc/self/fd
 	rights      rights
-	shared      bool // other rooms' processes are in /proc too
+	shared      bool  // other rooms' processes are in /proc too
+	gate        *gate // nil if the guard has none
 
 	// The queue is a pipe of notices. Unlike a channel, it wakes a locked thread with no other in between.
 	queue   *os.File

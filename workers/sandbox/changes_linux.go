@@ -180,6 +180,9 @@ func (c *caller) ifAllowed(changes []Change, act func() error) error {
 	switch {
 	case len(changes) == 0:
 		return act()
+	case c.gate != nil && !slices.ContainsFunc(changes, c.screener.alwaysJudged) && c.gate.enter():
+		defer c.gate.leave()
+		return act()
 	case !c.mayAsk:
 		return errAgain
 	}

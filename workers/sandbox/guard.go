@@ -14,6 +14,9 @@ type Guard struct {
 	Rules protected.Rules
 	// Folders, relative to Root, are those in which every new entry is judged too.
 	Folders []string
+	// Gate, if set, is a file of the host's. While someone has an exclusive flock on it, every change to a file is judged,
+	// in any folder. Taking that lock waits for the changes that are being made without a verdict.
+	Gate string
 }
 
 // IgnoreFile is the name of the files that tell git what to ignore.
@@ -22,7 +25,7 @@ const IgnoreFile = ".gitignore"
 func (v *View) guarded() bool { return v.Guard.Root != "" }
 
 func (g Guard) equal(other Guard) bool {
-	return g.Root == other.Root && g.Rules.Policy == other.Rules.Policy && slices.Equal(g.Folders, other.Folders) &&
+	return g.Root == other.Root && g.Gate == other.Gate && g.Rules.Policy == other.Rules.Policy && slices.Equal(g.Folders, other.Folders) &&
 		slices.Equal(g.Rules.Extra, other.Rules.Extra) && slices.Equal(g.Rules.Granted, other.Rules.Granted)
 }
 

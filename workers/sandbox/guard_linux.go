@@ -29,12 +29,22 @@ func (s *screener) relative(file string) (string, bool) {
 	return rest, inside && s.Root != ""
 }
 
-// toJudge returns the change if the judge must see it, and otherwise nil.
+// toJudge returns the change if the judge must see it, always or while the gate is shut, and otherwise nil.
 func (s *screener) toJudge(kind ChangeKind, file string) []Change {
 	name, guarded := s.relative(file)
 	if !guarded {
 		return nil
 	}
+	change := Change{kind, name}
+	gated := s.Gate != "" && kind != MakeFolder
+	if !gated && !s.alwaysJudged(change) {
+		return nil
+	}
+	return []Change{change}
+}
+
+func (s *screener) alwaysJudged(change Change) bool {
+	kind, name, file := change.Kind, change.Path, s.Root+"/"+change.Path
 	_, ask := s.Rules.Find(name)
 	switch {
 	case ask, s.pinned[file], kind == WritePipe:
@@ -42,9 +52,9 @@ func (s *screener) toJudge(kind ChangeKind, file string) []Change {
 	case kind == MakeSymlink && s.Rules.Leads(name):
 	case kind.Creates() && (slices.Contains(s.Folders, path.Dir(name)) || s.follows(file)):
 	default:
-		return nil
+		return false
 	}
-	return []Change{{kind, name}}
+	return true
 }
 
 func (s *screener) follows(file string) bool {

@@ -23,14 +23,14 @@ type keeper struct {
 }
 
 // startKeeper must be called from the thread that has just entered a room.
-func startKeeper(pins *pinSet, override, guarded, shared bool) (*keeper, error) {
+func startKeeper(pins *pinSet, gate *gate, override, guarded, shared bool) (*keeper, error) {
 	namespace, err := unix.Open("/proc/thread-self/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer closeAll(namespace)
 	k := &keeper{signals: -1, rights: rights{override}, pins: pins, jobs: make(chan func(), 1), stopped: make(chan struct{})}
-	k.broker = broker{listener: -1, descriptors: -1, rights: k.rights, shared: shared, calls: fileCalls(), pipes: map[inode]bool{}}
+	k.broker = broker{listener: -1, descriptors: -1, rights: k.rights, shared: shared, gate: gate, calls: fileCalls(), pipes: map[inode]bool{}}
 	entered := make(chan error)
 	go onDisposableThread(func() {
 		defer close(k.stopped)

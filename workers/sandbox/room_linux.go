@@ -18,6 +18,7 @@ type room struct {
 	keeper  *keeper
 	// users counts the room's thread, and the commands that have left processes in it.
 	users atomic.Int32
+	gate  *gate
 	// singleUse is set if a pin had to be a copy for a reason that may be temporary.
 	singleUse bool
 
@@ -39,6 +40,9 @@ func enterRoom(v *View, private []string, abi int, shared *commons) (*room, erro
 		return r, err
 	}
 	r.system.root = r.host.root
+	if r.gate, err = openGate(v.Guard.Gate); err != nil {
+		return r, err
+	}
 	b := &builder{room: r, view: v, commons: shared}
 	defer b.close()
 	if err := b.unshareNamespaces(); err != nil {
@@ -48,7 +52,7 @@ func enterRoom(v *View, private []string, abi int, shared *commons) (*room, erro
 	if err := b.build(private); err != nil {
 		return r, err
 	}
-	if r.keeper, err = startKeeper(&r.pins, override, v.guarded(), shared != nil); err != nil {
+	if r.keeper, err = startKeeper(&r.pins, r.gate, override, v.guarded(), shared != nil); err != nil {
 		return r, unavailableError{err}
 	}
 	if err := confineInRoom(b, override, abi); err != nil {
@@ -80,6 +84,7 @@ func (r *room) leave() {
 		r.keeper.stop()
 	}
 	r.pins.close()
+	r.gate.close()
 	closeAll(r.host.root)
 }
 
