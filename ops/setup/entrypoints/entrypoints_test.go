@@ -89,6 +89,10 @@ func TestFind(t *testing.T) {
 		"Maven":  {files{"pom.xml": ""}, []string{"build = mvn --batch-mode package ...", "test = mvn --batch-mode test ..."}},
 		"Gradle": {files{"build.gradle.kts": "", "gradlew": ""}, []string{"build = ./gradlew build ...", "test = ./gradlew test ..."}},
 		"Python": {files{"tests/test_a.py": ""}, []string{"test = python3 -m pytest ..."}},
+		"Python with unittest": {
+			files{"tests/test_a.py": "class A(unittest.TestCase): pass"},
+			[]string{"test = python3 -m unittest discover -s tests ..."},
+		},
 		"Python with uv": {
 			files{"pyproject.toml": "[tool.pytest]\n[tool.ruff]\n", "uv.lock": ""},
 			[]string{"test = uv run python -m pytest ...", "lint = uv run python -m ruff check ..."},

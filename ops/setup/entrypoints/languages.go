@@ -2,6 +2,7 @@ package entrypoints
 
 import (
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 )
@@ -71,13 +72,25 @@ func pythonCommands(project fs.FS) (entries []Entry, err error) {
 		return command(module, name, slices.Concat(python(project), []string{"-m", module}, args)...)
 	}
 	tests, _ := fs.Glob(project, "test*/test_*.py") // The pattern is valid.
-	if strings.Contains(settings, "pytest") || has(project, "pytest.ini", "pytest.toml", "conftest.py") || len(tests) > 0 {
+	namesPytest := strings.Contains(settings, "pytest") || has(project, "pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py")
+	switch {
+	case !namesPytest && needOnlyUnittest(project, tests): // Then pytest may well not be installed.
+		entries = append(entries, module("test", "unittest", "discover", "-s", path.Dir(tests[0])))
+	case namesPytest || len(tests) > 0:
 		entries = append(entries, module("test", "pytest"))
 	}
 	if strings.Contains(settings, "[tool.ruff") || has(project, "ruff.toml", ".ruff.toml") {
 		entries = append(entries, module("lint", "ruff", "check"))
 	}
 	return entries, nil
+}
+
+// needOnlyUnittest reports whether there are test files, and all are in one folder and written for the standard library's runner.
+func needOnlyUnittest(project fs.FS, tests []string) bool {
+	return len(tests) > 0 && !slices.ContainsFunc(tests, func(name string) bool {
+		_, text, _ := readFirst(project, name) // One that cannot be read is left to pytest.
+		return path.Dir(name) != path.Dir(tests[0]) || !strings.Contains(text, "TestCase") || strings.Contains(text, "pytest")
+	})
 }
 
 // python returns the words that start Python in the project's own environment.
