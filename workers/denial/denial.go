@@ -153,6 +153,9 @@ func (s Scene) network(address string, likely bool) finding {
 	if !d.Loopback() && (d.Port == 80 || d.Port == 443) {
 		d.Port = 0
 	}
+	if likely && d.Loopback() && s.Requested.Kind == events.KindExec {
+		f.Why = "only if that server runs outside the sandbox; one that a command of this session started needs no grant, and is not up yet or has ended"
+	}
 	have := s.Requested.Grants.Network
 	f.entry = d.String()
 	switch {
