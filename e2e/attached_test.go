@@ -20,6 +20,8 @@ var pipelines = []struct{ line, stdout, stderr string }{
 	{line: `x -c 'echo $0 ${SHELL##*/}; nothing'; echo $?`, stdout: "bash bash\n127\n", stderr: "bash: line 1: nothing: command not found\n"},
 	{line: `x -c 'for i in $(seq 500); do echo $i; echo -$i >&2; done' 2>&1 | cmp - <(seq 500 | sed 'p; s/^/-/')`},
 	{line: `x printf '%s|' $'\xff\n' '' '$HOME' "'"`, stdout: "\xff\n||$HOME|'|"},
+	{line: `x -c 'exec > >(tac); seq 3'; RUNCLERK_SESSION=late x -c 'seq 2 > >(tac)'`, stdout: "3\n2\n1\n2\n1\n"},
+	{line: `for m in 077 000 022; do umask $m; x -c umask; RUNCLERK_SESSION=masks x -c 'touch new; stat -c %a new; rm new'; done`, stdout: "0077\n600\n0000\n666\n0022\n644\n"},
 
 	{line: `printf 'a\0b' | x cat`, stdout: "a\x00b"},
 	{line: `x cat <sub/file; x readlink /proc/self/fd/0 </dev/null`, stdout: "text/dev/null\n"},
@@ -102,6 +104,8 @@ func checkAttached(t *testing.T, w *world) {
 		}
 	}
 
+	checkInterruptEndsAScript(t, w)
+
 	cmd, _ := w.startCommand("echo ready; cat; echo took it for the end of its input")
 	check(t, cmd.Process.Kill())
 	_ = cmd.Wait()
@@ -112,17 +116,36 @@ func checkAttached(t *testing.T, w *world) {
 	}
 }
 
+// Ctrl-C reaches a script and its child, and the script goes on unless the signal has ended the child.
+func checkInterruptEndsAScript(t *testing.T, w *world) {
+	script := w.program("/usr/bin/env", "--default-signal=INT", "bash", "-c", `"$0" exec -c 'echo ready; exec sleep 600'; echo goes on`, w.binary)
+	script.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	out := w.awaitFirstLine(script)
+	check(t, syscall.Kill(-script.Process.Pid, syscall.SIGINT))
+	rest, err := io.ReadAll(out)
+	_ = script.Wait()
+	if len(rest) > 0 || err != nil {
+		t.Errorf("after an interrupt the script printed %q: %v", rest, err)
+	}
+}
+
 // startCommand starts runclerk exec with an open stdin, and returns once the command has printed its first line.
 func (w *world) startCommand(text string) (*exec.Cmd, io.Reader) {
 	w.t.Helper()
 	cmd := w.command("exec", "-c", text)
+	return cmd, w.awaitFirstLine(cmd)
+}
+
+// awaitFirstLine starts a program with an open stdin, and returns its output after the first line.
+func (w *world) awaitFirstLine(cmd *exec.Cmd) io.Reader {
+	w.t.Helper()
 	_, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
 	check(w.t, cmp.Or(inErr, outErr, cmd.Start()))
 	out := bufio.NewReader(stdout)
 	_, err := out.ReadString('\n')
 	check(w.t, err)
-	return cmd, out
+	return out
 }
 
 func (w *world) timeLimit(id string) int64 {

@@ -1,5 +1,7 @@
 package events
 
+import "io/fs"
+
 // Attached describes the process that waits for a shell command. The command ends if that process does.
 type Attached struct {
 	// Stdin is set if the command gets the caller's input, which is not stored.
@@ -8,4 +10,6 @@ type Attached struct {
 	OnePipe bool `json:"one_pipe,omitempty"`
 	// PWD is the caller's name for the folder in which the command starts, if that goes through a symlink.
 	PWD string `json:"pwd,omitempty"`
+	// Umask is the caller's, unless that is the usual 022.
+	Umask *fs.FileMode `json:"umask,omitempty"`
 }

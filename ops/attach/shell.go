@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -27,9 +28,10 @@ const (
 // Shell runs a shell command as if it were the caller's child, and returns its exit code. exec.Cwd is the caller's
 // folder, as an absolute path. Where exec has no source, the project is that of this folder.
 //
-// The process should end once Shell returns, since a read of its stdin may still be waiting.
+// The process should end once Shell returns, since a read of its stdin may still be waiting. An interrupt that ends
+// the command ends the process too, and then Shell does not return.
 func (c Caller) Shell(ctx context.Context, exec wire.Exec) int {
-	exec.Attached = &events.Attached{Stdin: isStream(c.Stdin), OnePipe: sameFile(c.Stdout, c.Stderr)}
+	exec.Attached = &events.Attached{Stdin: isStream(c.Stdin), OnePipe: sameFile(c.Stdout, c.Stderr), Umask: unusualUmask()}
 	if err := c.locate(&exec); err != nil {
 		return c.fail(err)
 	}
@@ -50,11 +52,16 @@ func (c Caller) Shell(ctx context.Context, exec wire.Exec) int {
 	}
 	job.signals.release()
 	if errors.Is(err, errSignalled) {
+		job.signals.dieIfInterrupted()
 		return job.signals.exitCode()
 	} else if err != nil {
 		return c.fail(err)
 	}
-	return cmp.Or(c.Settle(ctx, view), job.exitCode(view.Execution))
+	code := cmp.Or(c.Settle(ctx, view), job.exitCode(view.Execution))
+	if end := view.Execution.Finished; end.Status == events.Cancelled || end.Signal == string(wire.SignalInterrupt) {
+		job.signals.dieIfInterrupted()
+	}
+	return code
 }
 
 // Detach starts a shell command that outlives the caller and has no stdin, and prints its execution's id.
@@ -63,6 +70,17 @@ func (c Caller) Detach(ctx context.Context, exec wire.Exec) int {
 		return c.fail(err)
 	}
 	return c.Work(ctx, true, func() (wire.View, error) { return c.Client.Exec(ctx, exec) })
+}
+
+// unusualUmask returns this process's umask, or nil if a command would have that anyway.
+func unusualUmask() *fs.FileMode {
+	const usual = 0o022
+	umask := syscall.Umask(0o077) // It can be read only by setting it.
+	syscall.Umask(umask)
+	if umask == usual {
+		return nil
+	}
+	return new(fs.FileMode(umask))
 }
 
 // locate names the command's folder by its real path, as the sandbox has it.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,13 +21,14 @@ type signals struct {
 	pending chan syscall.Signal
 	arrived chan struct{} // closed at the first
 	last    atomic.Int32
+	immune  bool // the process was started with SIGINT ignored
 	// release lets signals end the process again.
 	release func()
 }
 
 func catchSignals() *signals {
 	const backlog = 16
-	s := &signals{pending: make(chan syscall.Signal, backlog), arrived: make(chan struct{})}
+	s := &signals{pending: make(chan syscall.Signal, backlog), arrived: make(chan struct{}), immune: signal.Ignored(syscall.SIGINT)}
 	caught := make(chan os.Signal, backlog)
 	// With SIGPIPE caught, a write to a closed pipe fails instead of ending the process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -55,6 +57,16 @@ func (s *signals) caught() bool { return s.last.Load() != 0 }
 
 // exitCode is that of a process which the last signal has ended.
 func (s *signals) exitCode() int { return 128 + int(s.last.Load()) }
+
+// dieIfInterrupted ends the process with SIGINT, if that was the last signal. A shell takes any exit code, even 130, to
+// mean that the program has dealt with Ctrl-C, and would go on with its loop or script. Call it after release.
+func (s *signals) dieIfInterrupted() {
+	if s.immune || syscall.Signal(s.last.Load()) != syscall.SIGINT {
+		return
+	}
+	_ = syscall.Kill(os.Getpid(), syscall.SIGINT) // It cannot fail.
+	time.Sleep(signalPatience)                    // Another thread may be the one that gets it.
+}
 
 // passSignals tells the command what happens to its caller, in order. It returns nil once a signal has found it over.
 func (j *job) passSignals(ctx context.Context, x events.Execution) error {

@@ -30,7 +30,7 @@ func (x *execution) attach(cmd *sandbox.Command) {
 	if x.caller == nil {
 		return
 	}
-	cmd.Signals = x.caller.Signals
+	cmd.Signals, cmd.Umask = x.caller.Signals, x.request.Attached.Umask
 	if x.request.Attached.Stdin {
 		cmd.Stdin = x.caller.Stdin
 	}

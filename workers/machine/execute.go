@@ -225,6 +225,7 @@ func (x *execution) run(ctx context.Context, call runner.Call) (exitCode int, er
 	}
 	cmd := st.command(argv)
 	cmd.Stdout, cmd.Stderr, cmd.Deadline = x.out[frame.Stdout], x.out[frame.Stderr], x.machine.Config.Lease
+	cmd.Grace = x.kind.grace
 	x.attach(&cmd)
 	proxy := x.newProxy()
 	if proxy != nil {

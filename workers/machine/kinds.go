@@ -2,6 +2,7 @@ package machine
 
 import (
 	"context"
+	"time"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/events/wire"
@@ -19,6 +20,8 @@ type kind struct {
 	usesRunner bool
 	// isShell says that it is told its folder and its shell, as by a shell that starts another.
 	isShell bool
+	// grace is how long its other processes may take to end after the main one.
+	grace time.Duration
 	// grantSource is for the denials, which propose a grant.
 	grantSource denial.GrantSource
 }
@@ -32,7 +35,7 @@ func kindOf(name events.Kind) kind {
 	case events.KindTask:
 		return kind{run: runTask, writesProject: true, usesRunner: true}
 	case events.KindExec:
-		return kind{run: runExec, isShell: true, writesProject: true, grantSource: denial.GrantSource{Table: "exec"}}
+		return kind{run: runExec, isShell: true, grace: shellGrace, writesProject: true, grantSource: denial.GrantSource{Table: "exec"}}
 	case events.KindInstall:
 		return kind{run: runInstall, grantSource: denial.GrantSource{Table: "install", DefaultHosts: true}}
 	}

@@ -5,10 +5,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"time"
 
 	"github.com/runclerk/runclerk/events/wire"
 	"github.com/runclerk/runclerk/workers/runner"
 )
+
+// shellGrace lets a process substitution print what it has left, as in `exec > >(tee log)`: bash does not wait for one.
+// A command that leaves a server running returns this much later.
+const shellGrace = 250 * time.Millisecond
 
 func runExec(ctx context.Context, x *execution) error {
 	return x.workspace.limitDisk(ctx, x, callShell)

@@ -5,8 +5,10 @@ import (
 	"encoding/gob"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -26,6 +28,8 @@ type request struct {
 	Command   commandID
 	Argv, Env []string
 	Dir       string
+	Umask     fs.FileMode
+	Grace     time.Duration
 	Deadline  bool     // the last descriptor is its timer
 	Prepared  bool     // opPrepare came just before, and the loopback it made must be kept
 	Connect   []uint16 // the ports that Loopback.Listen opened

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"errors"
+	"io/fs"
 	"syscall"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 // A family finds one command's processes among all those below its helper. Orphans become the helper's children.
 type family interface {
 	// start starts the main process, as [syscall.ForkExec] does.
-	start(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error)
+	start(argv []string, umask fs.FileMode, attr *syscall.ProcAttr) (pid int, err error)
 	processes() []process
 	// signal reports whether there was any process to send it to.
 	signal(unix.Signal) bool
@@ -23,6 +24,13 @@ type family interface {
 	lasts()
 	// mayLinger reports whether its processes may outlive the main one.
 	mayLinger() bool
+}
+
+// forkExec starts a process with a umask. Threads may share theirs, so no two may call it at once.
+func forkExec(argv []string, umask fs.FileMode, attr *syscall.ProcAttr) (int, error) {
+	former := unix.Umask(int(umask.Perm()))
+	defer unix.Umask(former)
+	return syscall.ForkExec(argv[0], argv, attr)
 }
 
 // An exit is what is known of a process that has been reaped.
@@ -53,8 +61,8 @@ type onlyChild struct {
 	isolated bool // the helper is PID 1, and every other process is the command's
 }
 
-func (onlyChild) start(program string, argv []string, attr *syscall.ProcAttr) (int, error) {
-	return syscall.ForkExec(program, argv, attr)
+func (onlyChild) start(argv []string, umask fs.FileMode, attr *syscall.ProcAttr) (int, error) {
+	return forkExec(argv, umask, attr)
 }
 
 func (onlyChild) processes() []process           { return descendants() }
@@ -93,13 +101,13 @@ type sibling struct {
 	id commandID
 }
 
-func (s *sibling) start(program string, argv []string, attr *syscall.ProcAttr) (int, error) {
+func (s *sibling) start(argv []string, umask fs.FileMode, attr *syscall.ProcAttr) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := mark(s.id); err != nil {
 		return 0, err
 	}
-	pid, err := syscall.ForkExec(program, argv, attr)
+	pid, err := forkExec(argv, umask, attr)
 	if err == nil {
 		s.running[s.id], s.quiet = &mainProcess{pid: pid}, false
 	}

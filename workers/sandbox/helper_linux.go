@@ -124,7 +124,10 @@ func (h *helper) fits(v *View) bool {
 }
 
 func (h *helper) run(ctx context.Context, v *View, private []string, c *Command, largePipes chan struct{}) (result Result, err error) {
-	run := request{Op: opRun, Argv: c.Argv, Env: c.Env, Dir: c.Dir}
+	run := request{Op: opRun, Argv: c.Argv, Env: c.Env, Dir: c.Dir, Umask: UsualUmask, Grace: c.Grace}
+	if c.Umask != nil {
+		run.Umask = *c.Umask
+	}
 	changed := h.view == nil || !h.view.equal(v) || !slices.Equal(h.private, private)
 	if changed || c.Network != nil && h.isolated && h.session == nil {
 		prepare := request{Op: opPrepare}

@@ -112,7 +112,7 @@ func onDisposableThread(f func()) {
 func (s *server) resetProcess() error {
 	// With one more than a room has threads, Go's scheduler does not take over from those that wait in a system call.
 	runtime.GOMAXPROCS(brokerThreads() + 3)
-	unix.Umask(0o022)
+	unix.Umask(int(UsualUmask))
 	resetSoftLimits()
 	s.abi = landlockABI()
 	if unix.CloseRange(commandsFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) != nil { // before Linux 5.11
@@ -281,7 +281,10 @@ func (s *server) runInRoom(r *room) (Result, error) {
 
 // newTree returns the tree for the requested command.
 func (s *server) newTree() *processTree {
-	t := &processTree{gauge: gauge{limits: s.view.Limits}, family: onlyChild{isolated: s.isolated}, isolated: s.isolated}
+	t := &processTree{
+		gauge: gauge{limits: s.view.Limits}, family: onlyChild{isolated: s.isolated}, isolated: s.isolated,
+		umask: s.request.Umask, grace: s.request.Grace,
+	}
 	if s.commons != nil {
 		t.family = &sibling{commons: s.commons, id: s.request.Command}
 		t.tempOverrun = s.commons.temp.overrun()

@@ -14,8 +14,10 @@ package sandbox
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"net"
 	"syscall"
+	"time"
 
 	"github.com/runclerk/runclerk/events"
 	"github.com/runclerk/runclerk/ops/plumbing/panics"
@@ -90,6 +92,11 @@ type Command struct {
 	Stdin          io.Reader // nil gives /dev/null
 	Stdout, Stderr io.Writer
 
+	// Umask, if not nil, takes the place of [UsualUmask].
+	Umask *fs.FileMode
+	// Grace is how long the command's other processes get to end by themselves, once the main one has.
+	Grace time.Duration
+
 	// Signals, if not nil, carries signals for the process group of the command's main process.
 	Signals <-chan syscall.Signal
 
@@ -105,6 +112,9 @@ type Command struct {
 	// those on which Network listens.
 	HostPorts []uint16
 }
+
+// UsualUmask is that of a command which names none.
+const UsualUmask fs.FileMode = 0o022
 
 // Network is the only way in or out of a sandbox's private loopback.
 type Network interface {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"syscall"
 	"time"
@@ -19,7 +20,7 @@ const (
 	// The interval grows so that measuring takes at most 1/measureShare of a core.
 	measureShare = 100
 	maxInterval  = time.Second
-	// How often to look whether a cancelled tree has ended, once its main process has.
+	// How often to look whether a tree has ended, once its main process has.
 	drainInterval = 2 * time.Millisecond
 )
 
@@ -27,6 +28,8 @@ const (
 type processTree struct {
 	family   family
 	isolated bool // it starts from the thread of a room
+	umask    fs.FileMode
+	grace    time.Duration // see [Command.Grace]
 	gauge    gauge
 	tempFull func() bool // nil if there is no private temp folder
 	// tempOverrun, if not nil, says when to kill the tree for a temp folder in which its writes would not fail.
@@ -34,7 +37,8 @@ type processTree struct {
 	pins        *pinSet // nil at the levels that have none
 
 	pid, pidfd   int
-	exited       bool // the main process has exited, with the status below
+	exited       bool // the main process has exited, at this time and with this status
+	exitedAt     time.Time
 	status       unix.WaitStatus
 	cpu          time.Duration
 	killedBy     events.Limit
@@ -61,7 +65,7 @@ func (t *processTree) start(argv, env []string, dir string, stdio []int) error {
 	}
 	setTimerSlack(usualSlack)
 	var err error
-	t.pid, err = t.family.start(argv[0], argv, &syscall.ProcAttr{
+	t.pid, err = t.family.start(argv, t.umask, &syscall.ProcAttr{
 		Dir: dir, Env: env, Files: []uintptr{uintptr(stdio[2]), uintptr(stdio[0]), uintptr(stdio[1])},
 		Sys: &syscall.SysProcAttr{Setsid: true, PidFD: &t.pidfd},
 	})
@@ -113,6 +117,9 @@ func (t *processTree) supervise(s *server) Result {
 		alive = t.family.reap(t.collected)
 		now := time.Now()
 		finished = killAt.IsZero() && t.exited
+		if finished && now.Sub(t.exitedAt) < t.grace {
+			continue
+		}
 		if finished || !killAt.IsZero() && now.After(killAt) {
 			break
 		}
@@ -147,7 +154,7 @@ func (t *processTree) supervise(s *server) Result {
 // collected records a process of the tree that has been reaped.
 func (t *processTree) collected(e exit) {
 	if e.pid == t.pid && !t.exited {
-		t.exited, t.status = true, e.status
+		t.exited, t.exitedAt, t.status = true, time.Now(), e.status
 	}
 	t.cpu += time.Duration(e.usage.Utime.Nano() + e.usage.Stime.Nano())
 	t.gauge.peak = max(t.gauge.peak, e.usage.Maxrss<<10)
