@@ -42,8 +42,10 @@ func (e Entry) Guarded(homes Homes) Guarded {
 		Paths:    []string{e.DataDir, e.Executable, homes.ClaudeState},
 		Anywhere: []string{".mcp.json", ".git/config", ".git/hooks", ".cursor/mcp.json", ".cursor/hooks.json", ".vscode/mcp.json"},
 	}
-	// A client starts these before it comes to runclerk.
-	for name := range strings.FieldsSeq(".profile .bash_profile .bash_login .bashrc .zshenv .zprofile .zshrc") {
+	// A client starts a login shell, and git, outside the sandbox. Both run what these files tell them to.
+	const startupFiles = ".profile .bash_profile .bash_login .bash_logout .bashrc .bash_aliases " +
+		".zshenv .zprofile .zshrc .zlogin .zlogout .gitconfig .config/git/config"
+	for name := range strings.FieldsSeq(startupFiles) {
 		g.Paths = append(g.Paths, filepath.Join(homes.User, name))
 	}
 	for _, client := range []struct{ folder, home, names string }{
