@@ -222,7 +222,7 @@ func (w *Worker) start(life context.Context, jobs *sync.WaitGroup, a wire.Assign
 	w.seen.Add(a.ID, struct{}{})
 	ctx, halt := context.WithCancelCause(life)
 	job := &job{halt: halt}
-	if a.Requested.Attached != nil {
+	if a.Requested != nil && a.Requested.Attached != nil { // No panic is caught here.
 		job.attachment = newAttachment()
 	}
 	w.running[a.ID] = job
