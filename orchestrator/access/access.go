@@ -48,6 +48,11 @@ func New(config Config) *Service {
 // errUnknownToken says no more than that, so that it tells nothing of which tokens exist.
 var errUnknownToken = wire.Errorf(wire.Unauthorized, "the token is unknown, expired or revoked: ask the server's admin for a new one")
 
+// errNoTokens answers every token while the log, which holds them, cannot be relied on.
+func (svc *Service) errNoTokens() error {
+	return wire.Errorf(svc.Fault.Code, "the server cannot use its log, which is damaged or too new for it: `runclerk status` on that machine says why")
+}
+
 // An Allowance is how much an actor may ask of a team server.
 type Allowance struct {
 	rate *rate.Limiter
@@ -65,6 +70,9 @@ func (svc *Service) Enter(principal string, now time.Time) (Caller, *Allowance, 
 		return Caller{Principal: principal, Actor: svc.Owner, Role: events.Admin}, nil, nil
 	case wire.Node:
 		return Caller{Principal: principal, Actor: principal}, nil, nil
+	}
+	if svc.Fault != nil { // The caller was identified in an earlier term.
+		return Caller{}, nil, svc.errNoTokens()
 	}
 	id, good := svc.tokens.byName(now, principal)
 	if !good {

@@ -126,7 +126,7 @@ func (svc *Service) Tokens(context.Context, Caller, wire.None) (all []wire.Ident
 // Identify returns the token that has a hash, if that is good now.
 func (svc *Service) Identify(_ context.Context, _ Caller, sha256 string) (wire.Identity, error) {
 	if svc.Fault != nil {
-		return wire.Identity{}, wire.Errorf(svc.Fault.Code, "the server cannot use its log: `runclerk status` on that machine says why")
+		return wire.Identity{}, svc.errNoTokens()
 	}
 	var id wire.Identity
 	var good bool
