@@ -140,18 +140,18 @@ func TestArgumentsAreCheckedAgainAtTheStart(t *testing.T) {
 }
 
 func TestStarterRecipesTakeAnyWords(t *testing.T) {
-	readme, err := os.ReadFile("../README.md")
+	manual, err := os.ReadFile("../docs/execution-model.md")
 	check(t, err)
-	_, example, _ := strings.Cut(string(readme), "```just\n")
+	_, example, _ := strings.Cut(string(manual), "```just\n")
 	example, _, _ = strings.Cut(example, "```")
 	const printer = "#!/bin/sh\nprintf '[%s]' \"$@\"\n"
-	w := newWorld(t, files{"../bin/go": printer, "../bin/cargo": printer, "../bin/npx": printer, "../readme/justfile": example})
+	w := newWorld(t, files{"../bin/go": printer, "../bin/cargo": printer, "../bin/npx": printer, "../manual/justfile": example})
 	w = w.with("PATH=" + w.path("../bin") + ":" + binDir + ":/usr/bin:/bin")
-	for _, kind := range []string{"go", "rust", "vite-react", "readme"} {
+	for _, kind := range []string{"go", "rust", "vite-react", "manual"} {
 		w.write(files{"../" + kind + "/runclerk.toml": ""})
 		project := w.in("../" + kind)
 		project.commit()
-		if kind != "readme" {
+		if kind != "manual" {
 			project.agent().must("init", args{"project_type": kind})
 		}
 		project.trust()
