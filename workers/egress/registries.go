@@ -94,11 +94,11 @@ func (r *Registries) settings(env wire.Env, project string) *settings {
 }
 
 // withoutTainted removes the variables and PATH entries that point to files that a task can write. The tools run
-// withoutTainted the sandbox, and the hosts that they name are granted.
+// outside the sandbox, and the hosts that they name are granted.
 func withoutTainted(env wire.Env, tainted func(path string) bool) wire.Env {
 	out := wire.Env{}
 	maps.Copy(out, env)
-	maps.DeleteFunc(out, func(_, value string) bool { return tainted(value) })
+	maps.DeleteFunc(out, func(name, value string) bool { return name == "PATH" || tainted(value) })
 	out["PATH"] = strings.Join(slices.DeleteFunc(filepath.SplitList(env["PATH"]), func(dir string) bool {
 		return !filepath.IsAbs(dir) || tainted(dir)
 	}), string(filepath.ListSeparator))
