@@ -40,7 +40,7 @@ type Guarded struct {
 func (e Entry) Guarded(homes Homes) Guarded {
 	g := Guarded{
 		Paths:    []string{e.DataDir, e.Executable, homes.ClaudeState},
-		Anywhere: []string{".mcp.json", ".git/config", ".git/hooks", ".cursor/mcp.json", ".cursor/hooks.json", ".vscode/mcp.json"},
+		Anywhere: []string{".mcp.json", ".git", ".cursor/mcp.json", ".cursor/hooks.json", ".vscode/mcp.json"},
 	}
 	// A client starts a login shell, and git, outside the sandbox. Both run what these files tell them to.
 	const startupFiles = ".profile .bash_profile .bash_login .bash_logout .bashrc .bash_aliases " +
@@ -50,7 +50,7 @@ func (e Entry) Guarded(homes Homes) Guarded {
 	}
 	for _, client := range []struct{ folder, home, names string }{
 		{".claude", homes.Claude, "settings.json settings.local.json hooks agents skills commands plugins shell-snapshots"},
-		{".codex", homes.Codex, "config.toml hooks.json rules shell_snapshots"},
+		{".codex", homes.Codex, "config.toml hooks.json rules shell_snapshots .env"},
 		{".gemini", homes.Gemini, "settings.json trustedFolders.json policies extensions .env"},
 	} {
 		for name := range strings.FieldsSeq(client.names) {
