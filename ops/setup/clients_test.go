@@ -144,6 +144,9 @@ func TestSettingsThatCannotBeReadAreLeftAlone(t *testing.T) {
 	if len(plan.Problems) != len(broken) || now["project/.vscode/mcp.json"] == "" || !strings.Contains(m.faults("claude"), "comment") {
 		t.Errorf("got %q, and the check says %q", plan.Problems, m.faults("claude"))
 	}
+	if said := plan.Problems[0].Error(); !strings.Contains(said, "Claude Code may work outside the sandbox") {
+		t.Errorf("it does not say what follows: %s", said)
+	}
 }
 
 func TestOnlyTheClientsThatAreFoundAreConnected(t *testing.T) {

@@ -2,6 +2,7 @@ package setup
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 
@@ -91,8 +92,11 @@ func (p *Plan) planClients() {
 			continue
 		}
 		planned, problems := ledger.PlanAdd(project.Changes(c)...)
-		p.clients, p.Problems, connected = append(p.clients, planned...), append(p.Problems, problems...), append(connected, c)
-		if len(planned) > 0 && len(problems) == 0 {
+		p.clients, connected = append(p.clients, planned...), append(connected, c)
+		if len(problems) > 0 {
+			const lacking = "%w\nUntil that is mended and `runclerk setup` is run again, %s may work outside the sandbox"
+			p.Problems = append(p.Problems, fmt.Errorf(lacking, errors.Join(problems...), c.Title))
+		} else if len(planned) > 0 {
 			p.Next = append(p.Next, c.Next)
 		}
 	}
