@@ -13,6 +13,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/runclerk/runclerk/events/shellword"
 	"github.com/runclerk/runclerk/workers/files"
 )
 
@@ -98,31 +99,11 @@ func simpleCommands(script string) (commands [][]string) {
 
 func literalWords(args []*syntax.Word) (words []string) {
 	for _, arg := range args {
-		word, literal := literalText(arg.Parts)
+		word, literal := shellword.Literal(arg.Parts)
 		if !literal {
 			break
 		}
 		words = append(words, word)
 	}
 	return words
-}
-
-func literalText(parts []syntax.WordPart) (text string, literal bool) {
-	for _, part := range parts {
-		switch part := part.(type) {
-		case *syntax.Lit:
-			text += part.Value
-		case *syntax.SglQuoted:
-			text += part.Value
-		case *syntax.DblQuoted:
-			inner, literal := literalText(part.Parts)
-			if !literal {
-				return "", false
-			}
-			text += inner
-		default:
-			return "", false
-		}
-	}
-	return text, true
 }

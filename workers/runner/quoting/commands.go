@@ -9,6 +9,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/runclerk/runclerk/events/lazy"
+	"github.com/runclerk/runclerk/events/shellword"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -101,7 +102,7 @@ var (
 // flaggedScripts returns the words that hold the value of an option such as -c, -e or --command.
 func flaggedScripts(args []*syntax.Word) (scripts []*syntax.Word) {
 	for i, arg := range args {
-		flag, _ := spellParts(arg.Parts)
+		flag, _ := shellword.Literal(arg.Parts)
 		if bare, ok := arg.Parts[0].(*syntax.Lit); ok {
 			flag = bare.Value
 		}
@@ -155,7 +156,7 @@ func (sh *shell) interpret(program string, args []*syntax.Word) {
 	isShell, cause := IsShell([]string{program}), program+" runs it"
 	// The words after a script's file are that script's own. Every part of sed's script follows an -e.
 	own := slices.IndexFunc(args, func(arg *syntax.Word) bool {
-		text, _ := spellParts(arg.Parts)
+		text, _ := shellword.Literal(arg.Parts)
 		return text == "-m" || !strings.HasPrefix(text, "-") && strings.ContainsAny(text, "./")
 	})
 	if own < 0 || program == "sed" {
@@ -180,7 +181,7 @@ func (sh *shell) interpret(program string, args []*syntax.Word) {
 
 // followInline looks into the script of `sh -c SCRIPT ARGUMENTS`.
 func (sh *shell) followInline(program string, script *syntax.Word, args []*syntax.Word) {
-	text, whole := spellParts(script.Parts)
+	text, whole := shellword.Literal(script.Parts)
 	if _, singleQuoted := script.Parts[0].(*syntax.SglQuoted); !whole || strings.Contains(text, `\`) && !singleQuoted {
 		sh.refuseRisky("it is an argument of a script for "+program+" that is not written out", args)
 		return
@@ -209,7 +210,7 @@ func (sh *shell) printf(args []*syntax.Word) {
 		sh.checkComputed("printf takes it for the name of a variable", sh.reaching(args[1]))
 		sh.carry(args[1].Lit(), sh.reachingAny(args))
 	} else if len(args) > 0 {
-		if text, _ := spellParts(args[0].Parts); text == "" || text[0] == '-' {
+		if text, _ := shellword.Literal(args[0].Parts); text == "" || text[0] == '-' {
 			sh.checkComputed("printf may take it for an option", sh.reaching(args[0]))
 		}
 	}
@@ -295,7 +296,7 @@ var optionOrNumber = lazy.Regexp(`^-|^\.?[0-9][0-9.]*[smh]?$`)
 // operands drops the leading options, assignments and numbers.
 func operands(args []*syntax.Word) []*syntax.Word {
 	for i, arg := range args {
-		text, _ := spellParts(arg.Parts)
+		text, _ := shellword.Literal(arg.Parts)
 		if !isAssignment(arg) && !optionOrNumber().MatchString(text) {
 			return args[i:]
 		}
@@ -310,7 +311,7 @@ func options(args []*syntax.Word) []*syntax.Word {
 
 // isAssignment reports whether a word starts with NAME=. One that is wholly in quotes may be a pasted value.
 func isAssignment(word *syntax.Word) bool {
-	text, whole := spellParts(word.Parts)
+	text, whole := shellword.Literal(word.Parts)
 	_, startsBare := word.Parts[0].(*syntax.Lit)
 	name, _, assigns := strings.Cut(text, "=")
 	return assigns && namePattern().FindString(name) == name && (startsBare || !whole)
@@ -330,7 +331,7 @@ func isWord(texts ...string) func(*syntax.Word) bool {
 
 // program returns the program that a word names, if the script spells out at least its last element.
 func (sh *shell) program(word *syntax.Word) (name string, known bool) {
-	text, whole := spellParts(word.Parts)
+	text, whole := shellword.Literal(word.Parts)
 	if last, ok := word.Parts[len(word.Parts)-1].(*syntax.Lit); !whole && ok && strings.Contains(last.Value, "/") {
 		text, whole = path.Base(last.Value), true
 	}
@@ -343,30 +344,9 @@ func writtenText(parts []syntax.WordPart) (text string) {
 		if quoted, ok := part.(*syntax.DblQuoted); ok {
 			text += writtenText(quoted.Parts)
 		} else {
-			literal, _ := spellParts(parts[i : i+1])
+			literal, _ := shellword.Literal(parts[i : i+1])
 			text += literal
 		}
 	}
 	return text
-}
-
-// spellParts returns a word's text without quotes, up to its first expansion, and whether that is all of it.
-func spellParts(parts []syntax.WordPart) (text string, whole bool) {
-	for _, part := range parts {
-		switch part := part.(type) {
-		case *syntax.Lit:
-			text += part.Value
-		case *syntax.SglQuoted:
-			text += part.Value
-		case *syntax.DblQuoted:
-			inner, whole := spellParts(part.Parts)
-			text += inner
-			if !whole {
-				return text, false
-			}
-		default:
-			return text, false
-		}
-	}
-	return text, true
 }

@@ -11,6 +11,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/runclerk/runclerk/events/lazy"
+	"github.com/runclerk/runclerk/events/shellword"
 	"github.com/runclerk/runclerk/events/wire"
 )
 
@@ -241,7 +242,7 @@ func (sh *shell) evaluate(node syntax.Node) {
 	name := sh.reaching(node)
 	for inner := range syntax.Preorder(node) {
 		if word, ok := inner.(*syntax.Word); ok {
-			text, _ := spellParts(word.Parts)
+			text, _ := shellword.Literal(word.Parts)
 			for _, variable := range namePattern().FindAllString(text, -1) {
 				name = cmp.Or(name, sh.carriers[variable])
 			}
